@@ -1,0 +1,61 @@
+"""A cycle-accurate simulator of the Graphcore IPU.
+
+What `__all__` lists here and in `graph`, `ops`, `tessellate` and `sweep` is public. Every name with
+a leading underscore is private and may change.
+"""
+
+from __future__ import annotations
+
+import importlib as _importlib
+import typing as _typing
+
+from ipusim._errors import AssemblyError, Error, OutOfMemory, TileError, UsageError
+
+if _typing.TYPE_CHECKING:
+    from ipusim._asm import Program, assemble
+    from ipusim._vertex import Device, InOut, Input, Output, Result, run, sharded
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AssemblyError",
+    "Device",
+    "Error",
+    "InOut",
+    "Input",
+    "OutOfMemory",
+    "Output",
+    "Program",
+    "Result",
+    "TileError",
+    "UsageError",
+    "assemble",
+    "run",
+    "sharded",
+]
+
+# Loaded on first use, so that a command pays only for what it needs.
+_HOMES = {
+    "Device": "_vertex",
+    "InOut": "_vertex",
+    "Input": "_vertex",
+    "Output": "_vertex",
+    "Program": "_asm",
+    "Result": "_vertex",
+    "assemble": "_asm",
+    "run": "_vertex",
+    "sharded": "_vertex",
+}
+_PACKAGES = ("graph", "ops", "sweep", "tessellate")
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name in _PACKAGES:
+        return _importlib.import_module(f"ipusim.{name}")
+    if name in _HOMES:
+        return getattr(_importlib.import_module(f"ipusim.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'ipusim' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_PACKAGES]

@@ -1,0 +1,6 @@
+"""`python -m ipusim` is the `ipusim` command."""
+
+from ipusim._cli.main import main
+
+if __name__ == "__main__":
+    raise SystemExit(main())

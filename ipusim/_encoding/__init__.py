@@ -1,0 +1,1 @@
+"""The instruction table as Python sees it: encode, decode and print."""

@@ -1,0 +1,79 @@
+"""The errors that users can catch."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+class Error(Exception):
+    """The base of every error that ipusim raises."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Errors cross process boundaries in sweeps, and subclasses take keyword arguments.
+        return _rebuild, (type(self), self.args), self.__dict__
+
+
+def _rebuild(kind: type[Error], args: tuple[Any, ...]) -> Error:
+    error = kind.__new__(kind)
+    error.args = args
+    return error
+
+
+class UsageError(Error, ValueError):
+    """A wrong argument or an unreadable file. The command line exits with status 2."""
+
+
+class AssemblyError(Error):
+    """Source or an object that cannot be assembled or linked."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        file: str | None = None,
+        line: int | None = None,
+        column: int | None = None,
+        rule: str = "syntax",
+    ) -> None:
+        super().__init__(message)
+        self.file = file
+        self.line = line
+        self.column = column
+        self.rule = rule
+
+
+class OutOfMemory(Error):
+    """More code and data than a tile holds."""
+
+    def __init__(self, message: str, *, tile: int = 0) -> None:
+        super().__init__(message)
+        self.tile = tile
+
+
+class TileError(Error):
+    """A tile stopped at a hardware exception, the cycle limit or a sanitizer finding."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        cause: str,
+        tile: int,
+        context: str,
+        cycle: int,
+        pc: int,
+        file: str | None = None,
+        line: int | None = None,
+        field: str | None = None,
+        tiles: tuple[int, ...] = (),
+    ) -> None:
+        super().__init__(message)
+        self.cause = cause
+        self.tile = tile
+        self.context = context
+        self.cycle = cycle
+        self.pc = pc
+        self.file = file
+        self.line = line
+        self.field = field
+        self.tiles = tiles or (tile,)

@@ -1,0 +1,1 @@
+"""The C core, the tiles of a device, and the loops that drive them."""

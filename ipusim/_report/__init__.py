@@ -1,0 +1,1 @@
+"""Tables, plots, HTML and traces, made from plain records."""
