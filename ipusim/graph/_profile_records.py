@@ -1,0 +1,54 @@
+"""What the compiler tells the profiler about a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ipusim._machine.steps import Integers
+
+
+class VertexType(NamedTuple):
+    name: str
+    code_bytes: int
+
+
+class ComputeSetRecord(NamedTuple):
+    """One entry of each array for each vertex. `copies` marks the compiler's on-tile copies.
+
+    `state_bytes` includes the pointers and the padding, but not the descriptors of nested lists.
+    """
+
+    name: str
+    types: Integers
+    tiles: Integers
+    state_bytes: Integers
+    pointer_bytes: Integers | int = 0
+    padding_bytes: Integers | int = 0
+    descriptor_bytes: Integers | int = 0
+    copies: bool = False
+
+
+class MemoryRecord(NamedTuple):
+    """Everything in tile memory, code and stacks included.
+
+    `names`, `categories` and the rows of `live` have one entry for each variable. A category is
+    Poplar's: "variable", "constant", "message", "rearrangement", "stack", "controlCode",
+    "vertexCode", "vertexInstanceState" and so on. A row of `live` is the first and the last
+    `Step.position` at which the variable is live, or (-1, -1) if it always is. Rows of `pieces`
+    are (variable, tile, address, bytes).
+    """
+
+    names: Sequence[str]
+    categories: Sequence[str]
+    live: Integers
+    pieces: Integers
+
+
+class GraphRecord(NamedTuple):
+    vertex_types: Sequence[VertexType]
+    compute_sets: Sequence[ComputeSetRecord]
+    memory: MemoryRecord
+    edges: int
+    replicas: int = 1
+    optimization_info: Mapping[str, float] = {}
