@@ -1,1 +1,29 @@
 """The instruction table as Python sees it: encode, decode and print."""
+
+from ipusim._encoding.control_registers import control_register_name, control_registers
+from ipusim._encoding.instruction import (
+    BUNDLE_BIT,
+    FNOP,
+    NOP,
+    Instruction,
+    decode,
+    encode,
+    signature,
+)
+from ipusim._encoding.table import Form, Operand, forms, timing
+
+__all__ = [
+    "BUNDLE_BIT",
+    "FNOP",
+    "NOP",
+    "Form",
+    "Instruction",
+    "Operand",
+    "control_register_name",
+    "control_registers",
+    "decode",
+    "encode",
+    "forms",
+    "signature",
+    "timing",
+]

@@ -1,0 +1,70 @@
+"""Reads `isa/registers.txt`: the names, numbers and fields of the control registers."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import NamedTuple
+
+from ipusim._encoding.table import ARCHITECTURES, isa_path
+
+
+class Field(NamedTuple):
+    name: str
+    shift: int
+    mask: int  # not shifted into place
+
+
+class ControlRegister(NamedTuple):
+    name: str  # without the $
+    number: int
+    space: str  # "main" (get, put), "aux" (uget, uput) or "weights"
+    context: str  # "worker", "supervisor" or "both"
+    since: str
+    fields: tuple[Field, ...]
+    meaning: str
+
+
+@cache
+def control_registers(architecture: str = "ipu2") -> dict[str, ControlRegister]:
+    """The registers of an architecture, by name."""
+    known = ARCHITECTURES[: ARCHITECTURES.index(architecture) + 1]
+    registers = {}
+    for line in isa_path("registers.txt").read_text(encoding="utf-8").splitlines():
+        if not line or line.startswith("#"):
+            continue
+        head, layout, meaning = line.split("|")
+        pattern, first, space, context, since = head.split()
+        if since in known:
+            fields = tuple(_parse_field(text) for text in layout.split())
+            for number, name in enumerate(_count(pattern), int(first)):
+                registers[name] = ControlRegister(
+                    name, number, space, context, since, fields, meaning.strip()
+                )
+    return registers
+
+
+def control_register_name(space: str, number: int, context: str = "worker") -> str | None:
+    """The name (with its $) that a context uses for a register number, if it has one."""
+    for register in control_registers().values():
+        if (register.space, register.number) == (space, number) and (
+            register.context in (context, "both")
+        ):
+            return f"${register.name}"
+    return None
+
+
+def _parse_field(text: str) -> Field:
+    name, _, bits = text.partition("=")
+    top, _, bottom = bits.partition(":")
+    shift = int(bottom or top)
+    return Field(name, shift, (2 << (int(top) - shift)) - 1)
+
+
+def _count(pattern: str) -> list[str]:
+    before, brace, rest = pattern.partition("{")
+    if not brace:
+        return [pattern]
+    span, _, after = rest.partition("}")
+    first, last = map(int, span.split(".."))
+    tails = _count(after)
+    return [f"{before}{index}{tail}" for index in range(first, last + 1) for tail in tails]
