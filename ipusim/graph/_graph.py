@@ -1,0 +1,422 @@
+"""The graph: variables, their tile mappings, compute sets and the ways in from the host."""
+
+from __future__ import annotations
+
+import copy
+import math
+import os
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from ipusim._errors import UsageError
+from ipusim._target import Target, find_target
+from ipusim._vertex.fields import Field, InOut
+from ipusim.graph._codelets import load
+from ipusim.graph._contents import (
+    UNMAPPED,
+    Contents,
+    check_count,
+    check_dtype,
+    check_name,
+    check_shape,
+    replicate,
+)
+from ipusim.graph._host_data import convert
+from ipusim.graph._programs import Program, require_program
+from ipusim.graph._regions import Regions
+from ipusim.graph._runs import Integers, Runs, firsts, integers, starts_of
+from ipusim.graph._streams import Channel, DataStream, RemoteBuffer
+from ipusim.graph._tensor import Tensor, from_runs, require_tensor
+from ipusim.graph._vertices import KINDS, ComputeSet
+from ipusim.graph._views import View
+
+if TYPE_CHECKING:
+    import ipusim
+
+MAX_IPUS = 64
+
+_AnyChannel = TypeVar("_AnyChannel", bound=Channel)
+
+
+class Graph:
+    """Variables and vertices on the tiles of one or more IPUs.
+
+    `ipus` counts all the chips. With a `replication_factor`, they are shared out between that many
+    replicas, and the graph describes one of them.
+    """
+
+    def __init__(
+        self,
+        target: str = "ipu2",
+        ipus: int = 1,
+        *,
+        tiles_per_ipu: int | None = None,
+        replication_factor: int = 1,
+    ) -> None:
+        self._target: Target = find_target(target)
+        ipus = check_count(ipus, "ipus", 1, MAX_IPUS)
+        if tiles_per_ipu is None:
+            tiles_per_ipu = self._target.tiles
+        tiles_per_ipu = check_count(tiles_per_ipu, "tiles_per_ipu", 1, self._target.tiles)
+        self._contents = Contents(self._target, ipus, tiles_per_ipu)
+        self._tiles: Integers = np.arange(self._contents.tiles)  # of the first replica
+        self._replicas = 1
+        self._replicate(replication_factor)
+
+    @property
+    def target(self) -> str:
+        return self._target.name
+
+    @property
+    def num_tiles(self) -> int:
+        """Of this graph, or of one replica."""
+        return len(self._tiles)
+
+    @property
+    def num_ipus(self) -> int:
+        return len(np.unique(self._tiles // self._contents.tiles_per_ipu))
+
+    @property
+    def tiles_per_ipu(self) -> int:
+        return self.num_tiles // self.num_ipus
+
+    @property
+    def replication_factor(self) -> int:
+        return self._replicas
+
+    def __repr__(self) -> str:
+        replicas = f", {self._replicas} replicas" if self._replicas > 1 else ""
+        return f"<Graph on {self.num_tiles} tiles of {self.target}{replicas}>"
+
+    def create_virtual_graph(
+        self, tiles: int | Iterable[int], upper: int | None = None, *, io: bool = False
+    ) -> Graph:
+        """A view of some tiles, numbered from 0: a count on each IPU, two bounds, or a list.
+
+        With `io`, they become I/O tiles, which sync apart from the rest of their IPU.
+        """
+        if upper is not None:
+            lower = check_count(tiles, "the first tile", 0, self.num_tiles - 1)
+            tiles = range(lower, check_count(upper, "the upper tile", lower + 1, self.num_tiles))
+        elif not isinstance(tiles, Iterable):
+            count = check_count(tiles, "the tiles on each IPU", 1, self.tiles_per_ipu)
+            tiles = np.add.outer(np.arange(self.num_ipus) * self.tiles_per_ipu, range(count)).flat
+        view = copy.copy(self)
+        view._tiles = self._physical(list(tiles))
+        if view._tiles.ndim != 1 or not 0 < len(view._tiles) == len(np.unique(view._tiles)):
+            raise UsageError("a virtual graph needs a list of tiles, at least one, each once")
+        if io:
+            shifts = np.arange(self._replicas) * (self._contents.tiles // self._replicas)
+            self._contents.io_tiles.update(np.add.outer(shifts, view._tiles).ravel().tolist())
+        return view
+
+    def create_replicated_graph(self, replication_factor: int) -> Graph:
+        """A view in which everything is added to each of several equal shares of the tiles."""
+        if self._replicas > 1 or not np.array_equal(self._tiles, range(self._contents.tiles)):
+            raise UsageError("only a whole graph can be replicated; make virtual graphs afterwards")
+        view = copy.copy(self)
+        view._replicate(replication_factor)
+        return view
+
+    def get_non_replicated_tensor(self, tensor: Tensor) -> Tensor:
+        """All the replicas of a tensor, along a new first axis, for use in the parent graph."""
+        tensor = self._own(tensor, "get_non_replicated_tensor", any_replicas=True)
+        runs = replicate(tensor._runs(), tensor._replicas)
+        return from_runs(self._contents, tensor.dtype, runs, (tensor._replicas, *tensor.shape), 1)
+
+    def add_codelets(
+        self,
+        *paths: str | os.PathLike[str] | ipusim.Program,
+        text: str | None = None,
+        include: Iterable[str | os.PathLike[str]] = (),
+        defines: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Adds assembly files, objects or assembled programs. The keywords are `assemble`'s."""
+        load(self._contents, paths, text=text, include=include, defines=defines)
+
+    def add_variable(self, dtype: Any, shape: Any, name: str = "") -> Tensor:
+        """New storage. Every element must be mapped to a tile before the graph is compiled."""
+        dtype, shape = check_dtype(dtype), check_shape(shape)
+        name = check_name(name, "a variable") or f"variable {len(self._contents.variables)}"
+        variable = self._contents.add_variable(name, dtype, shape, self._replicas)
+        view = View.whole(None, shape, variable.base // dtype.itemsize)
+        return Tensor(self._contents, dtype, view, self._replicas)
+
+    def add_constant(self, dtype: Any, shape: Any, values: Any, name: str = "") -> Tensor:
+        """A tensor that nothing may write. `values` are broadcast to the shape."""
+        name = check_name(name, "a constant") or f"constant {len(self._contents.variables)}"
+        data = convert(values, check_dtype(dtype), check_shape(shape), f"constant {name!r}")
+        tensor = self.add_variable(dtype, shape, name)
+        self._contents.variables[-1].original.constant = True
+        self._contents.initial_values.append((tensor, data))
+        return tensor
+
+    def set_initial_value(self, tensor: Tensor, values: Any) -> None:
+        """What the tensor holds when the graph is loaded. `values` are broadcast to its shape."""
+        tensor = self._own(tensor, "set_initial_value")
+        data = convert(values, tensor.dtype, tensor.shape, f"the initial value of {tensor._label}")
+        self._contents.initial_values.append((tensor, data))
+
+    def clone(self, tensor: Tensor, name: str = "", *, dtype: Any = None) -> Tensor:
+        """A new variable with the tensor's shape and tile mapping."""
+        tensor = self._own(tensor, "clone")
+        begin, end, tiles = self._physical_mapping(tensor)
+        twin = self.add_variable(tensor.dtype if dtype is None else dtype, tensor.shape, name)
+        variable = self._contents.variables[-1].original
+        starts, sizes, _ = runs = Runs.of(begin, end - begin, tiles).scaled(twin.dtype.itemsize)
+        variable.map_runs(Runs(starts + variable.base, sizes, runs.owners))
+        return twin
+
+    def set_tile_mapping(self, tensor: Tensor, tile: Any) -> None:
+        """Puts a tensor's elements on tiles. A later mapping of an element replaces an earlier one.
+
+        `tile` is one tile; or an array of tiles shaped like the tensor's first axes; or, as
+        `get_tile_mapping` gives it, a list for each tile of (begin, end) in the flattened tensor.
+        """
+        tensor = self._own(tensor, "set_tile_mapping")
+        view, itemsize = tensor._view, tensor.dtype.itemsize
+        if isinstance(tile, int | np.integer) and view.source is None and view.is_dense():
+            physical = self._one_tile(tile)
+            if view.size:
+                variable = self._contents.variable_at(view.offset * itemsize)
+                if variable.replicas != self._replicas:
+                    raise _replica_mapping_error(tensor)
+                variable.map(view.offset * itemsize, view.size * itemsize, physical)
+        elif isinstance(tile, list | tuple) and _is_interval_lists(tile):
+            rows = [(*pair, index) for index, pairs in enumerate(tile) for pair in pairs]
+            begin, end, tiles = integers(rows).reshape(-1, 3).T
+            self._map_regions(Regions.slices(tensor, begin, end), tiles)
+        else:
+            tiles = self._checked(tile)
+            if tiles.shape != tensor.shape[: tiles.ndim]:
+                raise UsageError(
+                    f"tiles of shape {tiles.shape} do not match the first axes of {tensor!r}"
+                )
+            if not tiles.ndim:  # the order is free, and the variable's own has the fewest runs
+                tensor = tensor.transpose(np.argsort(-np.abs(view.strides), kind="stable"))
+            rows_of = tensor.reshape(tiles.size, math.prod(tensor.shape[tiles.ndim :]))
+            self._map_regions(Regions.rows(rows_of), tiles.ravel())
+
+    def get_tile_mapping(self, tensor: Tensor) -> list[list[tuple[int, int]]]:
+        """For each tile, the intervals (begin, end) of the flattened tensor that lie on it."""
+        begin, end, tiles = self._mapping_of(self._own(tensor, "get_tile_mapping"))
+        if (tiles == UNMAPPED).any():
+            raise UsageError(f"not all of {tensor._label} is mapped to this graph's tiles")
+        mapping: list[list[tuple[int, int]]] = [[] for _ in range(self.num_tiles)]
+        for first, last, tile in zip(begin.tolist(), end.tolist(), tiles.tolist(), strict=True):
+            mapping[tile].append((first, last))
+        return mapping
+
+    def add_compute_set(self, name: str = "") -> ComputeSet:
+        name = check_name(name, "a compute set") or "compute set"
+        return ComputeSet(self._contents, name, self._replicas)
+
+    def add_vertex(
+        self,
+        compute_set: ComputeSet,
+        codelet: str,
+        tile: int,
+        kind: str = "worker",
+        state: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Adds a call of the function `codelet`. `kind` and `state` are as in `ipusim.run`."""
+        state = self._check_vertex(compute_set, codelet, kind, state)
+        physical = self._one_tile(tile)
+        state = {name: self._adopt(name, value, int(tile)) for name, value in state.items()}
+        compute_set._add_one(codelet, kind, physical, state)
+
+    def add_function(self, program: Program) -> Program:
+        """Marks a program as one to be run by `Call`."""
+        return require_program(program, "add_function")
+
+    def create_host_write(self, handle: str, tensor: Tensor) -> None:
+        """Lets `Engine.write_tensor` set the tensor."""
+        self._add_handle(self._contents.host_writes, handle, tensor, "write")
+
+    def create_host_read(self, handle: str, tensor: Tensor) -> None:
+        """Lets `Engine.read_tensor` get the tensor."""
+        self._add_handle(self._contents.host_reads, handle, tensor, "read")
+
+    def add_host_to_device_fifo(
+        self, name: str, dtype: Any, shape: Any, *, broadcast: bool = False
+    ) -> DataStream:
+        """A stream from the host. With `broadcast`, all replicas receive the same data."""
+        stream = self._add_channel(DataStream, name, dtype, shape)
+        stream._broadcast = bool(broadcast)
+        return stream
+
+    def add_device_to_host_fifo(self, name: str, dtype: Any, shape: Any) -> DataStream:
+        """A stream to the host."""
+        stream = self._add_channel(DataStream, name, dtype, shape)
+        stream._to_device = False
+        return stream
+
+    def add_remote_buffer(
+        self, name: str, dtype: Any, shape: Any, repeats: int = 1
+    ) -> RemoteBuffer:
+        """Storage off the chip for `repeats` tensors of this shape, for each replica."""
+        repeats = check_count(repeats, "repeats", 1)
+        buffer = self._add_channel(RemoteBuffer, name, dtype, shape)
+        buffer._repeats = repeats
+        return buffer
+
+    def _add_vertices(
+        self,
+        compute_set: ComputeSet,
+        codelet: str,
+        tiles: Any,
+        *,
+        kind: str = "worker",
+        state: Mapping[str, Any] | None = None,
+        program: ipusim.Program | None = None,
+    ) -> None:
+        """Adds a vertex for each of `tiles`. `program` holds the codelet, unless the graph does.
+
+        A field wraps `Regions`, `RowLists` or a tensor that all share. A scalar is stored by value,
+        and so is an array, which has a row for each vertex.
+        """
+        state = self._check_vertex(compute_set, codelet, kind, state)
+        compute_set._add_many(codelet, program, kind, self._physical(tiles).ravel(), state)
+
+    def _map_regions(self, regions: Regions, tiles: Any) -> None:
+        self._own(regions.tensor, "a tile mapping")
+        physical = np.broadcast_to(self._physical(tiles), regions.count)
+        starts, sizes, owners = regions.runs
+        if any(v.replicas != self._replicas for v in self._contents.variables_of(regions.runs)):
+            raise _replica_mapping_error(regions.tensor)
+        self._contents.map(Runs(starts, sizes, physical[owners]))
+
+    def _mapping_of(self, tensor: Tensor) -> tuple[Integers, Integers, Integers]:
+        """Rising intervals of the flattened tensor, and the tile of each.
+
+        The tile is UNMAPPED if there is none, or if it is not one of this graph's.
+        """
+        begin, end, physical = self._physical_mapping(tensor)
+        own = np.full(self._contents.tiles + 1, UNMAPPED)
+        own[self._tiles] = np.arange(self.num_tiles)
+        return begin, end, own[physical]
+
+    def _tile_regions(self, tensor: Tensor) -> tuple[Integers, Integers, Integers, Integers]:
+        """The tiles that hold some of a tensor, and its intervals as `Regions.ragged` takes them."""
+        begin, end, tiles = self._mapping_of(tensor)
+        order = np.argsort(tiles, kind="stable")
+        new = firsts(tiles[order])
+        return tiles[order][new], begin[order], end[order], np.cumsum(new) - 1
+
+    def _all_replicas(self, tensor: Tensor) -> Tensor:
+        return self.get_non_replicated_tensor(tensor)
+
+    def _parent_view(self) -> Graph:
+        """An unreplicated graph over the tiles of all replicas, one replica after another."""
+        view = copy.copy(self)
+        shifts = np.arange(self._replicas) * (self._contents.tiles // self._replicas)
+        view._tiles, view._replicas = np.add.outer(shifts, self._tiles).ravel(), 1
+        return view
+
+    def _physical_mapping(self, tensor: Tensor) -> tuple[Integers, Integers, Integers]:
+        pieces, tiles = self._contents.tiles_of(tensor._runs())
+        sizes = pieces.sizes // tensor.dtype.itemsize
+        flat = Runs(starts_of(sizes), sizes, tiles).merged()
+        return flat.starts, flat.ends, flat.owners
+
+    def _replicate(self, factor: int) -> None:
+        factor = check_count(factor, "replication_factor", 1)
+        share, chip = self._contents.tiles // factor, self._contents.tiles_per_ipu
+        if self._contents.tiles % factor or (share % chip and chip % share):
+            raise UsageError(
+                f"{self._contents.ipus} IPUs of {chip} tiles do not divide into {factor} replicas;"
+                " `ipus` counts the chips of all replicas"
+            )
+        self._tiles, self._replicas = np.arange(share), factor
+
+    def _own(self, value: Any, user: str, *, any_replicas: bool = False) -> Tensor:
+        tensor = require_tensor(value, user)
+        if tensor._contents is not self._contents:
+            raise UsageError(f"{user}: {tensor._label} belongs to another graph")
+        if tensor._replicas != self._replicas and not any_replicas:
+            raise UsageError(
+                f"{user}: {tensor._label} has {tensor._replicas} replicas and this graph has"
+                f" {self._replicas}; use the graph that made it, or get_non_replicated_tensor"
+            )
+        return tensor
+
+    def _one_tile(self, tile: Any) -> int:
+        return int(self._tiles[check_count(tile, "a tile of this graph", 0, len(self._tiles) - 1)])
+
+    def _checked(self, tiles: Any) -> Integers:
+        try:
+            array = np.asarray(tiles)
+        except ValueError:
+            array = np.asarray(None)
+        if array.size and array.dtype.kind not in "iu":
+            raise UsageError(f"a tile is an integer, not {tiles!r}")
+        if array.size:
+            self._one_tile(int(array.min()))
+            self._one_tile(int(array.max()))
+        return integers(array)
+
+    def _physical(self, tiles: Any) -> Integers:
+        return integers(self._tiles[self._checked(tiles)])
+
+    def _check_vertex(
+        self, compute_set: Any, codelet: Any, kind: Any, state: Any
+    ) -> Mapping[str, Any]:
+        if not isinstance(compute_set, ComputeSet) or compute_set._contents is not self._contents:
+            raise UsageError(f"a vertex needs a compute set of its graph, not {compute_set!r}")
+        if compute_set._replicas != self._replicas:
+            raise UsageError(f"compute set {compute_set.name!r} is not replicated like this graph")
+        check_name(codelet, "a codelet")
+        if not isinstance(kind, str) or kind not in KINDS:
+            raise UsageError(f"kind must be one of {', '.join(KINDS)}, not {kind!r}")
+        if state is not None and not isinstance(state, dict | Mapping):
+            raise UsageError(f"state must be a dict of fields, not {type(state).__name__}")
+        return state or {}
+
+    def _adopt(self, name: str, given: Any, tile: int) -> Any:
+        """Turns the arrays in a field into variables of the vertex's own."""
+        value = given._value if isinstance(given, Field) else given
+        if isinstance(value, Tensor | np.generic):
+            return given
+        rows = value if isinstance(value, list | tuple) else [value]
+        if not any(isinstance(row, np.ndarray) for row in rows):
+            return given
+        adopted = [self._own_data(name, r, tile) if isinstance(r, np.ndarray) else r for r in rows]
+        field = copy.copy(given) if isinstance(given, Field) else InOut(value)
+        field._value = adopted if rows is value else adopted[0]
+        return field
+
+    def _own_data(self, name: str, array: np.ndarray, tile: int) -> Tensor:
+        tensor = self.add_variable(array.dtype, array.shape, f"field {name}")
+        self.set_tile_mapping(tensor, tile)
+        self.set_initial_value(tensor, array)
+        return tensor
+
+    def _add_handle(self, handles: dict[str, Tensor], name: str, tensor: Tensor, way: str) -> None:
+        tensor = self._own(tensor, f"create_host_{way}", any_replicas=True)
+        if check_name(name, "a handle") in handles:
+            raise UsageError(f"there is already a host {way} named {name!r}")
+        handles[name] = tensor
+
+    def _add_channel(
+        self, kind: type[_AnyChannel], name: str, dtype: Any, shape: Any
+    ) -> _AnyChannel:
+        if check_name(name, f"a {kind._kind}") in self._contents.channels:
+            raise UsageError(f"there is already a {self._contents.channels[name]._label}")
+        channel = kind(self._contents, name, check_dtype(dtype), check_shape(shape), self._replicas)
+        if not channel.size:
+            raise UsageError(f"{channel._label} must carry at least one element")
+        self._contents.channels[name] = channel
+        return channel
+
+
+def _is_interval_lists(mapping: Any) -> bool:
+    return all(
+        isinstance(pairs, list) and all(type(pair) is tuple and len(pair) == 2 for pair in pairs)
+        for pairs in mapping
+    )
+
+
+def _replica_mapping_error(tensor: Tensor) -> UsageError:
+    return UsageError(f"{tensor._label} is replicated; map it through the replicated graph")

@@ -1,0 +1,211 @@
+"""Compute sets, which keep their vertices in batches: one codelet, one kind of state, many tiles."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ipusim._errors import UsageError
+from ipusim._vertex.fields import Field, InOut
+from ipusim.graph._contents import Contents
+from ipusim.graph._regions import Regions, RowLists
+from ipusim.graph._runs import Integers, integers
+from ipusim.graph._tensor import Tensor
+from ipusim.graph._views import gather
+
+if TYPE_CHECKING:
+    from ipusim._asm import Program
+
+KINDS = ("worker", "multi", "supervisor")
+
+
+class Pointer(NamedTuple):
+    """What the vertices of a batch declare of a field that points at data."""
+
+    reads: bool
+    writes: bool
+    layout: Any
+    align: int | None
+    interleaved: bool
+    apart: tuple[str, ...]
+    address: int | None
+    alias: str | None  # the field whose data this one points at too
+    nested: bool
+    dtype: np.dtype[Any] | None
+
+
+class Batch(NamedTuple):
+    """Vertices that differ only in their tiles, their scalars and the regions that they use.
+
+    A field without a `Pointer` is stored by value: its array has a row for each vertex, or one row.
+    """
+
+    codelet: str
+    program: Program | None
+    kind: str
+    numbers: Integers  # in the compute set, in the order in which they were added
+    tiles: Integers
+    pointers: dict[str, Pointer]
+    values: dict[str, np.ndarray | Regions | RowLists | None]
+
+
+class ComputeSet:
+    """Vertices that run in parallel. `Graph.add_compute_set` makes one."""
+
+    def __init__(self, contents: Contents, name: str, replicas: int) -> None:
+        self.name = name
+        self._contents = contents
+        self._replicas = replicas
+        self._count = 0
+        self._bulk: list[Batch] = []
+        self._single: dict[tuple[Any, ...], list[tuple[int, int, list[Any]]]] = {}
+
+    def __repr__(self) -> str:
+        return f"<ComputeSet {self.name!r}, {self._count} vertices>"
+
+    def _add_one(self, codelet: str, kind: str, tile: int, state: Mapping[str, Any]) -> None:
+        signature: list[Any] = [codelet, kind]
+        values = []
+        for name, given in state.items():
+            if isinstance(given, np.generic):
+                signature.append((name, given.dtype))
+                values.append(given)
+            else:
+                pointer, value = self._read_field(codelet, name, given)
+                signature.append((name, pointer))
+                values.append(value)
+        key = tuple(signature)
+        if key not in self._single:
+            _check_references(codelet, {n: p for n, p in signature[2:] if isinstance(p, Pointer)})
+        self._single.setdefault(key, []).append((self._count, tile, values))
+        self._count += 1
+
+    def _add_many(
+        self,
+        codelet: str,
+        program: Program | None,
+        kind: str,
+        tiles: Integers,
+        state: Mapping[str, Any],
+    ) -> None:
+        count = len(tiles)
+        pointers: dict[str, Pointer] = {}
+        values: dict[str, Any] = {}
+        for name, given in state.items():
+            if isinstance(given, np.generic):
+                values[name] = np.array([given])
+                continue
+            if isinstance(given, np.ndarray):
+                values[name] = given.copy()
+            else:
+                pointers[name], value = self._read_field(codelet, name, given)
+                if isinstance(value, Tensor):
+                    value = Regions.rows(value[None]).take(np.zeros(count, np.int64))
+                values[name] = value
+            value = values[name]
+            if value is not None and _vertices_in(value) != count:
+                raise UsageError(f"field {name!r} of {codelet!r} is not for {count} vertices")
+        _check_references(codelet, pointers)
+        if count:
+            numbers = self._count + np.arange(count)
+            self._bulk.append(Batch(codelet, program, kind, numbers, tiles, pointers, values))
+            self._count += count
+
+    def _batches(self) -> list[Batch]:
+        batches = list(self._bulk)
+        for (codelet, kind, *fields), vertices in self._single.items():
+            numbers, tiles, states = zip(*vertices, strict=True)
+            pointers = {name: form for name, form in fields if isinstance(form, Pointer)}
+            values = {
+                name: _stack(form, column)
+                for (name, form), column in zip(fields, zip(*states, strict=True), strict=True)
+            }
+            batches.append(
+                Batch(codelet, None, kind, integers(numbers), integers(tiles), pointers, values)
+            )
+        return batches
+
+    def _read_field(self, codelet: str, name: str, given: Any) -> tuple[Pointer, Any]:
+        field = given if isinstance(given, Field) else InOut(given)
+        value, layout = field._value, field._layout
+        if isinstance(value, Tensor) and value.ndim and _is_nested_layout(layout):
+            value = list(value) or [value]
+        alias = value if isinstance(value, str) and isinstance(given, Field) else None
+        rows = [] if alias is not None else _tensors_in(value)
+        where = f"field {name!r} of {codelet!r}"
+        for row in rows:
+            if not isinstance(row, Tensor):
+                raise UsageError(
+                    f"{where} is {type(row).__name__}; give a tensor, a list of tensors, an array"
+                    " or a NumPy scalar such as np.uint32(1)"
+                )
+            if row._contents is not self._contents or row._replicas != self._replicas:
+                raise UsageError(
+                    f"{where}: {row._label} and compute set {self.name!r} belong to"
+                    " different graphs, or are not replicated alike"
+                )
+            if row._dtype != rows[0]._dtype:
+                raise UsageError(f"{where} mixes {rows[0].dtype} and {row.dtype} rows")
+        if not isinstance(layout, str | tuple | list):
+            raise UsageError(f"{where} has the unknown layout {layout!r}")
+        nested = isinstance(value, list | tuple)
+        pointer = Pointer(
+            field._reads,
+            field._writes,
+            layout if isinstance(layout, str) else tuple(map(str, layout)),
+            field._align,
+            field._interleaved,
+            field._apart,
+            field._address,
+            alias,
+            nested,
+            rows[0]._dtype if rows else None,
+        )
+        if alias is not None:
+            return pointer, None
+        return pointer, list(value) if nested and not isinstance(value, RowLists) else value
+
+
+def _is_nested_layout(layout: Any) -> bool:
+    if isinstance(layout, str):
+        return layout != "one_ptr" and any(w in layout.lower() for w in ("delta", "list"))
+    return True
+
+
+def _tensors_in(value: Any) -> Any:
+    if isinstance(value, RowLists):
+        return [value.rows.tensor]
+    if isinstance(value, Regions):
+        return [value.tensor]
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _vertices_in(value: np.ndarray | Regions | RowLists) -> int:
+    return len(value.starts) - 1 if isinstance(value, RowLists) else len(value)
+
+
+def _stack(form: Pointer | np.dtype[Any], column: tuple[Any, ...]) -> Any:
+    """One field of many vertices, as the bulk call would give it."""
+    if not isinstance(form, Pointer):
+        return np.array(column, form)
+    if form.alias is not None:
+        return None
+    tensors = [row for rows in column for row in rows] if form.nested else column
+    if not tensors:
+        return None
+    runs = gather([tensor._view for tensor in tensors]).scaled(tensors[0].dtype.itemsize)
+    regions = Regions(tensors[0], runs, len(tensors))
+    return RowLists(regions, np.cumsum([0, *map(len, column)])) if form.nested else regions
+
+
+def _check_references(codelet: str, pointers: Mapping[str, Pointer]) -> None:
+    for name, pointer in pointers.items():
+        aliased = () if pointer.alias is None else (pointer.alias,)
+        for other in (*pointer.apart, *aliased):
+            if other == name or other not in pointers or pointers[other].alias is not None:
+                raise UsageError(
+                    f"field {name!r} of {codelet!r} refers to {other!r},"
+                    " which is not another field with data of its own"
+                )
