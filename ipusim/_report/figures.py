@@ -1,0 +1,45 @@
+"""Makes and saves plots. matplotlib is optional, and is imported only here."""
+
+from __future__ import annotations
+
+import io
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ipusim._errors import UsageError
+from ipusim._files import write_atomically
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
+
+
+def new_figure(path: str | os.PathLike[str]) -> Figure:
+    """An empty figure. Ask for it before a long run: it refuses a plot that could not be saved."""
+    _format(path)
+    if Path(path).is_dir():
+        raise UsageError(f"cannot write {os.fspath(path)}: it is a folder")
+    if not Path(path).parent.is_dir():
+        raise UsageError(f"cannot write {os.fspath(path)}: there is no such folder")
+    try:
+        from matplotlib.figure import Figure
+    except ImportError:
+        raise UsageError("a plot needs matplotlib: pip install 'ipusim[plot]'") from None
+    return Figure(figsize=(9, 5.5), dpi=120, layout="constrained")
+
+
+def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
+    """Writes the format that the name's suffix says."""
+    content = io.BytesIO()
+    figure.savefig(content, format=_format(path))
+    write_atomically(path, content.getvalue())
+
+
+def _format(path: str | os.PathLike[str]) -> str:
+    suffix = Path(path).suffix.lower().removeprefix(".")
+    if suffix not in _FORMATS:
+        choices = ", ".join(f".{name}" for name in _FORMATS)
+        raise UsageError(f"cannot tell the format of {os.fspath(path)}: end it in one of {choices}")
+    return suffix
