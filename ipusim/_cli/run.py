@@ -1,0 +1,199 @@
+"""`ipusim run`: runs a codelet, checks it against expected values, or sweeps its size."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import sys
+import warnings
+from typing import Any
+
+import numpy as np
+
+from ipusim._asm import Program, assemble
+from ipusim._cli.arrays import load_arrays, save_arrays
+from ipusim._cli.asm import add_source_arguments, source_options
+from ipusim._cli.state import add_state_arguments, build_state, read_scalar
+from ipusim._errors import TileError, UsageError
+from ipusim._report.run import JSON_VERSION, run_json
+from ipusim._report.scaling import scaling_json
+from ipusim._vertex import device
+from ipusim._vertex.compare import differences, flatten_rows
+from ipusim._vertex.linking import KINDS
+from ipusim._vertex.modes import FLOAT_MODES
+from ipusim._vertex.scaling import size_sweep
+
+_MOST_SIZES = 10_000
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_launch_arguments(parser)
+    add = parser.add_argument_group("results and checks").add_argument
+    add("-o", "--save", metavar="FILE.npz", help="save the fields after the run")
+    add("--json", action="store_true", help="print one JSON object")
+    add("--expect", metavar="FILE.npz", help="fail unless the fields named there have its values")
+    add("--rtol", type=_tolerance, default=0.0, help="relative tolerance of --expect (default 0)")
+    add("--atol", type=_tolerance, default=0.0, help="absolute tolerance of --expect (default 0)")
+    add("--cycle-budget", type=_count, metavar="CYCLES", help="fail if the vertex takes longer")
+    add("--sizes", metavar="A:B:STEP|A,B,...", help="run at each size N, and fit a line")
+
+
+def add_launch_arguments(parser: argparse.ArgumentParser) -> None:
+    """All that says what to run. `read_program`, `build_state` and `launch_keywords` read it."""
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.add_argument("files", nargs="+", metavar="FILE", help="assembly, ELF or .gp files")
+    add_source_arguments(parser)
+    add_state_arguments(parser)
+    add = parser.add_argument_group("launch").add_argument
+    add("-e", "--entry", help="a symbol or a C++ vertex name; optional if there is only one")
+    add("--kind", choices=KINDS, default="worker", help="one worker (default), six, or supervisor")
+    add("--tiles", type=int, help="run on this many tiles")
+    add("--threads", type=int, help="host threads (default: all cores for a large run)")
+    add("--max-cycles", type=_count, default=device.DEFAULT_MAX_CYCLES, help="default 1e9")
+    add("--start-cycle", type=_count, default=0, help="the cycle counter at launch")
+    add("--seed", type=int, default=0, help="of the generators, random data and placement")
+    add("--float-mode", metavar="MODE[,MODE]", help=f"any of {', '.join(FLOAT_MODES)}")
+    add("--fill", help="uninitialised memory: zero, nan, random, a word, or a scalar (f16:60000)")
+    add("--placement", choices=device.PLACEMENTS, default="packed", help="of the buffers")
+    add("--stack-size", type=int, metavar="BYTES", help="of each context's stack")
+    add("--no-lockstep", action="store_true", help="simulate one tile at a time")
+
+
+def read_program(arguments: argparse.Namespace) -> Program:
+    """Assembles the files. A .npz file among them is taken as --state."""
+    sources = [path for path in arguments.files if not path.lower().endswith(".npz")]
+    states = [path for path in [*arguments.files, arguments.state] if path and path not in sources]
+    if len(states) > 1 or not sources:
+        raise UsageError("give at least one file of code, and at most one .npz file of state")
+    arguments.state = states[0] if states else None
+    program = assemble(*sources, **source_options(arguments))
+    for diagnostic in program._diagnostics:
+        print(diagnostic, file=sys.stderr)
+    return program
+
+
+def launch_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The keywords of `ipusim.run`, less the state."""
+    names = ("entry", "kind", "tiles", "threads", "max_cycles", "start_cycle", "seed")
+    keywords = {name: getattr(arguments, name) for name in names}
+    return keywords | {
+        "float_mode": arguments.float_mode,
+        "fill": _fill(arguments.fill),
+        "placement": arguments.placement,
+        "stack_size": arguments.stack_size,
+        "lockstep": not arguments.no_lockstep,
+    }
+
+
+def run(arguments: argparse.Namespace) -> int:
+    program = read_program(arguments)
+    keywords = launch_keywords(arguments) | {"echo": not arguments.json}
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            job = _run_once if arguments.sizes is None else _run_sizes
+            report, failures = job(program, keywords, arguments)
+    except TileError as error:
+        if arguments.json:
+            names = ("cause", "tile", "tiles", "context", "cycle", "pc", "file", "line", "field")
+            facts = {name: getattr(error, name) for name in names} | {"message": str(error)}
+            _print_json({"version": JSON_VERSION, "error": facts})
+        raise
+    finally:
+        for message in dict.fromkeys(str(warning.message) for warning in caught):
+            print(f"ipusim: warning: {message}", file=sys.stderr)
+    if arguments.json:
+        _print_json(report | {"failures": failures})
+    else:
+        print(report)
+    sys.stdout.flush()
+    for failure in failures:
+        print(f"ipusim: error: {failure}", file=sys.stderr)
+    return 1 if failures else 0
+
+
+def _run_once(
+    program: Program, keywords: dict[str, Any], arguments: argparse.Namespace
+) -> tuple[Any, list[str]]:
+    state = build_state(arguments)
+    expected = None if arguments.expect is None else load_arrays(arguments.expect)
+    result = device.run(program, state=state, **keywords)
+    record = result._record()
+    arrays = flatten_rows(record.fields)
+    if arguments.save is not None:
+        save_arrays(arguments.save, arrays)
+    failures = _over_budget(int(np.max(result.cycles)), arguments.cycle_budget)
+    if expected is not None:
+        tile_axis = arguments.tiles is not None
+        tolerances = {"rtol": arguments.rtol, "atol": arguments.atol}
+        failures += differences(arrays, expected, tile_axis=tile_axis, **tolerances)
+    return run_json(record) if arguments.json else result, failures
+
+
+def _run_sizes(
+    program: Program, keywords: dict[str, Any], arguments: argparse.Namespace
+) -> tuple[Any, list[str]]:
+    if arguments.expect is not None or arguments.save is not None:
+        raise UsageError("--expect and --save need one size, so they cannot go with --sizes")
+    if not any("N" in text.partition("=")[2] for _, text in arguments.fields):
+        raise UsageError("--sizes needs a field that uses N, such as -f x=f16[N] -f n=u32:N/4")
+    sizes = _read_sizes(arguments.sizes)
+    scaling = size_sweep(program, lambda size: build_state(arguments, size), sizes, **keywords)
+    failures = _over_budget(max(scaling.cycles), arguments.cycle_budget)
+    return scaling_json(scaling) if arguments.json else scaling, failures
+
+
+def _over_budget(cycles: int, budget: int | None) -> list[str]:
+    if budget is None or cycles <= budget:
+        return []
+    return [f"the vertex took {cycles} cycles, {cycles - budget} over its budget of {budget}"]
+
+
+def _print_json(report: dict[str, Any]) -> None:
+    import json
+
+    print(json.dumps(report, allow_nan=False))
+
+
+def _read_sizes(text: str) -> list[int]:
+    sizes: list[int] = []
+    for part in text.split(","):
+        try:
+            numbers = [int(word) for word in part.split(":")]
+            first, last, step = numbers + [numbers[0], 1][len(numbers) - 1 :]
+        except ValueError:
+            raise UsageError(f"--sizes takes A:B:STEP or A,B,C; not {text!r}") from None
+        if step < 1 or last < first:
+            raise UsageError(f"the range {part} must rise, in steps of at least 1")
+        if len(sizes) + (last - first) // step >= _MOST_SIZES:
+            raise UsageError(f"a size sweep takes at most {_MOST_SIZES:,} sizes")
+        sizes += range(first, last + 1, step)
+    return sizes
+
+
+def _fill(text: str | None) -> Any:
+    if text is None or ":" in text:
+        return text and read_scalar(text)
+    try:
+        return int(text, 0)
+    except ValueError:
+        return text
+
+
+def _count(text: str) -> int:
+    try:
+        value = int(text) if text.isdecimal() else float(text)
+        if value >= 0 and value == int(value):
+            return int(value)
+    except (ValueError, OverflowError):
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of cycles")
+
+
+def _tolerance(text: str) -> float:
+    try:
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a tolerance: give a number from 0 up")

@@ -1,0 +1,211 @@
+"""Builds a vertex state from command-line flags."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ipusim._cli.arrays import load_array, load_arrays
+from ipusim._errors import UsageError
+from ipusim._vertex.fields import Field, InOut, Input, Output, sharded
+from ipusim._vertex.modes import check_seed, random_words
+
+HELP = """\
+Fields take the order of their flags, after those of --state. VALUE is one of:
+  x.npy  data.npz:x         an array from a file
+  u32:256  f16:2.5          a scalar, stored by value (with --in or --out: a pointer to it)
+  f16[256]  f32[4,16]       zeros; add :ones, :arange, :random, one value or a value for each
+  @other                    a pointer to the buffer of another field
+then any of these options, each after a comma:
+  layout=span  align=16  interleaved  apart=OTHER  address=0x60000
+  sharded                   the first axis is the tile
+  rows  rows=3/5/2          a list: the array's rows, or pieces of those lengths
+Types: f16 f32 f64 i8 i16 i32 i64 u8 u16 u32 u64 bool. With --sizes, N, N/4 or N/4-1 may stand
+for a length or an integer.
+"""
+
+_TYPES = {f"{kind}{bits}": f"<{kind}{bits // 8}" for kind in "iuf" for bits in (8, 16, 32, 64)}
+_TYPES = {name: code for name, code in _TYPES.items() if name != "f8"} | {"bool": "?"}
+_TYPES |= {np.dtype(code).name: code for code in _TYPES.values()} | {"half": "<f2", "float": "<f4"}
+_OPTION = r",\s*(?=(?:interleaved|sharded|rows)\s*(?:,|$)|[a-z_]+=)"
+_LITERAL = r"(\w+)(?:\[([^\]]*)\])?(?::(.+))?"
+_LARGEST_LITERAL = 1 << 30
+
+
+def add_state_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("vertex state", HELP)
+    group.add_argument("--state", metavar="FILE.npz", help="fields in the file's order")
+    for flags, direction, meaning in (
+        (("-f", "--field"), None, "a scalar, or an array that is read and written"),
+        (("--in",), Input, "an array that is only read"),
+        (("--out",), Output, "an array that is only written"),
+    ):
+        group.add_argument(
+            *flags,
+            dest="fields",
+            action="append",
+            default=[],
+            type=lambda text, direction=direction: (direction, text),  # type: ignore[misc]
+            metavar="NAME=VALUE",
+            help=meaning,
+        )
+    group.add_argument(
+        "--sharded",
+        action="append",
+        default=[],
+        metavar="NAME[,NAME]",
+        help="fields whose first axis is the tile",
+    )
+
+
+def build_state(arguments: argparse.Namespace, size: int | None = None) -> dict[str, Any]:
+    """The fields. `size` is the value of N."""
+    split = {name for names in arguments.sharded for name in names.split(",")}
+    state: dict[str, Any] = {}
+    for name, array in load_arrays(arguments.state).items() if arguments.state else ():
+        state[name] = sharded(array) if name in split else array if array.ndim else array[()]
+    flagged: set[str] = set()
+    for index, (direction, text) in enumerate(arguments.fields):
+        name, equals, description = (part.strip() for part in text.partition("="))
+        if not equals or not name or not description:
+            raise UsageError(f"a field is written NAME=VALUE, such as n=u32:256; not {text!r}")
+        if name in flagged:
+            raise UsageError(f"field {name!r} is given twice")
+        flagged.add(name)
+        seed = (check_seed(arguments.seed) + (index + 1 << 32)) % (1 << 64)
+        try:
+            state[name] = _read_field(description, direction, name in split, size, seed)
+        except UsageError as error:
+            raise UsageError(f"field {name!r}: {error}") from None
+    if unknown := sorted(split - state.keys()):
+        raise UsageError(f"--sharded names {unknown[0]!r}, which is no field")
+    return state
+
+
+def read_scalar(text: str) -> np.generic:
+    """A typed value such as f16:2.5."""
+    array = _read_value(text, None, 0)
+    if array.ndim:
+        raise UsageError(f"{text!r} is not a scalar")
+    scalar: np.generic = array[()]
+    return scalar
+
+
+def _read_field(
+    description: str, direction: type[Field] | None, is_sharded: bool, size: int | None, seed: int
+) -> Any:
+    text, *options = re.split(_OPTION, description)
+    keywords: dict[str, Any] = {}
+    lengths = None
+    for option in options:
+        key, _, setting = option.strip().partition("=")
+        if key == "sharded" and not setting:
+            is_sharded = True
+        elif key == "rows":
+            lengths = [_integer(word, None) for word in setting.split("/") if setting]
+        elif key == "interleaved" and not setting:
+            keywords[key] = True
+        elif key in ("align", "address"):
+            keywords[key] = _integer(setting, None)
+        elif key == "layout":
+            keywords[key] = tuple(setting.split("/")) if "/" in setting else setting
+        elif key == "apart":
+            keywords.setdefault(key, []).append(setting)
+        else:
+            raise UsageError(f"unknown option {option!r}; see --help")
+    if text.startswith("@"):
+        return (direction or InOut)(text[1:], **keywords)
+    array = _read_value(text.strip(), size, seed)
+    value: Any = array if array.ndim else array[()]
+    if lengths is not None:
+        value = [sharded(row) if is_sharded else row for row in _rows(array, lengths, is_sharded)]
+    elif is_sharded:
+        value = sharded(array)
+    return (direction or InOut)(value, **keywords) if direction or keywords else value
+
+
+def _rows(array: np.ndarray, lengths: Sequence[int], is_sharded: bool) -> list[np.ndarray]:
+    axis = int(is_sharded)
+    if array.ndim < axis + (1 if lengths else 2):
+        raise UsageError(f"an array of shape {array.shape} has no rows; write rows=LENGTH/LENGTH")
+    if not lengths:
+        return list(np.moveaxis(array, axis, 0))
+    if sum(lengths) != array.shape[axis] or min(lengths) < 0:
+        raise UsageError(f"the lengths of the rows must add up to {array.shape[axis]}")
+    return np.split(array, np.cumsum(lengths[:-1], dtype=int), axis)
+
+
+def _read_value(text: str, size: int | None, seed: int) -> np.ndarray:
+    if found := re.fullmatch(r"(?i)(.+\.npz):(.+)", text):
+        arrays = load_arrays(found[1])
+        if found[2] not in arrays:
+            raise UsageError(f"{found[1]} has no array {found[2]!r}, only {', '.join(arrays)}")
+        return arrays[found[2]]
+    if text.lower().endswith((".npy", ".npz")):
+        return load_array(text)
+    found = re.fullmatch(_LITERAL, text)
+    if not found or found[1] not in _TYPES:
+        raise UsageError(
+            f"cannot read {text!r}; write a type and a value (u32:256, f16:2.5), a type and a"
+            " shape (f16[256]), a .npy file or FILE.npz:NAME"
+        )
+    dtype, content = np.dtype(_TYPES[found[1]]), (found[3] or "zeros").strip()
+    shape = [] if found[2] is None else [_integer(word, size) for word in found[2].split(",")]
+    count = math.prod(shape)
+    if len(shape) > 32 or not all(
+        0 <= n * dtype.itemsize <= _LARGEST_LITERAL for n in (*shape, count)
+    ):
+        raise UsageError(f"no chip holds an array of shape {shape}")
+    return _make_values(content, dtype, count, size, seed).reshape(shape)
+
+
+def _make_values(text: str, dtype: np.dtype, count: int, size: int | None, seed: int) -> np.ndarray:
+    if text in ("zeros", "ones"):
+        return np.zeros(count, dtype) if text == "zeros" else np.ones(count, dtype)
+    if text == "arange":
+        with np.errstate(over="ignore"):
+            return np.arange(count).astype(dtype)
+    if text == "random":
+        words = random_words(seed, count)
+        if dtype.kind == "f":
+            return (words / 2.0**31 - 1).astype(dtype)
+        return (words % 2 if dtype.kind == "b" else words).astype(dtype)
+    values = np.array([_number(word.strip(), dtype, size) for word in text.split(",")], dtype)
+    if len(values) not in (1, count):
+        raise UsageError(f"{text!r} is not one value or {count}, nor values and known options")
+    return np.broadcast_to(values, count)
+
+
+def _number(text: str, dtype: np.dtype, size: int | None) -> float | int:
+    if dtype.kind == "f":
+        try:
+            real = float(_integer(text, size) if text.startswith("N") and text != "NaN" else text)
+        except ValueError:
+            raise UsageError(f"{text!r} is not a number") from None
+        with np.errstate(over="ignore"):
+            if math.isfinite(real) and not np.isfinite(dtype.type(real)):
+                raise UsageError(f"{text} does not fit in {dtype.name}")
+        return real
+    value = int(text == "true") if text in ("true", "false") else _integer(text, size)
+    least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if not least <= value <= most:
+        raise UsageError(f"{value} does not fit in {dtype.name}")
+    return value
+
+
+def _integer(text: str, size: int | None) -> int:
+    text = text.replace(" ", "")
+    found = re.fullmatch(r"N(?:\*(\d{1,9}))?(?:/([1-9]\d{0,8}))?([-+]\d{1,9})?", text)
+    if found and size is None:
+        raise UsageError("N stands for the size in a sweep, and needs --sizes")
+    if found and size is not None:
+        return size * int(found[1] or 1) // int(found[2] or 1) + int(found[3] or 0)
+    try:
+        return int(text, 10 if text.lstrip("+-").isdecimal() else 0)
+    except ValueError:
+        raise UsageError(f"{text!r} is not an integer") from None

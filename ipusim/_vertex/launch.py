@@ -1,0 +1,160 @@
+"""One vertex, loaded and started: runs it to its end and gathers the result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ipusim._errors import TileError
+from ipusim._machine.tiles import ROW, SUPERVISOR, Status, Tiles
+from ipusim._target import WORKERS
+from ipusim._vertex.faults import tile_error
+from ipusim._vertex.host import Console
+from ipusim._vertex.linking import Linked
+from ipusim._vertex.plan import Plan
+from ipusim._vertex.regions import Region
+from ipusim._vertex.result import Result
+from ipusim._vertex.stacks import Stacks
+from ipusim._vertex.stops import Stop, Stopped, find_fault, find_stray_sync, find_timeout
+from ipusim._vertex.transfer import read_back
+
+# Long runs go in doubling stretches, so that one tile's fault does not wait for another's loop.
+_FIRST_STRETCH = 1 << 22
+
+
+class Launch:
+    """A vertex whose code and data are in the tiles, with the supervisors at the launcher.
+
+    `run` then `result` is a whole run. A tool that watches the run takes what it needs to know
+    from `image`, `regions` and `stacks`, steps with `advance`, and reports through `error`.
+    """
+
+    def __init__(
+        self,
+        tiles: Tiles,
+        linked: Linked,
+        plan: Plan,
+        stacks: Stacks,
+        *,
+        entry: str,
+        kind: str,
+        start_cycles: np.ndarray,
+        max_cycles: int,
+        tile_axis: bool,
+    ) -> None:
+        self.tiles, self.image, self.plan, self.stacks = tiles, linked.image, plan, stacks
+        self.target, self.entry, self.kind = plan.target, entry, kind
+        self.start_cycles, self.max_cycles = start_cycles, max_cycles
+        self.console = Console(tiles, self.image, self.target)
+        self.notes: list[str] = []
+        self._linked, self._tile_axis = linked, tile_axis
+        self._launches = np.stack([tiles.get(w, "launches") for w in range(WORKERS)], axis=1)
+        self._cycle_totals = tiles.ganged_cycles, tiles.total_cycles
+
+        self.console.take_estimated()  # a run that faulted leaves its marks behind
+        address = self.image.symbols[entry]
+        tiles.set(SUPERVISOR, "m1", address)
+        tiles.set(SUPERVISOR, "m11", stacks.base(SUPERVISOR))
+        tiles.mark(address, linked.return_address)
+        state = plan.state_address - (self.target.memory_base if kind == "worker" else 0)
+        tiles.start(linked.launchers[kind], start_cycles, state)
+
+    @property
+    def regions(self) -> list[Region]:
+        """The state, the tables, the buffers, the stacks and the scratch areas."""
+        return self.plan.regions() + self.stacks.regions()
+
+    def run(
+        self, threads: int | None = None, progress: Callable[[int], None] | None = None
+    ) -> None:
+        """Runs to the end, or raises TileError. `progress` hears the cycles run so far."""
+        cycles = _FIRST_STRETCH
+        while not self.advance(cycles, threads):
+            if progress:
+                progress(cycles)
+            cycles *= 2
+
+    def advance(self, cycles: int, threads: int | None = None) -> bool:
+        """Runs until `cycles` after the launch, and says whether the vertex has ended."""
+        tiles, cycles = self.tiles, min(cycles, self.max_cycles)
+        going_on = tiles.status == Status.TIMED_OUT
+        while True:
+            if going_on.any():
+                tiles.resume(going_on)
+            tiles.run(deadline=self.start_cycles + cycles, threads=threads)
+            try:
+                going_on = self.console.serve()
+            except Stopped as stopped:
+                raise self.error(stopped.stop) from None
+            stop = find_fault(tiles, ~going_on) or find_stray_sync(
+                tiles, self._linked.launcher_code
+            )
+            if stop:
+                raise self.error(stop)
+            if not going_on.any():
+                break
+        if cycles == self.max_cycles and (stop := find_timeout(tiles, cycles)):
+            raise self.error(stop)
+        return bool((tiles.status == Status.SYNCED).all())
+
+    def error(self, stop: Stop, notes: Sequence[str] = ()) -> TileError:
+        return tile_error(
+            stop,
+            self.tiles,
+            self.image,
+            self.target,
+            regions=self.regions,
+            notes=[*notes, *self._wrong_kind(stop)],
+            printed=self.console.text(),
+        )
+
+    def result(self) -> Result:
+        tiles, plan = self.tiles, self.plan
+        if self.kind == "supervisor":
+            cycles = tiles.marks[1] - tiles.marks[0]
+        else:
+            cycles = tiles.last_slot_free - tiles.first_worker_issue
+        registers = tiles.registers()
+        ganged, total = np.subtract((tiles.ganged_cycles, tiles.total_cycles), self._cycle_totals)
+        estimated = self.console.take_estimated()
+        return Result(
+            entry=self.entry,
+            kind=self.kind,
+            target=self.target,
+            tile_axis=self._tile_axis,
+            fields=read_back(tiles, plan, tile_axis=self._tile_axis),
+            addresses={name: plan.buffer_of(name).address for name in plan.owners},
+            cycles=cycles,
+            launch_cycles=tiles.clock - self.start_cycles - cycles,
+            registers=registers,
+            workers=registers[:, :WORKERS, ROW["launches"]] != self._launches,
+            printed=self.console.text(),
+            estimated=estimated,
+            notes=(*self.notes, *self._caveats(estimated)),
+            gang_share=float(ganged / total) if total else 0.0,
+        )
+
+    def _caveats(self, estimated: tuple[str, ...]) -> list[str]:
+        notes = []
+        if estimated:
+            names = ", ".join(estimated)
+            notes.append(f"the cycles are an estimate: the real cost of {names} is not known")
+        if approximate := self._linked.survey(self.entry).approximate:
+            notes.append(
+                f"the code has {', '.join(approximate)}, whose results are approximate:"
+                " the chip's last bits are not public"
+            )
+        return notes
+
+    def _wrong_kind(self, stop: Stop) -> list[str]:
+        if stop.cause not in ("invalid_instr", "invalid_pc"):
+            return []
+        written_for = self.image.context_at(self.image.symbols[self.entry])
+        if written_for == "supervisor" and self.kind != "supervisor":
+            return [f'{self.entry} is supervisor code: run it with kind="supervisor"']
+        if written_for == "worker" and self.kind == "supervisor":
+            return [f'if {self.entry} is worker code, run it with kind="worker" or "multi"']
+        if stop.cause == "invalid_pc" and self.kind != "supervisor":
+            return ['a worker vertex ends with an exit; one that returns needs kind="supervisor"']
+        return []

@@ -1,0 +1,106 @@
+"""Checks the `state` that a user gives, and brings its values to one form."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ipusim._errors import UsageError
+from ipusim._vertex.fields import Field, InOut, Sharded
+
+
+class Piece(NamedTuple):
+    """One array or scalar."""
+
+    array: np.ndarray
+    is_sharded: bool
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """On one tile."""
+        return tuple(self.array.shape[self.is_sharded :])
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape) * self.array.itemsize
+
+    def as_bytes(self) -> np.ndarray:
+        """uint8[tiles, size] if it is sharded, else uint8[size]; a view where that is possible."""
+        array = self.array.astype(self.array.dtype.newbyteorder("<"), copy=False)
+        rows = array.reshape(len(array) if self.is_sharded else 1, math.prod(self.shape))
+        if not rows[0].flags.c_contiguous or rows.strides[0] < self.size or rows.shape[1] < 2:
+            rows = np.array(rows, order="C")
+        return rows.view(np.uint8) if self.is_sharded else rows.view(np.uint8)[0]
+
+
+class Member(NamedTuple):
+    """One field of the state."""
+
+    name: str
+    field: Field | None  # None for a scalar stored by value
+    pieces: tuple[Piece, ...]  # one, or a list's rows; none for an alias
+    nested: bool = False
+    alias: str | None = None  # the field whose buffer this one points at
+
+
+def read_members(state: Mapping[str, Any] | None, tiles: int | None) -> list[Member]:
+    """The fields in order. `tiles` is as the user gave it."""
+    if state is None:
+        return []
+    if not isinstance(state, Mapping):
+        kind = type(state).__name__
+        raise UsageError(f"state must be a dict of the vertex's fields in order, not a {kind}")
+    return [_read_member(name, value, tiles) for name, value in state.items()]
+
+
+def _read_member(name: Any, value: Any, tiles: int | None) -> Member:
+    if not isinstance(name, str) or not name or "\0" in name:
+        raise UsageError(f"a field's name must be a string, not {name!r}")
+    is_scalar = isinstance(value, np.generic | bool)
+    if is_scalar or (isinstance(value, Sharded) and value._array.ndim == 1):
+        return Member(name, None, (_read_piece(name, value, tiles),))
+    if isinstance(value, str):
+        raise UsageError(
+            f"field {name!r} is a string; to point at another field's buffer write"
+            f" InOut({value!r}), and for text use an array of uint8"
+        )
+    field = value if isinstance(value, Field) else InOut(value)
+    if isinstance(field._value, str):
+        return Member(name, field, (), alias=field._value)
+    if not isinstance(field._value, list | tuple):
+        return Member(name, field, (_read_piece(name, field._value, tiles),))
+    if any(isinstance(row, int | float | np.generic) for row in field._value):
+        raise UsageError(
+            f"field {name!r} is a list of numbers; make it an array with a type, such as"
+            " np.array(values, np.float32). A list must hold arrays, one for each row"
+        )
+    rows = tuple(_read_piece(f"{name}[{i}]", row, tiles) for i, row in enumerate(field._value))
+    if len(dtypes := {row.array.dtype.name for row in rows}) > 1:
+        raise UsageError(f"field {name!r}: its rows mix {' and '.join(sorted(dtypes))}")
+    return Member(name, field, rows, nested=True)
+
+
+def _read_piece(name: str, value: Any, tiles: int | None) -> Piece:
+    if isinstance(value, int | float) and not isinstance(value, np.generic | bool):
+        example = "np.uint32" if isinstance(value, int) and value >= 0 else "np.int32"
+        example = "np.float32" if isinstance(value, float) else example
+        raise UsageError(
+            f"field {name!r} is a Python {type(value).__name__}, whose size on the tile is not"
+            f" known; write {example}({value!r}) or another NumPy scalar"
+        )
+    if not isinstance(value, Sharded | bool) and not hasattr(value, "__array__"):
+        raise UsageError(
+            f"field {name!r} must be a NumPy array or scalar, a list of arrays, or one of those in"
+            f" Input, Output, InOut or sharded; not a {type(value).__name__}"
+        )
+    is_sharded = isinstance(value, Sharded)
+    array = value._array if is_sharded else np.asarray(value)
+    if array.dtype.kind not in "biufcV" or array.dtype.hasobject or not array.itemsize:
+        raise UsageError(f"field {name!r}: a tile cannot hold the type {array.dtype}")
+    if is_sharded and len(array) != (tiles or 1):
+        fix = f"but tiles={tiles}" if tiles else f"so pass tiles={len(array)}"
+        raise UsageError(f"field {name!r} is sharded over {len(array)} tiles, {fix}")
+    return Piece(array, is_sharded)

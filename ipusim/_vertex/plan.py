@@ -1,0 +1,320 @@
+"""Decides where a launch's state and buffers lie, and what the state's bytes are."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ipusim._errors import OutOfMemory, UsageError
+from ipusim._target import Target
+from ipusim._vertex import layout as layouts
+from ipusim._vertex.fields import Field
+from ipusim._vertex.layout import Column, Layout, round_up
+from ipusim._vertex.members import Member
+from ipusim._vertex.placement import Block, NoRoom, Placement, Range, place
+from ipusim._vertex.regions import Region, elements_around
+
+DEFAULT_ALIGNMENT = 8
+
+_STATE = "\0state"  # no field can have these names
+_TABLE = "\0table "
+_ROW_GAP = 8
+_SHOWN_FIELDS = 5
+
+
+class Row(NamedTuple):
+    offset: int
+    shape: tuple[int, ...]
+    size: int
+
+
+class Buffer(NamedTuple):
+    """A field's data in tile memory: one array, or the rows of a list with gaps between them."""
+
+    address: int
+    dtype: np.dtype
+    rows: tuple[Row, ...]
+    nested: bool
+    is_sharded: bool
+
+    @property
+    def size(self) -> int:
+        return self.rows[-1].offset + self.rows[-1].size if self.rows else 0
+
+    @property
+    def extent(self) -> Range:
+        return self.address, self.address + self.size
+
+
+class Plan:
+    """The memory of one launch.
+
+    `resident` holds the buffers that earlier launches left. They keep their places, unless a field
+    of the same name brings new data or the room is needed.
+    """
+
+    def __init__(
+        self,
+        members: Sequence[Member],
+        resident: Mapping[str, Buffer],
+        free: Sequence[Range],
+        target: Target,
+        hostile_seed: int | None,
+    ) -> None:
+        self.members, self.target = members, target
+        self._pointers = {m.name: m.field for m in members if m.field is not None}
+        self._fresh = {m.name: m for m in members if m.field is not None and m.alias is None}
+        self._resident = {name: b for name, b in resident.items() if name not in self._fresh}
+        by_name = {member.name: member for member in members}
+        self.owners = {name: self._find_owner(name, by_name) for name in self._pointers}
+        self._layouts = {name: self._resolve(name) for name in self._pointers}
+        self.offsets, self.state_size = layouts.state_offsets([self._shape(m) for m in members])
+
+        self.buffers = {name: self._arrange(member) for name, member in self._fresh.items()}
+        placement = self._place(self._blocks(free), free, hostile_seed)
+        self._addresses, self.claimed = placement
+        self.state_address = self._addresses[_STATE]
+        self.buffers = self._resident | {
+            name: buffer._replace(address=self._addresses[name])
+            for name, buffer in self.buffers.items()
+        }
+        self.tables: list[tuple[int, np.ndarray]] = []
+        columns = [self._column(member) for member in members]
+        instances = max((len(column.data) for column in columns), default=1)
+        self.states = layouts.pack_state(columns, instances)
+
+    def buffer_of(self, name: str) -> Buffer:
+        return self.buffers[self.owners[name]]
+
+    def is_written(self, name: str) -> bool:
+        """Whether any field may write the buffer that this field points at."""
+        return any(field._writes for field in self._users(self.owners[name]).values())
+
+    def regions(self) -> list[Region]:
+        """The state, the tables and every buffer that the state leads to."""
+        found = [Region("the vertex state", self.state_address, self.state_size, "state")]
+        for owner in dict.fromkeys(self.owners.values()):
+            buffer, name = self.buffers[owner], next(iter(self._users(owner)))
+            name = owner if owner in self._fresh else name
+            is_read = owner not in self._fresh or self._pointers[owner]._reads
+            kind = "output" if not is_read else "inout" if self.is_written(name) else "input"
+            for index, row in enumerate(buffer.rows):
+                label = f"{name}[{index}]" if buffer.nested else name
+                found.append(Region(label, buffer.address + row.offset, row.size, kind, name))
+        for name, layout in self._layouts.items():
+            if layout.inner:
+                size = layout.entry_size * len(self.buffer_of(name).rows)
+                address = self._addresses[_TABLE + name]
+                found.append(Region(f"the table of {name!r}", address, size, "table", name))
+        return found
+
+    def _find_owner(self, name: str, members: Mapping[str, Member]) -> str:
+        seen = [name]
+        while (alias := members[seen[-1]].alias) is not None:
+            if alias in self._pointers and alias not in seen:
+                seen.append(alias)
+            elif alias in self._resident:
+                return alias
+            else:
+                known = ", ".join(map(repr, [*self._fresh, *self._resident])) or "none"
+                raise UsageError(
+                    f"field {name!r} points at the buffer of {alias!r}, but neither this state nor"
+                    f" an earlier run on the device has one; the buffers are: {known}"
+                )
+        return seen[-1]
+
+    def _users(self, owner: str) -> dict[str, Field]:
+        return {name: self._pointers[name] for name, to in self.owners.items() if to == owner}
+
+    def _resolve(self, name: str) -> Layout:
+        field, owner = self._pointers[name], self.owners[name]
+        source = self._fresh.get(owner) or self._resident[owner]
+        dtype = source.dtype if isinstance(source, Buffer) else _dtype_of(source)
+        return layouts.resolve_layout(
+            name,
+            field._layout,
+            nested=source.nested,
+            align=field._align,
+            itemsize=dtype.itemsize,
+            target=self.target,
+        )
+
+    def _shape(self, member: Member) -> tuple[int, int]:
+        if member.field is None:
+            column = layouts.scalar_column(member.pieces[0].array.reshape(-1)[:1])
+            return column.data.shape[1], column.align
+        size = self._layouts[member.name].size
+        return size, min(size, 4)
+
+    def _alignment(self, owner: str) -> int:
+        """A field that declares nothing gets 8 bytes, unless its address was chosen for it."""
+        users = self._users(owner)
+        is_fixed = owner not in self._fresh or any(f._address is not None for f in users.values())
+        return max(
+            max(self._layouts[name].align, 1 if field._align or is_fixed else DEFAULT_ALIGNMENT)
+            for name, field in users.items()
+        )
+
+    def _arrange(self, member: Member) -> Buffer:
+        users = self._users(member.name)
+        align = self._alignment(member.name)
+        align = align if any(f._align for f in users.values()) else max(align, DEFAULT_ALIGNMENT)
+        # Rows of a tight list abut word by word; gaps would waste too much of a tile.
+        is_roomy = sum(p.size + _ROW_GAP for p in member.pieces) < self.target.memory_bytes // 4
+        rows, end = [], 0
+        for piece in member.pieces:
+            rows.append(Row(round_up(end, max(align, 4)), piece.shape, piece.size))
+            end = rows[-1].offset + piece.size + _ROW_GAP * is_roomy
+        is_sharded = any(piece.is_sharded for piece in member.pieces)
+        return Buffer(0, _dtype_of(member), tuple(rows), member.nested, is_sharded)
+
+    def _blocks(self, free: Sequence[Range]) -> list[Block]:
+        target, apart = self.target, self._apart()
+        base, end = target.memory_base, target.memory_end
+        blocks = [Block(_STATE, self.state_size, layouts.STATE_ALIGNMENT, base, end)]
+        for owner in dict.fromkeys(self.owners.values()):
+            users = self._users(owner)
+            buffer = self.buffers.get(owner) or self._resident[owner]
+            pins = {field._address for field in users.values() if field._address is not None}
+            pins |= set() if owner in self._fresh else {buffer.address}
+            if len(pins) > 1:
+                places = " and ".join(f"{pin:#x}" for pin in sorted(pins))
+                raise UsageError(f"the buffer of {owner!r} cannot be at both {places}")
+            last_row = buffer.rows[-1].offset if buffer.rows else 0
+            block = Block(
+                owner,
+                buffer.size,
+                self._alignment(owner),
+                target.interleaved_base if any(f._interleaved for f in users.values()) else base,
+                min(self._layouts[name].data_limit(target) for name in users),
+                frozenset(apart[owner]),
+                min(pins, default=None),
+            )
+            block = block._replace(limit=block.limit - last_row) if block.limit < end else block
+            _require_possible(block, free, target)
+            blocks += [block] if owner in self._fresh else []
+        for name, layout in self._layouts.items():
+            if layout.inner:
+                owner = self.owners[name]
+                rows = len((self.buffers.get(owner) or self._resident[owner]).rows)
+                size, limit = rows * layout.entry_size, layout.table_limit(target)
+                blocks.append(Block(_TABLE + name, size, max(layout.table_align, 8), base, limit))
+        return blocks
+
+    def _apart(self) -> dict[str, set[str]]:
+        apart: dict[str, set[str]] = {owner: set() for owner in self.owners.values()}
+        for name, field in self._pointers.items():
+            for other in field._apart:
+                if other not in self.owners:
+                    known = ", ".join(repr(n) for n in self.owners if n != name) or "none"
+                    raise UsageError(
+                        f"field {name!r} has apart={other!r}, but the other buffers are: {known}"
+                    )
+                first, second = self.owners[name], self.owners[other]
+                if first == second or self._stand_together(first, second):
+                    raise UsageError(
+                        f"fields {name!r} and {other!r} cannot be apart: they"
+                        f" {'are one buffer' if first == second else 'already share an element'}"
+                    )
+                apart[first].add(second)
+                apart[second].add(first)
+        return apart
+
+    def _stand_together(self, first: str, second: str) -> bool:
+        if first in self._fresh or second in self._fresh:
+            return False
+        low, high = elements_around(self.target, *self._resident[first].extent)
+        start, end = self._resident[second].extent
+        return start < high and low < end
+
+    def _place(
+        self, blocks: list[Block], free: Sequence[Range], hostile_seed: int | None
+    ) -> Placement:
+        needed = set(self.owners.values())
+        pins = [(b.pinned, b.pinned + b.size) for b in blocks if b.pinned is not None]
+        undisturbed = {
+            name: buffer
+            for name, buffer in self._resident.items()
+            if name in needed
+            or not any(a < buffer.extent[1] and buffer.address < b for a, b in pins)
+        }
+        essential = {name: buffer for name, buffer in undisturbed.items() if name in needed}
+        for self._resident in (undisturbed, essential):
+            standing = {name: buffer.extent for name, buffer in self._resident.items()}
+            try:
+                return place(blocks, free, standing, self.target, hostile_seed)
+            except NoRoom as no_room:
+                homeless = no_room.block
+        sizes = {block.name: block.size for block in blocks}
+        sizes |= {name: buffer.size for name, buffer in essential.items()}
+        raise _out_of_memory(homeless, sizes, free, self.target)
+
+    def _column(self, member: Member) -> Column:
+        name = member.name
+        if member.field is None:
+            return layouts.scalar_column(member.pieces[0].array)
+        buffer, layout = self.buffer_of(name), self._layouts[name]
+        counts = np.array([math.prod(row.shape) for row in buffer.rows], np.int64)
+        if not buffer.nested:
+            return layouts.vector_column(name, layout, buffer.address, counts, self.target)
+        addresses = buffer.address + np.array([row.offset for row in buffer.rows], np.int64)
+        if (addresses % layout.align).any():
+            raise UsageError(f"field {name!r}: its rows are not {layout.align}-byte aligned")
+        table, starts = self._addresses[_TABLE + name], np.array([0, len(counts)])
+        column, entries = layouts.nested_column(
+            name, layout, table, starts, addresses, counts, self.target
+        )
+        self.tables.append((table, entries.reshape(-1)))
+        return column
+
+
+def _dtype_of(member: Member) -> np.dtype:
+    return member.pieces[0].array.dtype.newbyteorder("<") if member.pieces else np.dtype("<u4")
+
+
+def _require_possible(block: Block, free: Sequence[Range], target: Target) -> None:
+    address, problem = block.pinned, ""
+    if block.limit <= block.lowest and block.lowest > target.memory_base:
+        problem = "its scaled pointer cannot reach interleaved memory"
+    elif address is None:
+        return
+    elif not any(start <= address <= end - block.size for start, end in free):
+        spans = " and ".join(f"{start:#x} to {end:#x}" for start, end in free if start < end)
+        problem = (
+            f"{block.size:,} bytes at {address:#x} do not lie in the memory that code and stacks"
+            f" leave free: {spans or 'none'}"
+        )
+    elif address % block.align:
+        problem = f"its address {address:#x} is not {block.align}-byte aligned"
+    elif address < block.lowest:
+        problem = f"its address {address:#x} is below interleaved memory, {block.lowest:#x}"
+    if problem:
+        raise UsageError(f"field {block.name!r}: {problem}")
+
+
+def _out_of_memory(
+    block: Block, sizes: dict[str, int], free: Sequence[Range], target: Target
+) -> OutOfMemory:
+    def label(name: str) -> str:
+        if name.startswith(_TABLE):
+            return f"the table of {name.removeprefix(_TABLE)!r}"
+        return "the vertex state" if name == _STATE else repr(name)
+
+    room, total = sum(max(end - start, 0) for start, end in free), sum(sizes.values())
+    if total > room:
+        problem = f"the fields need {total:,} bytes"
+    else:
+        demands = [f"aligned to {block.align:,}"]
+        demands += ["in interleaved memory"] if block.lowest > target.memory_base else []
+        demands += [f"below {block.limit:#x}"] if block.limit < target.memory_end else []
+        demands += [f"apart from {name!r}" for name in sorted(block.apart)]
+        problem = f"there is no place for {label(block.name)} ({', '.join(demands)})"
+    largest = sorted(sizes.items(), key=lambda item: -item[1])[:_SHOWN_FIELDS]
+    return OutOfMemory(
+        f"out of memory on tile 0: {problem}; code, data sections and stacks leave {room:,} of the"
+        f" tile's {target.memory_bytes:,} bytes. The largest:"
+        + "".join(f"\n  {size:>11,}  {label(name)}" for name, size in largest)
+    )

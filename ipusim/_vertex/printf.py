@@ -1,0 +1,71 @@
+"""C's printf, over bytes that lie in a tile."""
+
+from __future__ import annotations
+
+import re
+import struct
+from collections.abc import Callable
+
+_CONVERSION = (
+    rb"%([-+ #0]*)(\*|\d{1,9})?(?:\.(\*|\d{0,9}))?(hh|h|ll|[ljztL])?([diuoxXeEfFgGaAcsp%])"
+)
+_WIDEST = 1024
+_INTEGER_BITS = {b"hh": 8, b"h": 16, b"ll": 64, b"j": 64}
+
+
+def format_printf(
+    template: bytes, argument: Callable[[int], bytes], string_at: Callable[[int], bytes]
+) -> bytes:
+    """Formats as C does. `argument(size)` takes the next argument off the stack."""
+
+    def integer(bits: int, *, signed: bool) -> int:
+        return int.from_bytes(argument(max(bits // 8, 4))[: bits // 8], "little", signed=signed)
+
+    def number(text: bytes) -> int:
+        return integer(32, signed=True) if text == b"*" else int(text or 0)
+
+    def convert(found: re.Match[bytes]) -> bytes:
+        flags, letter = found[1].decode(), found[5].decode()
+        if letter == "%":
+            return b"%"
+        width = number(found[2] or b"")
+        flags, width = flags + "-" * (width < 0), min(abs(width), _WIDEST)
+        precision = -1 if found[3] is None else min(number(found[3]), _WIDEST)
+        if letter == "s":
+            text = string_at(integer(32, signed=False))[: precision if precision >= 0 else None]
+        elif letter == "c":
+            text = argument(4)[:1]
+        elif letter == "p":
+            text = b"%#x" % integer(32, signed=False)
+        elif letter in "diuoxX":
+            value = integer(_INTEGER_BITS.get(found[4], 32), signed=letter in "di")
+            text = _format_integer(value, letter, flags, width, precision).encode()
+        else:
+            (real,) = struct.unpack("<d", argument(8))
+            text = _format_float(real, letter, flags, width, precision).encode()
+        return text.ljust(width) if "-" in flags else text.rjust(width)
+
+    return re.sub(_CONVERSION, convert, template)
+
+
+def _format_integer(value: int, letter: str, flags: str, width: int, precision: int) -> str:
+    digits = format(abs(value), letter if letter in "oxX" else "d").zfill(max(precision, 0))
+    digits = "" if precision == 0 and value == 0 else digits
+    if letter in "di":
+        prefix = "-" if value < 0 else "+" if "+" in flags else " " if " " in flags else ""
+    elif letter == "o":
+        prefix = "0" if "#" in flags and not digits.startswith("0") else ""
+    else:
+        prefix = "0" + letter if "#" in flags and letter != "u" and value else ""
+    if "0" in flags and "-" not in flags and precision < 0:
+        digits = digits.zfill(width - len(prefix))
+    return prefix + digits
+
+
+def _format_float(value: float, letter: str, flags: str, width: int, precision: int) -> str:
+    if letter in "aA":
+        text = re.sub(r"\.?0*p", "p", value.hex().replace("0x0.0p", "0x0.p"))
+        return text.upper() if letter == "A" else text
+    if value - value != 0:  # infinities and NaNs are padded with blanks
+        flags = flags.replace("0", "")
+    return f"%{flags}{width or ''}{f'.{precision}' if precision >= 0 else ''}{letter}" % value
