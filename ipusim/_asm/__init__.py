@@ -1,7 +1,10 @@
 """The assembler and the linker: preprocess, parse and lay out, make objects, link."""
 
 from ipusim._asm.diagnostics import Diagnostic, Place, raise_errors
+from ipusim._asm.entries import CODELET_PREFIX, find_entry, mangle
 from ipusim._asm.image import Image, Location, Placed
+from ipusim._asm.link import link
+from ipusim._asm.load import as_program, assemble, diagnose
 from ipusim._asm.objects import (
     ABSOLUTE,
     UNDEFINED,
@@ -13,9 +16,13 @@ from ipusim._asm.objects import (
     Symbol,
     Unit,
 )
+from ipusim._asm.rules import RULES
+from ipusim._asm.runtime import runtime_index, runtime_unit
 
 __all__ = [
     "ABSOLUTE",
+    "CODELET_PREFIX",
+    "RULES",
     "UNDEFINED",
     "Diagnostic",
     "Image",
@@ -29,5 +36,13 @@ __all__ = [
     "StackSize",
     "Symbol",
     "Unit",
+    "as_program",
+    "assemble",
+    "diagnose",
+    "find_entry",
+    "link",
+    "mangle",
     "raise_errors",
+    "runtime_index",
+    "runtime_unit",
 ]

@@ -19,6 +19,7 @@ class Origin(NamedTuple):
     context: str  # "worker" or "supervisor"; "" in a foreign object, which does not say
     compiled_from: tuple[str, int] | None = None  # the C++ file and line of the last .loc
     padding: bool = False  # a nop that an alignment directive made
+    refused: bool = False  # stands for a statement that was refused, or is in a refused bundle
 
 
 class Relocation(NamedTuple):
@@ -83,10 +84,12 @@ class Unit:
     def __init__(self, name: str, architecture: str) -> None:
         self.name = name
         self.architecture = architecture
+        self.files = [name]  # all that were read for it
         self.sections: list[Section] = []
         self.symbols: dict[str, Symbol] = {}
         self.stack_sizes: list[StackSize] = []
         self.compiled = False  # a compiler wrote it, so it follows the calling convention
+        self.names_contexts = False  # its source says .worker or .supervisor somewhere
         self.checks_repeats = True  # False after .allow_invalid_repeat
 
     def global_functions(self) -> list[Symbol]:

@@ -137,10 +137,13 @@ def _print(operand: Operand, value: int) -> str:
 
 def signature(form: Form) -> str:
     """How a form is written, such as `add $mD, $mS, s16`."""
-    return f"{form.mnemonic} {', '.join(_placeholder(operand) for operand in form.operands)}"
+    return f"{form.mnemonic} {', '.join(placeholder(operand) for operand in form.operands)}"
 
 
-def _placeholder(operand: Operand) -> str:
+def placeholder(operand: Operand, value: int | None = None) -> str:
+    """An operand as the reference shows it, or with a fixed value."""
+    if value is not None:
+        return _print(operand, value)
     if not operand.words:
         return "label" if operand.letter == "j" else f"{operand.kind}{len(operand.bits)}"
     letter = operand.letter.upper()

@@ -1,0 +1,170 @@
+"""The way in: paths and text become a Program."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+
+from ipusim._asm import limits
+from ipusim._asm.assembler import assemble_text
+from ipusim._asm.c_macros import Macros
+from ipusim._asm.diagnostics import Diagnostic, Fatal, Place, Refusal, raise_errors
+from ipusim._asm.objects import Program, Unit
+from ipusim._asm.symbol_table import SymbolTable
+from ipusim._asm.text import decode, read_bytes
+from ipusim._errors import UsageError
+from ipusim._target import Target, find_target
+
+Path = str | os.PathLike[str]
+Input = Path | Program | Iterable[Path | Program]
+
+TEXT_NAME = "<text>"
+_CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".c", ".c++", ".ll")
+
+
+def assemble(
+    *paths: Input,
+    text: str | None = None,
+    include: Path | Iterable[Path] = (),
+    defines: Mapping[str, object] | None = None,
+    target: str | Target = "ipu2",
+) -> Program:
+    """Assembles source files and `text`, and loads ELF objects and .gp files, as one program.
+
+    `include` names the folders to search for #include, and `defines` gives macros as -D does.
+    Raises AssemblyError, with every error found, or UsageError if a file cannot be read.
+    """
+    program = diagnose(*paths, text=text, include=include, defines=defines, target=target)
+    raise_errors(program._diagnostics)
+    return program
+
+
+def diagnose(
+    *paths: Input,
+    text: str | None = None,
+    include: Path | Iterable[Path] = (),
+    defines: Mapping[str, object] | None = None,
+    target: str | Target = "ipu2",
+    name: str = TEXT_NAME,
+) -> Program:
+    """As `assemble`, but errors are left in the program's `_diagnostics`. `name` is the text's."""
+    chip = find_target(target)
+    inputs = [item for path in paths for item in _as_list(path)]
+    folders = [_as_path(folder, "an include folder") for folder in _as_list(include or ())]
+    macros = _as_macros(defines)
+    if not inputs and text is None:
+        raise UsageError("there is nothing to assemble: give a path or text=")
+    if text is not None and not isinstance(text, str | bytes):
+        raise UsageError(f"text= takes a string, not {type(text).__name__}")
+    units: list[Unit] = []
+    diagnostics: list[Diagnostic] = []
+    seen = set()
+    for item in inputs:
+        if isinstance(item, Program):
+            require_architecture(item, chip)
+            units += item._units
+            diagnostics += item._diagnostics
+        elif (real := os.path.realpath(path := _as_path(item, "a source"))) not in seen:
+            seen.add(real)
+            more_units, more_diagnostics = _load(path, chip, folders, macros)
+            units += more_units
+            diagnostics += more_diagnostics
+    if text is not None:
+        more_units, more_diagnostics = _load(name, chip, folders, macros, text)
+        units += more_units
+        diagnostics += more_diagnostics
+    units = list(dict.fromkeys(units))
+    return Program(units, chip, diagnostics + SymbolTable(units).duplicates)
+
+
+def as_program(
+    source: Input,
+    target: str | Target | None = None,
+    *,
+    include: Path | Iterable[Path] = (),
+    defines: Mapping[str, object] | None = None,
+) -> Program:
+    """A program as it is, or the program in some files. Without a target, a program's own holds."""
+    if isinstance(source, Program):
+        if target is not None:
+            require_architecture(source, find_target(target))
+        return source
+    inputs = _as_list(source)
+    own = next((item._target for item in inputs if isinstance(item, Program)), "ipu2")
+    return assemble(inputs, include=include, defines=defines, target=target or own)
+
+
+def require_architecture(program: Program, target: Target) -> None:
+    if program._target.architecture != target.architecture:
+        raise UsageError(
+            f"the program was assembled for {program.target}, and cannot run on {target.name};"
+            f' assemble it with target="{target.name}"'
+        )
+
+
+def _load(
+    name: str,
+    target: Target,
+    include: list[str],
+    defines: dict[str, str],
+    text: str | bytes | None = None,
+) -> tuple[list[Unit], list[Diagnostic]]:
+    try:
+        if text is not None and len(text) > limits.FILE_BYTES:
+            raise limits.exceeded("the text has too many characters", limits.FILE_BYTES)
+        content = _read(name) if text is None else text
+        if isinstance(content, bytes):
+            if content.startswith(b"\x7fELF") or name.lower().endswith((".o", ".gp", ".elf")):
+                from ipusim._asm.object_files import read_objects
+
+                return read_objects(content, name, target), []
+            content = decode(content)
+    except Refusal as refusal:
+        return [], [refusal.at(Place(name))]
+    unit, diagnostics = assemble_text(content, name, target, include, defines)
+    return [unit], diagnostics
+
+
+def _read(path: str) -> bytes:
+    try:
+        data = read_bytes(path)
+    except OSError as error:
+        if "\n" in path:
+            raise UsageError("that is source, not a path; pass it as assemble(text=...)") from None
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    if path.lower().endswith(_CPP_SUFFIXES):
+        assembly = os.path.splitext(path)[0] + ".S"
+        message = f"ipusim has no compiler; run `popc -S {path} -o {assembly}` first, and use that"
+        raise Fatal(message, "not-assembly")
+    return data
+
+
+def _as_list(given: Input) -> list[Path | Program]:
+    is_single = isinstance(given, str | bytes | os.PathLike) or not isinstance(given, Iterable)
+    return [given] if is_single else list(given)  # type: ignore[list-item, arg-type]
+
+
+def _as_path(given: object, what: str) -> str:
+    if not isinstance(given, str | bytes | os.PathLike):
+        raise UsageError(f"{what} is given by its path, not by {type(given).__name__}")
+    path = os.fsdecode(given)
+    if "\0" in path:
+        raise UsageError(f"{what} is given by its path, and a path cannot hold a zero byte")
+    return path
+
+
+def _as_macros(defines: Mapping[str, object] | None) -> dict[str, str]:
+    if defines is not None and not isinstance(defines, Mapping):
+        raise UsageError('defines= takes a dict, such as {"UNROLL": 2}')
+    macros = {}
+    for name, value in (defines or {}).items():
+        body = "1" if value is None else str(int(value) if isinstance(value, bool) else value)
+        try:
+            if not isinstance(name, str) or not re.fullmatch(r"\w+(\(.*\))?", name) or "\n" in body:
+                raise Refusal("a definition is a name and one line of text")
+            Macros().define(name)
+        except Refusal as refusal:
+            raise UsageError(f"cannot define {name!r}: {refusal}") from None
+        macros[name] = body
+    return macros

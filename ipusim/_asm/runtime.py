@@ -1,0 +1,42 @@
+"""Finds our runtime routines, assembling a file only when one of its symbols is wanted."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+
+from ipusim._asm.assembler import assemble_text
+from ipusim._asm.diagnostics import raise_errors
+from ipusim._asm.objects import UNDEFINED, Unit
+from ipusim._kernels import KERNELS
+from ipusim._target import Target
+
+# How a runtime file announces a symbol: one name to a line, never made by a macro.
+_DECLARATION = r"(?m)^[ \t]*(?:ROUTINE|ESTIMATED|ALIAS|\.globl|\.weak)[ \t]+([\w.$]+)"
+
+
+def runtime_unit(symbol: str, target: Target) -> Unit | None:
+    """The runtime file that defines a symbol, assembled."""
+    for path in runtime_index().get(symbol, ()):
+        unit = _assembled(path, target)
+        if symbol in unit.symbols and unit.symbols[symbol].section != UNDEFINED:
+            return unit
+    return None
+
+
+@cache
+def runtime_index() -> dict[str, list[str]]:
+    """The files that announce each symbol."""
+    index: dict[str, list[str]] = {}
+    for path in sorted((KERNELS / "runtime").glob("*.S")):
+        for symbol in re.findall(_DECLARATION, path.read_text(encoding="utf-8")):
+            index.setdefault(symbol, []).append(str(path))
+    return index
+
+
+@cache
+def _assembled(path: str, target: Target) -> Unit:
+    with open(path, encoding="utf-8") as file:
+        unit, diagnostics = assemble_text(file.read(), path, target, (), {})
+    raise_errors(diagnostics)
+    return unit

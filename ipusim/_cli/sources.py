@@ -1,0 +1,36 @@
+"""The flags that every command which reads assembly shares."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+from ipusim._target import TARGETS
+
+
+def add_source_arguments(parser: argparse.ArgumentParser) -> None:
+    """-I, -D and --target, as popc has them."""
+    parser.add_argument(
+        "-I",
+        dest="include",
+        action="append",
+        default=[],
+        metavar="FOLDER",
+        help="also look here for #include files",
+    )
+    parser.add_argument(
+        "-D",
+        dest="defines",
+        action="append",
+        default=[],
+        metavar="NAME[=VALUE]",
+        help="define a preprocessor macro (as 1, if no value is given)",
+    )
+    parser.add_argument("--target", default="ipu2", help=f"{', '.join(TARGETS)} (default: ipu2)")
+
+
+def source_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Those flags, as keywords of `assemble`."""
+    parts = (definition.partition("=") for definition in arguments.defines)
+    defines = {name: value if equals else "1" for name, equals, value in parts}
+    return {"include": arguments.include, "defines": defines, "target": arguments.target}
