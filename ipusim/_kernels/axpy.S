@@ -11,7 +11,7 @@
 #include "poplar/StackSizeDefs.hpp"
 #include "poplar/TileConstants.hpp"
 
-#define worker m0
+#define id m0
 #define x m1
 #define y m2
 #define n m3
@@ -30,8 +30,8 @@ DEF_STACK_USAGE 0 axpy
 .worker
 .align 8
 axpy:
-  get $worker, $WSR
-  and $worker, $worker, CSR_W_WSR__CTXTID_M1__MASK
+  get $id, $WSR
+  and $id, $id, CSR_W_WSR__CTXTID_M1__MASK
   ld32 $x, $mvertex_base, $mzero, 0
   ld32 $y, $mvertex_base, $mzero, 1
   ld32 $n, $mvertex_base, $mzero, 2
@@ -39,14 +39,14 @@ axpy:
 
   // Worker i takes the groups of four numbered i, i + 6, i + 12...
   shr $count, $n, 2
-  sub $count, $count, $worker
+  sub $count, $count, $id
   add $count, $count, 5
   setzi $scratch, 43691             // with the shift, divides any count that fits a tile by 6
   mul $count, $count, $scratch
   shr $count, $count, 18
   brz $count, .Lleftovers
   add $count, $count, -1
-  shl $offset, $worker, 3
+  shl $offset, $id, 3
   ld64 $xs, $x, $offset, 0
   { rpt $count, (2f - 1f) / 8 - 1       ; fnop }
 1:
@@ -60,7 +60,7 @@ axpy:
 
   // The last worker never has the most groups, so the final one to three elements are its.
 .Lleftovers:
-  cmpeq $scratch, $worker, 5
+  cmpeq $scratch, $id, 5
   brz $scratch, .Ldone
   andc $offset, $n, 3
   shl $offset, $offset, 1

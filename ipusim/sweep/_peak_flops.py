@@ -66,7 +66,8 @@ def simulate(
         "out": Output(x, apart="x"),
         "n": np.uint32(n),
     }
-    result = device.run("amp_matmul", state=state, kind="supervisor", threads=threads)
+    # The fill keeps the products of an earlier size from passing for this one's.
+    result = device.run("amp_matmul", state, kind="supervisor", threads=threads, fill="nan")
     return result["out"], int(np.max(result.cycles))
 
 
@@ -97,7 +98,7 @@ def peak_flops(
     """Runs and checks each size in turn, and tells `advance` its rows."""
     chip = find_target(target)
     count = chip.tiles if tiles is None else tiles
-    _check_arguments(sizes, count, chip)
+    _check_arguments(sizes, count, chip, threads)
 
     def tflops(n: int, cycles: float) -> float:
         return 2 * n * WIDTH * WIDTH * count * chip.clock_hz / cycles / 1e12
@@ -115,7 +116,9 @@ def peak_flops(
     return PeakFlops(chip.name, count, chip.clock_hz, peak, rows, silicon)
 
 
-def _check_arguments(sizes: Sequence[int], tiles: int, chip: Target) -> None:
+def _check_arguments(sizes: Sequence[int], tiles: int, chip: Target, threads: int | None) -> None:
+    if threads is not None and threads < 1:
+        raise UsageError(f"threads must be at least 1, not {threads}")
     if chip.amp_sets < 2:
         raise UsageError(
             f"the kernel needs two AMP sets and {chip.name} has one; use ipu2 or gc200"

@@ -7,29 +7,6 @@
 
 #define INFINITY_HIGH 0x7ff00000
 
-// Normalises, and goes to `zero` or `infinite`, or shifts a subnormal into place and falls through
-// with one less than the exponent field in $m4: adding the leading one to it completes it.
-.macro FIT_EXPONENT limit, zero, infinite
-  or $m2, $m0, $m1
-  brz $m2, \zero
-  NORMALISE $m1, $m0, $m4, $m2, $m3
-  cmpslt $m2, $m4, \limit
-  brz $m2, \infinite
-  sub $m2, 1, $m4
-  max $m2, $m2, 0
-  SHIFT_RIGHT_STICKY $m1, $m0, $m2, $m3
-  add $m4, $m4, -1
-  max $m4, $m4, 0
-.endm
-
-// Turns the `bits` dropped from `kept`, in $m2, into 1 if they round it up, else 0.
-.macro ROUNDS_UP kept, bits
-  and $m3, \kept, 1
-  add $m2, $m2, $m3
-  add $m2, $m2, (1 << (\bits - 1)) - 1
-  shr $m2, $m2, \bits
-.endm
-
 HELPER pack_double
   FIT_EXPONENT 0x7ff, 1f, infinite_double
   and $m2, $m0, 0x7ff
@@ -66,40 +43,20 @@ HELPER nan_double
   br $lr
 END nan_double
 
-// Takes a single's exponent.
-HELPER pack_single, 8
-  FIT_EXPONENT 0xff, 1f, 2f
-  cmpne $m0, $m0, $mzero
-  or $m1, $m1, $m0
-  and $m2, $m1, 0xff
-  shr $m1, $m1, 8
-  shl $m4, $m4, 23
-  add $m1, $m1, $m4
-  ROUNDS_UP $m1, 8
-  add $m1, $m1, $m2
-1:
-  or $m1, $m1, $m5
+HELPER pack_into_a0, 8
+  PACK_NARROW 8, 23
   add $sp, $sp, -8
-  st32 $m1, $sp, $mzero, 0
+  st32 $m0, $sp, $mzero, 0
   ld32 $a0, $sp, $mzero, 0
   add $sp, $sp, 8
   br $lr
-2:
-  or $m1, $mzero, 0x7f800000
-  bri 1b
-END pack_single
+END pack_into_a0
 
 // Leaves the operands' ranks in $m4 and $m6, unless one is a NaN.
 .macro RANK_OPERANDS
   IF_NAN $m3, $m2, nan_double
   IF_NAN $m1, $m0, nan_double
   RANK $m6, $m3, $m2, $m5
-.endm
-
-// With NaNs gone, an infinity's rank is the only one with eleven leading ones: this makes it 0.
-.macro ZERO_IF_INFINITE result, rank
-  shrs \result, \rank, 21
-  add \result, \result, 1
 .endm
 
 ESTIMATED __subdf3
@@ -114,11 +71,7 @@ END __adddf3
 
 HELPER add_doubles, WIDE_FRAME
   RANK_OPERANDS
-  ZERO_IF_INFINITE $m4, $m4
-  ZERO_IF_INFINITE $m6, $m6
-  SIGN_OF $m5, $m1
-  brz $m6, 1f
-  brz $m4, infinite_double
+  EXTREME_SUMS 11, double
   ENTER
   SIGN_OF $m7, $m3
   UNPACK_DOUBLE $m1, $m0, $m4, $m8
@@ -126,18 +79,7 @@ HELPER add_doubles, WIDE_FRAME
   ADD_UNPACKED
   LEAVE
   bri pack_double
-1:
-  SIGN_OF $m5, $m3
-  brnz $m4, infinite_double
-  cmpeq $m4, $m1, $m3
-  brnz $m4, infinite_double
-  bri nan_double
 END add_doubles
-
-.macro SIGN_OF_PRODUCT
-  xor $m5, $m1, $m3
-  SIGN_OF $m5, $m5
-.endm
 
 .macro UNPACK_AND_NORMALISE
   UNPACK_DOUBLE $m1, $m0, $m4, $m8
@@ -146,27 +88,9 @@ END add_doubles
   NORMALISE $m3, $m2, $m6, $m7, $m8
 .endm
 
-// Deals with zeros and infinities, once $m4 and $m6 are 0 for an operand that makes the result
-// zero, and a rank of infinity for one that makes it infinite.
-.macro EXTREME_PRODUCTS
-  cmpult $m5, $m6, $m4
-  brnz $m5, .Lgreater_first\@
-  mov $m5, $m4
-  mov $m4, $m6
-  mov $m6, $m5
-.Lgreater_first\@:
-  SIGN_OF_PRODUCT
-  ZERO_IF_INFINITE $m4, $m4
-  brnz $m4, .Lfinite\@
-  brz $m6, nan_double
-  bri infinite_double
-.Lfinite\@:
-  brz $m6, zero_double
-.endm
-
 ESTIMATED __muldf3, WIDE_FRAME
   RANK_OPERANDS
-  EXTREME_PRODUCTS
+  EXTREME_PRODUCTS 11, double
   ENTER
   UNPACK_AND_NORMALISE
   add $m4, $m4, $m6
@@ -210,7 +134,7 @@ ESTIMATED __divdf3, WIDE_FRAME
   RANK_OPERANDS
   or $m5, $mzero, INFINITE          // a divisor of zero acts as a factor of infinity, and back
   sub $m6, $m5, $m6
-  EXTREME_PRODUCTS
+  EXTREME_PRODUCTS 11, double
   ENTER
   UNPACK_AND_NORMALISE
   sub $m4, $m4, $m6
@@ -255,42 +179,24 @@ ESTIMATED __truncdfsf2
   SIGN_OF $m5, $m1
   UNPACK_DOUBLE $m1, $m0, $m4, $m2
   add $m4, $m4, -SINGLE_TO_DOUBLE
-  bri pack_single
+  bri pack_into_a0
 1:
   ldconst $a0, 0x7fc00000
   br $lr
 END __truncdfsf2
 
-.macro FROM_INTEGER
-  setzi $m1, 0
-  setzi $m4, 1023 + 63
-  bri pack_double
-.endm
-
 ESTIMATED __floatunsidf
-  setzi $m5, 0
-  FROM_INTEGER
+  FROM_INTEGER 0, 1023, pack_double
 END __floatunsidf
 
 ESTIMATED __floatsidf
-  shrs $m5, $m0, 31
-  xor $m0, $m0, $m5
-  sub $m0, $m0, $m5
-  shl $m5, $m5, 31
-  FROM_INTEGER
+  FROM_INTEGER 1, 1023, pack_double
 END __floatsidf
 
-// Rounds toward zero. C leaves values out of range undefined.
 HELPER double_to_integer
   shrs $m5, $m1, 31
   UNPACK_DOUBLE $m1, $m0, $m4, $m2
-  sub $m4, 1023 + 31, $m4
-  shr $m0, $m1, $m4
-  shr $m4, $m4, 5
-  movnz $m0, $m4, $mzero
-  xor $m0, $m0, $m5
-  sub $m0, $m0, $m5
-  br $lr
+  TO_INTEGER $m1, 1023
 END double_to_integer
 
 ESTIMATED __fixdfsi
@@ -318,30 +224,14 @@ ESTIMATED fmaf, WIDE_FRAME
   ENTER
   atom $m1, $a0
   atom $m3, $a1
-  SIGN_OF_PRODUCT
-  UNPACK_SINGLE $m1, $m4, $m8
-  UNPACK_SINGLE $m3, $m6, $m8
-  add $m4, $m4, $m6
-  add $m4, $m4, -126
-  // The 48-bit product, a byte of one factor at a time.
-  shr $m2, $m1, 8
-  setzi $m0, 0
-  setzi $m1, 0
-  .irp byte, 1, 2, 3
-    roll8r $m0, $m0, $m1
-    shr $m1, $m1, 8
-    shr $m8, $m3, 8 * \byte
-    and $m8, $m8, 0xff
-    mul $m8, $m8, $m2
-    add $m1, $m1, $m8
-  .endr
+  MULTIPLY_SINGLES
   atom $m3, $a2
   setzi $m2, 0
   SIGN_OF $m7, $m3
   UNPACK_SINGLE $m3, $m6, $m8
   ADD_UNPACKED
   LEAVE
-  bri pack_single
+  bri pack_into_a0
 1:                                  // the product is zero, infinite or NaN, and so exact
   f32mul $a0, $a0, $a1
   f32add $a0, $a0, $a2

@@ -1,5 +1,5 @@
-// The frame of every runtime routine. The linker looks for a missing name in the text of each file,
-// so write names out in full.
+// The frame of every runtime routine. The linker finds a routine by the ROUTINE or ESTIMATED line
+// that names it, so write each name out in full at the start of a line.
 //
 // A routine leaves the link in $m10 throughout, so that a fault can name the user's call. Unless
 // its comment says otherwise it may change $m0 to $m6 and $a0 to $a5.
