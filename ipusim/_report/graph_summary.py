@@ -1,0 +1,311 @@
+"""The printed summary of a graph's profiles, laid out as Poplar's is."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any, TextIO
+
+import numpy as np
+
+from ipusim._report.memory_categories import CATEGORIES
+
+Profile = dict[str, Any]
+Lines = Iterator[str]
+
+_REGIONS = {
+    "nonInterleaved": "Non-interleaved",
+    "interleaved": "Interleaved",
+    "overflowed": "Overflowed",
+}
+_HISTOGRAM_ROWS, _HISTOGRAM_WIDTH = 20, 40
+_LIVE_VARIABLES = 20
+_DEEPEST_INDENT = 40
+
+
+def summary(
+    graph: Profile,
+    execution: Profile,
+    *,
+    steps: bool = False,
+    liveness: bool = False,
+    optimizations: bool = False,
+    by_ipu: bool = False,
+) -> str:
+    sections = [_target(graph["target"]), _graph(graph["graph"])]
+    if optimizations:
+        details = ((f"{key}:", f"{value:,g}") for key, value in graph["optimizationInfo"].items())
+        sections.append(_section("Optimizations:", _table(details)))
+    sections.append(_section("Memory Usage:", _memory(graph, by_ipu, liveness)))
+    if execution["simulation"]["byProgram"]:
+        sections.append(_section("Execution:", _execution(graph, execution)))
+        if steps:
+            sections.append(_section("Steps", _steps(graph, execution)))
+    # Users' names must not move the cursor or break a line.
+    text = "\n\n".join("\n".join(map(_printable, section)) for section in sections)
+    return text + "\n"
+
+
+def show(text: str, file: TextIO | None, colours: bool | None) -> None:
+    file = sys.stdout if file is None else file
+    if colours is None:
+        colours = file.isatty() and not os.environ.get("NO_COLOR")
+    forced = os.environ.get("CLICOLOR_FORCE") == "1"
+    if forced or (colours and os.environ.get("CLICOLOR") != "0"):
+        text = re.sub(r"(?m)^\S.*", "\x1b[1;36m\\g<0>\x1b[0m", text)
+    encoding = getattr(file, "encoding", None) or "utf-8"
+    file.write(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def program_title(program: Profile) -> str:
+    return f"{program['type']}: {program['name']}" if "name" in program else str(program["type"])
+
+
+def microseconds(cycles: int, target: Profile) -> float:
+    return float(cycles / target["clockFrequency"] * 1e6)
+
+
+def live_at(liveness: Profile, step: int) -> list[tuple[str, int]]:
+    """The variables that are live at a step but not always, largest first."""
+    sizes: Counter[str] = Counter()
+    for variable in liveness["variables"]:
+        if variable["firstStep"] <= step <= variable["lastStep"]:
+            sizes[variable["name"]] += variable["bytes"]
+    return sizes.most_common()
+
+
+def _target(target: Profile) -> Lines:
+    replicas = target["numReplicas"]
+    rows = {
+        "Number of IPUs:": f"{target['numIPUs']:,}",
+        "Tiles per IPU:": f"{target['tilesPerIPU']:,}",
+        "Total Tiles:": f"{target['numTiles']:,}",
+        "Memory Per-Tile:": f"{target['bytesPerTile'] / 2**10:,.1f} kB",
+        "Total Memory:": f"{target['totalMemory'] / 2**20:,.1f} MB",
+        "Clock Speed (approx):": f"{target['clockFrequency'] / 1e6:,.1f} MHz",
+        "Number of Replicas:": f"{replicas:,}",
+        "IPUs per Replica:": f"{target['numIPUs'] / replicas:,g}",
+        "Tiles per Replica:": f"{target['numTiles'] // replicas:,}",
+        "Memory per Replica:": f"{target['totalMemory'] / replicas / 2**20:,.1f} MB",
+    }
+    return _section("Target:", (f"{label:24}{value}" for label, value in rows.items()))
+
+
+def _graph(graph: Profile) -> Lines:
+    keys = {"vertices": "numVertices", "edges": "numEdges", "variables": "numVars"}
+    keys["compute sets"] = "numComputeSets"
+    rows = ((f"Number of {noun}:", f"{graph[key]:,}") for noun, key in keys.items())
+    return _section("Graph:", _table(rows))
+
+
+def _memory(graph: Profile, by_ipu: bool, liveness: bool) -> Lines:
+    memory, target = graph["memory"], graph["target"]
+    by_tile = memory["byTile"]
+    total = sum(by_tile["total"])
+    alone, shared = (_by_type(memory, key) for key in ("nonOverlapped", "overlapped"))
+    yield "Total:"
+    yield from _sizes(
+        [
+            ("  Including Gaps:", sum(by_tile["totalIncludingGaps"])),
+            ("  Excluding Gaps:", None),
+            ("    By Memory Region:", None),
+            *((f"      {title}:", sum(by_tile[region])) for region, title in _REGIONS.items()),
+            ("    Total:", total),
+            ("    By Data Type:", None),
+            ("      Not Overlapped", None),
+            *((f"          {title}:", size) for title, size in alone.items()),
+            ("        Total:", sum(alone.values())),
+            ("      Overlapped", None),
+            *((f"          {title}:", size) for title, size in shared.items()),
+            ("        Total:", sum(shared.values())),
+            ("        Total After Overlapping:", total - sum(alone.values())),
+        ]
+    )
+    yield from _indent(_vertex_data(graph), 4)
+    if by_ipu:
+        tiles, used = target["tilesPerIPU"], by_tile["total"]
+        chips = enumerate(sum(used[first : first + tiles]) for first in range(0, len(used), tiles))
+        yield from _section("By IPU (Excluding Gaps):", _sizes((f"IPU {i}:", n) for i, n in chips))
+    yield from _section("By Tile (Excluding Gaps):", _tiles(by_tile, target["bytesPerTile"]))
+    if liveness:
+        yield from _section("Variable Storage Liveness: All tiles", _liveness(graph))
+
+
+def _by_type(memory: Profile, overlap: str) -> dict[str, int]:
+    sizes = {
+        CATEGORIES[name]: sum(sum(regions[region][overlap]) for region in _REGIONS)
+        for name, regions in memory["byCategory"].items()
+    }
+    return {title: size for title, size in sizes.items() if size}
+
+
+def _vertex_data(graph: Profile) -> Lines:
+    by_type = graph["memory"]["byVertexType"]
+    keys = {
+        "Internal vertex state:": "vertexDataBytes",
+        "Edge pointers:": "edgePtrBytes",
+        "Copy pointers:": "copyPtrBytes",
+        "Padding:": "paddingBytes",
+        "Descriptors:": "descriptorBytes",
+    }
+    sizes = {title: sum(map(sum, by_type[key])) for title, key in keys.items()}
+    types = zip(graph["vertexTypes"]["names"], map(sum, by_type["totalBytes"]), strict=True)
+    yield f"Vertex Data ({sum(sizes.values()):,}B):"
+    yield from _indent(_section("By Category:", _sizes(sizes.items())))
+    yield from _indent(_section("By Type:", _sizes(sorted(types, key=lambda row: -row[1]))))
+
+
+def _tiles(by_tile: Profile, capacity: int) -> Lines:
+    kilobytes = np.array(by_tile["total"]) // 1024
+    low = int(kilobytes.min())
+    step = int(kilobytes.max() - low) // _HISTOGRAM_ROWS + 1
+    counts = np.bincount((kilobytes - low) // step).tolist()
+    yield f"Range (KB) {'Histogram (Excluding Gaps)':{_HISTOGRAM_WIDTH}} Count (tiles)"
+    for row, count in enumerate(counts):
+        bar = "*" * -(-count * _HISTOGRAM_WIDTH // max(counts))
+        first = low + row * step
+        yield f"{first:4} - {first + step:3} {bar:{_HISTOGRAM_WIDTH}} {count:6,}"
+    for gaps, key in (("Including", "totalIncludingGaps"), ("Excluding", "total")):
+        most = max(by_tile[key])
+        tile = by_tile[key].index(most)
+        yield f"Maximum ({gaps} Gaps): {most:,} ({most / 1024:.1f} K) on tile {tile}"
+    yield f"{sum(size > capacity for size in by_tile['totalIncludingGaps'])} tile(s) out of memory"
+
+
+def _liveness(graph: Profile) -> Lines:
+    liveness = graph["memory"]["liveness"]
+    always = liveness["alwaysLive"]
+    peak = max((step["bytes"] for step in liveness["steps"]), default=0)
+    yield f"Always-live bytes: {always['bytes']:,}"
+    yield from _section("Always-live variables:", _sizes(always["variables"].items(), ""))
+    yield f"Maximum live bytes (including always-live): {always['bytes'] + peak:,}"
+    step_of = {step["program"]: index for index, step in enumerate(liveness["steps"])}
+    pending = [(root, 0) for root in reversed(graph["controlPrograms"] + graph["functionPrograms"])]
+    seen = set()
+    while pending:
+        index, depth = pending.pop()
+        program = graph["programs"][index]
+        if program["type"] == "Sync":
+            continue
+        lines = [program_title(program) + " (as above)" * (index in seen)]
+        if index not in seen:
+            pending.extend((child, depth + 2) for child in reversed(program.get("children", ())))
+            if index in step_of:
+                lines.extend(_indent(_live_variables(liveness, step_of[index])))
+        seen.add(index)
+        yield from _indent(lines, min(depth, _DEEPEST_INDENT))
+
+
+def _live_variables(liveness: Profile, step: int) -> Lines:
+    live = live_at(liveness, step)
+    rows, rest = sorted(live[:_LIVE_VARIABLES]), live[_LIVE_VARIABLES:]
+    if rest:
+        rows.append((f"({len(rest):,} smaller)", sum(size for _, size in rest)))
+    yield f"Live Bytes (excluding always-live): {liveness['steps'][step]['bytes']:,}"
+    yield from _section("Live Vars (excluding always-live):", _sizes(rows, ""))
+
+
+def _execution(graph: Profile, execution: Profile) -> Lines:
+    simulation, target = execution["simulation"], graph["target"]
+    cycles, spent = simulation["cycles"], simulation["tileCycles"]
+    rows = {"Total cycles": f"{cycles:,} (approx {microseconds(cycles, target):,.1f} microseconds)"}
+    for title, key in (
+        ("compute cycles (including idle threads)", "compute"),
+        ("compute cycles (excluding idle threads)", "activeCompute"),
+        ("IPU exchange cycles", "doExchange"),
+        ("global exchange cycles", "globalExchange"),
+        ("host exchange cycles", "streamCopy"),
+        ("shared structure copy cycles", "copySharedStructure"),
+        ("sync cycles", "sync"),
+    ):
+        rows[f"Total {title}"] = f"{spent[key]:,} ({simulation['timing'][key]})"
+    rows["Total tile balance"] = f"{spent['compute'] / max(cycles * target['numTiles'], 1):.1%}"
+    rows["Total thread balance"] = f"{spent['activeCompute'] / max(spent['compute'], 1):.1%}"
+    waited = simulation["byTile"]["waitedFor"]
+    if most := max(waited):
+        rows["Most waited for"] = f"tile {waited.index(most)} ({most:,} of the sync cycles)"
+    yield from (f"{label + ':':47}{value}" for label, value in rows.items())
+    instances: Counter[int] = Counter()
+    totals: Counter[int] = Counter()
+    for index in range(graph["graph"]["numComputeSets"]):
+        for kind, count, share in _vertex_types(graph, execution, index):
+            instances[kind] += count
+            totals[kind] += share
+    types = [(kind, instances[kind], total) for kind, total in totals.most_common() if total]
+    yield from _section("Cycles by vertex type:", _vertex_rows(graph, types))
+
+
+def _vertex_types(graph: Profile, execution: Profile, index: int) -> Iterable[tuple[int, int, int]]:
+    sets, cycles = graph["computeSets"], execution["computeSetCyclesByVertexType"]
+    return zip(sets["vertexTypes"][index], sets["vertexCounts"][index], cycles[index], strict=True)
+
+
+def _vertex_rows(graph: Profile, types: Iterable[tuple[int, int, int]]) -> Lines:
+    names = graph["vertexTypes"]["names"]
+    return _table((f"{names[kind]} ({n} instances):", f"{cycles:,}") for kind, n, cycles in types)
+
+
+def _steps(graph: Profile, execution: Profile) -> Lines:
+    for step in execution["simulation"]["steps"]:
+        if step["type"] == "Sync":
+            yield f"--- {step['syncType']} Sync ---"
+            continue
+        name = f": {step['name']}" if "name" in step else ""
+        title = f"{step['type']} (cycles {step['cyclesFrom']:,} - {step['cyclesTo']:,}){name}"
+        yield from _section(title, _step(graph, execution, step))
+    if omitted := execution["simulation"]["stepsOmitted"]:
+        yield f"... and {omitted:,} more steps, which count in the totals"
+
+
+def _step(graph: Profile, execution: Profile, step: Profile) -> Lines:
+    rows = {"Cycles": f"{step['cycles']:,}"}
+    if "cyclesOverlapped" in step:
+        rows["Cycles"] += f" ({step['cyclesOverlapped']:,} overlapped with previous)"
+    rows["Timing"] = step["timing"]
+    rows["Active Tiles"] = f"{step['activeTiles']:,} / {graph['target']['numTiles']:,}"
+    for title, key, style in (
+        ("Thread Balance", "threadBalance", ".1%"),
+        ("Tile Balance", "tileBalance", ".1%"),
+        ("Active Tile Balance", "activeTileBalance", ".1%"),
+        ("Slowest Tile", "slowestTile", "d"),
+        ("Total Data", "totalData", ","),
+        ("Data Balance (mean / max data per tile)", "dataBalance", ".1%"),
+    ):
+        if key in step:
+            rows[title] = format(step[key], style)
+    yield from (f"{label + ':':35} {value}" for label, value in rows.items())
+    if "computeSet" in step:
+        runs = execution["computeSetRuns"][step["computeSet"]]
+        types = _vertex_types(graph, execution, step["computeSet"])
+        each = [(kind, count, total // runs) for kind, count, total in types]
+        title = "By vertex type:" if runs == 1 else f"By vertex type (mean of {runs:,} runs):"
+        yield from _section(title, _vertex_rows(graph, each))
+
+
+def _section(title: str, lines: Iterable[str]) -> Lines:
+    yield title
+    yield from _indent(lines)
+
+
+def _indent(lines: Iterable[str], depth: int = 2) -> Lines:
+    return (" " * depth + line for line in lines)
+
+
+def _sizes(rows: Iterable[tuple[str, int | None]], unit: str = " B") -> Lines:
+    return _table((label, "" if size is None else f"{size:,}{unit}") for label, size in rows)
+
+
+def _table(rows: Iterable[tuple[str, str]]) -> Lines:
+    """Labels to the left and values to the right."""
+    rows = list(rows)
+    width = min(max((len(label) + len(value) for label, value in rows), default=0) + 4, 100)
+    return (f"{label}  {value:>{max(width - len(label), 1)}}".rstrip() for label, value in rows)
+
+
+def _printable(line: str) -> str:
+    if line.isprintable():
+        return line
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)

@@ -1,0 +1,148 @@
+// What each tile does, cycle by cycle, and its totals.
+
+function showTimeline(data) {
+  const sums = (changes) => {
+    let sum = 0;
+    return Float64Array.from(changes, (change) => (sum += change));
+  };
+  const [steps, tiles, starts, lengths] = data.barChanges.map(sums);
+  const colours = data.activities.map(([, , colour]) => rgb(colour));
+  const waiting = colours.at(-1);
+  const tileCount = data.target.numTiles;
+  const end = data.isWhole ? data.cycles : greatest(starts.map((at, bar) => at + lengths[bar]));
+  const waitedFor = data.byTile.waitedFor.indexOf(greatest(data.byTile.waitedFor));
+  const height = Math.min(tileCount * 24, 496) + 60;
+  const plot = new Plot(document.getElementById("timeline"), height, { right: 16 });
+  const totals = new Plot(document.getElementById("totals"), height, { left: 0, right: 0 });
+  const whole = { cycles: [0, Math.max(end, 1)], tiles: [0, tileCount] };
+  let view = whole;
+
+  // A pixel may hold many tiles and steps, so each bar tints it by the share that it covers.
+  function paint(target, forEachBar) {
+    const [first, last] = view.tiles;
+    const [columns, rows] = [target.width, Math.min(last - first, target.height)];
+    const rowOf = (tile) => Math.floor(((tile - first) * rows) / (last - first));
+    const tilesInRow = new Uint32Array(rows);
+    for (let tile = first; tile < last; tile++) tilesInRow[rowOf(tile)]++;
+    const stride = 3 * (columns + 2);
+    const tint = new Float64Array(rows * stride);
+    const edge = (row, x, colour, weight) => {
+      const across = Math.min(Math.max(target.across(x), 0), columns);
+      const [at, part] = [row * stride + 3 * Math.floor(across), across % 1];
+      for (let channel = 0; channel < 3; channel++) {
+        const change = weight * (colour[channel] - waiting[channel]);
+        tint[at + channel] += change * (1 - part);
+        tint[at + channel + 3] += change * part;
+      }
+    };
+    forEachBar((tile, from, to, activity) => {
+      if (tile < first || tile >= last) return;
+      const row = rowOf(tile);
+      edge(row, from, colours[activity], 1 / tilesInRow[row]);
+      edge(row, to, colours[activity], -1 / tilesInRow[row]);
+    });
+    for (let at = 0; at < tint.length; at++) if (at % stride >= 3) tint[at] += tint[at - 3];
+    target.pixels(columns, rows, (column, row) =>
+      waiting.map((level, channel) => level + tint[row * stride + 3 * column + channel]),
+    );
+    target.pen.fillStyle = "#fff";
+    if (target.height >= 6 * rows)
+      for (let tile = first + 1; tile < last; tile++)
+        target.pen.fillRect(0, Math.round(target.down(tile)), columns, 1);
+  }
+
+  function draw() {
+    plot.begin(view.cycles, view.tiles);
+    paint(plot, (add) =>
+      starts.forEach((start, bar) =>
+        add(tiles[bar], start, start + lengths[bar], data.stepActivities[steps[bar]]),
+      ),
+    );
+    plot.xAxis("Cycle");
+    plot.yAxis("Tile", { counts: true });
+    if (data.byTile.waitedFor[waitedFor] && waitedFor >= view.tiles[0] && waitedFor < view.tiles[1]) {
+      plot.text("\u25c0", plot.width + 2, plot.down(waitedFor + 0.5), "left", "#c1121f");
+      plot.text(`\u25c0 marks tile ${waitedFor}, the most waited for`, plot.width, -12, "right", "#c1121f");
+    }
+    totals.begin([0, Math.max(data.cycles, 1)], view.tiles);
+    paint(totals, (add) => {
+      for (let tile = 0; tile < tileCount; tile++) {
+        let sum = 0;
+        data.activities.forEach(([key], index) => add(tile, sum, (sum += data.byTile[key][tile]), index));
+      }
+    });
+    totals.text("Share of all cycles", totals.width / 2, totals.height + 13, "center");
+  }
+
+  function show(next) {
+    view = next;
+    draw();
+  }
+
+  plot.explain((cycle, y) => {
+    const tile = Math.floor(y);
+    const lines = [`Tile ${tile}, cycle ${number(cycle)}`];
+    const bar = starts.findIndex(
+      (start, bar) => tiles[bar] === tile && start <= cycle && cycle < start + lengths[bar],
+    );
+    if (bar < 0) return [...lines, data.activities.at(-1)[1]];
+    return [
+      ...lines,
+      data.programs[data.stepPrograms[steps[bar]]],
+      data.activities[data.stepActivities[steps[bar]]][1],
+      `${number(lengths[bar])} cycles from ${number(starts[bar])}`,
+    ];
+  });
+  totals.explain((_, y) => [
+    `Tile ${Math.floor(y)}`,
+    ...data.activities.map(([key, title]) => `${title}: ${number(data.byTile[key][Math.floor(y)])}`),
+  ]);
+  onDrag(plot, ([from, to], [first, last]) =>
+    show({
+      cycles: [Math.floor(from), Math.floor(to) + 1],
+      tiles: [Math.floor(first), Math.min(Math.floor(last) + 1, tileCount)],
+    }),
+  );
+  document.getElementById("whole").addEventListener("click", () => show(whole));
+  for (const button of document.querySelectorAll("button[data-tile]"))
+    button.addEventListener("click", () => {
+      const first = Math.max(Math.min(button.dataset.tile - 12, tileCount - 24), 0);
+      show({ ...view, tiles: [first, Math.min(first + 24, tileCount)] });
+      plot.canvas.scrollIntoView({ block: "nearest" });
+    });
+  drawNowAndOnResize(draw);
+}
+
+// Lets the user drag a box. One that is flat or thin keeps the whole of the other axis.
+function onDrag(plot, choose) {
+  const { canvas } = plot;
+  let anchor, picture;
+  const ranges = (event) => {
+    const point = plot.under(event);
+    const range = (a, b, pixels, all) => (Math.abs(pixels) < 6 ? all : [Math.min(a, b), Math.max(a, b)]);
+    return [
+      range(anchor.x, point.x, plot.across(point.x) - plot.across(anchor.x), plot.x),
+      range(anchor.y, point.y, plot.down(point.y) - plot.down(anchor.y), plot.y),
+    ];
+  };
+  canvas.addEventListener("pointerdown", (event) => {
+    anchor = plot.under(event);
+    picture = plot.pen.getImageData(0, 0, canvas.width, canvas.height);
+    canvas.setPointerCapture(event.pointerId);
+  });
+  canvas.addEventListener("pointermove", (event) => {
+    if (!anchor) return;
+    const [x, y] = ranges(event);
+    plot.pen.putImageData(picture, 0, 0);
+    plot.box(x[0], y[0], x[1], y[1], "#1d212840");
+  });
+  for (const type of ["pointerup", "pointercancel"])
+    canvas.addEventListener(type, (event) => {
+      if (!anchor) return;
+      const [x, y] = ranges(event);
+      anchor = undefined;
+      plot.pen.putImageData(picture, 0, 0);
+      const inward = ([from, to]) => [from, Math.max(from, to - 1e-6)];
+      if (type === "pointerup") choose(inward(x), inward(y));
+    });
+}

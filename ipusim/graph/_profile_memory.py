@@ -1,0 +1,191 @@
+"""The `memory` of a graph profile: use by tile, category and vertex, and liveness."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from ipusim._machine.steps import Integers
+from ipusim._report.memory_categories import CATEGORIES
+from ipusim._target import Target
+from ipusim.graph._profile_programs import Profile
+from ipusim.graph._profile_records import ComputeSetRecord, GraphRecord, MemoryRecord
+
+_REGIONS = ("nonInterleaved", "interleaved", "overflowed")
+_ADDRESS_BITS = 32
+
+
+class Vertices(NamedTuple):
+    """All vertices of a graph."""
+
+    compute_sets: Integers
+    types: Integers
+    tiles: Integers
+    state: Integers
+    pointers: Integers
+    padding: Integers
+    descriptors: Integers
+
+
+def all_vertices(compute_sets: Iterable[ComputeSetRecord]) -> Vertices:
+    columns = [np.zeros((len(Vertices._fields), 0), np.int64)]
+    for index, record in enumerate(compute_sets):
+        sizes = record.state_bytes, record.pointer_bytes, record.padding_bytes
+        fields = index, record.types, record.tiles, *sizes, record.descriptor_bytes
+        columns.append(np.stack(np.broadcast_arrays(*fields)).astype(np.int64))
+    return Vertices(*np.concatenate(columns, axis=1))
+
+
+def tabulate(
+    rows: Integers, columns: Integers, values: Integers | None, shape: tuple[int, int]
+) -> Integers:
+    """Sums of the values, or counts, in a table."""
+    sums = np.bincount(rows * shape[1] + columns, values, shape[0] * shape[1])
+    return sums.astype(np.int64).reshape(shape)
+
+
+def pieces_on(memory: MemoryRecord, tiles: int) -> Integers:
+    """The pieces on the first `tiles` tiles, in order of tile and address."""
+    pieces = np.asarray(memory.pieces, np.int64).reshape(-1, 4)
+    pieces = pieces[(pieces[:, 1] < tiles) & (pieces[:, 3] > 0)]
+    return pieces[np.argsort((pieces[:, 1] << _ADDRESS_BITS) + pieces[:, 2], kind="stable")]
+
+
+def category_numbers(memory: MemoryRecord) -> Integers:
+    number = {name: index for index, name in enumerate(CATEGORIES)}
+    return np.array([number[name] for name in memory.categories], np.int64)
+
+
+def memory_profile(
+    record: GraphRecord, target: Target, tiles: int, positions: list[tuple[int, int]]
+) -> Profile:
+    """Of the first `tiles` tiles. `positions` pairs a program with its step's position."""
+    pieces = pieces_on(record.memory, tiles)
+    vertices = all_vertices(record.compute_sets)
+    vertices = Vertices(*(column[vertices.tiles < tiles] for column in vertices))
+    code = np.array([kind.code_bytes for kind in record.vertex_types], np.int64)
+    sets = len(record.compute_sets)
+    return {
+        **_by_region(pieces, category_numbers(record.memory), target, tiles),
+        "byComputeSet": _by_vertex(vertices, vertices.compute_sets, code, (sets, tiles)),
+        "byVertexType": _by_vertex(vertices, vertices.types, code, (len(code), tiles)),
+        "liveness": _liveness(record.memory, pieces, tiles, positions),
+    }
+
+
+def _by_region(pieces: Integers, categories: Integers, target: Target, tiles: int) -> Profile:
+    variable, tile, start, size = pieces.T
+    end, base = start + size, tile << _ADDRESS_BITS
+    # How far the earlier pieces of the tile reach: what lies below that is counted already.
+    covered = np.append(0, np.maximum.accumulate(base + end))[:-1] - base
+    follows = start < covered
+    overlapped = follows | np.roll(follows, -1)
+    shape = len(CATEGORIES), tiles
+    bounds = target.memory_base, target.interleaved_base, target.memory_end, 1 << _ADDRESS_BITS
+    by_tile = {"total": np.zeros(tiles, np.int64)}
+    by_category: Profile = {name: {} for name in CATEGORIES}
+    for region, low, high in zip(_REGIONS, bounds, bounds[1:], strict=False):
+        first, last = start.clip(low, high), end.clip(low, high)
+        fresh = last - covered.clip(first, last)
+        by_tile[region] = np.bincount(tile, fresh, tiles).astype(np.int64)
+        by_tile[f"{region}IncludingGaps"] = _highest(tile, (last - low) * (last > first), tiles)
+        by_tile["total"] += by_tile[region]
+        alone, shared = (
+            tabulate(categories[variable], tile, (last - first) * which, shape).tolist()
+            for which in (~overlapped, overlapped)
+        )
+        for index, name in enumerate(CATEGORIES):
+            by_category[name][region] = {"nonOverlapped": alone[index], "overlapped": shared[index]}
+    by_tile["totalIncludingGaps"] = _highest(tile, end - target.memory_base, tiles)
+    totals = tabulate(categories[variable], tile, size, shape).tolist()
+    for name, total in zip(CATEGORIES, totals, strict=True):
+        by_category[name]["total"] = total
+    return {
+        "byTile": {name: by_tile[name].tolist() for name in sorted(by_tile)},
+        "byCategory": by_category,
+    }
+
+
+def _highest(tile: Integers, values: Integers, tiles: int) -> Integers:
+    highest = np.zeros(tiles, np.int64)
+    np.maximum.at(highest, tile, values)
+    return highest
+
+
+def _by_vertex(
+    vertices: Vertices, rows: Integers, code: Integers, shape: tuple[int, int]
+) -> Profile:
+    # Vertices of one type on a tile share their code.
+    key = (rows * shape[1] + vertices.tiles) * len(code) + vertices.types
+    first = np.unique(key, return_index=True)[1]
+    code_bytes = np.zeros_like(rows)
+    code_bytes[first] = code[vertices.types[first]]
+    sizes = {
+        "codeBytes": code_bytes,
+        "copyPtrBytes": np.zeros_like(rows),
+        "descriptorBytes": vertices.descriptors,
+        "edgePtrBytes": vertices.pointers,
+        "paddingBytes": vertices.padding,
+        "vertexDataBytes": vertices.state - vertices.pointers - vertices.padding,
+        "totalBytes": code_bytes + vertices.descriptors + vertices.state,
+    }
+    return {
+        key: tabulate(rows, vertices.tiles, size, shape).tolist() for key, size in sizes.items()
+    }
+
+
+def _liveness(
+    memory: MemoryRecord, pieces: Integers, tiles: int, positions: list[tuple[int, int]]
+) -> Profile:
+    """Steps are in the order of the program's text, and variables live from one to another."""
+    positions = sorted(positions, key=lambda pair: pair[1])
+    axis = np.array([position for _, position in positions], np.int64)
+    live = np.asarray(memory.live, np.int64).reshape(-1, 2)
+    always = live[:, 0] < 0
+    first, after = np.searchsorted(axis, live[:, 0]), np.searchsorted(axis, live[:, 1], "right")
+    variable, tile, _, size = pieces.T
+    totals = np.bincount(variable, size, len(live)).astype(np.int64)
+
+    constant: Counter[str] = Counter()
+    for index in np.flatnonzero(always & (totals > 0)).tolist():
+        constant[memory.names[index]] += int(totals[index])
+    passing = np.flatnonzero(~always & (totals > 0) & (first < after))
+
+    on_tile = np.bincount(tile, size * always[variable], tiles).astype(np.int64)
+    moving = np.flatnonzero(~always[variable])
+    when = np.concatenate([first[variable[moving]], after[variable[moving]]])
+    order = np.argsort(when, kind="stable")
+    where, change = np.tile(tile[moving], 2)[order], np.append(size[moving], -size[moving])[order]
+    bounds = np.searchsorted(when[order], np.arange(len(axis) + 1)).tolist()
+    always_bytes, always_most = constant.total(), int(on_tile.max())
+    steps = []
+    for (program, _), low, high in zip(positions, bounds, bounds[1:], strict=False):
+        np.add.at(on_tile, where[low:high], change[low:high])
+        steps.append(
+            {
+                "program": program,
+                "bytes": int(on_tile.sum()) - always_bytes,
+                "fullestTile": int(on_tile.argmax()),
+                "fullestTileBytes": int(on_tile.max()),
+            }
+        )
+    return {
+        "alwaysLive": {
+            "bytes": always_bytes,
+            "fullestTileBytes": always_most,
+            "variables": dict(sorted(constant.items())),
+        },
+        "steps": steps,
+        "variables": [
+            {
+                "name": memory.names[index],
+                "bytes": int(totals[index]),
+                "firstStep": int(first[index]),
+                "lastStep": int(after[index]) - 1,
+            }
+            for index in passing.tolist()
+        ],
+    }
