@@ -13,7 +13,8 @@ from ipusim._errors import AssemblyError, Error, OutOfMemory, TileError, UsageEr
 
 if _typing.TYPE_CHECKING:
     from ipusim._asm import Program, assemble
-    from ipusim._vertex import Device, InOut, Input, Output, Result, run, sharded
+    from ipusim._check import Finding, check
+    from ipusim._vertex import Device, InOut, Input, Output, Result, run, sharded, size_sweep
 
 __version__ = "0.1.0"
 
@@ -21,6 +22,7 @@ __all__ = [
     "AssemblyError",
     "Device",
     "Error",
+    "Finding",
     "InOut",
     "Input",
     "OutOfMemory",
@@ -30,21 +32,26 @@ __all__ = [
     "TileError",
     "UsageError",
     "assemble",
+    "check",
     "run",
     "sharded",
+    "size_sweep",
 ]
 
 # Loaded on first use, so that a command pays only for what it needs.
 _HOMES = {
     "Device": "_vertex",
+    "Finding": "_check",
     "InOut": "_vertex",
     "Input": "_vertex",
     "Output": "_vertex",
     "Program": "_asm",
     "Result": "_vertex",
     "assemble": "_asm",
+    "check": "_check",
     "run": "_vertex",
     "sharded": "_vertex",
+    "size_sweep": "_vertex",
 }
 _PACKAGES = ("graph", "ops", "sweep", "tessellate")
 

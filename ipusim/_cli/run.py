@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from ipusim._asm import Program, assemble
+from ipusim._cli import ranges
 from ipusim._cli.arrays import load_arrays, save_arrays
-from ipusim._cli.asm import add_source_arguments, source_options
+from ipusim._cli.sources import add_source_arguments, source_options
 from ipusim._cli.state import add_state_arguments, build_state, read_scalar
 from ipusim._errors import TileError, UsageError
 from ipusim._report.run import JSON_VERSION, run_json
@@ -22,8 +23,6 @@ from ipusim._vertex.compare import differences, flatten_rows
 from ipusim._vertex.linking import KINDS
 from ipusim._vertex.modes import FLOAT_MODES
 from ipusim._vertex.scaling import size_sweep
-
-_MOST_SIZES = 10_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--rtol", type=_tolerance, default=0.0, help="relative tolerance of --expect (default 0)")
     add("--atol", type=_tolerance, default=0.0, help="absolute tolerance of --expect (default 0)")
     add("--cycle-budget", type=_count, metavar="CYCLES", help="fail if the vertex takes longer")
-    add("--sizes", metavar="A:B:STEP|A,B,...", help="run at each size N, and fit a line")
+    add("--sizes", type=ranges.sizes, metavar="A:B:STEP", help="run at each size N, and fit a line")
 
 
 def add_launch_arguments(parser: argparse.ArgumentParser) -> None:
@@ -137,7 +136,7 @@ def _run_sizes(
         raise UsageError("--expect and --save need one size, so they cannot go with --sizes")
     if not any("N" in text.partition("=")[2] for _, text in arguments.fields):
         raise UsageError("--sizes needs a field that uses N, such as -f x=f16[N] -f n=u32:N/4")
-    sizes = _read_sizes(arguments.sizes)
+    sizes = arguments.sizes
     scaling = size_sweep(program, lambda size: build_state(arguments, size), sizes, **keywords)
     failures = _over_budget(max(scaling.cycles), arguments.cycle_budget)
     return scaling_json(scaling) if arguments.json else scaling, failures
@@ -153,22 +152,6 @@ def _print_json(report: dict[str, Any]) -> None:
     import json
 
     print(json.dumps(report, allow_nan=False))
-
-
-def _read_sizes(text: str) -> list[int]:
-    sizes: list[int] = []
-    for part in text.split(","):
-        try:
-            numbers = [int(word) for word in part.split(":")]
-            first, last, step = numbers + [numbers[0], 1][len(numbers) - 1 :]
-        except ValueError:
-            raise UsageError(f"--sizes takes A:B:STEP or A,B,C; not {text!r}") from None
-        if step < 1 or last < first:
-            raise UsageError(f"the range {part} must rise, in steps of at least 1")
-        if len(sizes) + (last - first) // step >= _MOST_SIZES:
-            raise UsageError(f"a size sweep takes at most {_MOST_SIZES:,} sizes")
-        sizes += range(first, last + 1, step)
-    return sizes
 
 
 def _fill(text: str | None) -> Any:

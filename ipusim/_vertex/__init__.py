@@ -11,4 +11,6 @@ __all__ = ["InOut", "Input", "Output", "sharded"]
 def __getattr__(name: str) -> Any:
     if name in ("Device", "Result", "run"):
         return getattr(importlib.import_module("ipusim._vertex.device"), name)
+    if name == "size_sweep":
+        return importlib.import_module("ipusim._vertex.scaling").size_sweep
     raise AttributeError(name)

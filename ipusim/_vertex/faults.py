@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import combinations
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from ipusim._encoding import Instruction, decode
 from ipusim._errors import TileError
 from ipusim._machine.tiles import ROW, SUPERVISOR, Tiles
 from ipusim._target import Target
-from ipusim._vertex.modes import FLAG_BITS
 from ipusim._vertex.regions import Region, bank_of, region_at
 from ipusim._vertex.stacks import CONTEXTS, describe_context
 from ipusim._vertex.stops import Stop
@@ -40,6 +40,9 @@ def tile_error(
         stop = stop._replace(cause="stack_overflow", reason=_overflow(stop, image, registers))
     elif here and here.is_runtime and stop.cause.startswith("pbrk"):
         stop = stop._replace(reason=_GIVING_UP.get(here.function, stop.reason))
+    if stop.cause == "conflict":
+        clashing = _clashing_pointers(instruction_at(image, stop.pc), registers, target)
+        stop = stop._replace(addresses=clashing or stop.addresses)
     in_runtime = here is not None and here.is_runtime
     blamed = _users_call(image, stop.pc, int(registers[ROW["m10"]])) if in_runtime else here
     blamed = blamed or here
@@ -56,7 +59,7 @@ def tile_error(
     lines += _other_tiles(stop)
     lines += [f"  instruction: {text}"] if (text := instruction_text(image, stop.pc)) else []
     lines += [f"  {_describe_address(a, regions, image, target)}" for a in stop.addresses]
-    lines += [f"  {line}" for line in (*_advice(stop, registers, regions, image, target), *notes)]
+    lines += [f"  {line}" for line in (*_advice(stop, regions, image, target), *notes)]
     if stop.cause == "cycle_limit":
         lines += _contexts(image, tiles.pcs[stop.tile])
     lines += _register_dump(stop.context, registers)
@@ -99,6 +102,19 @@ def _with_label(instruction: Instruction, image: Image) -> str:
         return str(instruction)
     names = (name for name, address in image.symbols.items() if address == 4 * target)
     return instruction.text(next((n for n in names if n[0] != "."), f"{4 * target:#x}"))
+
+
+def _clashing_pointers(
+    instruction: Instruction | None, registers: np.ndarray, target: Target
+) -> tuple[int, ...]:
+    """The two packed pointers of a pace instruction that lie in one bank, if any do."""
+    if instruction is None or not instruction.form.addressing.startswith("pace"):
+        return ()
+    low, high = (int(registers[ROW[f"m{(instruction.value('p') or 0) + i}"]]) for i in (0, 1))
+    packed = low & 0x1FFFFF, high & 0x1FFFFF, low >> 21 | (high >> 21 & 0x3FF) << 11
+    used = [packed[int(digit)] for digit in instruction.form.addressing.removeprefix("pace")]
+    pairs = combinations(used, 2)
+    return next(((a, b) for a, b in pairs if bank_of(target, a) == bank_of(target, b)), ())
 
 
 def _users_call(image: Image, pc: int, link: int) -> Location | None:
@@ -170,21 +186,16 @@ def _describe_address(address: int, regions: Sequence[Region], image: Image, tar
     return f"address {address:#x}, in bank {bank_of(target, address)}, is {what}"
 
 
-def _advice(
-    stop: Stop, registers: np.ndarray, regions: Sequence[Region], image: Image, target: Target
-) -> list[str]:
+def _advice(stop: Stop, regions: Sequence[Region], image: Image, target: Target) -> list[str]:
     owners = [region_at(regions, address, _NEAR_BYTES) for address in stop.addresses]
     fields = list(dict.fromkeys(owner.field for owner in owners if owner and owner.field))
-    if stop.cause == "fp":
-        trapped = int(registers[ROW["fp_sts"]] & registers[ROW["fp_ctl"]])
-        return ["trapped: " + ", ".join(flag for flag, bit in FLAG_BITS.items() if trapped & bit)]
     if stop.cause == "conflict" and len(fields) == 2:
         first, second = fields
         return [
             f"keep them in different memory elements: give {first!r} apart={second!r};"
             f" in C++ that is the constraint elem(*{first}) != elem(*{second})"
         ]
-    if stop.cause == "conflict" and fields and all(owners):
+    if stop.cause == "conflict" and len(owners) == 2 and fields and all(owners):
         return [
             "within one memory element, accesses can be paired only in interleaved memory"
             " (interleaved=True), an odd number of 8-byte words apart"
