@@ -12,7 +12,7 @@ ARCHITECTURES = ("ipu1", "ipu2", "ipu21")
 _OPERAND = re.compile(r"([a-z]):(?:([ma])([24]?)(?::(B[LU]?))?|(u|s|hi)(\d+))(\+=|\+\+|@|>>)?")
 _SWITCHES = frozenset(
     ("main", "aux", "worker", "supervisor", "control", "system")
-    + ("each", "float", "inferred", "assumed")
+    + ("each", "float", "quick_on_zero", "late_overflow", "inferred", "assumed")
 )
 _SETTINGS = frozenset(
     ("since", "updates", "reloc", "turns", "gap", "does", "at", "access", "flops", "state", "flow")
@@ -58,12 +58,14 @@ class Form(NamedTuple):
     role: str  # "control", "system" or ""
     reloc: str
     turns: int
+    quick_on_zero: bool
     gap: int
     behaviour: str
     each: bool
     addressing: str
     accesses: tuple[Access, ...]
     is_float: bool
+    late_overflow: bool
     flops: int
     state: tuple[str, ...]
     flow: str
@@ -155,12 +157,14 @@ def _parse_row(line: str, family: str, shared: str) -> Form:
         role=first_of("control", "system", otherwise=""),
         reloc=given.get("reloc", ""),
         turns=int(given.get("turns", 1)),
+        quick_on_zero="quick_on_zero" in given,
         gap=int(given.get("gap", 1)),
         behaviour=given.get("does", mnemonic),
         each="each" in given,
         addressing=given.get("at", ""),
         accesses=tuple(Access(int(text[1:]), text[0] == "w") for text in accesses),
         is_float="float" in given,
+        late_overflow="late_overflow" in given,
         flops=int(given.get("flops", 0)),
         state=tuple(given.get("state", "").replace(",", " ").split()),
         flow=given.get("flow", "all"),

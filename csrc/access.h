@@ -1,0 +1,224 @@
+/* Memory accesses: the address rules, bank clashes, and lanes whose addresses differ. */
+#pragma once
+
+#include "issue.h"
+
+/* What a form does to memory. At most one access stores, and it is the last. */
+typedef struct {
+    uint8_t count;
+    uint8_t size[MAX_ACCESSES];
+    bool stores;
+} Shape;
+
+typedef struct {
+    uint32_t address[MAX_ACCESSES][LANES] __attribute__((aligned(4 * VECTOR)));
+} Addresses;
+
+/* Where the words of each access are: memory itself, or rows gathered from it. */
+typedef struct {
+    char *row[MAX_ACCESSES];
+} Reached;
+
+INLINE uint32_t bank_of(const Gang *gang, uint32_t address) {
+    uint32_t bank = address / BANK_BYTES;
+    return address < gang->interleaved_base ? bank : (bank & ~1u) | (address >> 3 & 1);
+}
+
+/* 128-bit loads use both banks of a pair, and the second of three addresses has no port to
+ * executable memory. */
+INLINE bool needs_interleaved(Shape shape, int access) {
+    return shape.size[access] == 16 || (shape.count == 3 && access == 1);
+}
+
+static Reason check_address(const Gang *gang, Shape shape, int access, uint32_t address) {
+    if (address < gang->memory_base || address >= gang->chip->memory_end)
+        return REASON_UNMAPPED;
+    if (address & (shape.size[access] - 1u))
+        return REASON_MISALIGNED;
+    if (needs_interleaved(shape, access) && address < gang->interleaved_base)
+        return REASON_NOT_INTERLEAVED;
+    return REASON_NONE;
+}
+
+static bool clashes_with_fetch(const Gang *gang, const Context *context, uint32_t address) {
+    uint32_t pc = address_of(gang, context->op);
+    uint32_t first = pc + 4;
+    uint32_t last = pc + (context->id == SUPERVISOR ? SUPERVISOR_FETCH_BYTES : WORKER_FETCH_BYTES);
+    if (context->repeat_count)
+        first = context->repeat_first, last = context->repeat_end;
+    uint32_t bank = address / BANK_BYTES;
+    return address < gang->interleaved_base && bank >= first / BANK_BYTES &&
+           bank <= last / BANK_BYTES;
+}
+
+static int access_in_same_bank(const Gang *gang, Shape shape, int access,
+                               const uint32_t address[]) {
+    for (int other = 0; other < shape.count; other++)
+        if (other != access && bank_of(gang, address[other]) == bank_of(gang, address[access]))
+            return other;
+    return -1;
+}
+
+static Reason check_clash(const Gang *gang, const Context *context, Shape shape, int access,
+                          const uint32_t address[]) {
+    if (access_in_same_bank(gang, shape, access, address) >= 0)
+        return REASON_BANK_CLASH;
+    return clashes_with_fetch(gang, context, address[access]) ? REASON_FETCH_CLASH : REASON_NONE;
+}
+
+/* The whole rule for one lane. Every address is checked before any clash. */
+static Reason check_lane(const Gang *gang, const Context *context, Shape shape,
+                         const uint32_t address[], int *culprit) {
+    Reason reason;
+    for (*culprit = 0; *culprit < shape.count; ++*culprit)
+        if ((reason = check_address(gang, shape, *culprit, address[*culprit])))
+            return reason;
+    for (*culprit = shape.count - 1; *culprit >= 0; --*culprit)
+        if ((reason = check_clash(gang, context, shape, *culprit, address)))
+            return reason;
+    return REASON_NONE;
+}
+
+/* A cheap test that most accesses pass, and that no faulty one does. */
+INLINE bool is_plain(const Gang *gang, Shape shape, const uint32_t address[]) {
+    UNROLLED
+    for (int access = 0; access < shape.count; access++) {
+        if (address[access] - gang->data_base >= gang->data_bytes ||
+            address[access] & (shape.size[access] - 1u) ||
+            (needs_interleaved(shape, access) && address[access] < gang->interleaved_base))
+            return false;
+        UNROLLED
+        for (int other = 0; other < access; other++) {
+            if (bank_of(gang, address[other]) == bank_of(gang, address[access]))
+                return false;
+        }
+    }
+    return true;
+}
+
+INLINE uint32_t *memory_at(const Gang *gang, uint32_t address) {
+    return (uint32_t *)(gang->memory + (size_t)(address / 4) * sizeof(Row));
+}
+
+INLINE void addresses_of_lane(const Addresses *at, Shape shape, uint32_t lane, uint32_t address[]) {
+    UNROLLED
+    for (int access = 0; access < shape.count; access++) {
+        address[access] = at->address[access][lane];
+    }
+}
+
+INLINE void store_lane(Gang *gang, uint32_t lane, uint32_t address, int size, const char *source) {
+    note_write(gang, address, (uint32_t)size);
+    for (int word = 0; word < size / 4; word++)
+        memory_at(gang, address)[word * GANG_LANES + lane] = ((const Row *)source)[word][lane];
+}
+
+/* A store that is not itself at fault still reaches memory when a load beside it faults. */
+static void fault_access(Gang *gang, Context *context, Shape shape, const Addresses *at,
+                         const char *source, Reason reason) {
+    int last = shape.count - 1, culprit;
+    EACH_LANE_OF (lane, running_lanes(gang)) {
+        uint32_t address[MAX_ACCESSES] = {0};
+        addresses_of_lane(at, shape, lane, address);
+        check_lane(gang, context, shape, address, &culprit);
+        uint32_t tile = LANES == 1 ? gang->leader : lane;
+        figures_of(gang, FIGURE_FAULT_ADDRESS)[tile] = address[culprit];
+        if (reason == REASON_BANK_CLASH)
+            figures_of(gang, FIGURE_CLASHING_ADDRESS)[tile] =
+                address[access_in_same_bank(gang, shape, culprit, address)];
+        if (reason == REASON_FETCH_CLASH)
+            figures_of(gang, FIGURE_CLASHING_ADDRESS)[tile] = address_of(gang, context->op);
+        if (shape.stores && !check_address(gang, shape, last, address[last]) &&
+            !check_clash(gang, context, shape, last, address))
+            store_lane(gang, lane, address[last], shape.size[last], source);
+    }
+    fault(gang, context, reason);
+}
+
+/* Checks each lane, then gathers its loads into `gang->gathered` and does its store. */
+INLINE bool reach_each_lane(Gang *gang, Context *context, Shape shape, const Addresses *at,
+                            const char *source) {
+    LaneMask faulting = 0;
+    Reason first_reason = REASON_NONE;
+    EACH_LANE_OF (lane, running_lanes(gang)) {
+        uint32_t address[MAX_ACCESSES] = {0};
+        int culprit;
+        addresses_of_lane(at, shape, lane, address);
+        if (likely(is_plain(gang, shape, address)))
+            continue;
+        Reason reason = check_lane(gang, context, shape, address, &culprit);
+        first_reason = first_reason ? first_reason : reason;
+        faulting |= (LaneMask)(reason && reason == first_reason) << lane;
+    }
+    if (faulting) {
+        if (faulting == running_lanes(gang))
+            fault_access(gang, context, shape, at, source, first_reason);
+        else
+            part(gang, faulting);
+        return false;
+    }
+    UNROLLED
+    for (int access = 0; access < shape.count; access++) {
+        EACH_LANE_OF (lane, running_lanes(gang)) {
+            uint32_t address = at->address[access][lane];
+            if (shape.stores && access == shape.count - 1)
+                store_lane(gang, lane, address, shape.size[access], source);
+            else
+                for (int word = 0; word * 4 < shape.size[access]; word++)
+                    gang->gathered[access][word][lane] =
+                        memory_at(gang, address)[word * GANG_LANES + lane];
+        }
+    }
+    return true;
+}
+
+typedef bool ReachEachLane(Gang *, Context *, const Addresses *, const char *source);
+
+#define DEFINE_SHAPE(name, ...)                                                                    \
+    static const Shape name = {__VA_ARGS__};                                                       \
+    RARE bool reach_each_##name(Gang *gang, Context *context, const Addresses *at,                 \
+                                const char *source) {                                              \
+        return reach_each_lane(gang, context, name, at, source);                                   \
+    }
+
+/* When all lanes have the same plain addresses, each word of an access is one row of memory. */
+INLINE bool reach(Issue x, Shape shape, const Addresses *at, const char *source,
+                  ReachEachLane *otherwise, Reached *reached) {
+    uint32_t address[MAX_ACCESSES] = {0};
+    addresses_of_lane(at, shape, leading_lane(x.gang), address);
+    LaneMask apart = LANES_WHERE(x, ({
+                                     Vec difference = splat(0);
+                                     UNROLLED
+                                     for (int access = 0; access < shape.count; access++) {
+                                         difference |=
+                                             load(at->address[access] + x.lane) ^ address[access];
+                                     }
+                                     difference;
+                                 }));
+    bool together = likely(!apart && is_plain(x.gang, shape, address));
+    if (!together && !otherwise(x.gang, x.context, at, source))
+        return false;
+    UNROLLED
+    for (int access = 0; access < shape.count; access++) {
+        reached->row[access] =
+            (char *)(together ? memory_at(x.gang, address[access]) : x.gang->gathered[access][0]);
+    }
+    return true;
+}
+
+/* The data of a load. One of less than a word comes at the bottom, with junk above it. */
+INLINE void read_access(Issue x, const char *row, int size, Vec address, Vec data[4]) {
+    UNROLLED
+    for (int word = 0; word < 4; word++) {
+        data[word] = word * 4 < size ? load(((const Row *)row)[word] + x.lane) : splat(0);
+    }
+    if (size < 4)
+        data[0] >>= (address & 3) * 8;
+}
+
+INLINE void write_access(Issue x, char *row, int size, const Vec data[]) {
+    UNROLLED
+    for (int word = 0; word * 4 < size; word++) {
+        commit(x, ((Row *)row)[word] + x.lane, data[word]);
+    }
+}

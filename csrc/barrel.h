@@ -1,0 +1,218 @@
+/* The barrel: who issues in each cycle. The rule numbers are those of docs/fidelity.md. */
+#pragma once
+
+#include "bundle.h"
+
+/* Makes sure that `op` is decoded, and that every lane holds it. */
+INLINE bool fetch(Gang *gang, const Op *op) {
+    if (likely(!(gang->lanes & ~op->lanes)))
+        return true;
+    ipu_decode(gang, (Op *)op);
+    if (gang->lanes & ~op->lanes)
+        part(gang, gang->lanes & ~op->lanes);
+    return !(gang->lanes & ~op->lanes);
+}
+
+static const Op *meet(Gang *gang, int meeting) {
+    gang->group->meeting = (uint8_t)meeting;
+    gang->event = EVENT_STOPPED;
+    return NULL;
+}
+
+static Reason bars_worker(const Context *context, const Op *op) {
+    if (op->flaw)
+        return op->flaw;
+    unsigned traits = traits_of(op);
+    if (traits & TRAIT_SUPERVISOR)
+        return REASON_SUPERVISOR_ONLY;
+    if (context->repeat_count && (!op->bundled || traits & (TRAIT_CONTROL | TRAIT_SYSTEM)))
+        return REASON_IN_REPEAT;
+    return REASON_NONE;
+}
+
+/* Rule 2. Gives 0 if the lanes disagree, and have been parted. */
+static int turns_of(Gang *gang, Context *context, const Op *op) {
+    const Instruction *last = op->bundled ? &op->aux : &op->first;
+    int turns = ipu_forms[last->form].turns, main_turns = 1;
+    if (op->bundled)
+        main_turns = ipu_forms[op->first.form].turns;
+    if (ipu_forms[last->form].traits & TRAIT_QUICK_ON_ZERO) {
+        Issue x = begin(gang, context, 1);
+        size_t operand = last->from[1];
+        if (operand >= ROW_STAGED * sizeof(Row))
+            operand -= (ROW_STAGED - ROW_A) * sizeof(Row);
+        LaneMask slow = LANES_WHERE(x, get(x, operand, 0) & ~HALF_SIGNS);
+        if (!is_unanimous(x, slow))
+            return 0;
+        turns = slow ? turns : 1;
+    }
+    return turns > main_turns ? turns : main_turns;
+}
+
+/* One turn of a worker, with every check that the quick path leaves out. NULL with no event is a
+ * turn in which nothing issues. */
+static __attribute__((noinline)) const Op *take_careful_turn(Gang *gang, Context *context) {
+    const Op *op = context->op;
+    if (context->stall) {
+        context->stall--;
+        refresh_mode(context);
+        return NULL;
+    }
+    if (!fetch(gang, op))
+        return NULL;
+    if (context->jumped) {
+        if (context->jumped_back && context->notes_jumps) {
+            context->jumped_back = false;
+            return meet(gang, MEETING_LOOP);
+        }
+        context->jumped = false;
+        refresh_mode(context);
+        if (op->bundled && address_of(gang, op) & 4)
+            return NULL;
+    }
+    Reason reason = bars_worker(context, op);
+    if (reason)
+        return fault(gang, context, reason);
+    int turns = turns_of(gang, context, op);
+    if (!turns)
+        return NULL;
+    unsigned traits = traits_of(op);
+    bool may_cancel = (traits & TRAIT_FLOAT && context->fp_ctl & FP_FLAGS) ||
+                      (op->bundled && ipu_forms[op->aux.form].traits & TRAIT_SYSTEM);
+    const Op *next = may_cancel ? issue_revocably(gang, context, op) : issue(gang, context, op);
+    if (next) {
+        /* A bundle takes as long as its slower half, so a slow one hides a branch's extra turn. */
+        context->stall = (uint8_t)(turns - 1);
+        context->jumped &= turns == 1;
+        refresh_mode(context);
+    }
+    return next;
+}
+
+/* Rule 1: links the active workers in slot order, so that idle slots cost nothing. */
+INLINE void link_workers(Gang *gang, Group *group) {
+    unsigned active = group->active_workers;
+    bool meets = gang->meets_at_loops && group->syncing && !(active & (active - 1));
+    EACH_LANE_OF (id, active) {
+        Context *context = &group->contexts[id];
+        context->gap = 1 + __builtin_ctz((active | active << WORKERS) >> (id + 1));
+        context->following = &group->contexts[(id + context->gap) % WORKERS];
+        context->notes_jumps = meets;
+    }
+}
+
+/* Runs the workers' turns up to `until`, or up to an event. */
+static void run_workers(Gang *gang, Group *group, int64_t until) {
+    int64_t now = next_in_slots(group->active_workers, group->now);
+    Context *context = &group->contexts[slot_of(now)];
+    for (; now < until; now += context->gap, context = context->following) {
+        const Op *op = context->op, *next;
+        if (likely(op->quick_modes & context->mode)) {
+            next = issue(gang, context, op);
+            if (unlikely(!next)) {
+                group->now = now;
+                return;
+            }
+        } else {
+            group->now = now;
+            next = take_careful_turn(gang, context);
+            if (!next && gang->event)
+                return;
+            if (!next)
+                continue; /* a stall */
+        }
+        if (next == context->repeat_end_op)
+            next = finish_pass(gang, context, next);
+        context->op = next;
+    }
+    group->now = until;
+}
+
+static void note_marks(Gang *gang, Group *group, uint32_t pc) {
+    for (int mark = 0; mark < 2; mark++)
+        if (pc == gang->chip->marks[mark] && !(group->marks_passed >> mark & 1)) {
+            group->marks_passed |= 1 << mark;
+            record_cycle(gang, FIGURE_FIRST_MARK + mark, group->now);
+        }
+}
+
+/* Rule 6. */
+INLINE bool reads_too_soon(const Group *group, const Op *op) {
+    EACH_LANE_OF (row, op->main_reads) {
+        if (group->now < group->readable_at[row])
+            return true;
+    }
+    return false;
+}
+
+/* One slot of the supervisor, at the group's present cycle. */
+static void step_supervisor(Gang *gang, Group *group) {
+    Context *context = &group->contexts[SUPERVISOR];
+    const Op *op = context->op;
+    int64_t now = group->now;
+    note_marks(gang, group, address_of(gang, op));
+    if (!fetch(gang, op))
+        return;
+    if (op->flaw || op->bundled || ipu_forms[op->first.form].traits & TRAIT_WORKER) {
+        fault(gang, context, op->flaw ? op->flaw : REASON_WORKER_ONLY);
+        return;
+    }
+    if (reads_too_soon(group, op)) {
+        group->supervisor_ready = now + TIMING_REPLAY;
+        return;
+    }
+    context->jumped = false;
+    const Op *next = issue(gang, context, op);
+    if (!next)
+        return;
+    EACH_LANE_OF (row, op->writes)
+        group->readable_at[row] = now + TIMING_RESULT_READY;
+    /* Rule 5. */
+    group->supervisor_ready =
+        now + (context->jumped ? TIMING_TAKEN_BRANCH : ipu_forms[op->first.form].gap);
+    group->last_issue = now;
+    group->now = now + 1;
+    context->op = next;
+}
+
+/* Rule 7. */
+static void complete_sync(Gang *gang, Group *group) {
+    int64_t quiet = group->last_issue + TIMING_SYNC_QUIET;
+    group->supervisor_ready = (group->now > quiet ? group->now : quiet) + TIMING_SYNC_RESUME;
+    group->contexts[SUPERVISOR].op++;
+    group->syncing = false;
+    if (gang->meets_at_syncs)
+        meet(gang, MEETING_SYNC);
+}
+
+/* Rules 1 and 8: a wait ends at the first slot, on or after its time, that no worker holds. */
+INLINE int64_t next_supervisor_slot(const Group *group) {
+    if (group->syncing || group->active_workers == ALL_WORKERS)
+        return INT64_MAX;
+    int64_t earliest = group->now > group->supervisor_ready ? group->now : group->supervisor_ready;
+    return group->active_workers ? next_in_slots(ALL_WORKERS ^ group->active_workers, earliest)
+                                 : earliest;
+}
+
+/* Runs the gang's present group up to `until`, or until it parts or stops. */
+static void run_group(Gang *gang, int64_t until) {
+    Group *group = gang->group;
+    unsigned linked = 0;
+    while (group->now < until && gang->event <= EVENT_RESCHEDULE) {
+        if (group->active_workers != linked || gang->event)
+            link_workers(gang, group);
+        linked = group->active_workers;
+        gang->event = EVENT_NONE;
+        if (group->syncing && !group->active_workers) {
+            complete_sync(gang, group);
+            continue;
+        }
+        int64_t slot = next_supervisor_slot(group), stop = slot < until ? slot : until;
+        if (group->active_workers)
+            run_workers(gang, group, stop);
+        else
+            group->now = stop;
+        if (!gang->event && slot < until)
+            step_supervisor(gang, group);
+    }
+}

@@ -1,0 +1,51 @@
+/* The instruction table as C sees it, and the cache of decoded instructions. */
+#pragma once
+
+#include "state.h"
+
+typedef enum { KIND_M, KIND_A, KIND_UNSIGNED, KIND_SIGNED, KIND_HIGH } OperandKind;
+
+typedef struct {
+    uint8_t kind, words, reads, writes;
+    uint8_t width;
+    uint8_t bits[20]; /* positions in the word, the value's lowest bit first */
+} OperandInfo;
+
+enum {
+    TRAIT_AUX = 1,
+    TRAIT_WORKER = 2,
+    TRAIT_SUPERVISOR = 4,
+    TRAIT_CONTROL = 8,
+    TRAIT_SYSTEM = 16,
+    TRAIT_SOLO = 32,
+    TRAIT_FLOAT = 64,
+    TRAIT_ACC = 128,
+    TRAIT_WEIGHTS = 256,
+    TRAIT_QUICK_ON_ZERO = 512,
+    TRAIT_LATE_OVERFLOW = 1024
+};
+
+enum { ARCHITECTURE_IPU21 = 2 };
+
+typedef struct {
+    uint32_t mask, match;
+    uint16_t traits;
+    uint8_t since, turns, gap, first_access_bytes, operand_count;
+    OperandInfo operands[MAX_OPERANDS];
+} FormInfo;
+
+extern const FormInfo ipu_forms[];
+
+/* Decodes `op` as the group's leading lane holds it. */
+void ipu_decode(Gang *gang, Op *op);
+
+/* Keeps quick data accesses out of every bank up to the one that holds this address. */
+void ipu_note_fetch(Gang *gang, uint32_t address);
+
+void ipu_forget_decoded(Gang *gang, uint32_t address, uint32_t size);
+
+/* Every write to memory that bypasses the quick path must call this. */
+INLINE void note_write(Gang *gang, uint32_t address, uint32_t size) {
+    if (address < gang->data_base)
+        ipu_forget_decoded(gang, address, size);
+}

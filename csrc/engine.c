@@ -1,0 +1,11 @@
+/* The build compiles this file several times, with ENGINE naming the result and LANES its width. */
+#include "engine.h"
+
+#include "barrel.h"
+
+#if LANES == 1
+const Engine ENGINE = {.run_group = run_group};
+#else
+#include "interleave.h"
+const Engine ENGINE = {run_group, write_rows, read_rows, move_rows, VECTOR >= 8 ? 2 : 4};
+#endif

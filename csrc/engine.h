@@ -1,0 +1,18 @@
+/* One build of the instructions and the barrel: a width, on one host instruction set. */
+#pragma once
+
+#include "state.h"
+
+typedef struct {
+    void (*run_group)(Gang *gang, int64_t until);
+    /* Copy whole words between each chosen lane's own buffer and rows of interleaved memory. */
+    void (*write_rows)(Row *rows, size_t words, const uint8_t *const from[], LaneMask lanes);
+    void (*read_rows)(const Row *rows, size_t words, uint8_t *const to[], LaneMask lanes);
+    /* Lane l of `to` gets the words of the lane that from[l] points into. */
+    void (*move_rows)(Row *to, size_t words, const uint32_t *const from[], LaneMask lanes);
+    /* Fewer lanes than this are quicker one at a time. */
+    int least_lanes;
+} Engine;
+
+const Engine *ipu_gang_engine(const Chip *chip);
+const Engine *ipu_lane_engine(const Chip *chip);

@@ -1,0 +1,150 @@
+/* Forms a gang's lanes into groups that share a schedule, splits them, and joins them again. */
+#include "groups.h"
+
+static void shift_lanes(Gang *gang, int figure, LaneMask lanes, int64_t change) {
+    int64_t *figures = figures_of(gang, figure);
+    EACH_LANE_OF (lane, lanes)
+        figures[lane] += change;
+}
+
+Group *ipu_split(Gang *gang, Group *group, LaneMask lanes) {
+    if (lanes == group->lanes)
+        return group;
+    Group *offshoot = &gang->groups[gang->group_count++];
+    *offshoot = *group;
+    offshoot->lanes = lanes;
+    group->lanes &= ~lanes;
+    return offshoot;
+}
+
+void ipu_drop_lanes(Gang *gang, LaneMask lanes) {
+    for (int at = gang->group_count - 1; at >= 0; at--)
+        if (!(gang->groups[at].lanes &= ~lanes) && at != --gang->group_count)
+            gang->groups[at] = gang->groups[gang->group_count];
+}
+
+static bool is_same_worker(const Context *a, const Context *b) {
+    return a->op == b->op && a->fp_ctl == b->fp_ctl && a->stall == b->stall &&
+           a->jumped == b->jumped && a->repeat_count == b->repeat_count &&
+           a->repeat_first == b->repeat_first && a->repeat_end == b->repeat_end;
+}
+
+/* Whether two groups at a meeting would issue the same things, a whole number of turns apart. A
+ * meeting is at or just after a sync, which outlasts every hazard of the supervisor. */
+static bool can_join(const Group *a, const Group *b) {
+    if (a->meeting != b->meeting || a->active_workers != b->active_workers ||
+        a->contexts[SUPERVISOR].op != b->contexts[SUPERVISOR].op ||
+        a->marks_passed != b->marks_passed || a->has_launched != b->has_launched ||
+        slot_of(a->now) != slot_of(b->now))
+        return false;
+    EACH_LANE_OF (id, a->active_workers) {
+        if (!is_same_worker(&a->contexts[id], &b->contexts[id]))
+            return false;
+    }
+    return a->syncing || a->supervisor_ready - a->now == b->supervisor_ready - b->now;
+}
+
+static void absorb(Gang *gang, Group *group, const Group *other) {
+    int64_t lead = other->now - group->now;
+    EACH_LANE_OF (lane, other->lanes)
+        gang->clock_offset[lane] += lead;
+    EACH_LANE_OF (id, group->active_workers) {
+        int64_t longer = lead - (other->contexts[id].started - group->contexts[id].started);
+        shift_lanes(gang, FIGURE_WORKER_TURNS, other->lanes, longer / TIMING_SLOTS);
+    }
+    group->lanes |= other->lanes;
+}
+
+int ipu_join_groups(Gang *gang) {
+    int before = gang->group_count;
+    for (int at = 0; at < gang->group_count; at++) {
+        Group *group = &gang->groups[at];
+        for (int other = gang->group_count - 1; group->meeting && other > at; other--) {
+            if (!can_join(group, &gang->groups[other]))
+                continue;
+            absorb(gang, group, &gang->groups[other]);
+            if (other != --gang->group_count)
+                gang->groups[other] = gang->groups[gang->group_count];
+        }
+    }
+    return before - gang->group_count;
+}
+
+static void begin_group(Gang *gang, LaneMask lanes, int64_t pc, int64_t now) {
+    /* An entry point outside executable memory faults at the first fetch. */
+    bool is_valid = pc == (uint32_t)pc && is_executable(gang, (uint32_t)pc);
+    Group *group = &gang->groups[gang->group_count++];
+    *group = (Group){.lanes = lanes,
+                     .status = STATUS_RUNNING,
+                     .now = now,
+                     .last_issue = now - TIMING_SYNC_QUIET};
+    group->contexts[SUPERVISOR] =
+        (Context){.op = op_at(gang, is_valid ? (uint32_t)pc : gang->interleaved_base),
+                  .id = SUPERVISOR,
+                  .notes_jumps = true};
+}
+
+void ipu_start(Chip *chip, int64_t index, const int64_t *pcs, const int64_t *cycles,
+               const int64_t *arguments) {
+    Gang *gang = gang_of(chip, index);
+    pcs += gang->first_tile, cycles += gang->first_tile, arguments += gang->first_tile;
+    LaneMask waiting = 0;
+    int phases[GANG_LANES];
+    EACH_LANE_OF (lane, gang->present) {
+        if (!pcs[lane])
+            continue;
+        waiting |= 1u << lane;
+        phases[lane] = slot_of(cycles[lane]);
+        gang->clock_offset[lane] = cycles[lane] - phases[lane];
+        gang->rows[SUPERVISOR][ROW_M][lane] = (uint32_t)arguments[lane];
+    }
+    for (int figure = FIGURE_FIRST_WORKER_ISSUE; figure <= FIGURE_CLASHING_ADDRESS; figure++)
+        set_figure(gang, figure, waiting, -1);
+    set_figure(gang, FIGURE_WORKER_TURNS, waiting, 0);
+    set_figure(gang, FIGURE_STATUS, waiting, STATUS_RUNNING);
+    ipu_drop_lanes(gang, waiting);
+    while (waiting) {
+        int leader = __builtin_ctz(waiting);
+        LaneMask lanes = 0;
+        EACH_LANE_OF (lane, runs_in_gangs(chip) ? waiting : 1u << leader) {
+            lanes |= (LaneMask)(pcs[lane] == pcs[leader] && phases[lane] == phases[leader]) << lane;
+        }
+        begin_group(gang, lanes, pcs[leader], phases[leader]);
+        waiting &= ~lanes;
+    }
+}
+
+/* The trap has taken its turn. */
+static void step_past_trap(Group *group) {
+    Context *context = &group->contexts[group->fault_context];
+    context->op += 1 + context->op->bundled;
+    if (group->fault_context == SUPERVISOR)
+        group->last_issue = group->now;
+    group->now++;
+}
+
+void ipu_resume(Chip *chip, int64_t index, uint32_t lanes) {
+    Gang *gang = gang_of(chip, index);
+    for (int at = gang->group_count - 1; at >= 0; at--) {
+        Group *group = &gang->groups[at];
+        bool is_at_trap =
+            group->status == STATUS_FAULTED &&
+            (group->fault_reason == REASON_TRAP_EVEN || group->fault_reason == REASON_TRAP_ODD);
+        if (!(group->lanes & lanes) || !(is_at_trap || group->status == STATUS_TIMED_OUT))
+            continue;
+        group = ipu_split(gang, group, group->lanes & lanes);
+        if (is_at_trap)
+            step_past_trap(group);
+        group->status = STATUS_RUNNING;
+        group->fault_reason = REASON_NONE;
+        set_figure(gang, FIGURE_STATUS, group->lanes, STATUS_RUNNING);
+    }
+}
+
+void ipu_abandon(Chip *chip) {
+    for (int64_t index = 0; index < chip->gangs; index++) {
+        Gang *gang = gang_of(chip, index);
+        gang->group_count = 0;
+        set_figure(gang, FIGURE_STATUS, gang->present, STATUS_IDLE);
+    }
+}

@@ -1,0 +1,161 @@
+/* Carries words between the host's layout, a buffer for each tile, and a gang's. */
+#pragma once
+
+#include "lanes.h"
+
+#if VECTOR == 16
+#define ZIP(n) n, n + 16, n + 1, n + 17, n + 2, n + 18, n + 3, n + 19, ZIP_REST(n)
+#define ZIP_REST(n) n + 4, n + 20, n + 5, n + 21, n + 6, n + 22, n + 7, n + 23
+#elif VECTOR == 8
+#define ZIP(n) n, n + 8, n + 1, n + 9, n + 2, n + 10, n + 3, n + 11
+#else
+#define ZIP(n) n, n + 4, n + 1, n + 5
+#endif
+
+#ifdef __clang__
+#define ZIPPED(a, b, first) __builtin_shufflevector(a, b, ZIP(first))
+#else
+#define ZIPPED(a, b, first) __builtin_shuffle(a, b, (Vec){ZIP(first)})
+#endif
+
+/* A perfect shuffle, repeated once for each bit of an index, swaps rows with columns. */
+INLINE void transpose(Vec block[VECTOR]) {
+    UNROLLED
+    for (int round = 1; round < VECTOR; round *= 2) {
+        Vec next[VECTOR];
+        UNROLLED
+        for (int row = 0; row < VECTOR / 2; row++) {
+            next[2 * row] = ZIPPED(block[row], block[row + VECTOR / 2], 0);
+            next[2 * row + 1] = ZIPPED(block[row], block[row + VECTOR / 2], VECTOR / 2);
+        }
+        UNROLLED
+        for (int row = 0; row < VECTOR; row++) {
+            block[row] = next[row];
+        }
+    }
+}
+
+INLINE LaneMask lanes_from(LaneMask lanes, int first) {
+    return lanes >> first & ((1u << VECTOR) - 1);
+}
+
+INLINE Vec mask_of(LaneMask lanes) {
+    Lanes bits;
+    UNROLLED
+    for (int lane = 0; lane < VECTOR; lane++) {
+        bits.lane[lane] = 1u << lane;
+    }
+    return ~is_zero(bits.bits & lanes);
+}
+
+INLINE void store_lanes(uint32_t *to, Vec value, LaneMask lanes) {
+    store(to,
+          likely(lanes == lanes_from(~0u, 0)) ? value : choose(mask_of(lanes), value, load(to)));
+}
+
+/* For a few lanes, transposing whole blocks costs more than it saves. */
+INLINE size_t words_in_blocks(size_t words, LaneMask lanes) {
+    return __builtin_popcount(lanes) < 4 ? 0 : words - words % VECTOR;
+}
+
+static void write_rows(Row *rows, size_t words, const uint8_t *const from[], LaneMask lanes) {
+    size_t blocked = words_in_blocks(words, lanes);
+    for (size_t word = 0; word < blocked; word += VECTOR)
+        for (int first = 0; first < LANES; first += VECTOR) {
+            LaneMask chosen = lanes_from(lanes, first);
+            Vec block[VECTOR];
+            UNROLLED
+            for (int lane = 0; lane < VECTOR; lane++) {
+                block[lane] = splat(0);
+                if (likely(chosen >> lane & 1))
+                    memcpy(&block[lane], from[first + lane] + 4 * word, sizeof(Vec));
+            }
+            transpose(block);
+            UNROLLED
+            for (int row = 0; row < VECTOR; row++) {
+                store_lanes(rows[word + row] + first, block[row], chosen);
+            }
+        }
+    EACH_LANE_OF (lane, lanes) {
+        for (size_t word = blocked; word < words; word++)
+            memcpy(&rows[word][lane], from[lane] + 4 * word, 4);
+    }
+}
+
+static void read_rows(const Row *rows, size_t words, uint8_t *const to[], LaneMask lanes) {
+    size_t blocked = words_in_blocks(words, lanes);
+    for (size_t word = 0; word < blocked; word += VECTOR)
+        for (int first = 0; first < LANES; first += VECTOR) {
+            Vec block[VECTOR];
+            UNROLLED
+            for (int row = 0; row < VECTOR; row++) {
+                block[row] = load(rows[word + row] + first);
+            }
+            transpose(block);
+            UNROLLED
+            for (int lane = 0; lane < VECTOR; lane++) {
+                if (likely(lanes >> (first + lane) & 1))
+                    memcpy(to[first + lane] + 4 * word, &block[lane], sizeof(Vec));
+            }
+        }
+    EACH_LANE_OF (lane, lanes) {
+        for (size_t word = blocked; word < words; word++)
+            memcpy(to[lane] + 4 * word, &rows[word][lane], 4);
+    }
+}
+
+/* Lanes whose sources lie in one host vector share a load and a shuffle. */
+typedef struct {
+    Vec places, takers;
+    const uint32_t *from;
+} Source;
+
+INLINE Vec pick(Vec values, Vec places) {
+#if VECTOR == 16
+    return (Vec)_mm512_permutexvar_epi32((__m512i)places, (__m512i)values);
+#elif VECTOR == 8
+    return (Vec)_mm256_permutevar8x32_epi32((__m256i)values, (__m256i)places);
+#else
+    return (Vec){values[places[0]], values[places[1]], values[places[2]], values[places[3]]};
+#endif
+}
+
+static int find_sources(Source sources[], const uint32_t *const from[], LaneMask lanes) {
+    int count = 0;
+    EACH_LANE_OF (lane, lanes) {
+        uint32_t place = (uintptr_t)from[lane] / 4 % VECTOR;
+        int at = count - 1;
+        while (at >= 0 && sources[at].from != from[lane] - place)
+            at--;
+        if (at < 0)
+            sources[at = count++] = (Source){.from = from[lane] - place};
+        Vec taker = mask_of(1u << lane);
+        sources[at].places |= taker & place;
+        sources[at].takers |= taker;
+    }
+    return count;
+}
+
+static void move_rows(Row *to, size_t words, const uint32_t *const from[], LaneMask lanes) {
+    if (words < 4 || !words_in_blocks(VECTOR, lanes)) {
+        EACH_LANE_OF (lane, lanes) {
+            for (size_t word = 0; word < words; word++)
+                to[word][lane] = from[lane][word * GANG_LANES];
+        }
+        return;
+    }
+    enum { VECTORS = LANES / VECTOR };
+    Source sources[VECTORS][VECTOR];
+    int counts[VECTORS];
+    for (int vector = 0; vector < VECTORS; vector++)
+        counts[vector] = find_sources(sources[vector], from + vector * VECTOR,
+                                      lanes_from(lanes, vector * VECTOR));
+    for (size_t word = 0; word < words; word++)
+        for (int vector = 0; vector < VECTORS; vector++) {
+            Vec value = splat(0);
+            for (const Source *at = sources[vector]; at < sources[vector] + counts[vector]; at++)
+                value |= pick(load(at->from + word * GANG_LANES), at->places) & at->takers;
+            if (counts[vector])
+                store_lanes(to[word] + vector * VECTOR, value, lanes_from(lanes, vector * VECTOR));
+        }
+}

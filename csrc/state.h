@@ -1,0 +1,203 @@
+/* The state of a gang of tiles. Every build of the engine shares this layout. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "api.h"
+#include "reasons.h"
+#include "timing.gen.h"
+
+#define INLINE static inline __attribute__((always_inline))
+#define RARE static __attribute__((noinline, unused))
+#define ALIGNED __attribute__((aligned(64)))
+#define UNROLLED _Pragma("GCC unroll 16")
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+
+#define EACH_LANE_OF(lane, lanes)                                                                  \
+    for (uint32_t rest_ = (lanes), lane; rest_ && (lane = __builtin_ctz(rest_), 1);                \
+         rest_ &= rest_ - 1)
+
+typedef uint32_t LaneMask;
+typedef uint32_t Row[GANG_LANES];
+
+enum { ALL_WORKERS = (1 << WORKERS) - 1, GENERAL_M = 12, GENERAL_A = 8 };
+enum { BANK_BYTES = 16384, SUPERVISOR_FETCH_BYTES = 64, WORKER_FETCH_BYTES = 16 };
+enum { WEIGHT_COLUMNS = 4, UNITS_PER_SET = 8, MAX_UNITS = 16 };
+enum { MAX_OPERANDS = 5, MAX_RESULTS = 3, MAX_ACCESSES = 3 };
+
+/* The bits of $FP_STS, $FP_CLR and $FP_CTL. */
+enum {
+    FP_INV = 1,
+    FP_DIV0 = 2,
+    FP_OFLO = 4,
+    FP_FLAGS = 7,
+    FP_ZAACC = 8,
+    FP_ESR = 1 << 19,
+    FP_NANOO = 1 << 20,
+    FP_CTL_FIELDS = FP_FLAGS | FP_ESR | FP_NANOO
+};
+
+/* One decoded instruction. Registers are byte offsets into a context's rows. */
+typedef struct {
+    uint16_t form;
+    uint16_t from[MAX_OPERANDS]; /* by operand */
+    uint16_t to[MAX_RESULTS];    /* by written operand */
+    uint16_t second_immediate;
+    uint32_t immediate;
+} Instruction;
+
+/* A worker is in one of these modes, or in none while it needs the careful path. */
+enum { MODE_PLAIN = 1, MODE_REPEATING = 2, MODE_TRAPPING = 4, MODE_REPEATING_TRAPPING = 8 };
+
+/* What issues in one turn: an instruction or a bundle. All zeros means "not decoded". */
+typedef struct {
+    uint8_t quick_modes; /* the modes in which a worker can issue it with no further checks */
+    uint8_t bundled;
+    uint8_t staged_first, staged_count; /* $a registers that `aux` reads and `first` writes */
+    LaneMask lanes;                     /* the lanes whose memory holds these words */
+    uint32_t writes;                    /* general registers, a bit for each row */
+    uint16_t main_reads;
+    uint8_t flaw; /* the Reason why no context can issue it */
+    Instruction first, aux;
+} Op;
+
+typedef struct Context {
+    const Op *op;
+    const Op *repeat_end_op; /* NULL outside a rpt body */
+    char *rows;
+    struct Context *following; /* the next active worker round the barrel, `gap` cycles on */
+    int64_t started;           /* the cycle of its first turn */
+    int32_t gap;
+    uint32_t fp_ctl;
+    uint32_t repeat_count, repeat_first, repeat_end;
+    uint8_t mode;
+    uint8_t id;
+    uint8_t stall;       /* turns still owed to a slow instruction */
+    uint8_t jumped;      /* `op` was reached by a branch whose cost is not settled yet */
+    uint8_t notes_jumps; /* every taken branch sets `jumped` */
+    uint8_t jumped_back;
+} Context;
+
+/* Where a group waits for others that might join it. */
+enum { MEETING_NONE, MEETING_LOOP, MEETING_SYNC };
+
+/* Lanes that share a schedule. A lane's cycle counter is `now` plus its own multiple of six. */
+typedef struct {
+    LaneMask lanes;
+    uint8_t status;
+    uint8_t meeting;
+    uint8_t active_workers;
+    uint8_t syncing;
+    uint8_t fault_reason, fault_context;
+    uint8_t marks_passed;
+    uint8_t has_launched;
+    int64_t now; /* the first cycle that has not been simulated */
+    int64_t supervisor_ready;
+    int64_t last_issue; /* of the supervisor, or of an exit */
+    int64_t readable_at[GENERAL_M];
+    Context contexts[CONTEXTS];
+} Group;
+
+/* Why the engine stopped running a group. */
+typedef enum {
+    EVENT_NONE,
+    EVENT_RESCHEDULE, /* the set of running contexts has changed */
+    EVENT_PARTED,     /* the lanes in `parting` disagree with the rest; nothing has happened yet */
+    EVENT_STOPPED     /* the group has a new status, or is at a meeting */
+} Event;
+
+typedef struct Gang {
+    Row rows[CONTEXTS][ROWS] ALIGNED;
+
+    /* $CWEI as it was loaded, and widened once for the half-precision forms. */
+    Row weights[WEIGHT_COLUMNS][MAX_UNITS][2] ALIGNED;
+    Row wide_weights[WEIGHT_COLUMNS][MAX_UNITS][4];
+    Row invalid_weights[WEIGHT_COLUMNS][MAX_UNITS];
+
+    /* The group being run. When it is one lane, `memory` and each context's rows point at it. */
+    Row active; /* all ones in the lanes of `masked`, the last group of several lanes */
+    LaneMask masked;
+    Group *group;
+    LaneMask lanes;
+    uint32_t leader;
+    char *memory; /* biased, so that an address indexes it as it is */
+    Event event;
+    LaneMask parting;
+    bool meets_at_loops, meets_at_syncs;
+
+    /* Data from here up shares no bank with any code decoded so far. */
+    uint32_t data_base, data_bytes;
+    uint32_t memory_base, interleaved_base;
+
+    const Chip *chip;
+    int64_t first_tile;
+    LaneMask present;
+    uint32_t *sram;
+    Op *ops; /* one for each word of executable memory, and two past its end */
+
+    int64_t clock_offset[GANG_LANES];
+    int group_count;
+    Group groups[GANG_LANES];
+
+    /* Scratch, within one instruction. */
+    Row gathered[MAX_ACCESSES][4] ALIGNED;
+    Row noise[4];
+    Row saved[ROWS];
+} Gang;
+
+INLINE Gang *gang_of(const Chip *chip, int64_t index) { return (Gang *)chip->gang_state + index; }
+
+INLINE int64_t *figures_of(const Gang *gang, int figure) {
+    return gang->chip->figures + figure * gang->chip->gangs * GANG_LANES + gang->first_tile;
+}
+
+INLINE void set_figure(Gang *gang, int figure, LaneMask lanes, int64_t value) {
+    int64_t *figures = figures_of(gang, figure);
+    if (lanes == ~0u)
+        for (int lane = 0; lane < GANG_LANES; lane++)
+            figures[lane] = value;
+    else
+        EACH_LANE_OF (lane, lanes)
+            figures[lane] = value;
+}
+
+INLINE void add_worker_turns(Gang *gang, int64_t turns) {
+    int64_t *figures = figures_of(gang, FIGURE_WORKER_TURNS);
+    EACH_LANE_OF (lane, gang->lanes)
+        figures[lane] += turns;
+}
+
+INLINE uint32_t address_of(const Gang *gang, const Op *op) {
+    return gang->memory_base + 4 * (uint32_t)(op - gang->ops);
+}
+
+INLINE bool is_executable(const Gang *gang, uint32_t address) {
+    return !(address & 3) &&
+           address - gang->memory_base < gang->interleaved_base - gang->memory_base;
+}
+
+INLINE Op *op_at(const Gang *gang, uint32_t address) {
+    return gang->ops + (address - gang->memory_base) / 4;
+}
+
+/* Lane 0 of the word that holds a mapped address. */
+INLINE uint32_t *sram_row(const Gang *gang, uint32_t address) {
+    return gang->sram + (size_t)((address - gang->memory_base) / 4) * GANG_LANES;
+}
+
+INLINE void refresh_mode(Context *context) {
+    int shift = (context->repeat_count != 0) + 2 * ((context->fp_ctl & FP_FLAGS) != 0);
+    context->mode = context->stall || context->jumped ? 0 : MODE_PLAIN << shift;
+}
+
+/* The barrel's slot at a cycle, which is never negative. */
+INLINE int slot_of(int64_t cycle) { return (int)((uint64_t)cycle % TIMING_SLOTS); }
+
+/* The first cycle, from `earliest` on, that falls in one of these slots. */
+INLINE int64_t next_in_slots(unsigned slots, int64_t earliest) {
+    return earliest + __builtin_ctz((slots | slots << TIMING_SLOTS) >> slot_of(earliest));
+}

@@ -1,0 +1,75 @@
+"""The cffi binding of the C core, and the names of its constants."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from enum import IntEnum
+from typing import Any
+
+from ipusim._errors import UsageError
+from ipusim._machine import _core  # type: ignore[attr-defined]
+
+ffi: Any = _core.ffi
+lib: Any = _core.lib
+
+GANG: int = lib.GANG_LANES
+SUPERVISOR: int = lib.SUPERVISOR
+CONTEXTS: int = lib.CONTEXTS
+
+
+class Status(IntEnum):
+    IDLE = lib.STATUS_IDLE
+    RUNNING = lib.STATUS_RUNNING
+    SYNCED = lib.STATUS_SYNCED
+    FAULTED = lib.STATUS_FAULTED
+    TIMED_OUT = lib.STATUS_TIMED_OUT
+
+
+def _numbered(name: str, first: int, count: int) -> dict[str, int]:
+    return {f"{name}{number}": first + number for number in range(count)}
+
+
+# The row of each register within a context.
+ROW: dict[str, int] = {
+    **_numbered("m", lib.ROW_M, 16),
+    **_numbered("a", lib.ROW_A, 16),
+    **_numbered("acc", lib.ROW_ACC, 32),
+    **_numbered("prng", lib.ROW_PRNG, 4),
+    "tas": lib.ROW_TAS,
+    "fp_sts": lib.ROW_FP_STS,
+    "fp_ctl": lib.ROW_FP_CTL,
+    "exit_status": lib.ROW_EXIT_STATUS,
+    "launches": lib.ROW_LAUNCHES,
+    "fp_ictl": lib.ROW_FP_CTL,
+    "tile_id": lib.ROW_TILE_ID,
+    "cccsload": lib.ROW_CCCSLOAD,
+}
+
+
+def _strings(lookup: Any) -> tuple[str, ...]:
+    pointers = itertools.takewhile(bool, map(lookup, itertools.count()))
+    return tuple(ffi.string(pointer).decode() for pointer in pointers)
+
+
+# Both are indexed by a fault's reason.
+CAUSES = _strings(lib.ipu_reason_cause)
+REASONS = _strings(lib.ipu_reason_text)
+
+_INSTRUCTION_SETS = ("baseline", "avx2", "avx512")
+
+
+def instruction_sets() -> tuple[str, ...]:
+    """Those that this host can run, the widest last."""
+    return _INSTRUCTION_SETS[: lib.ipu_best_instruction_set() + 1]
+
+
+def chosen_instruction_set() -> int:
+    """The widest, unless IPUSIM_INSTRUCTION_SET names another."""
+    available = instruction_sets()
+    name = os.environ.get("IPUSIM_INSTRUCTION_SET") or available[-1]
+    if name not in available:
+        raise UsageError(
+            f"IPUSIM_INSTRUCTION_SET is {name!r}, and this host has {', '.join(available)}"
+        )
+    return available.index(name)

@@ -1,0 +1,283 @@
+"""The tiles of a device: their memory and registers, and running them until they stop."""
+
+from __future__ import annotations
+
+import contextlib
+import mmap
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ipusim._machine.core import (
+    CAUSES,
+    CONTEXTS,
+    GANG,
+    REASONS,
+    ROW,
+    SUPERVISOR,
+    Status,
+    chosen_instruction_set,
+    ffi,
+    lib,
+)
+from ipusim._machine.threads import in_parallel, thread_count
+from ipusim._target import Target
+
+__all__ = ["CAUSES", "GANG", "REASONS", "ROW", "SUPERVISOR", "Faults", "Status", "Tiles"]
+
+Integers = NDArray[np.int64]
+Bytes = NDArray[np.uint8]
+
+NO_DEADLINE = 1 << 62
+
+# Cycles between returns to Python. The slowest instructions take a gang about a microsecond.
+_SLICE = 1 << 18
+# Less work than this is not worth waking a thread for.
+_SHORT_RUN = 1 << 14
+_SHORT_TRANSFER_BYTES = 1 << 20
+_PROGRESS_SECONDS = 0.1
+
+
+class Faults(NamedTuple):
+    """Why each tile faulted. An address is -1 where the fault has none."""
+
+    cause: Integers  # indexes CAUSES
+    reason: Integers  # indexes REASONS
+    context: Integers
+    pc: Integers
+    address: Integers
+    other_address: Integers  # what `address` clashed with
+
+
+def _untouched(size: int) -> Bytes:
+    """Zeros that cost nothing until they are used."""
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | getattr(mmap, "MAP_NORESERVE", 0)
+    try:
+        memory = mmap.mmap(-1, size, flags=flags)
+    except OSError as error:
+        raise MemoryError(f"cannot map {size} bytes for the tiles") from error
+    if hasattr(mmap, "MADV_NOHUGEPAGE"):
+        with contextlib.suppress(OSError):  # a kernel without huge pages
+            memory.madvise(mmap.MADV_NOHUGEPAGE)
+    return np.frombuffer(memory, np.uint8)
+
+
+def _pointer(kind: str, array: NDArray[Any]) -> Any:
+    return ffi.cast(f"{kind} *", array.ctypes.data)
+
+
+class Tiles:
+    """Tiles 32g to 32g + 31 form gang g. Arguments are one value for all tiles, or one for each.
+
+    `status`, `clock`, `deadline` and the other figures are live arrays that the core reads and writes.
+    """
+
+    def __init__(self, target: Target, count: int, *, lockstep: bool = True) -> None:
+        self.target = target
+        self.count = count
+        self.gangs = -(-count // GANG)
+        self.threads: int | None = 1  # for large transfers
+        self._chip = chip = ffi.new("Chip *")
+        self.handle = int(ffi.cast("uintptr_t", chip))
+        chip.memory_base, chip.memory_end = target.memory_base, target.memory_end
+        chip.interleaved_base = target.interleaved_base
+        chip.architecture = ("ipu1", "ipu2").index(target.architecture)
+        chip.amp_sets, chip.repeat_bits = target.amp_sets, target.repeat_bits
+        chip.instruction_set, chip.lockstep = chosen_instruction_set(), bool(lockstep)
+        chip.tiles, chip.gangs = count, self.gangs
+
+        self._sram = _untouched(self.gangs * GANG * target.memory_bytes)
+        self._decoded = _untouched(self.gangs * lib.ipu_decoded_bytes(chip))
+        state = _untouched(self.gangs * lib.ipu_gang_bytes())
+        self._figures = np.zeros((lib.FIGURES, self.gangs * GANG), np.int64)
+        chip.sram, chip.decoded = _pointer("uint32_t", self._sram), _pointer("char", self._decoded)
+        chip.gang_state, chip.figures = _pointer("char", state), _pointer("int64_t", self._figures)
+        lib.ipu_prepare(chip)
+
+        words = state.view(np.uint32).reshape(self.gangs, -1)[:, : CONTEXTS * lib.ROWS * GANG]
+        self._rows = words.reshape(self.gangs, CONTEXTS, lib.ROWS, GANG)
+        figures = self._figures[:, :count]
+        self.status: Integers = figures[lib.FIGURE_STATUS]
+        self.clock: Integers = figures[lib.FIGURE_CLOCK]
+        self.deadline: Integers = figures[lib.FIGURE_DEADLINE]
+        # These count from `start`. A cycle is -1 until its event.
+        self.first_worker_issue: Integers = figures[lib.FIGURE_FIRST_WORKER_ISSUE]
+        self.last_slot_free: Integers = figures[lib.FIGURE_LAST_SLOT_FREE]
+        self.marks: Integers = figures[lib.FIGURE_FIRST_MARK : lib.FIGURE_SECOND_MARK + 1]
+        self.worker_cycles: Integers = figures[lib.FIGURE_WORKER_TURNS]
+        self.deadline[:] = NO_DEADLINE
+        self.set(SUPERVISOR, "tile_id", np.arange(count))
+
+    # Memory
+
+    def write(self, address: ArrayLike, data: Bytes | bytes) -> None:
+        """Writes a row of bytes to each tile, or the same bytes to all."""
+        rows = np.frombuffer(data, np.uint8) if isinstance(data, bytes | bytearray) else data
+        if rows.dtype != np.uint8 or rows.shape[:-1] not in ((), (1,), (self.count,)):
+            raise ValueError(f"cannot write {rows.dtype}{list(rows.shape)} to {self.count} tiles")
+        if rows.strides[-1] != 1:
+            rows = np.ascontiguousarray(rows)
+        stride = rows.strides[0] if rows.shape[:-1] == (self.count,) else 0
+        self._transfer(lib.ipu_write_spans, self._spans(address, rows.shape[-1], stride), rows)
+
+    def read(self, address: ArrayLike, size: int) -> Bytes:
+        rows = np.empty((self.count, size), np.uint8)
+        self._transfer(lib.ipu_read_spans, self._spans(address, size, size), rows)
+        return rows
+
+    def fill(self, address: int, size: int, word: int) -> None:
+        if not lib.ipu_fill(self._chip, address, size, word):
+            raise ValueError(f"{size} bytes at {address:#x} are outside tile memory")
+
+    def write_spans(self, spans: Integers, buffer: Bytes) -> None:
+        """Each span is (tile, address, size, offset in the buffer)."""
+        self._call(lib.ipu_write_spans, self._within(spans, buffer), _pointer("uint8_t", buffer))
+
+    def read_spans(self, spans: Integers, buffer: Bytes) -> None:
+        self._call(lib.ipu_read_spans, self._within(spans, buffer), _pointer("uint8_t", buffer))
+
+    def move(self, moves: Integers) -> None:
+        """Each move is (source tile, source address, destination tile, its address, size)."""
+        self._call(lib.ipu_move, np.ascontiguousarray(moves, np.int64).reshape(-1, 5))
+
+    def _spans(self, address: ArrayLike, size: int, stride: int) -> Integers:
+        spans = np.empty((self.count, 4), np.int64)
+        spans[:, 0] = np.arange(self.count)
+        spans[:, 1], spans[:, 2], spans[:, 3] = address, size, spans[:, 0] * stride
+        return spans
+
+    @staticmethod
+    def _within(spans: Integers, buffer: Bytes) -> Integers:
+        spans = np.ascontiguousarray(spans, np.int64).reshape(-1, 4)
+        end = (spans[:, 2] + spans[:, 3]).max(initial=0)
+        if not buffer.flags.c_contiguous or end > buffer.nbytes or (spans[:, 3] < 0).any():
+            raise ValueError("a span lies outside its buffer")
+        return spans
+
+    def _transfer(self, function: Any, spans: Integers, buffer: Bytes) -> None:
+        is_short = spans[0, 2] * self.count < _SHORT_TRANSFER_BYTES
+        share = GANG * -(-self.gangs // (1 if is_short else thread_count(self.threads)))
+        pointer = _pointer("uint8_t", buffer)
+        calls = [(function, spans[at : at + share], pointer) for at in range(0, self.count, share)]
+        in_parallel(self._call, calls, len(calls))
+
+    def _call(self, function: Any, rows: Integers, *more: Any) -> None:
+        done = function(self._chip, _pointer("int64_t", rows), len(rows), *more)
+        if done < len(rows):
+            raise ValueError(f"the transfer {rows[done].tolist()} is outside tile memory")
+
+    # Registers
+
+    def get(self, context: int, name: str) -> NDArray[np.uint32]:
+        return self._rows[:, context, ROW[name]].flatten()[: self.count]
+
+    def set(self, context: int, name: str, values: ArrayLike) -> None:
+        if np.ndim(values):
+            padded = np.zeros((self.gangs, GANG), np.uint32)
+            padded.reshape(-1)[: self.count] = values
+            values = padded
+        self._rows[:, context, ROW[name]] = values
+
+    def registers(self, first: int = 0, stop: int | None = None) -> NDArray[np.uint32]:
+        """A copy of those rows, as [tile, context, row]."""
+        lanes = min(self.count, GANG)
+        rows = self._rows[:, :, first:stop, :lanes].transpose(0, 3, 1, 2).copy()
+        return rows.reshape(self.gangs * lanes, CONTEXTS, -1)[: self.count]
+
+    # Running
+
+    def mark(self, first_address: int, second_address: int) -> None:
+        """Has `marks` record when the supervisor first comes to each address."""
+        self._chip.marks = [first_address, second_address]
+
+    def start(self, pc: ArrayLike, cycle: ArrayLike = 0, argument: ArrayLike = 0) -> None:
+        """Points each supervisor at `pc`, with `argument` in $m0. A pc of 0 leaves a tile alone."""
+        values = np.empty((3, self.count), np.int64)
+        values[0], values[1], values[2] = pc, cycle, argument
+        if values[1].min() < 0 or values[1].max() >= NO_DEADLINE:
+            raise ValueError("the cycle counter is out of range")
+        pointers = [_pointer("int64_t", row) for row in values]
+        for gang in range(self.gangs):
+            lib.ipu_start(self._chip, gang, *pointers)
+
+    def run(
+        self,
+        *,
+        deadline: ArrayLike,
+        threads: int | None = None,
+        progress: Callable[[], None] | None = None,
+    ) -> None:
+        """Runs until every tile has stopped, calling `progress` a few times a second."""
+        self.deadline[:] = deadline
+        due = time.monotonic() + _PROGRESS_SECONDS
+
+        def between_slices() -> None:
+            nonlocal due
+            if progress and time.monotonic() > due:
+                progress()
+                due = time.monotonic() + _PROGRESS_SECONDS
+
+        if self.gangs > 1:
+            self._run_gangs(thread_count(threads), between_slices)
+            return
+        # One gang has no use for numba, which takes longer to import than most runs last.
+        while lib.ipu_run(self._chip, 0, _SLICE):
+            between_slices()
+
+    def _run_gangs(self, threads: int, between_slices: Callable[[], None]) -> None:
+        from ipusim._machine.drive import drive_gangs
+
+        statuses = self._figures[lib.FIGURE_STATUS].reshape(self.gangs, GANG)
+        gangs = np.flatnonzero((statuses == Status.RUNNING).any(axis=1))
+        claimed = np.zeros(1, np.int64)
+        spent = self._figures[lib.FIGURE_CYCLES, ::GANG]
+        reached = drive_gangs(self.handle, gangs, claimed, -1, spent, _SHORT_RUN)
+        stopping = False
+
+        def drive(place: int, reports: bool) -> None:
+            while place < len(gangs) and not stopping:
+                place = drive_gangs(self.handle, gangs, claimed, place, spent, _SLICE)
+                if reports:
+                    between_slices()
+
+        def stop() -> None:
+            nonlocal stopping
+            stopping = True
+
+        helpers = [(-1, False)] * min(threads - 1, len(gangs) - reached - 1)
+        in_parallel(drive, [(reached, True), *helpers], threads, stop)
+
+    def resume(self, which: NDArray[np.bool_]) -> None:
+        """Lets those tiles go on from their deadline, or from after their `trap`."""
+        chosen = np.zeros(self.gangs * GANG, np.bool_)
+        chosen[: self.count] = which
+        masks = np.packbits(chosen, bitorder="little").view("<u4")
+        for gang in np.flatnonzero(masks):
+            lib.ipu_resume(self._chip, gang, masks[gang])
+
+    def abandon(self) -> None:
+        """Makes every tile idle, so that none goes on when its gang next runs."""
+        lib.ipu_abandon(self._chip)
+
+    @property
+    def pcs(self) -> Integers:
+        """Where each context is, as [tile, context]; 0 for an inactive worker."""
+        return self._figures[lib.FIGURE_PC : lib.FIGURE_PC + CONTEXTS, : self.count].T
+
+    def faults(self) -> Faults:
+        figures = self._figures[:, : self.count]
+        reason, context = figures[[lib.FIGURE_FAULT_REASON, lib.FIGURE_FAULT_CONTEXT]]
+        addresses = figures[[lib.FIGURE_FAULT_ADDRESS, lib.FIGURE_CLASHING_ADDRESS]]
+        return Faults(reason, reason, context, self.pcs[np.arange(self.count), context], *addresses)
+
+    @property
+    def total_cycles(self) -> int:
+        return int(self._figures[lib.FIGURE_CYCLES, ::GANG].sum())
+
+    @property
+    def ganged_cycles(self) -> int:
+        """How many of `total_cycles` ran in a group of several tiles."""
+        return int(self._figures[lib.FIGURE_GANGED_CYCLES, ::GANG].sum())

@@ -1,0 +1,225 @@
+"""Makes the C decoder's tables and each form's handler from the instruction table.
+
+A handler only fetches operands and commits results. What an instruction does is written by hand,
+in `csrc/instructions`; a row without a behaviour there does not compile.
+"""
+
+from __future__ import annotations
+
+from ipusim._encoding.table import ARCHITECTURES, Form, Operand, forms, refuse_overlaps, timing
+
+_KINDS = {"m": "KIND_M", "a": "KIND_A", "u": "KIND_UNSIGNED", "s": "KIND_SIGNED", "hi": "KIND_HIGH"}
+_BROADCASTS = {"": "{}", "B": "{}", "BL": "twice_low({})", "BU": "twice_high({})"}
+_BUCKET_SHIFT, _BUCKETS = 24, 128
+
+
+def generate() -> dict[str, str]:
+    """The text of each generated header, by file name."""
+    table = forms()
+    refuse_overlaps(table)
+    rules = "".join(f"#define TIMING_{name.upper()} {value}\n" for name, value in timing().items())
+    return {
+        "timing.gen.h": rules,
+        "forms.gen.h": _form_table(table) + _buckets(table),
+        "handlers.gen.h": _handlers(table),
+    }
+
+
+def _form_table(table: tuple[Form, ...]) -> str:
+    return "const FormInfo ipu_forms[] = {\n" + "".join(map(_form_info, table)) + "};\n"
+
+
+def _form_info(form: Form) -> str:
+    traits = {
+        "AUX": form.pipeline == "aux",
+        "WORKER": form.context == "worker",
+        "SUPERVISOR": form.context == "supervisor",
+        "CONTROL": form.role == "control",
+        "SYSTEM": form.role == "system",
+        "SOLO": not form.bundles,
+        "FLOAT": form.is_float,
+        "ACC": "acc" in form.state,
+        "WEIGHTS": "weights" in form.state,
+        "QUICK_ON_ZERO": form.quick_on_zero,
+        "LATE_OVERFLOW": form.late_overflow,
+    }
+    operands = ", ".join(
+        f"{{{_KINDS[o.kind]}, {o.words}, {o.reads:d}, {o.writes:d}, {len(o.bits)},"
+        f" {{{', '.join(map(str, o.bits))}}}}}"
+        for o in form.operands
+    )
+    return (
+        f"    /* {form.mnemonic} */ {{{form.mask:#x}, {form.match:#x},"
+        f" {' | '.join(f'TRAIT_{name}' for name, has in traits.items() if has) or 0},"
+        f" {ARCHITECTURES.index(form.since)}, {form.turns}, {form.gap},"
+        f" {form.accesses[0].size if form.accesses else 0}, {len(form.operands)},"
+        f" {{{operands}}}}},\n"
+    )
+
+
+def _buckets(table: tuple[Form, ...]) -> str:
+    """Lists the forms by the seven bits below the bundle bit, to shorten the decoder's search."""
+    starts, members = [0], list[int]()
+    for bucket in range(_BUCKETS):
+        members += (
+            index
+            for index, form in enumerate(table)
+            if not (form.match >> _BUCKET_SHIFT ^ bucket) & form.mask >> _BUCKET_SHIFT
+        )
+        starts.append(len(members))
+    return "".join(
+        f"static const uint16_t {name}[] = {{{', '.join(map(str, values))}}};\n"
+        for name, values in (("BUCKET_STARTS", starts), ("BUCKETED_FORMS", members))
+    )
+
+
+def _handlers(table: tuple[Form, ...]) -> str:
+    """Forms whose handlers would read alike, such as `$m` and `$a` twins, share one."""
+    names: dict[str, str] = {}
+    entries = []
+    for index, form in enumerate(table):
+        simulated = form.exists_on("ipu2")
+        name = f"handle_{form.mnemonic}_{index}"
+        entries.append(names.setdefault(_body(form), name) if simulated else "NULL")
+    shapes = {_shape_name(form): _shape(form) for form in table if form.accesses}
+    return (
+        "".join(f"DEFINE_SHAPE({name}, {shape})\n" for name, shape in shapes.items())
+        + "".join(f"\nDEFINE_HANDLER({name}) {{\n{body}}}\n" for body, name in names.items())
+        + "\nstatic Handler *const HANDLERS[] = {\n"
+        + "".join(f"    {entry},\n" for entry in entries)
+        + "};\n"
+    )
+
+
+def _shape_name(form: Form) -> str:
+    return "".join(f"{'w' if access.store else 'r'}{access.size}" for access in form.accesses)
+
+
+def _shape(form: Form) -> str:
+    sizes = ", ".join(str(access.size) for access in form.accesses)
+    return f"{len(form.accesses)}, {{{sizes}}}, {form.accesses[-1].store:d}"
+
+
+def _body(form: Form) -> str:
+    width = max(operand.words for operand in form.operands)
+    lines = [f"Issue x = begin(gang, context, {width});"]
+    if form.role:
+        arguments = ", ".join(_argument(form, operand) for operand in form.operands)
+        lines.append(f"return do_{form.behaviour}(x, next, {arguments});")
+    else:
+        lines += _memory_lines(form) if form.accesses else _register_lines(form, width)
+        lines.append("return next;")
+    return "".join(f"    {line}\n" for line in lines)
+
+
+def _from(form: Form, operand: Operand) -> str:
+    return f"in->from[{form.operands.index(operand)}]"
+
+
+def _to(form: Form, operand: Operand) -> str:
+    return f"in->to[{[o for o in form.operands if o.writes].index(operand)}]"
+
+
+def _immediate(form: Form, operand: Operand) -> str:
+    is_first = operand == next(o for o in form.operands if not o.words)
+    return "in->immediate" if is_first else "in->second_immediate"
+
+
+def _argument(form: Form, operand: Operand) -> str:
+    if not operand.words:
+        return f"(Argument){{.value = {_immediate(form, operand)}}}"
+    written = _to(form, operand) if operand.writes else 0
+    return f"(Argument){{true, {_from(form, operand)}, {written}, 0}}"
+
+
+def _declare(form: Form, operand: Operand) -> str:
+    """Copies an operand into a local named by its letter. All are read before any is written."""
+    if operand.letter == "f":
+        return f"uint32_t f = {_immediate(form, operand)};"
+    if not operand.words:
+        return f"Vec {operand.letter}[1] = {{splat({_immediate(form, operand)})}};"
+    if not operand.reads:
+        return f"Vec {operand.letter}[{operand.words}];"
+    words = (f"get(x, {_from(form, operand)}, {word})" for word in range(operand.words))
+    values = ", ".join(map(_BROADCASTS[operand.broadcast].format, words))
+    return f"Vec {operand.letter}[{operand.words}] = {{{values}}};"
+
+
+def _commits(form: Form) -> list[str]:
+    return [
+        f"put(x, {_to(form, operand)}, {word}, {operand.letter}[{word}]);"
+        for operand in form.operands
+        if operand.writes
+        for word in range(operand.words)
+    ]
+
+
+def _each_vector(form: Form, lines: list[str]) -> list[str]:
+    # Unrolling the longer behaviours would cost more in build time than it gains.
+    loop = "EACH_VECTOR(x) {" if form.is_float or form.state else "EACH_VECTOR_UNROLLED(x) {"
+    return [loop, *(f"    {line}" for line in lines), "}"]
+
+
+def _call(name: str, *arguments: str) -> str:
+    return f"{name}({', '.join(['x', *arguments])});"
+
+
+def _register_lines(form: Form, width: int) -> list[str]:
+    lines = [_declare(form, operand) for operand in form.operands]
+    if form.each:
+        result, *sources = form.operands
+        for word in range(width):
+            values = (
+                "f" if o.letter == "f" else f"{o.letter}[{word if o.words > 1 else 0}]"
+                for o in sources
+            )
+            call = _call(f"do_{form.behaviour}", *values)
+            lines.append(f"x.word = {word}, {result.letter}[{word}] = {call}")
+    else:
+        lines.append(_call(f"do_{form.behaviour}", *(o.letter for o in form.operands)))
+    return _each_vector(form, lines + _commits(form))
+
+
+def _memory_lines(form: Form) -> list[str]:
+    """Finds and checks every lane's addresses, and only then lets anything change."""
+    shape, accesses = _shape_name(form), list(enumerate(form.accesses))
+    pointers = [o for o in form.operands if o.letter not in "des"]
+    data = [o for o in form.operands if o not in pointers or o.suffix == "@"] or form.operands
+    locate = [
+        f"Vec at[{len(accesses)}];",
+        _call(f"at_{form.addressing}", shape, "at", *(o.letter for o in pointers)),
+    ]
+    stored = [f"x.rows + {_from(form, o)}" for o in form.operands if o.letter == "s"]
+    find = [
+        *(_declare(form, operand) for operand in pointers),
+        *locate,
+        *(f"store(addresses.address[{k}] + x.lane, at[{k}]);" for k, _ in accesses),
+    ]
+    perform = [
+        *(_declare(form, operand) for operand in form.operands),
+        *locate,
+        f"Vec data[{len(accesses)}][4];",
+        *(
+            f"read_access(x, reached.row[{k}], {access.size}, at[{k}], data[{k}]);"
+            for k, access in accesses
+            if not access.store
+        ),
+        _call(
+            f"do_{form.behaviour}", *(o.letter for o in data), *(f"data[{k}]" for k, _ in accesses)
+        ),
+        *(
+            f"write_access(x, reached.row[{k}], {access.size}, data[{k}]);"
+            for k, access in accesses
+            if access.store
+        ),
+        *_commits(form),
+    ]
+    return [
+        "Addresses addresses;",
+        "Reached reached;",
+        *_each_vector(form, find),
+        f"if (!reach(x, {shape}, &addresses, {stored[0] if stored else 'NULL'},"
+        f" reach_each_{shape}, &reached))",
+        "    return NULL;",
+        *_each_vector(form, perform),
+    ]

@@ -1,0 +1,42 @@
+"""Builds the C core and its cffi binding. Everything else is in pyproject.toml."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+from cffi import FFI
+from setuptools import Extension, find_packages, setup
+from setuptools.command.build_ext import build_ext
+
+sys.path.insert(0, str(Path(__file__).parent))
+
+from isa.build import CSRC, compile_core  # noqa: E402
+
+
+class BuildCore(build_ext):
+    def build_extension(self, extension: Extension) -> None:
+        folder = Path(self.build_temp)
+        extension.extra_objects = [str(path) for path in compile_core(folder)]
+        binding = FFI()
+        binding.cdef((CSRC / "api.h").read_text(encoding="utf-8"))
+        binding.set_source(extension.name, '#include <stdint.h>\n#include "api.h"')
+        binding.emit_c_code(str(folder / "binding.c"))
+        extension.sources = [str(folder / "binding.c")]
+        self.force = True
+        super().build_extension(extension)
+
+
+setup(
+    packages=[*find_packages(include=["ipusim*"]), "ipusim._isa"],
+    package_dir={"ipusim._isa": "isa"},
+    package_data={
+        "ipusim": ["py.typed"],
+        "ipusim._isa": ["*.txt", "*.toml"],
+        "ipusim._kernels": ["**/*.S", "**/*.h", "**/*.hpp", "**/*.inc"],
+        "ipusim._report": ["**/*.html", "**/*.jinja", "**/*.css", "**/*.js"],
+    },
+    include_package_data=False,
+    ext_modules=[Extension("ipusim._machine._core", [], include_dirs=[str(CSRC)], libraries=["m"])],
+    cmdclass={"build_ext": BuildCore},
+)
