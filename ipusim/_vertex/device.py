@@ -87,6 +87,7 @@ class Device:
             raise UsageError(f"threads must be a positive integer, not {threads!r}")
         control = modes.float_control(float_mode)
         with self._lock:
+            self._tiles.threads = threads
             launch = self._prepare(
                 entry,
                 state,
@@ -99,7 +100,7 @@ class Device:
             )
             for note in launch.notes:
                 warnings.warn(note, stacklevel=2 if self._links_everything else 3)
-            usual_control = self._tiles.get(SUPERVISOR, "fp_ictl").copy()
+            usual_control = self._tiles.get(SUPERVISOR, "fp_ictl")
             try:
                 if float_mode is not None:
                     self._tiles.set(SUPERVISOR, "fp_ictl", control)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import combinations
 
 import numpy as np
 
@@ -40,9 +39,6 @@ def tile_error(
         stop = stop._replace(cause="stack_overflow", reason=_overflow(stop, image, registers))
     elif here and here.is_runtime and stop.cause.startswith("pbrk"):
         stop = stop._replace(reason=_GIVING_UP.get(here.function, stop.reason))
-    if stop.cause == "conflict":
-        clashing = _clashing_pointers(instruction_at(image, stop.pc), registers, target)
-        stop = stop._replace(addresses=clashing or stop.addresses)
     in_runtime = here is not None and here.is_runtime
     blamed = _users_call(image, stop.pc, int(registers[ROW["m10"]])) if in_runtime else here
     blamed = blamed or here
@@ -102,19 +98,6 @@ def _with_label(instruction: Instruction, image: Image) -> str:
         return str(instruction)
     names = (name for name, address in image.symbols.items() if address == 4 * target)
     return instruction.text(next((n for n in names if n[0] != "."), f"{4 * target:#x}"))
-
-
-def _clashing_pointers(
-    instruction: Instruction | None, registers: np.ndarray, target: Target
-) -> tuple[int, ...]:
-    """The two packed pointers of a pace instruction that lie in one bank, if any do."""
-    if instruction is None or not instruction.form.addressing.startswith("pace"):
-        return ()
-    low, high = (int(registers[ROW[f"m{(instruction.value('p') or 0) + i}"]]) for i in (0, 1))
-    packed = low & 0x1FFFFF, high & 0x1FFFFF, low >> 21 | (high >> 21 & 0x3FF) << 11
-    used = [packed[int(digit)] for digit in instruction.form.addressing.removeprefix("pace")]
-    pairs = combinations(used, 2)
-    return next(((a, b) for a, b in pairs if bank_of(target, a) == bank_of(target, b)), ())
 
 
 def _users_call(image: Image, pc: int, link: int) -> Location | None:
@@ -188,7 +171,7 @@ def _describe_address(address: int, regions: Sequence[Region], image: Image, tar
 
 def _advice(stop: Stop, regions: Sequence[Region], image: Image, target: Target) -> list[str]:
     owners = [region_at(regions, address, _NEAR_BYTES) for address in stop.addresses]
-    fields = list(dict.fromkeys(owner.field for owner in owners if owner and owner.field))
+    fields = list(dict.fromkeys(r.field for r in regions if r.field and r in owners))
     if stop.cause == "conflict" and len(fields) == 2:
         first, second = fields
         return [
@@ -203,7 +186,7 @@ def _advice(stop: Stop, regions: Sequence[Region], image: Image, target: Target)
     instruction = instruction_at(image, stop.pc)
     if stop.cause != "invalid_addr" or not fields or instruction is None:
         return []
-    (address,), advice = stop.addresses, []
+    address, advice = stop.addresses[0], []
     size = max((access.size for access in instruction.form.accesses), default=1)
     if address % size and owners[0] and owners[0].address % size:
         advice.append(f"the access needs {size}-byte alignment: give {fields[0]!r} align={size}")

@@ -62,7 +62,7 @@ class Console:
         faults = tiles.faults()
         waiting &= np.isin(faults.pc, list(self._services))
         for context in np.unique(faults.context[waiting]).tolist():
-            results, pointers = tiles.get(context, "m0").copy(), tiles.get(context, "m11")
+            results, pointers = tiles.get(context, "m0"), tiles.get(context, "m11")
             for tile in np.flatnonzero(waiting & (faults.context == context)).tolist():
                 stop = Stop("", tile, context, int(tiles.clock[tile]), int(faults.pc[tile]), "")
                 results[tile] = self._print(stop, int(results[tile]), int(pointers[tile]))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -65,14 +65,10 @@ class Launch:
         """The state, the tables, the buffers, the stacks and the scratch areas."""
         return self.plan.regions() + self.stacks.regions()
 
-    def run(
-        self, threads: int | None = None, progress: Callable[[int], None] | None = None
-    ) -> None:
-        """Runs to the end, or raises TileError. `progress` hears the cycles run so far."""
+    def run(self, threads: int | None = None) -> None:
+        """Runs to the end, or raises TileError."""
         cycles = _FIRST_STRETCH
         while not self.advance(cycles, threads):
-            if progress:
-                progress(cycles)
             cycles *= 2
 
     def advance(self, cycles: int, threads: int | None = None) -> bool:

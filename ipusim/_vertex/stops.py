@@ -19,7 +19,7 @@ class Stop(NamedTuple):
     cycle: int
     pc: int
     reason: str
-    addresses: tuple[int, ...] = ()  # those at fault
+    addresses: tuple[int, ...] = ()  # the one at fault; in a conflict, both
     tiles: tuple[int, ...] = ()  # all that stopped in the same way
     others: int = 0  # how many stopped in another way
 
@@ -40,7 +40,7 @@ def find_fault(tiles: Tiles, among: np.ndarray | bool = True) -> Stop | None:
     faults, tile = tiles.faults(), int(faulted.argmax())
     alike = faulted & (faults.cause == faults.cause[tile]) & (faults.pc == faults.pc[tile])
     cause = CAUSES[faults.cause[tile]]
-    has_address = cause in ("conflict", "invalid_addr", "invalid_pc")
+    addresses = int(faults.address[tile]), int(faults.other_address[tile])
     return Stop(
         cause=cause,
         tile=tile,
@@ -48,7 +48,7 @@ def find_fault(tiles: Tiles, among: np.ndarray | bool = True) -> Stop | None:
         cycle=int(tiles.clock[tile]),
         pc=int(faults.pc[tile]),
         reason=REASONS[faults.reason[tile]],
-        addresses=(int(faults.address[tile]),) if has_address else (),
+        addresses=tuple(address for address in addresses if address >= 0),
         tiles=tuple(np.flatnonzero(alike).tolist()),
         others=int(faulted.sum() - alike.sum()),
     )
