@@ -1,0 +1,152 @@
+"""The figures of each function, loop and block, as plain records."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from ipusim._asm import Program
+from ipusim._check.blocks import Block, Loop, extreme_path, find_loops, is_call, split, usual_steps
+from ipusim._check.code import Code, Function, Issue, is_supplied, written_name
+from ipusim._check.operations import STACK, WORKER_BASE, ZEROS, Operation, register_name
+from ipusim._check.timing import Step, Wait, time_path
+from ipusim._report.analysis import FunctionAnalysis, Record
+
+_FRAME = 9
+_REASONS = {
+    "slow": "a slow instruction",
+    "straddle": "it lands on a bundle that is not 8-byte aligned",
+    "branch": "a taken branch",
+    "sync": "a sync, with no worker to wait for",
+}
+
+
+def analyze(program: Program) -> list[FunctionAnalysis]:
+    """Cycles are tile cycles of one context, and leave out the routines that it calls."""
+    code = Code(program)
+    found = []
+    for function in code.functions:
+        if blocks := split(function):
+            measurer = _Measurer(function)
+            loops = [measurer.of_loop(loop) for loop in find_loops(blocks)]
+            parts = [measurer.of_block(block) for block in blocks]
+            found.append(FunctionAnalysis(measurer.of_function(blocks), loops, parts))
+    return found
+
+
+class _Measurer:
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self.stack_pointers = _stack_pointers(function)
+
+    def of_function(self, blocks: list[Block]) -> Record:
+        slowest, fastest = (extreme_path(blocks, [], choose) for choose in (max, min))
+        return self._record(self.function.name, blocks, slowest, fastest) | {
+            "code_bytes": sum(issue.size for block in blocks for issue in block.issues)
+        }
+
+    def of_loop(self, loop: Loop) -> Record:
+        slowest, fastest = (extreme_path(loop.blocks, loop.closers, c) for c in (max, min))
+        repeat = loop.repeat.control if loop.repeat else None
+        return self._record(loop.label, loop.blocks, slowest, fastest, repeats=True) | {
+            "kind": "rpt" if repeat else "branch",
+            "depth": min(block.depth for block in loop.blocks),
+            "passes": repeat.numbers.get("n") if repeat else None,
+        }
+
+    def of_block(self, block: Block) -> Record:
+        steps = usual_steps(block)
+        return self._record(block.issues[0].name, [block], steps, steps)
+
+    def _record(
+        self,
+        label: str,
+        blocks: list[Block],
+        path: list[Step],
+        fastest: list[Step],
+        *,
+        repeats: bool = False,
+    ) -> Record:
+        first, context = blocks[0].issues[0], blocks[0].context
+        timed = time_path(path, context, before=path if repeats else ())
+        operations = [op for step in path for op in step.issue.operations]
+        working = [op for op in operations if not op.is_filler]
+        accesses = [access for op in working for access in op.form.accesses]
+        stalls = timed.waits if context == "supervisor" else []
+        return {
+            "label": label,
+            "function": self.function.name,
+            "file": first.place.file,
+            "line": first.place.line or None,
+            "context": context,
+            "instructions": len(operations),
+            "issues": len(path),
+            "cycles": timed.cycles,
+            "fastest_cycles": time_path(fastest, context, before=fastest if repeats else ()).cycles,
+            "main": sum(op.form.pipeline == "main" for op in working),
+            "aux": sum(op.form.pipeline == "aux" for op in working),
+            "bundles": len(operations) - len(path),
+            "flops": sum(op.form.flops for op in working),
+            "bytes_loaded": sum(access.size for access in accesses if not access.store),
+            "bytes_stored": sum(access.size for access in accesses if access.store),
+            "spills": sum(op.is_store for op in working if self._uses_stack(op)),
+            "reloads": sum(not op.is_store for op in working if self._uses_stack(op)),
+            "stall_cycles": sum(wait.cycles for wait in stalls),
+            "waits": [_wait_record(wait) for wait in timed.waits],
+            "calls": [self._call(i) for block in blocks for i in block.issues if is_call(i)],
+            "could_bundle": [pair for block in blocks for pair in _bundle_hints(block)],
+        }
+
+    def _uses_stack(self, op: Operation) -> bool:
+        return op.form.addressing == "indexed" and not self.stack_pointers.isdisjoint(
+            (op.registers["b"], op.registers["l"])
+        )
+
+    def _call(self, issue: Issue) -> Record:
+        callee = issue.destination
+        if not callee:
+            return _located(issue) | {"symbol": None, "defined_in": None}
+        home = "program" if callee.is_defined else "nowhere"
+        if not callee.is_defined and is_supplied(callee.name):
+            home = "runtime"
+        return _located(issue) | {"symbol": written_name(callee.name), "defined_in": home}
+
+
+def _stack_pointers(function: Function) -> set[int]:
+    """Hand-written code may keep anything in $m11, and then its accesses are no spills."""
+    sources = {STACK, WORKER_BASE, _FRAME, *ZEROS}
+    writers = (op for issue in function.issues for op in issue.operations if STACK in op.writes)
+    is_stack = function.is_compiled or all(
+        op.mnemonic in ("add", "or") and op.reads <= sources for op in writers
+    )
+    return {WORKER_BASE, STACK} if is_stack else {WORKER_BASE}
+
+
+def _located(issue: Issue) -> Record:
+    return {"file": issue.place.file, "line": issue.place.line or None, "text": issue.text()}
+
+
+def _wait_record(wait: Wait) -> Record:
+    why = _REASONS.get(wait.reason) or f"{register_name(wait.register)} is not ready"
+    return _located(wait.issue) | {"cycles": wait.cycles, "reason": wait.reason, "why": why}
+
+
+def _bundle_hints(block: Block) -> Iterator[Record]:
+    paired = None
+    for first, second in pairwise(block.issues):
+        if first is not paired and _could_share(first, second):
+            paired = second
+            yield {"first": _located(first), "second": _located(second)}
+
+
+def _could_share(first: Issue, second: Issue) -> bool:
+    """Both halves of a bundle read before either writes, so only the later may need the earlier."""
+    if first.size + second.size != 8 or first.control:
+        return False
+    a, b = first.operations[0], second.operations[0]
+    return (
+        a.form.pipeline != b.form.pipeline
+        and all(op.form.bundles and not op.is_filler and op.mnemonic != "trap" for op in (a, b))
+        and a.writes.isdisjoint(b.reads)
+        and a.destinations.isdisjoint(b.destinations)
+    )

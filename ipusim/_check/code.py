@@ -1,0 +1,308 @@
+"""A program's code as issues and functions, with every symbol resolved as the linker would."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ipusim._asm import (
+    ABSOLUTE,
+    CODELET_PREFIX,
+    UNDEFINED,
+    Origin,
+    Place,
+    Program,
+    Relocation,
+    Section,
+    Symbol,
+    Unit,
+    runtime_index,
+)
+from ipusim._asm.symbol_table import SymbolTable
+from ipusim._check.operations import LINK, VERTEX_BASE, WORKER_BASE, Operation, operation
+from ipusim._encoding import BUNDLE_BIT
+
+_STACK_SYMBOLS = (
+    "__supervisor_base",
+    "__supervisor_stack_max_growth_plus_one",
+    "__worker_stack_max_growth_plus_one",
+)
+
+
+class Reference(NamedTuple):
+    """What a symbol and an addend stand for."""
+
+    name: str
+    area: Area | None  # None for a constant, and for a symbol that the program does not define
+    offset: int
+    is_defined: bool = True
+
+    @property
+    def issue(self) -> Issue | None:
+        return self.area.issues.get(self.offset) if self.area else None
+
+
+class Issue:
+    """What one context issues in one turn: an instruction or a bundle."""
+
+    def __init__(self, area: Area, offset: int, size: int, origin: Origin) -> None:
+        self.area = area
+        self.offset = offset
+        self.size = size
+        self.origin = origin
+        words = (area.section.word(at) for at in range(offset, offset + size, 4))
+        decoded = [operation(word) for word in words]
+        # Empty where the bytes are no instruction.
+        self.operations = () if None in decoded else tuple(filter(None, decoded))
+        self.first = self.operations[0] if self.operations else None
+        self.control = self.first if self.first and self.first.form.role == "control" else None
+        self.references: dict[Operation, Reference] = {}
+        self.function: Function
+        self.next: Issue | None = None
+        self.is_refused = False  # the assembler refused its statement, and left a stand-in
+        self.labels: list[str] = []
+        self.is_leader = False  # control can arrive from elsewhere than the issue before
+        self.is_landing = False  # a direct branch or call goes there
+        self.is_taken = False  # its address is used as data
+        self.is_return_point = False  # its address is put into $lr, as for an indirect call
+        self.is_shared = False  # another function branches to it
+        self.callers: list[Issue] = []
+        self.body: list[Issue] = []  # of an rpt
+        self.repeated_by: Issue | None = None
+
+    @property
+    def place(self) -> Place:
+        return self.origin.place
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether it is there only to align what follows."""
+        return self.size == 4 and self.first is not None and self.first.is_filler
+
+    @property
+    def destination(self) -> Reference | None:
+        """Of a direct branch or call to a symbol."""
+        control = self.control
+        return self.references.get(control) if control and "j" in control.numbers else None
+
+    @property
+    def name(self) -> str:
+        """Its label, or else its distance from the start of its function."""
+        if self.labels:
+            return self.labels[0]
+        distance = self.offset - self.function.start.offset
+        return f"{self.function.name}+{distance:#x}" if distance else self.function.name
+
+    def places(self) -> list[Place]:
+        """Of each half."""
+        code = self.area.section.code
+        return [
+            code[at].place for at in range(self.offset, self.offset + self.size, 4) if at in code
+        ]
+
+    def text(self) -> str:
+        names = {op: written_name(found.name) for op, found in self.references.items()}
+        halves = [op.instruction.text(names.get(op, "")) for op in self.operations]
+        return f"{{ {' ; '.join(halves)} }}" if len(halves) == 2 else "".join(halves)
+
+    def __lt__(self, other: Issue) -> bool:
+        return (self.area.number, self.offset) < (other.area.number, other.offset)
+
+
+class Function:
+    """The code from a global or `@function` symbol, or a section's start, up to the next one."""
+
+    def __init__(self, start: Issue, symbols: list[Symbol]) -> None:
+        self.start = start
+        self.symbols = symbols
+        self.names = [symbol.name for symbol in symbols]
+        self.name = (self.names or start.labels or [start.area.section.name])[0]
+        self.is_exported = any(symbol.binding != "local" for symbol in symbols)
+        self.is_vertex = any(name.startswith(CODELET_PREFIX) for name in self.names)
+        self.is_compiled = start.area.unit.compiled
+        size = max((symbol.size for symbol in symbols), default=0)
+        self.end = start.offset + size if size > 0 else None  # as its .size says
+        self.issues: list[Issue] = []
+        self.table_entries: list[Issue] = []  # where a computed branch may land
+        self.has_compiled_caller = False
+        self.context = ""  # "worker" or "supervisor"; empty where nothing tells
+
+
+class Area:
+    """One section of one unit."""
+
+    def __init__(self, number: int, unit: Unit, section: Section) -> None:
+        self.number = number
+        self.unit = unit
+        self.section = section
+        self.symbols: list[Symbol] = []
+        self.issues: dict[int, Issue] = {}
+        self.references: list[tuple[Relocation, Reference]] = []
+        self.functions: list[Function] = []
+
+    def issue_around(self, offset: int) -> Issue | None:
+        return self.issues.get(offset & ~3) or self.issues.get((offset & ~3) - 4)
+
+    def function_at(self, offset: int) -> Function | None:
+        index = bisect_right(self.functions, offset, key=lambda function: function.start.offset)
+        return self.functions[index - 1] if index else None
+
+
+class Code:
+    """Every loaded section of a program."""
+
+    def __init__(self, program: Program) -> None:
+        self.target = program._target
+        self.units = program._units
+        self.areas: dict[tuple[Unit, int], Area] = {}
+        self.globals = SymbolTable(self.units).definitions
+        for unit in self.units:
+            self._add_unit(unit)
+        for area in self.areas.values():
+            if area.section.is_code:
+                _split_into_issues(area)
+                _split_into_functions(area)
+        for area in self.areas.values():
+            self._resolve_references(area)
+        self.functions = [f for area in self.areas.values() for f in area.functions]
+        for issue in self.issues():
+            _find_repeat_body(issue)
+        self._mark_refused(program)
+
+    def issues(self) -> Iterator[Issue]:
+        for area in self.areas.values():
+            yield from area.issues.values()
+
+    def resolve(self, unit: Unit, name: str, addend: int = 0) -> Reference:
+        symbol = unit.symbols.get(name)
+        if (symbol is None or symbol.section == UNDEFINED) and name in self.globals:
+            unit, symbol = self.globals[name]
+        if symbol is None or symbol.section == UNDEFINED:
+            return Reference(name, None, addend, is_defined=False)
+        area = None if symbol.section == ABSOLUTE else self.areas.get((unit, symbol.section))
+        return Reference(name, area, symbol.value + addend)
+
+    def find(self, name: str) -> Issue | None:
+        """Where a global symbol, or else a label of some unit, leads."""
+        units = [self.globals[name][0]] if name in self.globals else self.units
+        return next(filter(None, (self.resolve(unit, name).issue for unit in units)), None)
+
+    def _mark_refused(self, program: Program) -> None:
+        errors = (d for d in program._diagnostics if d.severity == "error")
+        lines = {d.place[:2] for d in errors if d.rule != "rpt-alignment" and d.place.line}
+        for issue in self.issues() if lines else ():
+            is_named = any(place[:2] in lines for place in issue.places())
+            issue.is_refused = is_named or issue.origin.refused
+
+    def _add_unit(self, unit: Unit) -> None:
+        for index, section in enumerate(unit.sections):
+            if not section.name.startswith((".stack_", ".debug", ".func_ptrs", ".note")):
+                self.areas[unit, index] = Area(len(self.areas), unit, section)
+        for symbol in unit.symbols.values():
+            if area := self.areas.get((unit, symbol.section)):
+                area.symbols.append(symbol)
+
+    def _resolve_references(self, area: Area) -> None:
+        for relocation in area.section.relocations:
+            reference = self.resolve(area.unit, relocation.symbol, relocation.addend)
+            area.references.append((relocation, reference))
+            user = area.issue_around(relocation.offset)
+            if user and user.operations and relocation.kind != "32":
+                user.references[user.operations[(relocation.offset - user.offset) // 4]] = reference
+            if target := reference.issue:
+                _note_use(target, user, is_branch=bool(user and user.destination is reference))
+
+
+def _note_use(target: Issue, user: Issue | None, *, is_branch: bool) -> None:
+    function = target.function
+    target.is_leader = True
+    if not (user and user.control and is_branch):
+        if not target.is_taken and target is not function.start:
+            function.table_entries.append(target)
+        target.is_taken = True
+        target.is_return_point |= bool(user and user.first and LINK in user.first.writes)
+        return
+    target.is_landing = True
+    if user.control.mnemonic == "call":
+        target.callers.append(user)
+    elif user.function is not function:
+        target.is_shared = True
+    function.has_compiled_caller |= user.function.is_compiled and target is function.start
+
+
+def is_supplied(symbol: str) -> bool:
+    """Whether the runtime or the launcher defines it."""
+    return symbol in _STACK_SYMBOLS or symbol in runtime_index()
+
+
+def written_name(symbol: str) -> str:
+    """A label as its author wrote it: the assembler renames numeric ones."""
+    return symbol.split(".")[2] if symbol.startswith(".L.") and symbol.count(".") == 3 else symbol
+
+
+def _split_into_issues(area: Area) -> None:
+    section = area.section
+    origin = Origin(Place(area.unit.name), "")
+    previous, offset = None, 0
+    while offset + 4 <= len(section.data):
+        origin = section.code.get(offset, origin)
+        word = section.word(offset)
+        if offset not in section.code and operation(word) is None and previous is None:
+            offset += 4  # a run of data needs only its first word, which control could reach
+            continue
+        is_bundle = word & BUNDLE_BIT and offset + 8 <= len(section.data)
+        if is_bundle and offset not in section.code and offset + 4 in section.code:
+            is_bundle = False
+        issue = area.issues[offset] = Issue(area, offset, 8 if is_bundle else 4, origin)
+        if previous:
+            previous.next = issue
+        issue.is_leader = previous is None or previous.control is not None
+        previous = issue if issue.operations or offset in section.code else None
+        offset += issue.size
+
+
+def _split_into_functions(area: Area) -> None:
+    starts: dict[int, list[Symbol]] = {}
+    # Where several labels share an address, the most telling one comes first.
+    for symbol in sorted(area.symbols, key=lambda s: (s.binding == "local", s.name[:2] == ".L")):
+        issue = area.issues.get(symbol.value)
+        if issue and symbol.kind not in ("object", "section"):
+            issue.labels.append(written_name(symbol.name))
+            if symbol.kind == "function" or symbol.binding != "local":
+                starts.setdefault(symbol.value, []).append(symbol)
+    for issue in area.issues.values():
+        if issue.offset in starts or not area.functions:
+            area.functions.append(Function(issue, starts.get(issue.offset, [])))
+            issue.is_leader = True
+        issue.function = area.functions[-1]
+        issue.function.issues.append(issue)
+    for function in area.functions:
+        function.context = _context_of(function)
+
+
+def _context_of(function: Function) -> str:
+    """Objects, and the listings of older compilers, show their context only by what they use."""
+    declared = next((i.origin.context for i in function.issues if not i.is_idle), "")
+    is_default = function.is_compiled and not function.start.area.unit.names_contexts
+    if declared and not is_default:
+        return declared
+    operations = [op for issue in function.issues for op in issue.operations]
+    if only := next((op.form.context for op in operations if op.form.context != "both"), ""):
+        return only
+    if any(op.reads & {WORKER_BASE, VERTEX_BASE} for op in operations):
+        return "worker"
+    return "supervisor" if function.is_vertex else ""
+
+
+def _find_repeat_body(issue: Issue) -> None:
+    if not issue.control or issue.control.mnemonic != "rpt":
+        return
+    end = issue.offset + issue.size + 8 * (issue.control.numbers["i"] + 1)
+    member = issue.next
+    while member and member.offset < end:
+        issue.body.append(member)
+        member.repeated_by = issue
+        member = member.next
+    if member:
+        member.is_leader = True

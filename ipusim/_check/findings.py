@@ -1,0 +1,103 @@
+"""Runs every rule on a program."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from ipusim._asm import Diagnostic, Program, diagnose, find_entry
+from ipusim._asm.diagnostics import suggestion
+from ipusim._asm.load import TEXT_NAME, Input, Path
+from ipusim._check.code import Code
+from ipusim._check.listing import check_issue, check_symbols
+from ipusim._check.routines import check_routines
+from ipusim._check.rules import RULES
+from ipusim._check.silence import Silencer
+from ipusim._errors import UsageError
+
+
+class Finding(NamedTuple):
+    """One thing that `check` found. In an object file, `line` and `column` are None."""
+
+    file: str
+    line: int | None
+    column: int | None
+    severity: str  # "error" or "warning"
+    rule: str
+    message: str
+
+    def __str__(self) -> str:
+        place = f"{self.file}:{self.line}:{self.column}" if self.line else self.file
+        return f"{place}: {self.severity}: {self.message} [{self.rule}]"
+
+
+def check(
+    *paths: Input,
+    text: str | None = None,
+    include: Path | Iterable[Path] = (),
+    defines: Mapping[str, object] | None = None,
+    target: str | None = None,
+    entries: str | Iterable[str] = (),
+    ignore: str | Iterable[str] = (),
+) -> list[Finding]:
+    """Validates sources, objects and programs together, without running them.
+
+    The inputs are those of `assemble`. `entries` names vertices that cannot be recognised as such,
+    and `ignore` names rules to leave out. Faults in the code are returned, never raised.
+    """
+    own = next((path.target for path in paths if isinstance(path, Program)), "ipu2")
+    program = diagnose(*paths, text=text, include=include, defines=defines, target=target or own)
+    texts = {TEXT_NAME: text} if isinstance(text, str) else {}
+    return [as_finding(found) for found in examine(program, texts, entries, ignore)]
+
+
+def as_finding(diagnostic: Diagnostic) -> Finding:
+    place, severity, rule, message, _ = diagnostic
+    column = (place.column or 1) if place.line else None
+    return Finding(place.file, place.line or None, column, severity, rule, message)
+
+
+def examine(
+    program: Program,
+    texts: Mapping[str, str],
+    entries: str | Iterable[str],
+    ignore: str | Iterable[str],
+) -> list[Diagnostic]:
+    """The assembler's findings and ours, by file and line, less those that are silenced."""
+    ignored = _names(ignore, "ignore")
+    for rule in ignored:
+        if rule not in RULES:
+            raise UsageError(f"there is no rule {rule}{suggestion(rule, RULES)}")
+    found = [*program._diagnostics, *_apply_rules(program, _names(entries, "entries"))]
+    silencer = Silencer(texts)
+    audible = silencer.keep_audible(found) + silencer.mistakes
+    files = {unit.name: index for index, unit in enumerate(program._units)}
+    distinct: dict[tuple[object, ...], Diagnostic] = {}
+    for each in audible:
+        if each.rule not in ignored:
+            distinct.setdefault((each.place[:3], each.rule, each.message), each)
+    return sorted(
+        distinct.values(), key=lambda d: (files.get(d.place.file, len(files)), d.place[:3])
+    )
+
+
+def _apply_rules(program: Program, entries: list[str]) -> Iterator[Diagnostic]:
+    code = Code(program)
+    # A file that could not be read to its end has no symbols, so none can be called missing.
+    is_whole = all(unit.sections for unit in code.units) or not program._diagnostics
+    names = [find_entry(program, name) for name in entries] if is_whole else []
+    starts = {start for name in names if (start := code.find(name))}
+    for issue in code.issues():
+        yield from check_issue(issue, code)
+    yield from check_routines(code, starts)
+    if is_whole:
+        exported = [function.start for function in code.functions if function.is_exported]
+        roots = sorted(starts) or exported or [function.start for function in code.functions]
+        yield from check_symbols(code, (start.area for start in roots))
+
+
+def _names(given: str | Iterable[str], keyword: str) -> list[str]:
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not all(isinstance(name, str) for name in names):
+        raise UsageError(f"{keyword}= takes a name or a list of names")
+    return names

@@ -1,0 +1,393 @@
+"""Follows every path through a routine until what is known at each block stops changing.
+
+A routine never looks inside another function: it applies that function's summary, which is worked
+out once. That serves calls through any link register, tail branches and shared epilogues alike, and
+keeps the time linear in the program.
+"""
+
+from __future__ import annotations
+
+import heapq
+import re
+from collections.abc import Generator
+from typing import cast
+
+from ipusim._check import accesses, values
+from ipusim._check.code import Area, Code, Issue, Reference
+from ipusim._check.conventions import PRESERVED, check_fall, follows_convention
+from ipusim._check.effects import Touch, address_of, execute
+from ipusim._check.operations import AUX, LINK, MZERO, STACK, WORKER_BASE, WRITABLE
+from ipusim._check.rules import finding
+from ipusim._check.state import WORKERS_RUNNING, State
+from ipusim._check.summary import Departure, Depth, Launch, Routine, Summary, deepen
+from ipusim._check.values import UNKNOWN, Base, Value
+
+_NEVER_RETURN = frozenset(("abort", "_stackoverflow", "__assert_fail", "exit", "_exit"))
+_NICKNAMES = {"bp": 8, "fp": 9, "lr": LINK, "sp": STACK}
+_MOST_DEPARTURES = 8
+
+# A step that may first need the summary of another routine. None answers for a recursive one.
+Asking = Generator[Routine, Summary | None, None]
+
+
+class Flow:
+    """The summaries of a program's routines."""
+
+    def __init__(self, code: Code) -> None:
+        self.code = code
+        self.summaries: dict[Routine, Summary] = {}
+        self.reached: set[Issue] = set()
+        self._outcomes: dict[Summary, list[Departure]] = {}
+
+    def summarise(self, routine: Routine) -> Summary:
+        # Generators stand in for recursion: a chain of calls can be as long as the file.
+        open_traces: dict[Routine, tuple[_Trace, Asking]] = {}
+        wanted: Routine | None = routine
+        while routine not in self.summaries:
+            answer = self.summaries.get(wanted) if wanted else None
+            if wanted and answer is None and wanted not in open_traces:
+                trace = _Trace(self, wanted)
+                open_traces[wanted] = trace, trace.run()
+            current = next(reversed(open_traces))
+            trace, steps = open_traces[current]
+            try:
+                wanted = steps.send(answer)
+            except StopIteration:
+                self.summaries[current] = trace.summary()
+                open_traces.popitem()
+                wanted = current
+        return self.summaries[routine]
+
+    def outcomes(self, summary: Summary) -> list[Departure]:
+        """A summary's departures, with those to one address merged."""
+        if summary not in self._outcomes:
+            merged: dict[tuple[Base | None, int], Departure] = {}
+            for new in summary.departures:
+                old = merged.setdefault((new.target.base, new.target.offset), new)
+                merged[new.target.base, new.target.offset] = old._replace(
+                    state=old.state.joined(new.state)
+                )
+            self._outcomes[summary] = list(merged.values())[:_MOST_DEPARTURES]
+        return self._outcomes[summary]
+
+
+class _Trace:
+    """One routine, being followed."""
+
+    def __init__(self, flow: Flow, routine: Routine) -> None:
+        self.flow = flow
+        self.target = flow.code.target
+        self.start, self.context = routine
+        self.function = self.start.function
+        # A node is a block's first issue and the issue that led there. The latter is told apart
+        # only on the way into another function, where each visitor may bring its own link.
+        self.states: dict[tuple[Issue, Issue], State] = {}
+        self.parts: dict[tuple[Issue, Issue], Summary] = {}
+        self.queue: list[tuple[int, int, int, tuple[Issue, Issue]]] = []
+        self.queued: set[tuple[Issue, Issue]] = set()
+        self.part = Summary()
+        self.table_state: State | None = None
+
+    def run(self) -> Asking:
+        is_whole = self.start is self.function.start
+        has_stack = self.context == "supervisor" or follows_convention(self.function)
+        self._go(self.start, State.at_entry(stack_is_aligned=is_whole and has_stack), self.start)
+        while self.queue:
+            node = heapq.heappop(self.queue)[-1]
+            self.queued.remove(node)
+            # Only the last visit counts: it has what holds on every path.
+            self.part = self.parts[node] = Summary()
+            state = self.states[node].copy()
+            if node[0].function is self.function:
+                yield from self._block(node[0], state)
+            else:
+                yield from self._enter(node[0], state, node[1], link=None)
+
+    def summary(self) -> Summary:
+        whole = Summary()
+        for node in sorted(self.parts, key=lambda node: node[0]):
+            whole.absorb(self.parts[node])
+        return whole
+
+    def _go(self, issue: Issue, state: State, source: Issue) -> None:
+        node = issue, issue if issue.function is self.function else source
+        known = self.states.get(node)
+        merged = self.states[node] = known.joined(state) if known else state
+        if merged is not known and node not in self.queued:
+            self.queued.add(node)
+            heapq.heappush(self.queue, (node[1].area.number, node[1].offset, id(node), node))
+
+    def _block(self, issue: Issue, state: State) -> Asking:
+        while self._step(issue, state):
+            if issue.control:
+                yield from self._transfer(issue, state)
+                return
+            if not issue.next or issue.next.is_leader or self._is_last(issue):
+                self._fall(issue, state)
+                return
+            issue = issue.next
+
+    def _step(self, issue: Issue, state: State) -> bool:
+        """Executes one issue, and says whether the path goes on."""
+        self.flow.reached.add(issue)
+        if issue.is_refused:
+            return self._pass_refused(issue, state)
+        if not issue.first:
+            word = issue.area.section.word(issue.offset)
+            self._report(issue, "invalid-instruction", f"the word {word:#010x} is no instruction")
+            return False
+        if not self._suits_context(issue):
+            return False
+        for op in issue.operations:
+            # Saving a register is not using it.
+            for register in op.reads - {op.registers["s"]} if op.is_store else op.reads:
+                self._use(state.registers[register])
+        if issue.first.form.context != "both":
+            self.part.findings += accesses.check_operands(issue, state, self.target)
+            self._note_launch(issue, state)
+        stack = state.registers[STACK]
+        self._note_touches(issue, execute(issue, state))
+        if not (moved := state.registers[STACK]).equals(stack) and moved is not stack:
+            self.part.stack_moves.append((issue, moved))
+            self._reach(moved, issue, is_own=True)
+        return True
+
+    def _suits_context(self, issue: Issue) -> bool:
+        for op in issue.operations:
+            if self.context and op.form.context not in ("both", self.context):
+                if op.is_exit:
+                    advice = "a supervisor vertex ends with `br $lr`"
+                    message = f"the supervisor comes to {op.mnemonic}; {advice}"
+                    self._report(issue, "supervisor-exits", message)
+                else:
+                    message = f"{self.context} code comes to {op.mnemonic}, which only"
+                    self._report(issue, "wrong-context", f"{message} a {op.form.context} can issue")
+                return False
+        return True
+
+    def _pass_refused(self, issue: Issue, state: State) -> bool:
+        """Goes past a statement that the assembler refused, without inventing faults from it."""
+        text = ";".join(re.split(r"#|//", place.text)[0] for place in issue.places())
+        for name in re.findall(r"(?:^|;)[^$;]*\$(\w+)", text):
+            numbered = re.fullmatch(r"([ma])(\d\d?)", name)
+            register = int(numbered[2]) + AUX * (numbered[1] == "a") if numbered else None
+            register = _NICKNAMES.get(name, register)
+            for doubted in WRITABLE if register is None else WRITABLE & {register}:
+                self.part.doubted.add(doubted)
+                state.registers[doubted] = UNKNOWN
+        looks_like_one = re.search(r"\b(br|exit|call|ret|j)\w*(\s|$)", text)
+        might_branch = looks_like_one or issue.control or self._is_last(issue)
+        self.part.is_incomplete |= bool(might_branch)
+        return not might_branch
+
+    def _use(self, value: Value) -> None:
+        if value.base and value.base.kind == "entry":
+            self.part.inputs.add(cast(int, value.base.key))
+
+    def _note_touches(self, issue: Issue, touches: list[Touch]) -> None:
+        if touches:
+            self.part.findings += accesses.check_touches(issue, touches, self.target)
+            self._reach(touches[0].address, issue, is_own=True)
+            if touches[0].address.base == Base("entry", STACK):
+                self.part.stack_access = self.part.stack_access or issue
+
+    def _note_launch(self, issue: Issue, state: State) -> None:
+        op = issue.first
+        is_launch = op is not None and op.mnemonic in ("run", "runall")
+        if op and is_launch and (entry := _issue_at(state.registers[op.registers["s"]])):
+            self.part.launches.append(Launch(issue, entry, state.registers[op.registers["t"]]))
+
+    def _reach(self, address: Value, issue: Issue, *, is_own: bool) -> None:
+        match address.base:
+            case Base("entry", int(register)) if register in (STACK, WORKER_BASE):
+                deepen(self.part.total_depths, register, Depth(-address.offset, issue))
+                if is_own:
+                    deepen(self.part.own_depths, register, Depth(-address.offset, issue))
+
+    def _transfer(self, issue: Issue, state: State) -> Asking:
+        op = issue.control
+        assert op
+        if op.is_exit:
+            self.part.exits = True
+        elif op.mnemonic == "rpt":
+            self._repeat(issue, state)
+        elif op.mnemonic == "call":
+            yield from self._call(issue, state, op.registers["d"], issue.destination)
+        elif op.mnemonic == "br":
+            yield from self._branch_by_register(issue, state, op.registers["s"])
+        else:
+            is_taken = self._is_taken(issue) if op.is_conditional else True
+            if is_taken is not False:
+                self._branch(issue, state)
+            if is_taken is not True:
+                self._fall(issue, state)
+
+    def _is_taken(self, issue: Issue) -> bool | None:
+        """Known for a test of $mzero, and for code that tells its context from $m12."""
+        assert issue.control
+        name, register = issue.control.mnemonic, issue.control.registers["s"]
+        if register == MZERO or (register, self.context) == (WORKER_BASE, "supervisor"):
+            return name in ("brz", "brpos")
+        if (register, self.context) == (WORKER_BASE, "worker"):
+            return name in ("brnz", "brpos", "brnzdec")
+        return None
+
+    def _branch(self, issue: Issue, state: State) -> None:
+        destination = issue.destination
+        if destination and destination.issue:
+            self._go(destination.issue, state, issue)
+        elif not destination or destination.is_defined:
+            self.part.is_incomplete = True
+        elif destination.name not in _NEVER_RETURN:
+            self._leave_for_unknown_code(issue, state)
+
+    def _leave_for_unknown_code(self, issue: Issue, state: State) -> None:
+        """A tail call. Only the compiler's are sure to return through $lr."""
+        if self.function.is_compiled:
+            self._jump(issue, LINK, state.registers[LINK], _after_unknown_code(state))
+        else:
+            self.part.is_incomplete = True
+
+    def _branch_by_register(self, issue: Issue, state: State, register: int) -> Asking:
+        target = state.registers[register]
+        following = address_of(Reference("", issue.area, issue.offset + issue.size))
+        links = [
+            r for r in range(STACK + 1) if r != register and following.equals(state.registers[r])
+        ]
+        if links and register != LINK:
+            self.part.makes_calls = True
+            if callee := _issue_at(target):
+                yield from self._enter(callee, state, issue, link=links[-1])
+            else:
+                self._fall(issue, _after_unknown_code(state), after_call=True)
+        else:
+            self._jump(issue, register, target, state)
+
+    def _jump(self, issue: Issue, register: int, target: Value, state: State) -> None:
+        if landing := _issue_at(target):
+            self._go(landing, state, issue)
+            return
+        if target.kind == "section":
+            self.part.is_incomplete = True
+            return
+        self.part.departures.append(Departure(issue, register, target, state))
+        if register != LINK and target.kind not in ("entry", "link"):
+            self._jump_through_table(issue, state)
+
+    def _jump_through_table(self, issue: Issue, state: State) -> None:
+        """A computed branch may land on any label of this function whose address is taken."""
+        known = self.table_state
+        self.table_state = known.joined(state) if known else state
+        if self.table_state is not known:
+            for landing in self.function.table_entries:
+                self._go(landing, self.table_state, issue)
+
+    def _call(self, issue: Issue, state: State, link: int, callee: Reference | None) -> Asking:
+        self.part.makes_calls = True
+        if callee and callee.issue:
+            yield from self._enter(callee.issue, state, issue, link=link)
+        elif not callee or callee.is_defined or callee.name not in _NEVER_RETURN:
+            self._fall(issue, _after_unknown_code(state), after_call=True)
+
+    def _enter(self, start: Issue, state: State, source: Issue, link: int | None) -> Asking:
+        """Applies the summary of the routine at `start`: a callee if there is a link register."""
+        summary = yield Routine(start, self.context)
+        if summary is None or summary.is_incomplete:
+            self.part.is_incomplete |= link is None
+            if link is not None:
+                self._fall(source, _after_unknown_code(state), after_call=True)
+        if summary is None:
+            return
+        self._inherit(summary, state, source)
+        # A fault in a function is reported there, and not again in each of its callers.
+        is_trusted = start is start.function.start and follows_convention(start.function)
+        for departure in self.flow.outcomes(summary):
+            after = state.after(departure.state)
+            target = state.substitute(departure.target)
+            if is_trusted:
+                target = state.registers[LINK if link is None else link]
+                for register in (*PRESERVED, STACK):
+                    after.registers[register] = state.registers[register]
+            if link is None:
+                self._jump(departure.issue, departure.register, target, after)
+            elif target.equals(state.registers[link]):
+                self._fall(source, after, after_call=True)
+            elif _issue_at(target):
+                self._jump(source, departure.register, target, after)
+            elif target.kind not in ("entry", "link"):
+                self._fall(source, _after_unknown_code(state), after_call=True)
+
+    def _inherit(self, summary: Summary, state: State, source: Issue) -> None:
+        part = self.part
+        part.exits |= summary.exits
+        part.makes_calls |= summary.makes_calls
+        part.doubted |= summary.doubted
+        for register in summary.inputs:
+            self._use(state.registers[register])
+        for register, depth in summary.total_depths.items():
+            self._reach(state.registers[register].plus(-depth.size), source, is_own=False)
+        if summary.stack_access and state.registers[STACK].base == Base("entry", STACK):
+            part.stack_access = part.stack_access or source
+
+    def _repeat(self, issue: Issue, state: State) -> None:
+        assert issue.control
+        count = accesses.repeat_count(issue.control, state)
+        end = state.copy()
+        # The first two passes are looked at alone: that finds a wrong start and a wrong stride.
+        for _ in range(2 if count is None else min(count, 2)):
+            if not all(self._step(member, end) for member in issue.body):
+                return
+        if count is None:
+            end = end.joined(state)
+        while count is None or count > 2:
+            again = end.copy()
+            for member in issue.body:
+                execute(member, again)
+            if (merged := end.joined(again)) is end:
+                break
+            end = merged
+        self._fall(issue.body[-1] if issue.body else issue, end)
+
+    def _is_last(self, issue: Issue) -> bool:
+        """Whether what follows lies outside the function's .size, or is no code at all."""
+        end, following = issue.function.end, issue.next
+        return following is None or (end is not None and issue.offset < end <= following.offset)
+
+    def _fall(self, issue: Issue, state: State, *, after_call: bool = False) -> None:
+        is_trap = issue.first is not None and issue.first.mnemonic == "trap"
+        if issue.next and not self._is_last(issue):
+            # What a label introduces after a trap is another path, not the trap's sequel.
+            if not is_trap:
+                self._go(issue.next, state, issue)
+                self.part.findings += check_fall(issue, issue.next)
+        elif not is_trap and not (after_call and self.function.is_compiled):
+            self._report_falling_off(issue)
+
+    def _report_falling_off(self, issue: Issue) -> None:
+        while issue.origin.padding and (before := issue.area.issue_around(issue.offset - 4)):
+            if before.is_refused or (before.first and before.first.mnemonic == "trap"):
+                return
+            issue = before
+        endings = {"worker": "an exit, a return", "supervisor": "`br $lr`"}
+        advice = f"end it with {endings.get(self.context, 'a return')} or a branch"
+        message = f"control runs off the end of {issue.function.name}; {advice}"
+        self._report(issue, "falls-off-end", message)
+
+    def _report(self, issue: Issue, rule: str, message: str) -> None:
+        self.part.findings.append(finding(issue, rule, message))
+
+
+def _issue_at(address: Value) -> Issue | None:
+    if address.base and address.base.kind == "section":
+        return cast(Area, address.base.key).issues.get(address.offset)
+    return None
+
+
+def _after_unknown_code(state: State) -> State:
+    """Runtime routines change few registers, so a value parked in a scratch one is kept too."""
+    after = state.copy()
+    for register in WRITABLE - {*PRESERVED, LINK, STACK}:
+        if register % AUX < 4 or after.registers[register].kind not in ("entry", "link"):
+            after.registers[register] = UNKNOWN
+    after.registers[WORKERS_RUNNING] = values.constant(0)
+    return after

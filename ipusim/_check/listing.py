@@ -1,0 +1,141 @@
+"""Rules that need no data flow: they read the instructions and symbols as they stand."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from ipusim._asm import UNDEFINED, Diagnostic
+from ipusim._asm.diagnostics import suggestion
+from ipusim._check.code import Area, Code, Issue, is_supplied, written_name
+from ipusim._check.operations import AUX, VERTEX_BASE, WORKER_BASE, Operation, register_name
+from ipusim._check.rules import finding
+from ipusim._encoding import BUNDLE_BIT, control_registers
+
+_UNPOPULATED = frozenset((14, *range(AUX + 8, AUX + 14)))
+_MOST_SUGGESTIONS = 20
+
+
+def check_issue(issue: Issue, code: Code) -> Iterator[Diagnostic]:
+    if issue.is_refused or not issue.operations:
+        return
+    if issue.control and "j" in issue.control.numbers and (fault := _target_fault(issue, code)):
+        yield finding(issue, "branch-target", f"{issue.control.mnemonic} goes {fault}")
+    if not issue.origin.context or issue.offset not in issue.area.section.code:
+        for fault in _encoding_faults(issue, code):
+            yield finding(issue, "invalid-instruction", fault)
+    for op in issue.operations:
+        yield from _check_registers(issue, op, code)
+
+
+def check_symbols(code: Code, roots: Iterable[Area]) -> Iterator[Diagnostic]:
+    """As the linker does, looks only at the sections that the roots lead to."""
+    reached = list(dict.fromkeys(roots))
+    seen = set(reached)
+    hints: dict[str, str] = {}
+    for area in reached:
+        for relocation, reference in area.references:
+            name = reference.name
+            if reference.area and reference.area not in seen:
+                seen.add(reference.area)
+                reached.append(reference.area)
+            symbol = area.unit.symbols.get(name)
+            is_weak = symbol is not None and symbol.binding == "weak"
+            if reference.is_defined or is_weak or is_supplied(name):
+                continue
+            if name not in hints and len(hints) < _MOST_SUGGESTIONS:
+                defined = (s.name for s in area.unit.symbols.values() if s.section != UNDEFINED)
+                hints[name] = suggestion(name, [*defined, *code.globals])
+            user = area.function_at(relocation.offset)
+            message = (
+                f"{user.name if user else area.section.name} uses {written_name(name)},"
+                f" which none of the files defines{hints.get(name, '')}"
+            )
+            yield Diagnostic(relocation.place, "error", "undefined-symbol", message)
+
+
+def _target_fault(issue: Issue, code: Code) -> str:
+    assert issue.control
+    destination = issue.destination
+    if destination and not destination.is_defined:
+        return ""
+    if not destination or not destination.area:
+        address = destination.offset if destination else 4 * issue.control.numbers["j"]
+        is_code = code.target.memory_base <= address < code.target.interleaved_base
+        return "" if is_code else f"to {address:#x}, where no code can run"
+    area, offset, name = destination.area, destination.offset, written_name(destination.name)
+    landing = destination.issue
+    if not area.section.is_code:
+        return f"to {name}, which is data in {area.section.name}"
+    if offset % 4:
+        return f"{offset % 4} bytes into an instruction"
+    if not landing:
+        around = area.issues.get(offset - 4)
+        if around and around.size == 8:
+            return "into the middle of a bundle"
+        return f"to {name}, where {area.section.name} has no instruction"
+    if landing.repeated_by and not issue.repeated_by and not _is_peeled(landing.repeated_by):
+        return f"to {name}, inside the body of an rpt"
+    return ""
+
+
+def _is_peeled(repeat: Issue) -> bool:
+    """Whether a body also serves, on purpose, as the first and last passes of a pipelined loop.
+
+    Such code jumps over the rpt into the body, and comes back to the rpt from just after the body.
+    """
+    after = repeat.body[-1].next
+    setup = after.destination.issue if after and after.destination else None
+    if not setup or setup.area is not repeat.area or repeat < setup:
+        return False
+    jump = setup.area.issue_around(setup.offset - 4)
+    if not jump or not jump.control or jump.control.mnemonic != "bri" or not jump.destination:
+        return False
+    return jump.destination.issue in repeat.body
+
+
+def _encoding_faults(issue: Issue, code: Code) -> Iterator[str]:
+    """What the assembler would have refused, had it seen the source of these words."""
+    first, last = issue.operations[0], issue.operations[-1]
+    for op in issue.operations:
+        if not op.form.exists_on(code.target.architecture):
+            yield f"{op.mnemonic} does not exist on {code.target.architecture}"
+    if issue.area.section.word(issue.offset) & BUNDLE_BIT:
+        is_marked = issue.size == 8 and last.instruction.bundled
+        if not is_marked or (first.form.pipeline, last.form.pipeline) != ("main", "aux"):
+            yield "a bundle is a main instruction and then an aux one, both marked as bundled"
+        elif shared := first.writes & last.writes:
+            yield f"both halves of the bundle write {register_name(min(shared))}"
+    if issue.control and issue.control.mnemonic == "rpt":
+        if (issue.offset + issue.size) % 8 or issue.area.section.alignment < 8:
+            yield "the body of this rpt does not start on an 8-byte boundary"
+        allowed = [
+            m for m in issue.body if m.size == 8 and not any(o.form.role for o in m.operations)
+        ]
+        if len(allowed) != issue.control.numbers["i"] + 1:
+            yield "the body of an rpt holds only bundles, with no control or system instruction"
+
+
+def _check_registers(issue: Issue, op: Operation, code: Code) -> Iterator[Diagnostic]:
+    for register in sorted(op.reads & _UNPOPULATED)[:1]:
+        message = (
+            f"{register_name(register)} does not exist, so the value read from it is undefined"
+        )
+        yield finding(issue, "unpopulated-register", message)
+    for register in op.destinations & {WORKER_BASE, VERTEX_BASE}:
+        message = f"{register_name(register)} is read-only, so this write is lost"
+        yield finding(issue, "read-only-register", message)
+    if {"d", "e"} <= op.registers.keys() and _results_overlap(op):
+        yield finding(issue, "invalid-instruction", f"{op.mnemonic} loads one register twice")
+    # Only the workers' list of control registers is known to be complete.
+    if op.mnemonic in ("get", "put", "uget", "uput") and issue.function.context == "worker":
+        known = control_registers(code.target.architecture).values()
+        space, number = op.form.pipeline, op.numbers["f"]
+        is_for_workers = issue.origin.context != "supervisor"
+        if is_for_workers and not any((r.space, r.number) == (space, number) for r in known):
+            message = f"a worker has no control register {number} for {op.mnemonic}"
+            yield finding(issue, "unknown-control-register", message)
+
+
+def _results_overlap(op: Operation) -> bool:
+    first, second = op.registers["d"], op.registers["e"]
+    return first == second & ~1 and first in op.writes

@@ -1,0 +1,60 @@
+"""A decoded word, with its operands arranged for quick look-up."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from ipusim._encoding import BUNDLE_BIT, FNOP, NOP, Instruction, decode
+
+# Registers are numbered across both files: $m0 to $m15, then $a0 to $a15.
+AUX = 16
+LINK, STACK, WORKER_BASE, VERTEX_BASE, MZERO = 10, 11, 12, 13, 15
+WRITABLE = frozenset((*range(12), *range(AUX, AUX + 8)))
+ZEROS = frozenset((MZERO, AUX + 14, AUX + 15))
+
+
+def register_name(register: int) -> str:
+    return f"$m{register}" if register < AUX else f"$a{register - AUX}"
+
+
+class Operation:
+    """One instruction. `registers` and `numbers` hold its operands by their table letters."""
+
+    def __init__(self, word: int, instruction: Instruction) -> None:
+        self.instruction = instruction
+        self.form = instruction.form
+        self.mnemonic = instruction.form.mnemonic
+        self.is_filler = word & ~BUNDLE_BIT in (NOP, FNOP)
+        self.registers: dict[str, int] = {}
+        self.numbers: dict[str, int] = {}
+        reads: list[int] = []
+        writes: list[int] = []
+        for operand, value in zip(self.form.operands, instruction.values, strict=True):
+            if not operand.words:
+                self.numbers[operand.letter] = value
+                continue
+            first = self.registers[operand.letter] = value + AUX * (operand.kind == "a")
+            group = range(first, first + operand.words)
+            reads += group if operand.reads else ()
+            writes += group if operand.writes else ()
+        self.reads = frozenset(reads)
+        self.destinations = frozenset(writes)
+        self.writes = self.destinations & WRITABLE
+
+    @property
+    def is_exit(self) -> bool:
+        return self.mnemonic.startswith("exit")
+
+    @property
+    def is_conditional(self) -> bool:
+        return "j" in self.numbers and "s" in self.registers
+
+    @property
+    def is_store(self) -> bool:
+        return self.form.behaviour == "st"
+
+
+@lru_cache(maxsize=1 << 16)
+def operation(word: int) -> Operation | None:
+    instruction = decode(word)
+    return None if instruction is None else Operation(word, instruction)

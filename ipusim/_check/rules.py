@@ -1,0 +1,42 @@
+"""The name and severity of every rule. docs/checks.md explains each."""
+
+from __future__ import annotations
+
+from ipusim._asm import RULES as ASSEMBLER_RULES
+from ipusim._asm import Diagnostic
+from ipusim._check.code import Issue
+
+SEVERITIES = {
+    "branch-target": "error",
+    "entry-returns": "error",
+    "falls-off-end": "error",
+    "frame-size": "error",
+    "invalid-address": "error",
+    "invalid-instruction": "error",
+    "launch-operand": "error",
+    "memory-conflict": "error",
+    "misaligned-access": "error",
+    "misaligned-stack": "error",
+    "preserved-register": "error",
+    "supervisor-exits": "error",
+    "unbalanced-stack": "error",
+    "undefined-symbol": "error",
+    "unknown-control-register": "error",
+    "wrong-context": "error",
+    "missing-sync": "warning",
+    "read-only-register": "warning",
+    "rpt-count": "warning",
+    "run-address": "warning",
+    "stack-unset": "warning",
+    "unknown-rule": "warning",
+    "unpopulated-register": "warning",
+}
+RULES = frozenset((*SEVERITIES, *ASSEMBLER_RULES))
+
+
+def finding(issue: Issue, rule: str, message: str, severity: str = "") -> Diagnostic:
+    if not issue.place.line:
+        message = f"at {issue.name}: {message}"
+    source = issue.origin.compiled_from
+    notes = (f"compiled from {source[0]}:{source[1]}",) if source else ()
+    return Diagnostic(issue.place, severity or SEVERITIES[rule], rule, message, notes)

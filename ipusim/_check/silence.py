@@ -1,0 +1,65 @@
+"""Reads the comments that silence findings."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+
+from ipusim._asm import Diagnostic, Place
+from ipusim._asm.diagnostics import Refusal, suggestion
+from ipusim._asm.text import decode, read_bytes
+from ipusim._check.rules import RULES, SEVERITIES
+
+_COMMENT = r"ipusim:\s*ignore(-file)?(?![\w-])(?:\s*\[([^\]]*)\])?"
+_EVERY_RULE = "*"
+_WHOLE_FILE = 0
+
+
+class Silencer:
+    """Knows, for each line of each file that has a finding, the rules that are silenced there."""
+
+    def __init__(self, texts: Mapping[str, str]) -> None:
+        self._texts = texts
+        self._silenced: dict[str, dict[int, set[str]]] = {}
+        self.mistakes: list[Diagnostic] = []
+
+    def keep_audible(self, findings: Iterable[Diagnostic]) -> list[Diagnostic]:
+        return [finding for finding in findings if not self._is_silenced(finding)]
+
+    def _is_silenced(self, finding: Diagnostic) -> bool:
+        for place in finding.place.chain():
+            if place.line:
+                by_line = self._comments_in(place.file)
+                for line in (place.line, _WHOLE_FILE):
+                    if not by_line.get(line, set()).isdisjoint((finding.rule, _EVERY_RULE)):
+                        return True
+        return False
+
+    def _comments_in(self, file: str) -> dict[int, set[str]]:
+        if file not in self._silenced:
+            self._silenced[file] = self._read_comments(file)
+        return self._silenced[file]
+
+    def _read_comments(self, file: str) -> dict[int, set[str]]:
+        try:
+            text = self._texts[file] if file in self._texts else decode(read_bytes(file))
+        except (OSError, Refusal):
+            return {}  # a Program can outlive its files
+        by_line: dict[int, set[str]] = {}
+        waiting: set[str] = set()
+        for number, line in enumerate(re.split(r"\r\n?|\n", text) if "ipusim:" in text else (), 1):
+            for found in re.finditer(_COMMENT, line):
+                names = set((found[2] or _EVERY_RULE).replace(",", " ").split())
+                self._check_names(names, Place(file, number, found.start() + 1, line))
+                (by_line.setdefault(_WHOLE_FILE, set()) if found[1] else waiting).update(names)
+            # A comment on a line of its own is for the next statement.
+            if waiting and not re.match(r"\s*(#|//|/\*.*\*/\s*$|$)", line):
+                by_line[number], waiting = waiting, set()
+        return by_line
+
+    def _check_names(self, names: set[str], place: Place) -> None:
+        for name in sorted(names - {_EVERY_RULE, *RULES}):
+            message = f"there is no rule {name}{suggestion(name, RULES)}"
+            self.mistakes.append(
+                Diagnostic(place, SEVERITIES["unknown-rule"], "unknown-rule", message)
+            )

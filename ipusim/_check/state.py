@@ -1,0 +1,94 @@
+"""What is known about the registers and the stack at one point of a routine."""
+
+from __future__ import annotations
+
+from ipusim._check import values
+from ipusim._check.operations import AUX, STACK, VERTEX_BASE, WORKER_BASE, ZEROS
+from ipusim._check.values import UNKNOWN, Base, Value
+
+# One more register than the tile has: the constant 1 from a runall until the next sync.
+WORKERS_RUNNING = 2 * AUX
+
+# Bounds the cost of a join, which keeps the whole analysis linear.
+_MOST_SLOTS = 48
+
+Slot = tuple[Base, int]
+
+
+class State:
+    """Registers, and the words of memory that were written through a named address.
+
+    A store through any other address is taken to leave those words alone.
+    """
+
+    def __init__(self, registers: list[Value], slots: dict[Slot, Value]) -> None:
+        self.registers = registers
+        self.slots = slots
+
+    @staticmethod
+    def at_entry(*, stack_is_aligned: bool) -> State:
+        alignments = {STACK: 8 if stack_is_aligned else 1, WORKER_BASE: 8, VERTEX_BASE: 4}
+        registers = [
+            values.constant(0) if r in ZEROS else values.at_entry(r, alignments.get(r, 1))
+            for r in range(WORKERS_RUNNING + 1)
+        ]
+        return State(registers, {})
+
+    def copy(self) -> State:
+        return State(self.registers.copy(), self.slots.copy())
+
+    def joined(self, other: State) -> State:
+        """What holds in both. It is this very object if `other` adds nothing."""
+        registers = [
+            a if a is b else values.join(a, b)
+            for a, b in zip(self.registers, other.registers, strict=True)
+        ]
+        slots = self.slots
+        if slots != other.slots:
+            slots = {key: values.join(old, other._word(key)) for key, old in slots.items()}
+            for key, new in other.slots.items():
+                if key not in slots and len(slots) < _MOST_SLOTS:
+                    slots[key] = values.join(self._word(key), new)
+        is_same = registers == self.registers and slots == self.slots
+        return self if is_same else State(registers, slots)
+
+    def load(self, address: Value) -> Value:
+        return self._word((address.base, address.offset)) if address.base else UNKNOWN
+
+    def store(self, address: Value, value: Value) -> None:
+        if not address.base or not address.is_named:
+            return
+        key = address.base, address.offset
+        # Data can change behind our back. Saved registers and addresses in code do not.
+        is_worth_keeping = value.kind in ("entry", "link", "section", "fresh")
+        if key not in self.slots and len(self.slots) >= _MOST_SLOTS:
+            spare = next((old for old, held in self.slots.items() if held.kind != "entry"), None)
+            if spare is None or not is_worth_keeping:
+                return
+            del self.slots[spare]
+        self.slots[key] = value if is_worth_keeping else UNKNOWN
+
+    def substitute(self, value: Value) -> Value:
+        """A value in the terms of a routine that begins in this state, in this state's terms."""
+        match value.base:
+            case Base("entry", int(register)):
+                return self.registers[register].plus(value.offset)
+            case Base("loaded", (Base() as base, int(offset))):
+                return self.load(self.substitute(Value(base, offset))).plus(value.offset)
+            case Base("packed" | "fresh" | "mixed"):
+                return value.unnamed()
+        return value
+
+    def after(self, effect: State) -> State:
+        """The state once a routine that begins in this one has reached the state `effect`."""
+        result = State([self.substitute(value) for value in effect.registers], self.slots.copy())
+        for (base, offset), value in effect.slots.items():
+            result.store(self.substitute(Value(base, offset)), self.substitute(value))
+        if effect.registers[STACK].base == values.MIXED:
+            result.registers[STACK] = effect.registers[STACK]
+        return result
+
+    def _word(self, key: Slot) -> Value:
+        if key in self.slots:
+            return self.slots[key]
+        return Value(Base("loaded", key)) if key[0].kind == "entry" else UNKNOWN

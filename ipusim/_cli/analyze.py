@@ -1,0 +1,43 @@
+"""ipusim analyze: count the cycles of each loop and block without running it."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+
+from ipusim._asm import Diagnostic, Program
+from ipusim._check.analysis import analyze
+from ipusim._check.findings import as_finding
+from ipusim._cli.inputs import add_inputs, read_inputs
+from ipusim._report.analysis import analysis_json, analysis_text
+from ipusim._report.findings import print_json
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_inputs(parser)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    program, _ = read_inputs(arguments)
+    diagnostics = _as_fragment(program)
+    for diagnostic in diagnostics:
+        print(diagnostic, file=sys.stderr)
+    has_errors = any(diagnostic.severity == "error" for diagnostic in diagnostics)
+    functions = [] if has_errors else analyze(program)
+    if arguments.json:
+        findings = [as_finding(diagnostic)._asdict() for diagnostic in diagnostics]
+        print_json(**analysis_json(functions), findings=findings)
+    elif not has_errors:
+        print(analysis_text(functions))
+    return int(has_errors)
+
+
+def _as_fragment(program: Program) -> list[Diagnostic]:
+    """Code with no global symbol was cut out of its surroundings, which aligned it."""
+    return [
+        diagnostic._replace(severity="warning")
+        if diagnostic.rule == "rpt-alignment" and not program.functions
+        else diagnostic
+        for diagnostic in program._diagnostics
+    ]

@@ -1,0 +1,126 @@
+"""Lays out the records of `ipusim analyze` as text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+Record = dict[str, Any]
+
+
+class FunctionAnalysis(NamedTuple):
+    whole: Record
+    loops: list[Record]
+    blocks: list[Record]
+
+
+_COLUMNS = {
+    **{key: key for key in ("line", "instructions", "issues", "cycles", "main", "aux")},
+    "FLOPs": "flops",
+    "loaded": "bytes_loaded",
+    "stored": "bytes_stored",
+    "spills": "spills",
+    "reloads": "reloads",
+    "stalls": "stall_cycles",
+}
+_HOMES = {
+    "program": "",
+    "runtime": " (external: a runtime routine)",
+    "nowhere": " (external: defined nowhere)",
+}
+_LONGEST_LABEL = 48
+
+
+def analysis_json(functions: Sequence[FunctionAnalysis]) -> dict[str, list[Record]]:
+    return {
+        "functions": [function.whole for function in functions],
+        "loops": [loop for function in functions for loop in function.loops],
+        "blocks": [block for function in functions for block in function.blocks],
+    }
+
+
+def analysis_text(functions: Sequence[FunctionAnalysis]) -> str:
+    """A table and its remarks for each function."""
+    sections = ("\n".join([*_table(each), *_commentary(each)]) for each in functions)
+    return "\n\n".join(sections) or "There is no code to analyze."
+
+
+def _table(analysis: FunctionAnalysis) -> Iterator[str]:
+    function, loops, blocks = analysis
+    yield f"{function['label']}: {function['context']} code at {_place(function)}"
+    rows = [["", *_COLUMNS], _row("function", function)]
+    rows += (_row(f"{'  ' * (r['depth'] - 1)}loop {_shortened(r['label'])}", r) for r in loops)
+    rows += (_row(f"block {_shortened(block['label'])}", block) for block in blocks)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for title, *cells in rows:
+        aligned = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
+        yield "  ".join(["", title.ljust(widths[0]), *aligned])
+
+
+def _commentary(analysis: FunctionAnalysis) -> Iterator[str]:
+    """Each remark is made once, under the innermost loop that it bears on."""
+    function, loops, blocks = analysis
+    homes: dict[str, Record] = {}
+    for record in (function, *blocks):
+        homes.update(dict.fromkeys(_remarks(record), function))
+    for loop in loops:
+        homes.update(dict.fromkeys(_remarks(loop), loop))
+    grouped: dict[int, list[str]] = {}
+    for remark, home in homes.items():
+        grouped.setdefault(id(home), []).append(f"    {remark}")
+    for loop in loops:
+        yield from ("", f"  {_loop_headline(loop)}", *grouped.get(id(loop), ()))
+    if id(function) in grouped:
+        yield from ("", "  Outside loops:" if loops else "  Remarks:", *grouped[id(function)])
+
+
+def _row(title: str, record: Record) -> list[str]:
+    cells = [record[key] for key in _COLUMNS.values()]
+    return [title, *("-" if cell is None else str(cell) for cell in cells)]
+
+
+def _loop_headline(loop: Record) -> str:
+    issues, cycles = loop["issues"], loop["cycles"]
+    fastest = loop["fastest_cycles"]
+    lines = [
+        f"Loop {loop['label']}: {_count(loop['instructions'], 'instruction')},"
+        f" {_count(issues, 'issue')}, {cycles} cycles a pass"
+        + (f" ({fastest} by the fastest path)" if fastest != cycles else "")
+        + (", not counting its calls" if loop["calls"] else "")
+    ]
+    if loop["context"] == "worker":
+        moved = loop["bytes_loaded"] + loop["bytes_stored"]
+        lines.append(
+            f"main pipeline {loop['main'] / issues:.0%} used, aux {loop['aux'] / issues:.0%};"
+            f" six workers make {6 * loop['flops'] / cycles:.2f} FLOPs"
+            f" and move {6 * moved / cycles:.2f} bytes a cycle"
+        )
+    return "\n    ".join(lines)
+
+
+def _remarks(record: Record) -> Iterator[str]:
+    for wait in record["waits"]:
+        if wait["reason"] != "branch":
+            yield f"{_line(wait)}`{wait['text']}` takes {wait['cycles']} more cycles: {wait['why']}"
+    for call in record["calls"]:
+        callee = call["symbol"] + _HOMES[call["defined_in"]] if call["symbol"] else "by pointer"
+        yield f"{_line(call)}calls {callee}"
+    for pair in record["could_bundle"]:
+        first, second = pair["first"], pair["second"]
+        yield f"{_line(first)}`{first['text']}` and `{second['text']}` could share a bundle"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def _shortened(label: str) -> str:
+    return label if len(label) <= _LONGEST_LABEL else f"...{label[3 - _LONGEST_LABEL :]}"
+
+
+def _place(record: Record) -> str:
+    return f"{record['file']}:{record['line']}" if record["line"] else str(record["file"])
+
+
+def _line(record: Record) -> str:
+    return f"line {record['line']}: " if record["line"] else ""
