@@ -92,7 +92,7 @@ def read_scalar(text: str) -> np.generic:
     array = _read_value(text, None, 0)
     if array.ndim:
         raise UsageError(f"{text!r} is not a scalar")
-    scalar: np.generic = array[()]
+    scalar: np.generic = array.flat[0]
     return scalar
 
 
@@ -173,7 +173,7 @@ def _make_values(text: str, dtype: np.dtype, count: int, size: int | None, seed:
     if text == "random":
         words = random_words(seed, count)
         if dtype.kind == "f":
-            return (words / 2.0**31 - 1).astype(dtype)
+            return np.asarray(words / 2.0**31 - 1, dtype)
         return (words % 2 if dtype.kind == "b" else words).astype(dtype)
     values = np.array([_number(word.strip(), dtype, size) for word in text.split(",")], dtype)
     if len(values) not in (1, count):

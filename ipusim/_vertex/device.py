@@ -258,7 +258,7 @@ def run(
     tiles: how many run it. Gives the result a leading tile axis.
     target: "ipu2", "gc200" or "ipu1"; by default, what the program was assembled for.
     threads: host threads; by default, all cores for a large run.
-    max_cycles: stops a run that lasts longer, the launcher included.
+    max_cycles: stops a vertex that takes more.
     seed: of the workers' generators, a random fill and a hostile placement.
     lockstep: False simulates one tile at a time. The result is the same.
     start_cycle: the counter at launch, and so the barrel's phase; one value or one for each tile.

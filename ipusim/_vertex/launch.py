@@ -21,6 +21,7 @@ from ipusim._vertex.transfer import read_back
 
 # Long runs go in doubling stretches, so that one tile's fault does not wait for another's loop.
 _FIRST_STRETCH = 1 << 22
+_MOST_LAUNCH_CYCLES = 30
 
 
 class Launch:
@@ -73,26 +74,14 @@ class Launch:
 
     def advance(self, cycles: int, threads: int | None = None) -> bool:
         """Runs until `cycles` after the launch, and says whether the vertex has ended."""
-        tiles, cycles = self.tiles, min(cycles, self.max_cycles)
-        going_on = tiles.status == Status.TIMED_OUT
-        while True:
-            if going_on.any():
-                tiles.resume(going_on)
-            tiles.run(deadline=self.start_cycles + cycles, threads=threads)
-            try:
-                going_on = self.console.serve()
-            except Stopped as stopped:
-                raise self.error(stopped.stop) from None
-            stop = find_fault(tiles, ~going_on) or find_stray_sync(
-                tiles, self._linked.launcher_code
-            )
-            if stop:
-                raise self.error(stop)
-            if not going_on.any():
-                break
-        if cycles == self.max_cycles and (stop := find_timeout(tiles, cycles)):
-            raise self.error(stop)
-        return bool((tiles.status == Status.SYNCED).all())
+        has_ended = self._run_until(min(cycles, self.max_cycles), threads)
+        if cycles >= self.max_cycles and (stop := find_timeout(self.tiles, self.max_cycles)):
+            # The limit is on the vertex's own cycles, so the launcher may need a few more.
+            error = self.error(stop)
+            has_ended = self._run_until(self.max_cycles + _MOST_LAUNCH_CYCLES, threads)
+            if not has_ended or self._own_cycles().max() > self.max_cycles:
+                raise error
+        return has_ended
 
     def error(self, stop: Stop, notes: Sequence[str] = ()) -> TileError:
         return tile_error(
@@ -107,11 +96,7 @@ class Launch:
 
     def result(self) -> Result:
         tiles, plan = self.tiles, self.plan
-        if self.kind == "supervisor":
-            cycles = tiles.marks[1] - tiles.marks[0]
-        else:
-            cycles = tiles.last_slot_free - tiles.first_worker_issue
-        registers = tiles.registers()
+        cycles, registers = self._own_cycles(), tiles.registers()
         ganged, total = np.subtract((tiles.ganged_cycles, tiles.total_cycles), self._cycle_totals)
         estimated = self.console.take_estimated()
         return Result(
@@ -130,6 +115,27 @@ class Launch:
             notes=(*self.notes, *self._caveats(estimated)),
             gang_share=float(ganged / total) if total else 0.0,
         )
+
+    def _run_until(self, cycles: int, threads: int | None) -> bool:
+        tiles, own_code = self.tiles, self._linked.launcher_code
+        going_on = tiles.status == Status.TIMED_OUT
+        while True:
+            if going_on.any():
+                tiles.resume(going_on)
+            tiles.run(deadline=self.start_cycles + cycles, threads=threads)
+            try:
+                going_on = self.console.serve()
+            except Stopped as stopped:
+                raise self.error(stopped.stop) from None
+            if stop := find_fault(tiles, ~going_on) or find_stray_sync(tiles, own_code):
+                raise self.error(stop)
+            if not going_on.any():
+                return bool((tiles.status == Status.SYNCED).all())
+
+    def _own_cycles(self) -> np.ndarray:
+        if self.kind == "supervisor":
+            return np.asarray(self.tiles.marks[1] - self.tiles.marks[0])
+        return self.tiles.last_slot_free - self.tiles.first_worker_issue
 
     def _caveats(self, estimated: tuple[str, ...]) -> list[str]:
         notes = []

@@ -201,7 +201,7 @@ def _describe(name: str, layout: str, addresses: Any, counts: Any, target: Targe
             f" it reaches multiples of {step} below {_reach(layout, target):#x}"
         )
     scaled = (addresses - _origin(layout, target)) // step
-    return scaled.astype("<u2").view(np.uint8).reshape(-1, 2)
+    return np.asarray(scaled, "<u2").view(np.uint8).reshape(-1, 2)
 
 
 def _words(values: np.ndarray) -> np.ndarray:
