@@ -1,0 +1,246 @@
+"""Element-wise operations.
+
+Operands are tensors of one dtype, which are broadcast as in NumPy, or numbers, which take that
+dtype. Each operation returns a new tensor, or writes `out`, which may be one of its operands.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from ipusim.graph import Graph, Sequence, Tensor
+from ipusim.ops._apply import apply, broadcast_shape
+from ipusim.ops._elementwise_kernel import OPERATIONS
+from ipusim.ops._kernel import BOOL, EVERY_DTYPE, FLOAT32, INT32, DType
+from ipusim.ops._site import Site, is_number
+
+Value = Tensor | float | np.generic
+_Function = TypeVar("_Function")
+
+
+class _Unary(Protocol):
+    def __call__(
+        self,
+        graph: Graph,
+        a: Tensor,
+        program: Sequence,
+        name: str = "",
+        *,
+        out: Tensor | None = None,
+    ) -> Tensor: ...
+
+
+class _Binary(Protocol):
+    def __call__(
+        self,
+        graph: Graph,
+        a: Value,
+        b: Value,
+        program: Sequence,
+        name: str = "",
+        *,
+        out: Tensor | None = None,
+    ) -> Tensor: ...
+
+
+def _unary(operation: str, meaning: str) -> _Unary:
+    def function(
+        graph: Graph, a: Tensor, program: Sequence, name: str = "", *, out: Tensor | None = None
+    ) -> Tensor:
+        return _check_and_apply(Site(operation, graph, program, name), [a], out)
+
+    return _named(function, operation, meaning)
+
+
+def _binary(operation: str, meaning: str) -> _Binary:
+    def function(
+        graph: Graph,
+        a: Value,
+        b: Value,
+        program: Sequence,
+        name: str = "",
+        *,
+        out: Tensor | None = None,
+    ) -> Tensor:
+        return _check_and_apply(Site(operation, graph, program, name), [a, b], out)
+
+    return _named(function, operation, meaning)
+
+
+def _named(function: _Function, name: str, meaning: str) -> _Function:
+    for attribute in ("__name__", "__qualname__"):
+        setattr(function, attribute, name)
+    function.__doc__ = f"{meaning}, element by element: a new tensor, or `out`."
+    return function
+
+
+abs = _unary("abs", "|a|")
+neg = _unary("neg", "-a")
+sign = _unary("sign", "-1, 0 or 1 by the sign of a")
+square = _unary("square", "a * a")
+sqrt = _unary("sqrt", "The square root of a")
+rsqrt = _unary("rsqrt", "1 / sqrt(a)")
+reciprocal = _unary("reciprocal", "1 / a")
+exp = _unary("exp", "e to the power of a")
+exp2 = _unary("exp2", "2 to the power of a")
+log = _unary("log", "The natural logarithm of a")
+log2 = _unary("log2", "The logarithm of a to base 2")
+sin = _unary("sin", "The sine of a")
+cos = _unary("cos", "The cosine of a")
+floor = _unary("floor", "a rounded down")
+ceil = _unary("ceil", "a rounded up")
+rint = _unary("rint", "a rounded to the nearest integer, with ties to even")
+trunc = _unary("trunc", "a rounded toward zero")
+isnan = _unary("isnan", "Whether a is NaN")
+isinf = _unary("isinf", "Whether a is infinite")
+isfinite = _unary("isfinite", "Whether a is neither infinite nor NaN")
+logical_not = _unary("logical_not", "not a")
+bitwise_not = _unary("bitwise_not", "~a")
+relu = _unary("relu", "max(a, 0)")
+sigmoid = _unary("sigmoid", "1 / (1 + exp(-a))")
+tanh = _unary("tanh", "The hyperbolic tangent of a")
+
+add = _binary("add", "a + b")
+sub = _binary("sub", "a - b")
+mul = _binary("mul", "a * b")
+div = _binary("div", "a / b, rounded toward zero for integers")
+rem = _binary("rem", "The remainder of a / b, with the sign of a")
+pow = _binary("pow", "a to the power of b")
+maximum = _binary("maximum", "The greater of a and b, ignoring a NaN")
+minimum = _binary("minimum", "The lesser of a and b, ignoring a NaN")
+equal = _binary("equal", "a == b")
+not_equal = _binary("not_equal", "a != b")
+less = _binary("less", "a < b")
+less_equal = _binary("less_equal", "a <= b")
+greater = _binary("greater", "a > b")
+greater_equal = _binary("greater_equal", "a >= b")
+logical_and = _binary("logical_and", "a and b")
+logical_or = _binary("logical_or", "a or b")
+logical_xor = _binary("logical_xor", "Whether just one of a and b is true")
+bitwise_and = _binary("bitwise_and", "a & b")
+bitwise_or = _binary("bitwise_or", "a | b")
+bitwise_xor = _binary("bitwise_xor", "a ^ b")
+left_shift = _binary("left_shift", "a << b")
+right_shift = _binary("right_shift", "a >> b")
+relu_grad = _binary(
+    "relu_grad", "The gradient at relu's input, from its output a and the gradient b there"
+)
+sigmoid_grad = _binary(
+    "sigmoid_grad", "The gradient at sigmoid's input, from its output a and the gradient b there"
+)
+tanh_grad = _binary(
+    "tanh_grad", "The gradient at tanh's input, from its output a and the gradient b there"
+)
+
+
+def clip(
+    graph: Graph,
+    a: Value,
+    low: Value,
+    high: Value,
+    program: Sequence,
+    name: str = "",
+    *,
+    out: Tensor | None = None,
+) -> Tensor:
+    """minimum(maximum(a, low), high), element by element."""
+    return _check_and_apply(Site("clip", graph, program, name), [a, low, high], out)
+
+
+def scaled_add(
+    graph: Graph,
+    a: Value,
+    b: Value,
+    scale: Value,
+    program: Sequence,
+    name: str = "",
+    *,
+    out: Tensor | None = None,
+) -> Tensor:
+    """a + scale * b, element by element. With `out=a` it updates `a` in place."""
+    return _check_and_apply(Site("scaled_add", graph, program, name), [a, b, scale], out)
+
+
+def select(
+    graph: Graph,
+    condition: Tensor,
+    a: Value,
+    b: Value,
+    program: Sequence,
+    name: str = "",
+    *,
+    out: Tensor | None = None,
+) -> Tensor:
+    """a where the Boolean `condition` is true and b elsewhere, like `np.where`."""
+    site = Site("select", graph, program, name)
+    condition = site.tensor(condition, [BOOL])
+    if is_number(a) and is_number(b):
+        dtype = _dtype_of_numbers([a, b]) if out is None else site.tensor(out).dtype
+        choices = [site.scalar(number, dtype) for number in (a, b)]
+    else:
+        choices = _unify(site, [a, b], EVERY_DTYPE)
+    return _write(site, [condition, *choices], choices[0].dtype, out)
+
+
+def cast(
+    graph: Graph,
+    a: Tensor,
+    dtype: Any,
+    program: Sequence,
+    name: str = "",
+    *,
+    out: Tensor | None = None,
+) -> Tensor:
+    """A copy of `a` in another dtype. Floats become integers by rounding toward zero."""
+    site = Site("cast", graph, program, name)
+    return _write(site, [site.tensor(a)], site.dtype(dtype), out)
+
+
+def fill(graph: Graph, tensor: Tensor, value: Value, program: Sequence, name: str = "") -> Tensor:
+    """Sets every element to a number, or to a tensor that broadcasts to it. Returns the tensor."""
+    site = Site("fill", graph, program, name)
+    operand = _unify(site, [tensor := site.tensor(tensor), value], EVERY_DTYPE)[1]
+    return _write(site, [operand], tensor.dtype, tensor)
+
+
+def _check_and_apply(site: Site, given: list[Any], out: Tensor | None) -> Tensor:
+    operation = OPERATIONS[site.operation]
+    operands = _unify(site, given, operation.dtypes)
+    dtype = operands[0].dtype if operation.result is None else operation.result
+    return _write(site, operands, dtype, out)
+
+
+def _write(site: Site, operands: list[Any], dtype: DType, out: Tensor | None) -> Tensor:
+    shape = broadcast_shape(site, operands)
+    if isinstance(out, Tensor) and _broadcasts(shape, out.shape):
+        shape = out.shape
+    out = site.output(out, dtype, shape)
+    return apply(site, site.operation, *operands, out=out, dtype=dtype, shape=shape)
+
+
+def _broadcasts(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:
+    pairs = zip(shape[::-1], to[::-1], strict=False)
+    return len(shape) <= len(to) and all(length in (1, other) for length, other in pairs)
+
+
+def _unify(site: Site, given: list[Any], dtypes: Collection[DType]) -> list[Any]:
+    """Checks that the tensors share one of `dtypes`, and gives it to the numbers."""
+    tensors = [site.tensor(operand, dtypes) for operand in given if not is_number(operand)]
+    if not tensors:
+        raise site.error("at least one operand must be a Tensor")
+    first = tensors[0]
+    for other in tensors:
+        if other.dtype != first.dtype:
+            raise site.error(
+                f"{first._label} is {first.dtype} and {other._label} is {other.dtype};"
+                " convert one with ops.cast"
+            )
+    return [site.scalar(each, first.dtype) if is_number(each) else each for each in given]
+
+
+def _dtype_of_numbers(numbers: list[Any]) -> DType:
+    dtype = np.result_type(*numbers)
+    return dtype if dtype in EVERY_DTYPE else FLOAT32 if dtype.kind == "f" else INT32

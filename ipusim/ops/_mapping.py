@@ -1,0 +1,163 @@
+"""How tensors and work are shared out between tiles.
+
+Every tile but the last gets an equal share, so that neighbours run in lockstep.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ipusim._errors import UsageError
+from ipusim.graph import Graph, Tensor
+from ipusim.graph._contents import UNMAPPED, check_count
+from ipusim.graph._regions import Regions
+from ipusim.graph._runs import Integers, integers, sums
+from ipusim.ops._kernel import PACK_BYTES, DType, ceil_div
+
+_LEAST_MAPPED_BYTES = 128
+# Less work than this does not repay another tile's exchange.
+_LEAST_WORK_BYTES = 512
+# What one more interval of a gather is taken to cost.
+_INTERVAL_BYTES = 32
+
+
+class Shares(NamedTuple):
+    """Intervals of a flattened tensor. Interval i goes to `tiles[owner[i]]`, and owners rise."""
+
+    tiles: Integers
+    begin: Integers
+    end: Integers
+    owner: Integers
+
+    @property
+    def counts(self) -> Integers:
+        return sums(self.owner, self.end - self.begin, len(self.tiles))
+
+    def regions(self, tensor: Tensor) -> Regions:
+        return Regions.ragged(tensor, self.begin, self.end, self.owner, len(self.tiles))
+
+    def add_variable(self, graph: Graph, dtype: DType, shape: Any, name: str) -> Tensor:
+        tensor = graph.add_variable(dtype, shape, name)
+        graph._map_regions(self.regions(tensor), self.tiles)
+        return tensor
+
+
+class Boxes(NamedTuple):
+    """A box of (planes, rows, columns) for each of the first tiles."""
+
+    lower: Integers
+    upper: Integers
+
+    @property
+    def tiles(self) -> Integers:
+        return np.arange(len(self.lower))
+
+    @property
+    def shape(self) -> tuple[Integers, Integers, Integers]:
+        planes, rows, columns = (self.upper - self.lower).T
+        return planes, rows, columns
+
+    def with_rows(self, first: Integers, end: Integers, rows: int) -> Boxes:
+        """The same planes and columns, and those rows that exist."""
+        lower, upper = self.lower.copy(), self.upper.copy()
+        lower[:, 1], upper[:, 1] = np.maximum(first, 0), np.minimum(end, rows)
+        return Boxes(lower, upper)
+
+    def regions(self, tensor: Tensor) -> Regions:
+        return Regions.blocks(tensor, self.lower, self.upper)
+
+    def add_variable(self, graph: Graph, dtype: DType, shape: Any, name: str) -> Tensor:
+        tensor = graph.add_variable(dtype, shape, name)
+        graph._map_regions(self.regions(tensor), self.tiles)
+        return tensor
+
+
+def map_tensor_linearly(
+    graph: Graph, tensor: Tensor, min_elements_per_tile: int | None = None, grain: int | None = None
+) -> None:
+    """Spreads the flattened tensor over the tiles in order, in equal shares.
+
+    A share is at least `min_elements_per_tile` (by default 128 bytes) and a multiple of `grain`
+    elements (by default 8 bytes).
+    """
+    if not isinstance(graph, Graph):
+        raise UsageError(f"ops.map_tensor_linearly needs a Graph, not {type(graph).__name__}")
+    tensor = graph._own(tensor, "ops.map_tensor_linearly")
+    if min_elements_per_tile is not None:
+        check_count(min_elements_per_tile, "min_elements_per_tile", 0)
+    if grain is not None:
+        check_count(grain, "grain", 1)
+    shares = linear_shares(graph, tensor.size, tensor.dtype, min_elements_per_tile, grain)
+    graph._map_regions(shares.regions(tensor), shares.tiles)
+
+
+def linear_shares(
+    graph: Graph, size: int, dtype: DType, least: int | None = None, grain: int | None = None
+) -> Shares:
+    least = _LEAST_MAPPED_BYTES // dtype.itemsize if least is None else int(least)
+    grain = PACK_BYTES // dtype.itemsize if grain is None else int(grain)
+    share = ceil_div(max(ceil_div(size, graph.num_tiles), least), grain) * grain
+    share = max(min(share, size), 1)
+    begin = np.arange(0, size, share)
+    tiles = np.arange(len(begin))
+    return Shares(tiles, begin, np.minimum(begin + share, size), tiles)
+
+
+def own_shares(graph: Graph, tensor: Tensor) -> Shares | None:
+    """The tensor's own mapping, if it is worth following: whole, not in crumbs, and not a pile."""
+    if not tensor.size:
+        return None
+    shares = Shares(*graph._tile_regions(tensor))
+    crumbs = len(shares.begin) > max(len(shares.tiles), tensor.size // 8)
+    fullest = int(shares.counts.max())
+    piled = fullest * tensor.dtype.itemsize > graph._target.memory_bytes // 8
+    if shares.tiles[0] == UNMAPPED or crumbs:
+        return None
+    return None if piled and fullest > 2 * tensor.size / graph.num_tiles else shares
+
+
+def useful_tiles(graph: Graph, size: int, dtype: DType) -> int:
+    """How many tiles should share the work on `size` elements."""
+    return max(1, min(graph.num_tiles, size * dtype.itemsize // _LEAST_WORK_BYTES))
+
+
+def split_boxes(
+    shape: tuple[int, int, int], dtype: DType, tiles: int, rows_needed: Callable[[Any], Any]
+) -> Boxes:
+    """Cuts (planes, rows, columns) into at most `tiles` boxes, so that each gathers little.
+
+    A box of r rows gathers `rows_needed(r)` rows of `dtype`, in the same planes and columns.
+    """
+    planes, rows, columns = shape
+    grain = math.gcd(columns, PACK_BYTES // dtype.itemsize)
+    depths = _lengths(planes, tiles)[:, None]
+    widths = _lengths(columns // grain, tiles)[None, :] * grain
+    stacks = ceil_div(planes, depths) * ceil_div(columns, widths)
+    heights = ceil_div(rows, np.maximum(tiles // stacks, 1))
+    # Overlapping rows can make it best not to cut them at all.
+    heights = np.stack([heights, np.full_like(heights, rows)])
+    used = stacks * ceil_div(rows, heights)
+    row_cost = widths * dtype.itemsize + _INTERVAL_BYTES * (widths < columns)
+    # The last factor prefers fewer tiles unless more are a clear gain.
+    cost = depths * rows_needed(heights) * row_cost * used**0.1
+    best = np.unravel_index(np.where(used <= tiles, cost, np.inf).argmin(), cost.shape)
+    box = integers([depths[best[1], 0], heights[best], widths[0, best[2]]])
+    lower = np.indices(ceil_div(integers(shape), box)).reshape(3, -1).T * box
+    return Boxes(lower, np.minimum(lower + box, shape))
+
+
+def around(shape: tuple[int, ...], first: int, last: int) -> tuple[int, int, int]:
+    """The shape as (planes, rows, columns), where the rows are the axes `first` to `last`."""
+    planes, rows, columns = shape[:first], shape[first : last + 1], shape[last + 1 :]
+    return math.prod(planes), math.prod(rows), math.prod(columns)
+
+
+def _lengths(length: int, tiles: int) -> Integers:
+    """The lengths of the pieces, for a sample of the ways to cut an axis."""
+    few = np.arange(1, 17)
+    parts = np.concatenate([few, tiles // few, np.geomspace(1, tiles, 64).astype(np.int64)])
+    return integers(np.unique(ceil_div(length, parts.clip(1, tiles))))

@@ -1,0 +1,96 @@
+"""Pooling, one axis at a time."""
+
+from __future__ import annotations
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from ipusim.graph import Graph, Sequence, Tensor
+from ipusim.ops._apply import apply, convert
+from ipusim.ops._kernel import FLOAT32, FLOATS, NUMBERS
+from ipusim.ops._mapping import around, map_tensor_linearly
+from ipusim.ops._reduce import combine_windows
+from ipusim.ops._site import Site
+from ipusim.ops._window_kernel import Windows
+
+_POOLINGS = {"max": ("max", NUMBERS), "average": ("add", FLOATS), "sum": ("add", NUMBERS)}
+_LONGEST = 2**30  # window or stride, so that the kernel's sums fit a signed word
+
+
+def pool(
+    graph: Graph,
+    images: Tensor,
+    operation: str,
+    window: Any,
+    program: Sequence,
+    name: str = "",
+    *,
+    stride: Any = None,
+    padding: Any = 0,
+) -> Tensor:
+    """The max, average or sum of windows of `images[batch, height, width, channels]`.
+
+    There may be any number of axes between the first and the last. `window`, `stride` (by default
+    the window) and `padding` are one integer, or one for each of those axes; an axis's padding may
+    be a pair (before, after). Padding takes no part in the result, not even in an average.
+    """
+    site = Site("pool", graph, program, name)
+    combination, dtypes = _POOLINGS[site.choice(operation, _POOLINGS)]
+    images = site.tensor(images, dtypes)
+    plan = _plan(site, images, window, window if stride is None else stride, padding)
+    if not images.size:
+        shape = (images.shape[0], *(windows.count for windows in plan), images.shape[-1])
+        return graph.add_variable(images.dtype, shape, site.name)
+    total = images
+    for axis, windows in enumerate(plan, 1):
+        idle = windows.size == windows.stride == 1
+        if not idle or (total is images and axis == len(plan)):
+            shape = (*total.shape[:axis], windows.count, *total.shape[axis + 1 :])
+            planes = total.reshape(around(total.shape, axis, axis))
+            total = combine_windows(site, planes, combination, windows).reshape(shape)
+    if operation == "average":
+        apply(site, "div", total, _divisor(site, plan, images.shape[1:-1]), out=total)
+    return convert(site, total, images.dtype)
+
+
+def _plan(site: Site, images: Tensor, window: Any, stride: Any, padding: Any) -> list[Windows]:
+    if images.ndim < 3:
+        raise site.error(f"images are [batch, height, width, channels], unlike {images!r}")
+    lengths = images.shape[1:-1]
+    sizes = _for_each(site, site.integers(window, "window"), len(lengths), "window")
+    strides = _for_each(site, site.integers(stride, "stride"), len(lengths), "stride")
+    margins = list(padding) if isinstance(padding, list | tuple) else [padding]
+    margins = _for_each(site, margins, len(lengths), "padding")
+    plan = []
+    for length, size, step, margin in zip(lengths, sizes, strides, margins, strict=True):
+        before, after = _for_each(site, site.integers(margin, "padding"), 2, "an axis's padding")
+        if not 1 <= min(size, step) <= max(size, step) <= _LONGEST:
+            raise site.error(f"window {size} and stride {step} must be from 1 to {_LONGEST}")
+        if not 0 <= min(before, after) <= max(before, after) < size:
+            raise site.error(f"padding {margin} must be from 0 to one less than the window, {size}")
+        if not length or size > before + length + after:
+            raise site.error(f"a window of {size} does not fit an axis of {length} in {images!r}")
+        plan.append(Windows((before + length + after - size) // step + 1, size, step, -before))
+    return plan
+
+
+def _for_each(site: Site, values: list[Any], count: int, what: str) -> list[Any]:
+    if len(values) not in (1, count):
+        raise site.error(f"{what} needs one value or {count}, not {len(values)}")
+    return values * (count // len(values))
+
+
+def _divisor(site: Site, plan: list[Windows], lengths: tuple[int, ...]) -> Any:
+    """How many elements each window holds."""
+    heights = []
+    for (count, size, stride, first), length in zip(plan, lengths, strict=True):
+        starts = first + stride * np.arange(count)
+        heights.append(np.minimum(starts + size, length) - np.maximum(starts, 0))
+    counts = reduce(np.multiply.outer, heights)[..., None]
+    if counts.min() == counts.max():
+        return np.float32(counts.max())
+    divisor = site.graph.add_constant(FLOAT32, counts.shape, counts, f"{site.name}/counts")
+    map_tensor_linearly(site.graph, divisor)
+    return divisor

@@ -1,0 +1,197 @@
+"""Reductions: over axes, over replicas, and to the index of an extreme."""
+
+from __future__ import annotations
+
+import copy
+import math
+from typing import Any
+
+import numpy as np
+
+from ipusim._target import WORKERS
+from ipusim.graph import Copy, Graph, Sequence, Tensor
+from ipusim.ops._apply import apply, convert
+from ipusim.ops._kernel import BOOL, FLOATS, INT32, NUMBERS, PACK_BYTES, DType, ceil_div
+from ipusim.ops._mapping import around, map_tensor_linearly, split_boxes, useful_tiles
+from ipusim.ops._site import Site
+from ipusim.ops._window_kernel import Windows, identity, total_dtype, window_vertex
+
+# The kernel's operation, and the dtypes allowed.
+_REDUCTIONS = {
+    "add": ("add", (*NUMBERS, BOOL)),
+    "mul": ("mul", NUMBERS),
+    "max": ("max", NUMBERS),
+    "min": ("min", NUMBERS),
+    "square_add": ("square_add", NUMBERS),
+    "mean": ("add", FLOATS),
+    "logical_and": ("mul", (BOOL,)),
+    "logical_or": ("add", (BOOL,)),
+}
+
+# Another stage costs about as much as this many rows more in the last one.
+_SHORTEST_STAGE = 48
+# A worker should have this many neighbouring columns, or its tile gathers crumbs.
+_COLUMNS_PER_WORKER = 16
+
+
+def reduce(
+    graph: Graph,
+    tensor: Tensor,
+    axes: Any,
+    operation: str,
+    program: Sequence,
+    name: str = "",
+    *,
+    dtype: Any = None,
+    keepdims: bool = False,
+) -> Tensor:
+    """Combines the elements along `axes`: one, several, or None for all.
+
+    `operation` is add, mul, max, min, square_add, mean, logical_and or logical_or. Floats are
+    combined in single precision, and the result has the tensor's dtype unless `dtype` says
+    otherwise. Adding Booleans counts them, in int32.
+    """
+    site = Site("reduce", graph, program, name)
+    tensor = site.tensor(tensor, _REDUCTIONS[site.choice(operation, _REDUCTIONS)][1])
+    axes = list(range(tensor.ndim)) if axes is None else site.axes(axes, tensor)
+    dtype = _result_dtype(tensor, operation) if dtype is None else site.dtype(dtype)
+    if operation not in ("add", "mul", "square_add") and tensor.dtype != BOOL:
+        _require_elements(site, tensor, axes, f"the {operation}")
+    result = _reduce_to(site, tensor, axes, operation, dtype)
+    return result if keepdims else result.squeeze(axes)
+
+
+def all_reduce(
+    graph: Graph,
+    tensor: Tensor,
+    operation: str,
+    program: Sequence,
+    name: str = "",
+    *,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Combines each element over the graph's replicas, and gives every replica the result.
+
+    `operation` is as for `reduce`. `out` may be the tensor itself.
+    """
+    site = Site("all_reduce", graph, program, name)
+    tensor = site.tensor(tensor, _REDUCTIONS[site.choice(operation, _REDUCTIONS)][1])
+    dtype = _result_dtype(tensor, operation)
+    out = site.output(out, dtype, tensor.shape)
+    if out is None:
+        out = graph.add_variable(dtype, tensor.shape, site.name)
+        map_tensor_linearly(graph, out)
+    # Each replica's tiles combine a part of the tensor, and then send it to all the others.
+    everywhere = copy.copy(site)
+    everywhere.graph = graph._parent_view()
+    total = _reduce_to(everywhere, graph._all_replicas(tensor), [0], operation, dtype)
+    copies = graph._all_replicas(out)
+    program.add(Copy(total.broadcast_to(copies.shape), copies, name=site.name))
+    return out
+
+
+def argmax(graph: Graph, tensor: Tensor, axis: int, program: Sequence, name: str = "") -> Tensor:
+    """The first index along `axis` of the greatest element, as int32."""
+    return _index_of(Site("argmax", graph, program, name), tensor, axis, "max")
+
+
+def argmin(graph: Graph, tensor: Tensor, axis: int, program: Sequence, name: str = "") -> Tensor:
+    """The first index along `axis` of the least element, as int32."""
+    return _index_of(Site("argmin", graph, program, name), tensor, axis, "min")
+
+
+def combine_axes(site: Site, tensor: Tensor, axes: list[int], operation: str) -> Tensor:
+    """A new tensor of `total_dtype`, in which the axes have length 1. `operation` is a kernel's."""
+    shape = tuple(1 if axis in axes else length for axis, length in enumerate(tensor.shape))
+    if not tensor.size:
+        return apply(site, "fill", identity(operation, total_dtype(tensor.dtype)), shape=shape)
+    for first, last in _stretches(tensor.shape, axes):
+        planes = tensor.reshape(around(tensor.shape, first, last))
+        while True:
+            rows = planes.shape[1]
+            size = _stage_rows(site.graph, planes)
+            planes = combine_windows(
+                site, planes, operation, Windows(ceil_div(rows, size), size, size)
+            )
+            operation = operation.removeprefix("square_")
+            if size == rows:
+                break
+        kept = (1 if first <= axis <= last else n for axis, n in enumerate(tensor.shape))
+        tensor = planes.reshape(tuple(kept))
+    return tensor
+
+
+def combine_windows(site: Site, planes: Tensor, operation: str, windows: Windows) -> Tensor:
+    """Combines windows of the rows of (planes, rows, columns), into a tensor of `total_dtype`."""
+    graph, dtype, rows = site.graph, planes.dtype, planes.shape[1]
+    count, size, stride, first = windows
+    shape = (planes.shape[0], count, planes.shape[2])
+    tiles = useful_tiles(graph, math.prod(shape) * min(size, rows), dtype)
+    boxes = split_boxes(shape, dtype, tiles, lambda n: np.minimum((n - 1) * stride + size, rows))
+    starts = first + boxes.lower[:, 1] * stride
+    needed = boxes.with_rows(starts, first + (boxes.upper[:, 1] - 1) * stride + size, rows)
+    out = boxes.add_variable(graph, total_dtype(dtype), shape, site.name)
+    local = windows._replace(count=boxes.shape[1], first=starts - needed.lower[:, 1])
+    vertex = window_vertex(
+        operation, needed.regions(planes), dtype, needed.shape, local, boxes.regions(out)
+    )
+    site.execute(vertex, boxes.tiles, operation)
+    return out
+
+
+def indices(site: Site, length: int, dtype: DType) -> Tensor:
+    """The constant 0, 1, ... length - 1."""
+    tensor = site.graph.add_constant(dtype, (length,), np.arange(length), f"{site.name}/indices")
+    map_tensor_linearly(site.graph, tensor)
+    return tensor
+
+
+def _reduce_to(site: Site, tensor: Tensor, axes: list[int], operation: str, dtype: DType) -> Tensor:
+    total = combine_axes(site, tensor, axes, _REDUCTIONS[operation][0])
+    if operation == "mean":
+        count = math.prod(tensor.shape[axis] for axis in axes)
+        apply(site, "div", total, np.float32(count), out=total)
+    elif operation == "logical_or":
+        total = convert(site, total, BOOL)
+    return convert(site, total, dtype)
+
+
+def _result_dtype(tensor: Tensor, operation: str) -> DType:
+    return INT32 if (tensor.dtype, operation) == (BOOL, "add") else tensor.dtype
+
+
+def _require_elements(site: Site, tensor: Tensor, axes: list[int], what: str) -> None:
+    if any(tensor.shape[axis] == 0 for axis in axes):
+        raise site.error(f"{what} of no elements is undefined, and {tensor!r} has an empty axis")
+
+
+def _index_of(site: Site, tensor: Tensor, axis: int, operation: str) -> Tensor:
+    tensor = site.tensor(tensor, NUMBERS)
+    axis = site.axis(axis, tensor)
+    _require_elements(site, tensor, [axis], f"the {site.operation}")
+    length = tensor.shape[axis]
+    extreme = _reduce_to(site, tensor, [axis], operation, tensor.dtype)
+    places = indices(site, length, INT32).reshape(length, *[1] * (tensor.ndim - 1 - axis))
+    found = apply(site, "equal", tensor, extreme)
+    candidates = apply(site, "select", found, places, np.int32(length - 1))
+    return combine_axes(site, candidates, [axis], "min").squeeze(axis)
+
+
+def _stretches(shape: tuple[int, ...], axes: list[int]) -> list[tuple[int, int]]:
+    """The first and last of each run of axes that reduce as one, the longest run first."""
+    runs: list[tuple[int, int]] = []
+    for axis in sorted(axis for axis in axes if shape[axis] > 1):
+        joins = runs and math.prod(shape[runs[-1][1] + 1 : axis]) == 1
+        runs.append((runs.pop()[0] if joins else axis, axis))
+    # With nothing to reduce, a run of no axes still copies, widens and squares.
+    return sorted(runs, key=lambda run: -around(shape, *run)[1]) or [(0, -1)]
+
+
+def _stage_rows(graph: Graph, planes: Tensor) -> int:
+    """How many rows to combine in this stage: all, unless that would leave workers idle."""
+    depth, rows, columns = planes.shape
+    workers = WORKERS * useful_tiles(graph, planes.size, planes.dtype)
+    pieces = workers // (depth * ceil_div(columns, _COLUMNS_PER_WORKER))
+    pack = PACK_BYTES // planes.dtype.itemsize
+    size = ceil_div(max(ceil_div(rows, max(pieces, 1)), _SHORTEST_STAGE), pack) * pack
+    return int(size) if size + _SHORTEST_STAGE < rows else rows
