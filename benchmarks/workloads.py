@@ -1,0 +1,96 @@
+"""Codelets to time. Each run goes through `Device.run`, so it includes loading and reading back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from peers import LOOPS
+
+import ipusim
+from ipusim._kernels import KERNELS
+from ipusim.sweep import _peak_flops as peak
+
+TILES = 1472
+WORKERS = 6
+
+
+class Workload(NamedTuple):
+    simulate: Callable[[], ipusim.Result]
+    work: int  # instructions, elements or multiply-adds
+    numpy: Callable[[], Any] | None = None  # the same values, with no timing
+    output: str = ""
+
+
+def _runner(
+    source: Any, entry: str, state: dict[str, Any], tiles: int, **options: Any
+) -> Callable[[], ipusim.Result]:
+    """The first run maps the memory and loads numba, so it is made here."""
+    device = ipusim.Device(source, tiles=tiles)
+    options = {"kind": "multi", "threads": 1} | options
+    device.run(entry, state, **options)
+    return lambda: device.run(entry, state, **options)
+
+
+def integer_loop(
+    passes: int, tiles: int = TILES, entry: str = "integer", **options: Any
+) -> Workload:
+    seeds = np.random.default_rng(0).integers(1, 1 << 32, tiles, np.uint32)
+    state = {"seed": ipusim.sharded(seeds), "passes": np.uint32(passes)}
+    simulate = _runner(LOOPS / "integer.S", entry, state, tiles, **options)
+    return Workload(simulate, tiles * WORKERS * passes * 8)
+
+
+def axpy(n: int = 8192, tiles: int = TILES, **options: Any) -> Workload:
+    x, y = np.random.default_rng(0).standard_normal((2, tiles, n), np.float32).astype(np.float16)
+    a = np.float16(0.75)
+    state = {
+        "x": ipusim.Input(ipusim.sharded(x)),
+        "y": ipusim.sharded(y),
+        "n": np.uint32(n),
+        "a": a,
+    }
+    simulate = _runner(KERNELS / "axpy.S", "axpy", state, tiles, **options)
+    return Workload(simulate, tiles * n, lambda: a * x + y, "y")
+
+
+def numpy_matmul(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return (a.astype(np.float32) @ b.astype(np.float32)).astype(np.float16)
+
+
+def amp_matmul(rows: int = 2048, tiles: int = TILES, **options: Any) -> Workload:
+    x, w = peak.make_operands(tiles, rows)
+    state = {
+        "x": ipusim.Input(ipusim.sharded(x)),
+        "w": ipusim.Input(ipusim.sharded(w), align=16, interleaved=True),
+        "out": ipusim.Output(ipusim.sharded(x), apart="x"),
+        "n": np.uint32(rows),
+    }
+    source, columns = KERNELS / "amp_matmul.S", w.transpose(0, 2, 1).copy()
+    simulate = _runner(source, "amp_matmul", state, tiles, kind="supervisor", **options)
+    return Workload(simulate, x.size * peak.WIDTH, lambda: numpy_matmul(x, columns), "out")
+
+
+def stencil(n: int = 6144, sweeps: int = 10, tiles: int = TILES) -> Workload:
+    values = np.random.default_rng(0).standard_normal((tiles, n + 2), np.float32)
+    a, b = np.float32(0.25), np.float32(0.5)
+    state = {
+        "in": ipusim.Input(ipusim.sharded(values)),
+        "out": ipusim.Output(np.empty(n, np.float32)),
+        "share": np.uint32(n // WORKERS),
+        "sweeps": np.uint32(sweeps),
+        "a": a,
+        "b": b,
+    }
+    return Workload(
+        _runner(LOOPS / "stencil.S", "stencil", state, tiles),
+        tiles * n * sweeps,
+        lambda: a * (values[:, :-2] + values[:, 2:]) + b * values[:, 1:-1],
+        "out",
+    )
+
+
+def agrees_with_numpy(workload: Workload) -> bool:
+    assert workload.numpy
+    return workload.simulate()[workload.output].tobytes() == workload.numpy().tobytes()
