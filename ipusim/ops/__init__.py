@@ -1,5 +1,6 @@
 """Operations that add their vertices to a graph and their steps to a program, like PopLibs."""
 
+from ipusim.ops._conv import conv2d
 from ipusim.ops._dynamic import dynamic_slice, dynamic_update
 from ipusim.ops._elementwise import (
     abs,
@@ -59,6 +60,8 @@ from ipusim.ops._elementwise import (
     trunc,
 )
 from ipusim.ops._mapping import map_tensor_linearly
+from ipusim.ops._matmul import matmul, matmul_plans
+from ipusim.ops._matmul_plan import MatmulPlan
 from ipusim.ops._pool import pool
 from ipusim.ops._random import bernoulli, normal, uniform
 from ipusim.ops._reduce import all_reduce, argmax, argmin, reduce
@@ -72,6 +75,7 @@ from ipusim.ops._softmax import (
 )
 
 __all__ = [
+    "MatmulPlan",
     "abs",
     "add",
     "all_reduce",
@@ -85,6 +89,7 @@ __all__ = [
     "cast",
     "ceil",
     "clip",
+    "conv2d",
     "cos",
     "cross_entropy",
     "cross_entropy_grad",
@@ -112,6 +117,8 @@ __all__ = [
     "logical_or",
     "logical_xor",
     "map_tensor_linearly",
+    "matmul",
+    "matmul_plans",
     "maximum",
     "minimum",
     "mul",

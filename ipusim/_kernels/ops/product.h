@@ -1,0 +1,19 @@
+// The vertex state of the kernels that compute out = x @ w.T on one tile, in 32-bit words.
+//
+// The summed axis is cut into panels of 32 bytes (16 halves or 8 words), and the columns of the
+// result into groups as wide as the kernel.
+//
+//   x    [batches][rows][panels][32 bytes] or [batches][panels][rows][32 bytes], by the strides
+//   w    [batches][panels][groups * width][32 bytes]
+//   out  [batches][rows][groups * width]
+
+#define STATE_X 0
+#define STATE_W 1
+#define STATE_OUT 2
+#define STATE_BATCHES 3
+#define STATE_ROWS 4
+#define STATE_PANELS 5
+#define STATE_GROUPS 6
+#define STATE_ROW_STRIDE 7   // of x, in 8-byte words
+#define STATE_PANEL_STRIDE 8 // of x, in 8-byte words
+#define STATE_ACCUMULATE 9   // not 0: add to what out holds

@@ -1,0 +1,160 @@
+"""Matrix products on the AMP unit."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ipusim._errors import OutOfMemory
+from ipusim._report.log import log
+from ipusim.graph import Graph, Program, Sequence, Tensor
+from ipusim.graph._contents import check_count
+from ipusim.graph._runs import Runs, sums
+from ipusim.ops._apply import apply
+from ipusim.ops._kernel import FLOAT32, NUMBERS, DType
+from ipusim.ops._matmul_kernels import Kernel
+from ipusim.ops._matmul_operands import Operand
+from ipusim.ops._matmul_passes import Product
+from ipusim.ops._matmul_plan import Four, MatmulPlan, Problem, best_plans, check_plan
+from ipusim.ops._site import Checks, Site, is_number
+
+MEMORY_SHARE = 0.6
+
+
+def matmul(
+    graph: Graph,
+    a: Tensor,
+    b: Tensor,
+    program: Sequence,
+    name: str = "",
+    *,
+    partials: Any = np.float32,
+    dtype: Any = None,
+    plan: MatmulPlan | None = None,
+    memory: float = MEMORY_SHARE,
+) -> Tensor:
+    """`a @ b`, with NumPy's rules for vectors and for batches.
+
+    partials: the type in which halves are summed; float16 is faster and less exact.
+    dtype: of the result; the operands' unless told, or float32 from halves.
+    plan: how to split the work, in place of the planner's choice.
+    memory: the share of each tile's memory that the planner may use for scratch.
+    """
+    site = Site("matmul", graph, program, name)
+    choices = Choices.check(site, site.tensor(a, NUMBERS), b, partials, dtype, plan, memory)
+    if not a.ndim or not b.ndim:
+        raise site.error(f"{a!r} @ {b!r}: to scale by a scalar, use ops.mul")
+    left, right = a if a.ndim > 1 else a[None], b if b.ndim > 1 else b[:, None]
+    (m, k), (summed, n) = left.shape[-2:], right.shape[-2:]
+    if k != summed:
+        raise site.error(f"{a!r} @ {b!r}: the summed lengths {k} and {summed} differ")
+    try:
+        batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    except ValueError:
+        raise site.error(f"{a!r} @ {b!r}: the batch axes do not broadcast") from None
+
+    if math.prod(right.shape[:-2]) == 1:  # one b for the whole batch: a is one tall matrix
+        x, w = Operand.of(left, 0), Operand.of(right.reshape(k, n).T, 0)
+    else:
+        axes = len(batch)
+        x = Operand.of(left.broadcast_to((*batch, m, k)), axes)
+        swapped = right.broadcast_to((*batch, k, n)).transpose(*range(axes), axes + 1, axes)
+        w = Operand.of(swapped, axes)
+    return multiply(site, x, w, choices).reshape(*batch, *[m] * (a.ndim > 1), *[n] * (b.ndim > 1))
+
+
+def matmul_plans(
+    graph: Graph,
+    dtype: Any,
+    m: int,
+    k: int,
+    n: int,
+    *,
+    batch: int = 1,
+    partials: Any = np.float32,
+    memory: float = MEMORY_SHARE,
+    count: int = 8,
+) -> list[MatmulPlan]:
+    """Up to `count` good plans for row-major [batch, m, k] @ [batch, k, n], the best first."""
+    checks = Checks("ops.matmul_plans")
+    if not isinstance(graph, Graph):
+        raise checks.error(f"the first argument must be a Graph, not {type(graph).__name__}")
+    kernel = Kernel.choose(checks, graph._target, dtype, partials)
+    given = {"batch": batch, "m": m, "k": k, "n": n, "count": count}
+    batch, m, k, n, count = (
+        check_count(value, f"{checks.label}: {key}", 1) for key, value in given.items()
+    )
+    problem = _problem(graph, kernel, (batch, m, k, n), (k == 1 < m, n > 1))
+    _require_room(checks, problem, batch * max(m * n, k * n) * kernel.operands.itemsize)
+    held = batch * (m * k + k * n + m * n) * kernel.operands.itemsize // graph.num_tiles
+    return best_plans(problem, _check_memory(checks, memory), held, count)
+
+
+class Choices(NamedTuple):
+    """The checked options of a call."""
+
+    kernel: Kernel
+    dtype: DType
+    plan: MatmulPlan | None
+    memory: float
+
+    @classmethod
+    def check(
+        cls, site: Site, a: Tensor, b: Tensor, partials: Any, dtype: Any, plan: Any, memory: Any
+    ) -> Choices:
+        site.tensor(b, [a.dtype])
+        kernel = Kernel.choose(site, site.graph._target, a.dtype, partials)
+        results = dict.fromkeys([a.dtype, FLOAT32 if kernel.uses_amp else a.dtype])
+        dtype = a.dtype if dtype is None else site.dtype(dtype, results)
+        if plan is not None and not isinstance(plan, MatmulPlan):
+            raise site.error(f"plan must be a MatmulPlan, not {type(plan).__name__}")
+        return cls(kernel, dtype, plan, _check_memory(site, memory))
+
+
+def multiply(site: Site, x: Operand, w: Operand, choices: Choices, *before: Program) -> Tensor:
+    """Adds `x @ w.T`, which is [batch, m, n]. The steps `before` wait until it has a plan."""
+    graph, (kernel, dtype, plan, memory) = site.graph, choices
+    (batch, m, k), n = x.shape, w.shape[1]
+    if not batch * m * k * n:
+        return apply(site, "fill", dtype.type(0), shape=(batch, m, n))
+    problem = _problem(graph, kernel, (batch, m, k, n), (x.transposed, w.transposed))
+    result = batch * m * n * dtype.itemsize
+    _require_room(site, problem, result)
+    if plan is None:
+        held = result // graph.num_tiles + _most_held(graph, x, w)
+        plan = best_plans(problem, memory, held, 1)[0]
+    else:
+        plan = check_plan(site, problem, plan)
+    block = problem.block(plan)
+    log.info("%s: (batch, m, k, n) = %s, blocks of %s, %r", site.name, problem.sizes, block, plan)
+    site.program.add(*before)
+    return Product(graph, site.program, site.name, kernel, dtype, block, plan.tiles).of(x, w)
+
+
+def _problem(graph: Graph, kernel: Kernel, sizes: Four, transposed: tuple[bool, bool]) -> Problem:
+    return Problem(kernel, sizes, transposed, graph.num_tiles, graph.tiles_per_ipu)
+
+
+def _most_held(graph: Graph, *operands: Operand) -> int:
+    """The bytes of the operands on the tile that has most. Unmapped ones will be spread evenly."""
+    runs = Runs.joined([operand.tensor._runs() for operand in operands]).union()
+    pieces, tiles = graph._contents.tiles_of(runs)
+    unmapped, *held = sums(tiles + 1, pieces.sizes, 2).tolist()
+    return int(max(held) + unmapped // graph.num_tiles)
+
+
+def _require_room(checks: Checks, problem: Problem, size: int) -> None:
+    available = problem.tiles * problem.kernel.target.memory_bytes
+    if size > available:
+        raise OutOfMemory(
+            f"{checks.label}: a product of (batch, m, k, n) = {problem.sizes} has a matrix of"
+            f" {size} bytes, and {problem.tiles} tiles hold {available}"
+        )
+
+
+def _check_memory(checks: Checks, memory: Any) -> float:
+    if not is_number(memory) or not 0 < memory <= 1:
+        raise checks.error(f"memory is a share of a tile, above 0 and up to 1, not {memory!r}")
+    return float(memory)

@@ -1,0 +1,158 @@
+"""Putting the operands of a product into the kernel's order, on the tiles.
+
+An operand is cut into equal blocks, padded with zeros. Several tiles need each block. They gather
+a share of it each, transpose that if need be, and then all receive the whole in long messages.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ipusim._vertex.fields import Input, Output
+from ipusim.graph import Copy, Execute, Graph, Sequence, Tensor, concat
+from ipusim.graph._codelets import library
+from ipusim.graph._regions import Regions
+from ipusim.graph._runs import Integers
+from ipusim.ops._elementwise import fill
+from ipusim.ops._kernel import ceil_div
+from ipusim.ops._matmul_kernels import Kernel
+
+_SAMPLE = np.s_[:1, :32, :32]
+
+# Orders of the axes of a cut operand: b, r and k number the blocks; within a block, B is the
+# batch, R the row, P the panel and D the place in the panel.
+_ROW_MAJOR = "brkBRPD"
+_IN_PANELS = "brkBPRD"
+_UNTURNED = "brkDBPR"
+
+
+class Operand(NamedTuple):
+    """One side of a product: [batch, rows, k], or [batch, k, rows] if `transposed`."""
+
+    tensor: Tensor
+    transposed: bool
+
+    @classmethod
+    def of(cls, tensor: Tensor, batch_axes: int, summed_axes: int = 1) -> Operand:
+        """From axes that are (batch..., rows..., summed...), in whichever order is stored."""
+        axes, split = list(range(tensor.ndim)), tensor.ndim - summed_axes
+        groups = axes[:batch_axes], axes[batch_axes:split], axes[split:]
+        batch, rows, summed = (math.prod(tensor.shape[a] for a in group) for group in groups)
+        straight = tensor.reshape(batch, rows, summed)
+        turned = tensor.transpose(groups[0] + groups[2] + groups[1]).reshape(batch, summed, rows)
+        fewer_runs = len(turned[_SAMPLE]._runs().starts) < len(straight[_SAMPLE]._runs().starts)
+        return cls(turned, True) if fewer_runs or summed == 1 < rows else cls(straight, False)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        batch, outer, inner = self.tensor.shape
+        return (batch, inner, outer) if self.transposed else (batch, outer, inner)
+
+    def part(self, batch: slice, rows: slice, summed: slice) -> Operand:
+        key = (batch, summed, rows) if self.transposed else (batch, rows, summed)
+        return self._replace(tensor=self.tensor[key])
+
+
+class BlockShares(NamedTuple):
+    """Intervals of equal blocks, one for each tile that has a share of the work."""
+
+    blocks: Integers
+    begin: Integers
+    end: Integers
+    tiles: Integers
+
+    @classmethod
+    def deal(cls, users: Integers, length: int, unit: int) -> BlockShares:
+        """Cuts blocks of `length` into multiples of `unit`. `users[..., i]` gets the i-th share."""
+        users = users.reshape(-1, users.shape[-1])
+        share = ceil_div(length, unit * users.shape[1]) * unit
+        blocks, places = np.indices((len(users), ceil_div(length, share))).reshape(2, -1)
+        begin = places * share
+        return cls(blocks, begin, np.minimum(begin + share, length), users[blocks, places])
+
+    def of(self, tensor: Tensor, scale: int = 1) -> Regions:
+        """The shares of a tensor that holds the blocks end to end, `scale` elements to an item."""
+        starts = self.blocks * (tensor.size // (int(self.blocks[-1]) + 1))
+        return Regions.slices(tensor, starts + self.begin * scale, starts + self.end * scale)
+
+
+class Staging:
+    """Collects the steps that prepare the operands of one pass, so that they share their syncs."""
+
+    def __init__(self, graph: Graph, kernel: Kernel, name: str) -> None:
+        self._graph, self._kernel, self._name = graph, kernel, name
+        self._padded: list[Tensor] = []
+        self._copies: list[tuple[Tensor, Tensor]] = []
+        self._turning = graph.add_compute_set(f"{name}/transpose")
+
+    def blocks(
+        self, operand: Operand, block: tuple[int, int, int], users: Integers, role: str
+    ) -> Regions:
+        """The operand's blocks of (batch, rows, k). `users[b, r, k]` lists the tiles that need one.
+
+        They are in panels, except for an x that was not transposed, which stays row-major.
+        """
+        depth, counts = self._kernel.depth, users.shape[:3]
+        lengths = (*counts, block[0], block[1], block[2] // depth, depth)
+        sizes = dict(zip(_ROW_MAJOR, lengths, strict=True))
+        whole = tuple(count * length for count, length in zip(counts, block, strict=True))
+        order = _ROW_MAJOR if role == "x" and not operand.transposed else _IN_PANELS
+        name = f"{self._name}/{role}"
+        if whole == operand.shape and users.shape[3] == 1 and not operand.transposed:
+            cut = operand.tensor.reshape([sizes[axis] for axis in "bBrRkPD"])
+            return Regions.rows(_reorder(cut, "bBrRkPD", order).reshape(math.prod(counts), -1))
+
+        ready = self._graph.add_variable(operand.tensor.dtype, [sizes[a] for a in order], name)
+        grain = self._kernel.strip if operand.transposed else 1
+        shares = BlockShares.deal(users, math.prod(block) // depth, grain)
+        self._graph._map_regions(shares.of(ready, depth), shares.tiles)
+        if operand.transposed:
+            shape = [sizes[axis] for axis in _UNTURNED]
+            landing = self._graph.add_variable(ready.dtype, shape, f"{name} before transposing")
+            self._transpose(landing.reshape(math.prod(counts), depth, -1), ready, shares)
+            padded = _reorder(landing, _UNTURNED, "bBkPDrR").reshape(whole[0], whole[2], whole[1])
+        else:
+            landing = ready
+            padded = _reorder(landing, order, "bBrRkPD").reshape(whole)
+        if whole != operand.shape:
+            self._padded.append(landing.flatten())
+        inside = padded[tuple(slice(length) for length in operand.tensor.shape)]
+        self._copies.append((operand.tensor.flatten(), inside.flatten()))
+        return Regions.rows(ready.reshape(math.prod(counts), -1))
+
+    def add_to(self, program: Sequence) -> None:
+        if self._padded:
+            fill(self._graph, concat(self._padded), 0, program, f"{self._name}/pad")
+        if self._copies:
+            sources, destinations = zip(*self._copies, strict=True)
+            program.add(Copy(concat(sources), concat(destinations), name=f"{self._name}/arrange"))
+        if self._turning._count:
+            program.add(Execute(self._turning))
+
+    def _transpose(self, source: Tensor, destination: Tensor, shares: BlockShares) -> None:
+        """From [blocks, depth, rows] to [blocks, rows, depth]."""
+        graph, kernel = self._graph, self._kernel
+        top = np.zeros_like(shares.blocks)
+        lower = np.stack([shares.blocks, top, shares.begin], axis=1)
+        upper = np.stack([shares.blocks + 1, top + kernel.depth, shares.end], axis=1)
+        columns = Regions.blocks(source, lower, upper)
+        graph._map_regions(columns, shares.tiles)
+        graph._add_vertices(
+            self._turning,
+            f"transpose_panel_{8 * source.dtype.itemsize}",
+            shares.tiles,
+            kind="multi",
+            state={
+                "in": Input(columns),
+                "out": Output(shares.of(destination, kernel.depth)),
+                "strips": ((shares.end - shares.begin) // kernel.strip).astype(np.uint32),
+            },
+            program=library("ops/transpose.S", kernel.target),
+        )
+
+
+def _reorder(tensor: Tensor, axes: str, wanted: str) -> Tensor:
+    return tensor.transpose([axes.index(axis) for axis in wanted])

@@ -1,0 +1,222 @@
+"""The planner: how a matrix product is cut over tiles, and in time when memory is short.
+
+Sizes and splits are always in the order (batch, m, k, n). Candidates are columns of arrays.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ipusim._errors import OutOfMemory, UsageError
+from ipusim._target import BANK_BYTES
+from ipusim.graph._contents import check_count
+from ipusim.graph._runs import Flags, Integers, expand, integers
+from ipusim.ops._kernel import ceil_div
+from ipusim.ops._matmul_kernels import MAX_ROW_BYTES, Kernel
+from ipusim.ops._site import Checks
+
+MAX_PASSES = 1024
+
+# Room for code and stacks, and for what is lost in keeping two fields in different elements.
+_CODE_BYTES = 2 * BANK_BYTES
+_ELEMENT_BYTES = 2 * BANK_BYTES
+_LEAST_BUDGET = BANK_BYTES
+
+_EXCHANGE_BYTES_PER_CYCLE = 4
+_LINK_BYTES_PER_CYCLE = 20
+_STEP_CYCLES = 400  # a sync, the latency of an exchange and a launch
+
+_SPLITS_TRIED_IN_PASSES = 128
+_PASS_COUNTS = integers([1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024])
+
+Four = tuple[int, int, int, int]
+
+
+@dataclass(frozen=True)
+class MatmulPlan:
+    """How a product is split, along (batch, m, k, n): over `tiles`, and in `passes` in time.
+
+    The planner fills in its estimates of the cycles, and of the scratch bytes on a tile.
+    """
+
+    tiles: Four
+    passes: Four = (1, 1, 1, 1)
+    estimated_cycles: int | None = field(default=None, compare=False, kw_only=True)
+    estimated_bytes: int | None = field(default=None, compare=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        for name in ("tiles", "passes"):
+            given = getattr(self, name)
+            if not isinstance(given, tuple | list | np.ndarray) or len(given) != 4:
+                raise UsageError(f"a plan's {name} are counts for (batch, m, k, n), not {given!r}")
+            counts = tuple(check_count(count, f"each of a plan's {name}", 1) for count in given)
+            object.__setattr__(self, name, counts)
+        if math.prod(self.passes) > MAX_PASSES:
+            raise UsageError(f"a plan has at most {MAX_PASSES} passes in all, not {self.passes}")
+
+    def __str__(self) -> str:
+        tiles, passes = ("x".join(map(str, counts)) for counts in (self.tiles, self.passes))
+        return f"tiles_{tiles}" + ("" if max(self.passes) == 1 else f"_passes_{passes}")
+
+
+class Problem(NamedTuple):
+    """What the planner knows. `transposed` says which of x and w need the transposing kernel."""
+
+    kernel: Kernel
+    sizes: Four
+    transposed: tuple[bool, bool]
+    tiles: int
+    tiles_per_ipu: int
+
+    @property
+    def grains(self) -> Integers:
+        """What a block's sizes are multiples of."""
+        kernel = self.kernel
+        return integers([1, kernel.strip if self.transposed[0] else 1, kernel.depth, kernel.width])
+
+    def blocks(self, splits: Integers) -> Integers:
+        """The sizes of the equal blocks that each column of `splits` cuts the product into."""
+        grains = self.grains[:, None]
+        return integers(ceil_div(integers(self.sizes)[:, None], splits * grains) * grains)
+
+    def block(self, plan: MatmulPlan) -> Four:
+        return _four(self.blocks(integers([plan.tiles]).T * integers([plan.passes]).T)[:, 0])
+
+
+class _Candidates(NamedTuple):
+    tiles: Integers
+    passes: Integers
+    cycles: Integers
+    scratch: Integers
+    possible: Flags  # within the reach of the kernel's strides, and within interleaved memory
+
+
+def best_plans(problem: Problem, memory: float, held: int, count: int) -> list[MatmulPlan]:
+    """Up to `count` plans, fastest first, in a share of a tile that already has `held` bytes."""
+    total = problem.kernel.target.memory_bytes
+    budget = max(min(memory * total, total - _CODE_BYTES - _ELEMENT_BYTES - held), _LEAST_BUDGET)
+    splits = _tile_splits(problem)
+    at_once = _evaluate(problem, splits, np.ones_like(splits))
+    found = [at_once]
+    promising = np.argsort(at_once.cycles, kind="stable")[: max(count, _SPLITS_TRIED_IN_PASSES)]
+    if not _fitting(at_once, budget)[promising[:count]].all():
+        passes = _pass_splits(problem)
+        for least, most in ((1, 8), (8, 64), (64, MAX_PASSES)):
+            tried = passes[:, (least < passes.prod(axis=0)) & (passes.prod(axis=0) <= most)]
+            which, how = np.indices((len(promising), tried.shape[1])).reshape(2, -1)
+            found.append(_evaluate(problem, splits[:, promising[which]], tried[:, how]))
+            if _fitting(found[-1], budget).any():
+                break
+    every = _Candidates(*(np.concatenate(column, axis=-1) for column in zip(*found, strict=True)))
+    fit = np.flatnonzero(_fitting(every, budget))
+    if not len(fit):
+        raise OutOfMemory(
+            f"no plan of up to {MAX_PASSES} passes multiplies (batch, m, k, n) = {problem.sizes}"
+            f" in {int(budget)} bytes on each of {problem.tiles} tiles; use more tiles or memory="
+        )
+    plans: dict[Four, MatmulPlan] = {}
+    for i in fit[np.lexsort((every.tiles[:, fit].prod(axis=0), every.cycles[fit]))]:
+        if len(plans) == count:
+            break
+        plans.setdefault(_four(every.tiles[:, i]), _plan_of(every, int(i)))
+    return list(plans.values())
+
+
+def check_plan(checks: Checks, problem: Problem, plan: MatmulPlan) -> MatmulPlan:
+    """A user's plan, with estimates, or the reason why it cannot run."""
+    if math.prod(plan.tiles) > problem.tiles:
+        raise checks.error(f"plan {plan} needs {math.prod(plan.tiles)} tiles, of {problem.tiles}")
+    block = problem.block(plan)
+    if not _within_reach(problem, block):
+        raise checks.error(
+            f"plan {plan} gives blocks of (batch, m, k, n) = {block}, and the kernel takes"
+            f" rows of at most {MAX_ROW_BYTES} bytes; split k or n further"
+        )
+    estimates = _evaluate(problem, integers([plan.tiles]).T, integers([plan.passes]).T)
+    if estimates.scratch[0] > problem.kernel.target.memory_bytes:
+        raise OutOfMemory(
+            f"{checks.label}: plan {plan} needs {estimates.scratch[0]} bytes on each tile, which has"
+            f" {problem.kernel.target.memory_bytes}; use more tiles or passes"
+        )
+    return _plan_of(estimates, 0)
+
+
+def _tile_splits(problem: Problem) -> Integers:
+    """Every way to use the graph's tiles in which none is left without work."""
+    splits = np.ones((0, 1), np.int64)
+    for units in ceil_div(integers(problem.sizes), problem.grains):
+        counts = np.arange(1, min(units, problem.tiles) + 1)
+        counts = counts[ceil_div(units, ceil_div(units, counts)) == counts]
+        room = problem.tiles // splits.prod(axis=0)
+        columns, choices = expand(np.searchsorted(counts, room, "right"))
+        splits = np.vstack([splits[:, columns], counts[choices]])
+    return splits
+
+
+def _pass_splits(problem: Problem) -> Integers:
+    units = ceil_div(integers(problem.sizes), problem.grains)
+    choices = [np.unique(np.minimum(_PASS_COUNTS, most)) for most in units]
+    return integers(np.meshgrid(*choices, indexing="ij")).reshape(4, -1)
+
+
+def _evaluate(problem: Problem, tiles: Integers, passes: Integers) -> _Candidates:
+    kernel, target = problem.kernel, problem.kernel.target
+    block = problem.blocks(tiles * passes)
+    batch, m, k, n = block
+    _, m_tiles, k_tiles, n_tiles = tiles
+    x, w = (batch * rows * k * kernel.operands.itemsize for rows in (m, n))
+    sums = batch * m * n
+    out = sums * kernel.partials.itemsize
+
+    # Each block of an operand is put in order once, in shares, by the tiles that will use it.
+    shares = [ceil_div(x, n_tiles), ceil_div(w, m_tiles)]
+    staged = shares[0] + shares[1]
+    turned = sum(share * flag for share, flag in zip(shares, problem.transposed, strict=True))
+    shared = x * (n_tiles > 1) + w * (m_tiles > 1)
+    between_ipus = (tiles.prod(axis=0) > problem.tiles_per_ipu) * (m_tiles > 1)
+    one_pass = (
+        (staged + turned + shared) // _EXCHANGE_BYTES_PER_CYCLE
+        + between_ipus * k_tiles * n_tiles * w // _LINK_BYTES_PER_CYCLE
+        + _STEP_CYCLES * (1 + (shared > 0))
+        + kernel.estimate(*block)
+    )
+    gathering = out // _EXCHANGE_BYTES_PER_CYCLE + _STEP_CYCLES
+    summing = gathering + kernel.estimate_sum(k_tiles, ceil_div(sums, k_tiles))
+    casting = sums // 2 * (kernel.partials != kernel.operands)
+    finish = np.where(k_tiles > 1, summing, casting)
+    cycles = (one_pass * passes[2] + finish) * (passes.prod(axis=0) // passes[2])
+
+    copies = np.maximum(shares[0] * (n_tiles > 1) + shares[1] * (m_tiles > 1), turned)
+    scratch = out + np.maximum(x + w + copies, out * (k_tiles > 1) + out // k_tiles)
+    interleaved = target.memory_end - target.interleaved_base - _ELEMENT_BYTES
+    possible = _within_reach(problem, block) & (w + out <= interleaved)
+    return _Candidates(tiles, passes, cycles, scratch, possible)
+
+
+def _within_reach(problem: Problem, block: Any) -> Any:
+    kernel = problem.kernel
+    _, _, k, n = block
+    longest = np.maximum(k * kernel.operands.itemsize, n * kernel.partials.itemsize)
+    return longest <= MAX_ROW_BYTES
+
+
+def _fitting(candidates: _Candidates, budget: float) -> Flags:
+    return candidates.possible & (candidates.scratch <= budget)
+
+
+def _plan_of(candidates: _Candidates, i: int) -> MatmulPlan:
+    return MatmulPlan(
+        _four(candidates.tiles[:, i]),
+        _four(candidates.passes[:, i]),
+        estimated_cycles=int(candidates.cycles[i]),
+        estimated_bytes=int(candidates.scratch[i]),
+    )
+
+
+def _four(column: Integers) -> Four:
+    batch, m, k, n = column.tolist()
+    return batch, m, k, n
