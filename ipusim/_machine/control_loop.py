@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
+from numba.extending import register_jitable
 
 from ipusim._machine.control_code import (
     ACTION,
@@ -38,6 +41,7 @@ from ipusim._machine.control_code import (
     State,
 )
 from ipusim._machine.drive import (
+    Function,
     compiled,
     core_move,
     core_read_spans,
@@ -52,6 +56,9 @@ from ipusim._target import WORKERS
 _SYNCED = int(Status.SYNCED)
 # What an instruction or a pass over a gang costs at the least, as work.
 _OVERHEAD = 16
+
+# No wrappers for Python and no reference counts: they would be most of the time to compile.
+_inner: Callable[[Function], Function] = register_jitable(_nrt=False)
 
 
 @compiled
@@ -141,18 +148,21 @@ def advance(
 
 @compiled
 def move(handle: int, moves: Integers) -> None:
-    core_move(handle, moves.ctypes.data, len(moves))
+    if core_move(handle, moves.ctypes.data, len(moves)) < len(moves):
+        raise ValueError("an exchange reaches outside tile memory")
 
 
 @compiled
 def transfer(handle: int, spans: Integers, to_device: int, address: int) -> None:
     if to_device:
-        core_write_spans(handle, spans.ctypes.data, len(spans), address)
+        done = core_write_spans(handle, spans.ctypes.data, len(spans), address)
     else:
-        core_read_spans(handle, spans.ctypes.data, len(spans), address)
+        done = core_read_spans(handle, spans.ctypes.data, len(spans), address)
+    if done < len(spans):
+        raise ValueError("a transfer reaches outside tile memory")
 
 
-@compiled
+@_inner
 def _launch(code: Code, state: State, action: int, handle: int) -> bool:
     """Starts every gang. Returns whether all have stopped within the work of a short step."""
     members, clock, enabled = code.members, state.clock, state.enabled
@@ -176,7 +186,7 @@ def _launch(code: Code, state: State, action: int, handle: int) -> bool:
     return short
 
 
-@compiled
+@_inner
 def _collect(
     code: Code,
     state: State,
@@ -208,7 +218,7 @@ def _collect(
     return int((cycles + _OVERHEAD) * (code.actions[action, 3] - code.actions[action, 2]))
 
 
-@compiled
+@_inner
 def _sync(code: Code, state: State, ledger: Ledger, action: int) -> int:
     """Holds each group for its last tile, then follows the schedule. Returns when it ends."""
     members, clock, enabled, totals = code.members, state.clock, state.enabled, ledger.cycles
@@ -237,7 +247,7 @@ def _sync(code: Code, state: State, ledger: Ledger, action: int) -> int:
     return end
 
 
-@compiled
+@_inner
 def _record(code: Code, state: State, ledger: Ledger, action: int, active: int) -> None:
     """Counts the step, and adds it to the trace and the timeline while they have room."""
     ledger.runs[action] += 1
@@ -279,7 +289,7 @@ def _record(code: Code, state: State, ledger: Ledger, action: int, active: int) 
         counts[DRAWN] += busy
 
 
-@compiled
+@_inner
 def _move_enabled(code: Code, state: State, first: int, last: int, handle: int) -> bool:
     """Moves what the enabled tiles receive. Fails if one talks to a tile on another path."""
     for row in range(first, last):
@@ -290,7 +300,7 @@ def _move_enabled(code: Code, state: State, first: int, last: int, handle: int) 
     return True
 
 
-@compiled
+@_inner
 def _transfer_is_enabled(code: Code, state: State, item: int) -> bool:
     first, last = code.transfers[item, 2], code.transfers[item, 3]
     enabled, span = first == last, first
@@ -300,7 +310,7 @@ def _transfer_is_enabled(code: Code, state: State, item: int) -> bool:
     return bool(enabled)
 
 
-@compiled
+@_inner
 def _pick_slot(code: Code, state: State, item: int) -> bool:
     channel, scalar = state.channels[code.transfers[item, 0]], code.transfers[item, 4]
     if scalar >= 0:
@@ -311,7 +321,7 @@ def _pick_slot(code: Code, state: State, item: int) -> bool:
     return bool(0 <= channel[SLOT] < channel[SLOTS])
 
 
-@compiled
+@_inner
 def _transfer(code: Code, state: State, item: int, handle: int) -> None:
     channel, to_device = state.channels[code.transfers[item, 0]], code.transfers[item, 1]
     address = channel[ADDRESS] + channel[SLOT] * channel[SLOT_BYTES]
@@ -324,7 +334,7 @@ def _transfer(code: Code, state: State, item: int, handle: int) -> None:
             transfer(handle, code.spans[span : span + 1], to_device, address)
 
 
-@compiled
+@_inner
 def _read(code: Code, state: State, scalar: int, handle: int) -> None:
     """A replica that has left a loop keeps the value that it left with."""
     first, last = code.scalars[scalar, 0], code.scalars[scalar, 1]
@@ -339,7 +349,7 @@ def _read(code: Code, state: State, scalar: int, handle: int) -> None:
                 state.values[span] = state.values[span] << spare >> spare
 
 
-@compiled
+@_inner
 def _test(code: Code, state: State, scalar: int, mode: int, value: int) -> bool:
     """Whether any tile takes this branch. A value takes only the first that it matches."""
     first, last, row = code.scalars[scalar, 0], code.scalars[scalar, 1], code.scalars[scalar, 3]
@@ -359,13 +369,13 @@ def _test(code: Code, state: State, scalar: int, mode: int, value: int) -> bool:
     return taken
 
 
-@compiled
+@_inner
 def _matches(state: State, span: int, mode: int, value: int) -> bool:
     wanted = mode == Match.OTHERWISE or (state.values[span] == value) == (mode == Match.EQUAL)
     return wanted and not state.matched[span]
 
 
-@compiled
+@_inner
 def _keep_enabled(state: State, row: int, saving: bool) -> None:
     if row < 0:
         return
