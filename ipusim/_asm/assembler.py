@@ -6,7 +6,9 @@ import contextlib
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
 
+from ipusim._asm import limits
 from ipusim._asm.builder import Builder
 from ipusim._asm.code import Code
 from ipusim._asm.data_directives import DATA_DIRECTIVES
@@ -107,8 +109,7 @@ class _Assembler:
         self._builder.finish()
         unresolved = {entry.place[:2] for entry in self._log.diagnostics[before:]}
         for section in unit.sections if unit.checks_repeats else ():
-            for fault, place in repeat_faults(section, unresolved):
-                self._log.refuse(fault, place)
+            self._log.diagnostics += islice(repeat_faults(section, unresolved), limits.ERRORS)
         unit.files = list(dict.fromkeys([unit.name, *self._preprocessor.included]))
         unit.stack_sizes = declared_stack_sizes(unit)
         return unit

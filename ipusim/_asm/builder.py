@@ -8,7 +8,7 @@ from ipusim._asm import limits, relocations
 from ipusim._asm.diagnostics import Place, Refusal, quoted, suggestion
 from ipusim._asm.expressions import Address, Postfix
 from ipusim._asm.log import Log
-from ipusim._asm.objects import ABSOLUTE, UNDEFINED, Origin, Relocation, Section, Symbol, Unit
+from ipusim._asm.objects import ABSOLUTE, UNDEFINED, ZERO, Origin, Relocation, Section, Symbol, Unit
 from ipusim._asm.scope import HERE, Scope, written_name
 from ipusim._encoding import NOP
 from ipusim._target import Target
@@ -183,6 +183,17 @@ class Builder:
             return 0
         return value if isinstance(value, int) and 0 <= value <= limits.SECTION_BYTES else 0
 
+    def _keep_for_linker(self, fixup: _Fixup, value: int) -> None:
+        """Objects hold a relocation for every symbol in `run`, even one whose value is known."""
+        name = fixup.expression[0]
+        symbol = self.unit.symbols.get(name) if isinstance(name, str) else None
+        if symbol is None or symbol.section != ABSOLUTE or abs(symbol.value) >= 1 << 31:
+            symbol = self.unit.symbols[ZERO] = Symbol(ZERO, ABSOLUTE, 0)
+        addend = value - symbol.value
+        fixup.section.relocations.append(
+            Relocation(fixup.offset, fixup.kind, symbol.name, addend, fixup.place)
+        )
+
     def _resolve(self, fixup: _Fixup, sections: dict[str, int]) -> None:
         section, offset, kind, expression, place = fixup
         value = self.scope.value(expression)
@@ -197,9 +208,11 @@ class Builder:
                 relocations.apply(
                     section.data, offset, kind, value, self._memory_base, signed=not is_code
                 )
+                if kind == "RUN":
+                    self._keep_for_linker(fixup, value)
             return
         name = _single_symbol(value)
-        if value is None or not name or kind == "leb" or abs(value.constant) >= 1 << 32:
+        if value is None or not name or kind == "leb" or not -(1 << 31) <= value.constant < 1 << 31:
             raise self._not_relocatable(expression)
         section.relocations.append(Relocation(offset, kind, name, value.constant, place))
         symbols = self.unit.symbols

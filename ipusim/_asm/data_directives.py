@@ -45,8 +45,8 @@ def _integers(builder: Builder, word: str, rest: str, place: Place) -> None:
         kind = str(8 * size)
         if "@" in text and (found := re.search(r"@[\w@]+", text)) and text[0] not in "'\"":
             kind = _SUFFIXES.get(found[0].lower(), "")
-            if not kind or KINDS[kind].size != size:
-                known = [s for s, name in _SUFFIXES.items() if KINDS[name].size == size]
+            if not kind or KINDS[kind].size > size:
+                known = [s for s, name in _SUFFIXES.items() if KINDS[name].size <= size]
                 message = (
                     f"{word} takes {' or '.join(known) or 'no suffix'}, not {quoted(found[0])}"
                 )
@@ -126,6 +126,19 @@ def move_to(builder: Builder, word: str, rest: str, place: Place) -> None:
     builder.add_data(_packed(filler, 1), value - len(builder.section.data))
 
 
+def _relocate(builder: Builder, word: str, rest: str, place: Place) -> None:
+    """.reloc offset, R_COLOSSUS_kind, value: has the linker fill a field that is already there."""
+    texts = split_commas(rest)
+    kind = texts[1].removeprefix("R_COLOSSUS_") if len(texts) == 3 else ""
+    if kind not in KINDS:
+        raise Refusal(".reloc takes an offset, a name such as R_COLOSSUS_20, and a value")
+    offset = builder.scope.constant(texts[0], "the offset")
+    if not 0 <= offset <= len(builder.section.data) - KINDS[kind].size:
+        raise Refusal(f"the section has no field at offset {offset} yet", "range")
+    value = builder.scope.bind(texts[2])
+    builder.add_fixup(offset, kind, (value,) if isinstance(value, int) else value, place)
+
+
 DATA_DIRECTIVES: dict[str, Directive] = {
     **dict.fromkeys(_INTEGER_SIZES, _integers),
     **dict.fromkeys((".float", ".single", ".double"), _reals),
@@ -135,4 +148,5 @@ DATA_DIRECTIVES: dict[str, Directive] = {
     **dict.fromkeys((".align", ".balign", ".balignw", ".balignl"), _align),
     **dict.fromkeys((".p2align", ".p2alignw", ".p2alignl"), _align),
     ".org": move_to,
+    ".reloc": _relocate,
 }

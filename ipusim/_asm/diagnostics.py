@@ -56,7 +56,7 @@ class Diagnostic(NamedTuple):
         ]
         if len(steps) > _SHOWN_CALLERS:
             steps[3:-2] = [f"  ... {len(steps) - 5} more ..."]
-        return "\n".join(_printable(line) for line in lines + steps)
+        return "\n".join(printable(line) for line in lines + steps)
 
 
 class Refusal(Exception):
@@ -124,6 +124,6 @@ def _excerpt(place: Place) -> list[str]:
     return [f"    {text.expandtabs(4).rstrip()}", f"    {' ' * indent}^"]
 
 
-def _printable(line: str) -> str:
+def printable(line: str) -> str:
     """Keeps a file's control characters away from the terminal."""
     return line if line.isprintable() else "".join(c if c.isprintable() else "?" for c in line)

@@ -32,8 +32,9 @@ _SIGNS = {
     ".ifle": operator.le,
     ".iflt": operator.lt,
 }
-_TESTS = {*_SIGNS, *[".ifc", ".ifnc", ".ifeqs", ".ifnes", ".ifb", ".ifnb", ".ifdef", ".ifndef", ".ifnotdef"]}
-_CONDITIONALS = {*_TESTS, ".elseif", ".else", ".endif"}
+_TEXT_TESTS = (".ifc", ".ifnc", ".ifeqs", ".ifnes", ".ifb", ".ifnb")
+_SYMBOL_TESTS = (".ifdef", ".ifndef", ".ifnotdef")
+_CONDITIONALS = {*_SIGNS, *_TEXT_TESTS, *_SYMBOL_TESTS, ".elseif", ".else", ".endif"}
 _LOOPS = (".rept", ".rep", ".irp", ".irpc")
 _MACRO_ENDS = (".endm", ".endmacro")
 
@@ -216,7 +217,7 @@ class Flow:
         negated = word.startswith(".ifn")
         if word in (".ifb", ".ifnb"):
             return (not rest) != negated
-        if word.endswith("def"):
+        if word in _SYMBOL_TESTS:
             return self._scope.is_defined(symbol_name(rest)) != negated
         first, *others = split_commas(rest) or [""]
         if not others:

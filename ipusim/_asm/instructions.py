@@ -71,6 +71,10 @@ class Encoder:
         written = [parse_register(text) or (IMMEDIATE, 0) for text in texts]
         shapes = tuple([shape for shape, _ in written])
         choices = _choices(mnemonic, self._scope.architecture).get(shapes)
+        if choices is None and mnemonic.startswith(("ld", "st")) and "$azero" in texts[1:]:
+            # Graphcore's assembler takes any register in an address, and real code has this slip.
+            mended = ["$mzero" if text == "$azero" else text for text in texts[1:]]
+            return self._encode(mnemonic, ", ".join([texts[0], *mended]))
         if choices is None:
             raise _mismatch(mnemonic, texts, shapes, self._scope.architecture)
         values: list[int] = []

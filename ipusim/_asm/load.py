@@ -116,9 +116,9 @@ def _load(
         content = _read(name) if text is None else text
         if isinstance(content, bytes):
             if content.startswith(b"\x7fELF") or name.lower().endswith((".o", ".gp", ".elf")):
-                from ipusim._asm.object_files import read_objects
+                from ipusim._asm.object_files import read_object
 
-                return read_objects(content, name, target), []
+                return [read_object(content, name, target)], []
             content = decode(content)
     except Refusal as refusal:
         return [], [refusal.at(Place(name))]

@@ -11,6 +11,9 @@ from ipusim._target import Target
 ABSOLUTE = -1
 UNDEFINED = -2
 
+# The symbol of a relocation whose value is all in its addend.
+ZERO = ".L.zero"
+
 
 class Origin(NamedTuple):
     """Where one instruction word came from."""

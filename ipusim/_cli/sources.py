@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import os
 from typing import Any
 
+from ipusim._errors import UsageError
 from ipusim._target import TARGETS
 
 
@@ -34,3 +36,9 @@ def source_options(arguments: argparse.Namespace) -> dict[str, Any]:
     parts = (definition.partition("=") for definition in arguments.defines)
     defines = {name: value if equals else "1" for name, equals, value in parts}
     return {"include": arguments.include, "defines": defines, "target": arguments.target}
+
+
+def refuse_overwriting(kept: list[str], output: str) -> None:
+    """Stops a command from writing over one of its own files."""
+    if os.path.realpath(output) in map(os.path.realpath, kept):
+        raise UsageError(f"{output} is one of this command's own files, and would be lost")

@@ -1,0 +1,42 @@
+"""`ipusim disasm`: prints an object, a .gp file or a source as plain assembly."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+
+from ipusim._asm import Program, assemble
+from ipusim._asm.disassembly import disassemble
+from ipusim._cli.sources import add_source_arguments, refuse_overwriting, source_options
+from ipusim._errors import AssemblyError
+from ipusim._files import write_atomically
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="an ELF object, a .gp file or a source")
+    parser.add_argument("-o", "--output", metavar="FILE.S", help="write the assembly to a file")
+    add_source_arguments(parser)
+    parser.set_defaults(target=None)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    (unit,) = _load(arguments)._units
+    text = disassemble(unit)
+    if arguments.output:
+        refuse_overwriting(unit.files, arguments.output)
+        write_atomically(arguments.output, text)
+    else:
+        print(text, end="")
+    return 0
+
+
+def _load(arguments: argparse.Namespace) -> Program:
+    """With no --target, an object for ipu1 alone is read as that."""
+    options = source_options(arguments)
+    try:
+        return assemble(arguments.file, **options | {"target": arguments.target or "ipu2"})
+    except AssemblyError as error:
+        if error.rule == "architecture" and error.line is None and not arguments.target:
+            with contextlib.suppress(AssemblyError):
+                return assemble(arguments.file, **options | {"target": "ipu1"})
+        raise

@@ -1,0 +1,52 @@
+"""The instruction reference as data: a line on each mnemonic, and the facts of each form."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from ipusim._encoding.table import Form, isa_path
+
+_STATE = {
+    "acc": "the accumulators",
+    "tas": "$TAS",
+    "weights": "the weights",
+    "prng": "the random generator",
+    "noise": "the random generator when rounding stochastically",
+}
+
+
+@cache
+def descriptions() -> dict[str, str]:
+    """What each mnemonic does, aliases included."""
+    lines = isa_path("descriptions.txt").read_text(encoding="utf-8").splitlines()
+    rows = (line.split("|", 1) for line in lines if line and not line.startswith("#"))
+    return {name: text.strip() for names, text in rows for name in names.split()}
+
+
+def pattern(form: Form) -> str:
+    """The word from bit 31 down, a byte to a group. Operand bits show their letters."""
+    bits = [str(form.match >> position & 1) for position in range(32)]
+    bits[31] = "c" if form.bundles else "0"
+    for operand in form.operands:
+        for position in operand.bits:
+            bits[position] = operand.letter
+    return " ".join("".join(bits[start : start + 8])[::-1] for start in (24, 16, 8, 0))
+
+
+def facts(form: Form) -> list[str]:
+    """What a programmer needs to know of a form, besides its effect."""
+    accesses = [f"{'writes' if a.store else 'reads'} {a.size} B" for a in form.accesses]
+    since = "ipu21 (FP8): not simulated" if form.since == "ipu21" else f"from {form.since}"
+    optional = [
+        (form.context != "both", f"{form.context} only"),
+        (form.since != "ipu1", since),
+        (form.turns > 1, f"{form.turns} turns"),
+        (form.gap > 1, f"{form.gap} cycles in the supervisor"),
+        (not form.bundles, "never in a bundle"),
+        (bool(form.role), "not in a rpt body"),
+        (bool(accesses), " and ".join(accesses)),
+        (bool(form.flops), f"{form.flops} FLOP{'s' * (form.flops > 1)}"),
+        (bool(form.state), f"uses {' and '.join(_STATE.get(s, s) for s in form.state)}"),
+        (form.fidelity != "documented", f"partly {form.fidelity}"),
+    ]
+    return [form.pipeline, *(text for holds, text in optional if holds)]
