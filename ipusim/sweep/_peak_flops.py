@@ -18,7 +18,8 @@ WIDTH = 16
 MOST_ROWS = 8192
 SILICON_SIZES = range(16, 2049, 16)
 
-_TILES_AT_ONCE = 16  # keeps NumPy's temporaries in the cache
+# Keeps NumPy's temporaries in the cache, and each product too small for BLAS to start threads.
+_ROWS_AT_ONCE = 32
 
 
 class Operands(NamedTuple):
@@ -45,9 +46,10 @@ def make_operands(tiles: int, rows: int, seed: int = 0) -> Operands:
 
 def numpy_products(operands: Operands) -> np.ndarray:
     products = np.empty_like(operands.x)
-    for first in range(0, len(products), _TILES_AT_ONCE):
-        x, w = (array[first : first + _TILES_AT_ONCE].astype(np.float32) for array in operands)
-        products[first : first + _TILES_AT_ONCE] = x @ w.transpose(0, 2, 1)
+    w = np.ascontiguousarray(operands.w.transpose(0, 2, 1), np.float32)
+    for first in range(0, products.shape[1], _ROWS_AT_ONCE):
+        rows = slice(first, first + _ROWS_AT_ONCE)
+        products[:, rows] = operands.x[:, rows].astype(np.float32) @ w
     return products
 
 
@@ -72,7 +74,7 @@ def simulate(
 
 
 def same_bits(products: np.ndarray, expected: np.ndarray) -> bool:
-    # NumPy compares 64-bit integers some hundred times as fast as it does halves.
+    # NumPy compares 64-bit integers far faster than it does halves.
     return np.array_equal(products.view(np.uint64), expected.view(np.uint64))
 
 
