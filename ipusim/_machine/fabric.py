@@ -36,7 +36,7 @@ class Figures(NamedTuple):
     latency: int = 59
     latency_per_island: int = 2
     latency_per_column_right: int = 5
-    latency_per_column_left: int = 9
+    latency_per_column_left: int = 10
     # Knowles, Hot Chips 33.
     sync_nanoseconds_per_hop: float = 15
     # Leaving one chip and entering another, then each link on the way (figure 4.4, table 4.6).

@@ -42,7 +42,7 @@ def test_tiles_lie_as_published():
 def test_one_word_takes_the_later_release_and_the_latency():
     # Tile 80 is in island 2 of the second column.
     assert on_chip(0, HERE, 80, THERE, 4).finish[80] == (60 + 2 * 3 + 5) + (59 + 2 * 2 + 5) + 1
-    assert on_chip(80, HERE, 0, THERE, 4).finish[0] == (60 + 2 * 3 + 5) + (59 + 9) + 1
+    assert on_chip(80, HERE, 0, THERE, 4).finish[0] == (60 + 2 * 3 + 5) + (59 + 10) + 1
 
 
 @pytest.mark.parametrize(("size", "words"), [(1, 1), (4, 1), (5, 2), (4000, 1000)])
@@ -99,7 +99,7 @@ def test_random_messages_obey_both_ends_and_ignore_the_order_of_rows(seed, count
     cycles = schedule.finish - schedule.release
     assert (cycles >= out).all()
     assert (cycles >= into + 59 * (into > 0)).all()
-    assert schedule.finish.max() <= 149 + 158 + out.max() + into.max()
+    assert schedule.finish.max() <= 149 + 165 + out.max() + into.max()
     again = exchange.schedule_on_chip(fabric(), random.permutation(moves))
     np.testing.assert_array_equal(again.finish, schedule.finish)
 
