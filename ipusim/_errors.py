@@ -53,6 +53,10 @@ class OutOfMemory(Error):
 class TileError(Error):
     """A tile stopped at a hardware exception, the cycle limit or a sanitizer finding."""
 
+    # In a graph: the compute set's name, and the vertex's number in the order of adding.
+    compute_set: str | None = None
+    vertex: int | None = None
+
     def __init__(
         self,
         message: str,

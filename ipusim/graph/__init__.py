@@ -1,6 +1,8 @@
 """Poplar-style programs: tensors and vertices on the tiles of one or more IPUs."""
 
+from ipusim.graph._engine import Engine
 from ipusim.graph._graph import Graph
+from ipusim.graph._profile import load_profile, save_profile
 from ipusim.graph._programs import (
     Call,
     Copy,
@@ -25,6 +27,7 @@ __all__ = [
     "ComputeSet",
     "Copy",
     "DataStream",
+    "Engine",
     "Execute",
     "Graph",
     "If",
@@ -40,4 +43,6 @@ __all__ = [
     "Tensor",
     "WriteUndef",
     "concat",
+    "load_profile",
+    "save_profile",
 ]

@@ -271,14 +271,16 @@ class Graph:
         kind: str = "worker",
         state: Mapping[str, Any] | None = None,
         program: ipusim.Program | None = None,
+        wishes: bool = False,
     ) -> None:
         """Adds a vertex for each of `tiles`. `program` holds the codelet, unless the graph does.
 
         A field wraps `Regions`, `RowLists` or a tensor that all share. A scalar is stored by value,
-        and so is an array, which has a row for each vertex.
+        and so is an array, which has a row for each vertex. With `wishes`, `interleaved` and
+        `apart` never cost a copy, and are dropped where memory is short.
         """
         state = self._check_vertex(compute_set, codelet, kind, state)
-        compute_set._add_many(codelet, program, kind, self._physical(tiles).ravel(), state)
+        compute_set._add_many(codelet, program, kind, self._physical(tiles).ravel(), state, wishes)
 
     def _map_regions(self, regions: Regions, tiles: Any) -> None:
         self._own(regions.tensor, "a tile mapping")

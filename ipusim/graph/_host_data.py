@@ -3,11 +3,21 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ipusim._errors import UsageError
+
+_Found = TypeVar("_Found")
+
+
+def look_up(known: Mapping[str, _Found], name: Any, kind: str) -> _Found:
+    if not isinstance(name, str) or name not in known:
+        others = ", ".join(map(repr, list(known)[:12])) or "none"
+        raise UsageError(f"the graph has no {kind} named {name!r}; it has {others}")
+    return known[name]
 
 
 def convert(values: Any, dtype: np.dtype[Any], shape: tuple[int, ...], what: str) -> np.ndarray:

@@ -80,15 +80,15 @@ class Runs(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence[Runs]) -> Runs:
-        if len(parts) == 1:
-            return parts[0]
+        if len(parts) < 2:
+            return parts[0] if parts else NOTHING
         return cls(*(join([part[column] for part in parts]) for column in range(3)))
 
     @property
     def ends(self) -> Integers:
         return self.starts + self.sizes
 
-    def where(self, which: Flags | Integers) -> Runs:
+    def where(self, which: Flags | Integers | slice) -> Runs:
         return Runs(self.starts[which], self.sizes[which], self.owners[which])
 
     def scaled(self, factor: int) -> Runs:

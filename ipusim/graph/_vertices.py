@@ -49,6 +49,21 @@ class Batch(NamedTuple):
     tiles: Integers
     pointers: dict[str, Pointer]
     values: dict[str, np.ndarray | Regions | RowLists | None]
+    wishes: bool = False  # `interleaved` and `apart` are only preferences
+
+    def describe(self, row: int) -> str:
+        return f"vertex {self.numbers[row]} ({self.codelet!r} on tile {self.tiles[row]})"
+
+    def replicated(self, replicas: int, all_tiles: int) -> Batch:
+        """With the tiles and scalars of every replica. Regions stay those of the first."""
+        if replicas == 1:
+            return self
+        tiles = np.add.outer(np.arange(replicas) * (all_tiles // replicas), self.tiles).ravel()
+        values = {
+            name: np.concatenate([v] * replicas) if isinstance(v, np.ndarray) and len(v) > 1 else v
+            for name, v in self.values.items()
+        }
+        return self._replace(numbers=np.tile(self.numbers, replicas), tiles=tiles, values=values)
 
 
 class ComputeSet:
@@ -89,6 +104,7 @@ class ComputeSet:
         kind: str,
         tiles: Integers,
         state: Mapping[str, Any],
+        wishes: bool,
     ) -> None:
         count = len(tiles)
         pointers: dict[str, Pointer] = {}
@@ -110,7 +126,9 @@ class ComputeSet:
         _check_references(codelet, pointers)
         if count:
             numbers = self._count + np.arange(count)
-            self._bulk.append(Batch(codelet, program, kind, numbers, tiles, pointers, values))
+            self._bulk.append(
+                Batch(codelet, program, kind, numbers, tiles, pointers, values, wishes)
+            )
             self._count += count
 
     def _batches(self) -> list[Batch]:

@@ -1,0 +1,19 @@
+"""A tensor as Poplar's PrintTensor shows it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+
+def tensor_text(title: str, values: np.ndarray) -> str:
+    return f"{title}: " * bool(title) + _braces(values, 0) + "\n"
+
+
+def _braces(values: np.ndarray, depth: int) -> str:
+    if values.ndim > 1:
+        indent = " " * depth
+        rows = ",\n".join(f"{indent} {_braces(row, depth + 1)}" for row in values)
+        return f"{{\n{rows}\n{indent}}}"
+    spec = "g" if values.dtype.kind == "f" else "d"
+    numbers = ",".join(format(value, spec) for value in values.reshape(-1).tolist())
+    return f"{{{numbers}}}" if values.ndim else numbers

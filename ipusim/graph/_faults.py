@@ -1,0 +1,67 @@
+"""Says which vertex a stopped tile was running, and what lay in its memory."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ipusim._errors import TileError
+from ipusim._machine.tiles import SUPERVISOR, Tiles
+from ipusim._vertex.faults import tile_error
+from ipusim._vertex.regions import Region
+from ipusim._vertex.stops import Stop
+from ipusim.graph._compiler import Compiled
+from ipusim.graph._launch import Launch
+
+_KINDS = {(True, False): "input", (False, True): "output", (True, True): "inout"}
+
+
+def graph_error(
+    stop: Stop, tiles: Tiles, compiled: Compiled, launch: Launch, printed: str = ""
+) -> TileError:
+    """The error for a stop in a compute set. It also has `.compute_set` and `.vertex`."""
+    vertex = running_vertex(tiles, compiled, launch, stop.tile, stop.context)
+    note, regions, number = f"in compute set {launch.name!r}", compiled.stacks.regions(), None
+    if vertex is not None:
+        batch, row = launch.groups[launch.group_of[vertex]].batch, int(launch.row_of[vertex])
+        note, number = (
+            f"in {batch.describe(row)} of compute set {launch.name!r}",
+            batch.numbers[row],
+        )
+        regions += vertex_regions(compiled, launch, vertex)
+    target = compiled.contents.target
+    error = tile_error(
+        stop, tiles, compiled.image, target, regions=regions, notes=[note], printed=printed
+    )
+    error.compute_set, error.vertex = launch.name, None if number is None else int(number)
+    return error
+
+
+def running_vertex(
+    tiles: Tiles, compiled: Compiled, launch: Launch, tile: int, context: int
+) -> int | None:
+    """The index in `launch` of the vertex that a context works for."""
+    if context != SUPERVISOR:
+        vertex = launch.vertex_with_state(tile, int(tiles.get(context, "m13")[tile]))
+        if vertex is not None:
+            return vertex
+    # A supervisor vertex, or a worker of one: the dispatcher has left a note in its scratch area.
+    note = np.zeros(1, "<u4")
+    span = [tile, compiled.stacks.base(SUPERVISOR), 4, 0]
+    tiles.read_spans(np.array([span], np.int64), note.view(np.uint8))
+    return launch.vertex_before_record(tile, int(note[0]))
+
+
+def vertex_regions(compiled: Compiled, launch: Launch, vertex: int) -> list[Region]:
+    """The state and the fields of one vertex."""
+    storage = compiled.storage
+    group, row = launch.groups[launch.group_of[vertex]], int(launch.row_of[vertex])
+    state = int(storage.address_at(launch.states[vertex]))
+    regions = [Region("the vertex state", state, group.state_bytes, "state")]
+    for field, connection in group.connections.items():
+        edges = slice(*connection.starts[row : row + 2])
+        addresses = storage.address_at(connection.places[edges]).tolist()
+        kind = _KINDS[connection.pointer.reads, connection.pointer.writes]
+        for index, size in enumerate(connection.sizes[edges].tolist()):
+            name = f"{field}[{index}]" if connection.pointer.nested else field
+            regions.append(Region(name, addresses[index], size, kind, field))
+    return regions
