@@ -137,3 +137,19 @@ def test_the_accuracy_of_a_cast_to_half():
     expected = abs(x.astype(np.float16) - x) < abs(x) * tolerance
     np.testing.assert_array_equal(checked["m0"], expected)
     assert 0 < expected.sum() < len(x)
+
+
+@pytest.mark.parametrize("name", ["sin", "cos", "tan", "log10", "pow", "fmod"])
+@pytest.mark.parametrize(
+    ("prefix", "dtype", "lanes"),
+    [("half", "f2", 1), ("half2", "f2", 2), ("half4", "f2", 4), ("float2", "f4", 2)],
+)
+def test_halves_and_vectors_go_lane_by_lane(prefix, dtype, lanes, name):
+    x, y = np.random.default_rng(0).uniform(0.1, 1.5, (2, 8, max(lanes, 2))).astype(dtype)
+    is_pair = x[0].nbytes == 8
+    called = call(f"{prefix}_{name}", a0=x, **{"a2" if is_pair else "a1": y})
+    got = np.stack([called["a0"], called["a1"]], axis=1).view(dtype)[:, :lanes]
+    function = getattr(np, name)
+    exact = function(*(operand.astype(np.float64) for operand in (x, y)[: function.nin]))
+    np.testing.assert_allclose(got, exact[:, :lanes], rtol=3 * np.finfo(dtype).eps)
+    assert called.result.estimated == (name + "f",)

@@ -9,8 +9,8 @@ show:
   add $sp, $mworker_base, -16
   ld32 $a0, $mvertex_base, $mzero, 0
   call $lr, __extendsfdf2
-  st32 $m0, $sp, $mzero, 2
-  st32 $m1, $sp, $mzero, 3
+  st32 $m0, $sp, $mzero, 1
+  st32 $m1, $sp, $mzero, 2
   setzi $m0, .Lformat
   st32 $m0, $sp, $mzero, 0
   call $lr, printf

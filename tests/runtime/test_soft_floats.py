@@ -89,6 +89,17 @@ def test_between_double_and_single():
     assert_same_floats(widened, singles.astype(np.float64))
 
 
+def test_the_supervisor_passes_those_singles_in_m0():
+    x = np.concatenate([corners(np.float64), spread(float, 50, -130, 130)])
+    singles = x.astype(np.float32)
+    narrowed = call("__truncdfsf2", m0=x, supervisor=True)["m0"]
+    assert_same_floats(narrowed.view(np.float32), singles)
+    low_words = call("__extendsfdf2", m0=singles, supervisor=True)["m0"]
+    numbers = ~np.isnan(x)
+    expected = singles.astype(np.float64).view(np.uint32)[::2]
+    np.testing.assert_array_equal(low_words[numbers], expected[numbers])
+
+
 def test_between_single_and_half():
     ties = np.float32([65519, 65520, 2**-25, *(1 + np.arange(8) * 2.0**-11)])
     x = np.concatenate([corners(np.float32), ties, spread(np.float32, 400, -27, 18)])

@@ -1,5 +1,6 @@
 // Doubles in software, rounded to nearest even, and fmaf, which needs their width. Doubles travel
-// in $m0:1 and $m2:3, floats in $a registers. Doubles raise no flags.
+// in $m0:1 and $m2:3, and raise no flags. A float is in $a0, or in $m0 on the supervisor, whose
+// $mworker_base reads 0.
 
 #include "routine.h"
 #include "wide.h"
@@ -43,14 +44,20 @@ HELPER nan_double
   br $lr
 END nan_double
 
-HELPER pack_into_a0, 8
+HELPER pack_float
   PACK_NARROW 8, 23
+  bri return_float
+END pack_float
+
+HELPER return_float, 8
+  brz $mworker_base, 1f
   add $sp, $sp, -8
   st32 $m0, $sp, $mzero, 0
   ld32 $a0, $sp, $mzero, 0
   add $sp, $sp, 8
+1:
   br $lr
-END pack_into_a0
+END return_float
 
 // Leaves the operands' ranks in $m4 and $m6, unless one is a NaN.
 .macro RANK_OPERANDS
@@ -161,9 +168,13 @@ ESTIMATED __divdf3, WIDE_FRAME
 END __divdf3
 
 ESTIMATED __extendsfdf2
-  { atom $m1, $a0 ; f32class $a1, $a0 }
-  atom $m2, $a1
-  cmpult $m2, $m2, TFPU_CLASS_QNAN + 1
+  mov $m1, $m0
+  brz $mworker_base, 1f
+  atom $m1, $a0
+1:
+  shl $m2, $m1, 1
+  or $m3, $mzero, 0xff000000
+  cmpult $m2, $m3, $m2
   brnz $m2, nan_double
   SIGN_OF $m5, $m1
   UNPACK_SINGLE $m1, $m4, $m2
@@ -179,10 +190,10 @@ ESTIMATED __truncdfsf2
   SIGN_OF $m5, $m1
   UNPACK_DOUBLE $m1, $m0, $m4, $m2
   add $m4, $m4, -SINGLE_TO_DOUBLE
-  bri pack_into_a0
+  bri pack_float
 1:
-  ldconst $a0, 0x7fc00000
-  br $lr
+  or $m0, $mzero, 0x7fc00000
+  bri return_float
 END __truncdfsf2
 
 ESTIMATED __floatunsidf
@@ -231,7 +242,7 @@ ESTIMATED fmaf, WIDE_FRAME
   UNPACK_SINGLE $m3, $m6, $m8
   ADD_UNPACKED
   LEAVE
-  bri pack_into_a0
+  bri pack_float
 1:                                  // the product is zero, infinite or NaN, and so exact
   f32mul $a0, $a0, $a1
   f32add $a0, $a0, $a2

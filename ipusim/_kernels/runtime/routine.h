@@ -1,8 +1,8 @@
 // The frame of every runtime routine. The linker finds a routine by the ROUTINE or ESTIMATED line
 // that names it, so write each name out in full at the start of a line.
 //
-// A routine leaves the link in $m10 throughout, so that a fault can name the user's call. Unless
-// its comment says otherwise it may change $m0 to $m6 and $a0 to $a5.
+// Unless its comment says otherwise, a routine may change $m0 to $m6 and $a0 to $a5, and leaves the
+// link in $m10 throughout, so that a fault can name the user's call.
 
 #include "poplar/StackSizeDefs.hpp"
 #include "poplar/TileConstants.hpp"
