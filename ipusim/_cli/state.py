@@ -35,6 +35,7 @@ _TYPES |= {np.dtype(code).name: code for code in _TYPES.values()} | {"half": "<f
 _OPTION = r",\s*(?=(?:interleaved|sharded|rows)\s*(?:,|$)|[a-z_]+=)"
 _LITERAL = r"(\w+)(?:\[([^\]]*)\])?(?::(.+))?"
 _LARGEST_LITERAL = 1 << 30
+_MOST_ROWS = 65_535
 
 
 def add_state_arguments(parser: argparse.ArgumentParser) -> None:
@@ -133,6 +134,8 @@ def _rows(array: np.ndarray, lengths: Sequence[int], is_sharded: bool) -> list[n
     axis = int(is_sharded)
     if array.ndim < axis + (1 if lengths else 2):
         raise UsageError(f"an array of shape {array.shape} has no rows; write rows=LENGTH/LENGTH")
+    if not lengths and array.shape[axis] > _MOST_ROWS:
+        raise UsageError(f"a list has at most {_MOST_ROWS:,} rows, not {array.shape[axis]:,}")
     if not lengths:
         return list(np.moveaxis(array, axis, 0))
     if sum(lengths) != array.shape[axis] or min(lengths) < 0:
@@ -156,10 +159,8 @@ def _read_value(text: str, size: int | None, seed: int) -> np.ndarray:
         )
     dtype, content = np.dtype(_TYPES[found[1]]), (found[3] or "zeros").strip()
     shape = [] if found[2] is None else [_integer(word, size) for word in found[2].split(",")]
-    count = math.prod(shape)
-    if len(shape) > 32 or not all(
-        0 <= n * dtype.itemsize <= _LARGEST_LITERAL for n in (*shape, count)
-    ):
+    count, extent = math.prod(shape), math.prod(max(length, 1) for length in shape)
+    if len(shape) > 32 or min(shape, default=0) < 0 or extent * dtype.itemsize > _LARGEST_LITERAL:
         raise UsageError(f"no chip holds an array of shape {shape}")
     return _make_values(content, dtype, count, size, seed).reshape(shape)
 

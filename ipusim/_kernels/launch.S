@@ -7,6 +7,9 @@
 .supervisor
 .p2align 2
 
+// The vertex's code comes just before this, and must not fall into a launcher.
+    trap 0
+
 // Here $m0 is the state's offset from the start of memory, as `run` wants it.
 .globl __ipusim_launch_worker
 __ipusim_launch_worker:

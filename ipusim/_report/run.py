@@ -96,8 +96,11 @@ def run_json(record: RunRecord) -> dict[str, Any]:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
-        is_plain = value.dtype.kind in "biu" or value.dtype.kind == "f" and np.isfinite(value).all()
-        return value.tolist() if is_plain and value.itemsize <= 8 else _plain(value.tolist())
+        if value.dtype.kind == "f" and not np.isfinite(value).all():
+            return _plain(value.astype(float).tolist())
+        if value.dtype.kind == "f":
+            return value.astype(float).tolist()
+        return value.tolist() if value.dtype.kind in "biu" else _plain(value.tolist())
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):

@@ -52,6 +52,7 @@ def tile_error(
     lines.append(
         f"  tile {stop.tile}, {CONTEXTS[stop.context]}, cycle {stop.cycle}, pc {stop.pc:#x}{inside}"
     )
+    lines += [] if here else ["  that is outside the linked code: a branch has gone astray"]
     lines += _other_tiles(stop)
     lines += [f"  instruction: {text}"] if (text := instruction_text(image, stop.pc)) else []
     lines += [f"  {_describe_address(a, regions, image, target)}" for a in stop.addresses]

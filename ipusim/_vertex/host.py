@@ -9,7 +9,6 @@ import numpy as np
 from ipusim._asm import Image
 from ipusim._machine.tiles import Status, Tiles
 from ipusim._target import Target
-from ipusim._vertex.layout import round_up
 from ipusim._vertex.printf import format_printf
 from ipusim._vertex.stacks import CONTEXTS
 from ipusim._vertex.stops import Stop, Stopped
@@ -61,7 +60,7 @@ class Console:
             return np.zeros(tiles.count, bool)
         faults = tiles.faults()
         waiting &= np.isin(faults.pc, list(self._services))
-        for context in np.unique(faults.context[waiting]).tolist():
+        for context in sorted(set(faults.context[waiting].tolist())):
             results, pointers = tiles.get(context, "m0"), tiles.get(context, "m11")
             for tile in np.flatnonzero(waiting & (faults.context == context)).tolist():
                 stop = Stop("", tile, context, int(tiles.clock[tile]), int(faults.pc[tile]), "")
@@ -128,7 +127,7 @@ class Console:
     def _printf(self, tile: int, stack: int) -> bytes:
         def argument(size: int) -> bytes:
             nonlocal stack
-            stack = round_up(stack, size) + size
+            stack += size  # the compiler packs variadic arguments word by word, doubles too
             return self._read(tile, stack - size, size)
 
         template = self._string(tile, int.from_bytes(argument(4), "little"))

@@ -9,7 +9,7 @@ import numpy as np
 from ipusim._errors import TileError
 from ipusim._machine.tiles import ROW, SUPERVISOR, Status, Tiles
 from ipusim._target import WORKERS
-from ipusim._vertex.faults import tile_error
+from ipusim._vertex.faults import instruction_at, tile_error
 from ipusim._vertex.host import Console
 from ipusim._vertex.linking import Linked
 from ipusim._vertex.plan import Plan
@@ -85,7 +85,7 @@ class Launch:
 
     def error(self, stop: Stop, notes: Sequence[str] = ()) -> TileError:
         return tile_error(
-            stop,
+            self._ran_off_the_end(stop) or stop,
             self.tiles,
             self.image,
             self.target,
@@ -148,6 +148,19 @@ class Launch:
                 " the chip's last bits are not public"
             )
         return notes
+
+    def _ran_off_the_end(self, stop: Stop) -> Stop | None:
+        """The same stop at the vertex's last instruction, if the vertex went on past it."""
+        guard = self._linked.launcher_code.start
+        ends = [p.address + len(p.section.data) for p in self.image.sections if p.address < guard]
+        end = max(ends, default=guard)
+        if stop.cause == "cycle_limit" or not end <= stop.pc <= guard:
+            return None
+        last = instruction_at(self.image, end - 4)
+        ending = "an exit" if stop.context != SUPERVISOR else "br $lr"
+        reason = f"execution ran off the end of the code; a vertex ends with {ending}"
+        pc = max(end - 8 if last and last.bundled else end - 4, self.image.base)
+        return stop._replace(cause="invalid_pc", reason=reason, pc=pc)
 
     def _wrong_kind(self, stop: Stop) -> list[str]:
         if stop.cause not in ("invalid_instr", "invalid_pc"):

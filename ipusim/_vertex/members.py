@@ -98,9 +98,14 @@ def _read_piece(name: str, value: Any, tiles: int | None) -> Piece:
         )
     is_sharded = isinstance(value, Sharded)
     array = value._array if is_sharded else np.asarray(value)
-    if array.dtype.kind not in "biufcV" or array.dtype.hasobject or not array.itemsize:
+    if array.dtype.kind not in "biufcV" or array.dtype.hasobject or not _has_size(array.dtype):
         raise UsageError(f"field {name!r}: a tile cannot hold the type {array.dtype}")
     if is_sharded and len(array) != (tiles or 1):
         fix = f"but tiles={tiles}" if tiles else f"so pass tiles={len(array)}"
         raise UsageError(f"field {name!r} is sharded over {len(array)} tiles, {fix}")
     return Piece(array, is_sharded)
+
+
+def _has_size(dtype: np.dtype) -> bool:
+    """A long double's size and format are the host's own."""
+    return dtype.itemsize > 0 and dtype.char not in "gG"

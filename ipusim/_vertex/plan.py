@@ -70,6 +70,9 @@ class Plan:
         self._resident = {name: b for name, b in resident.items() if name not in self._fresh}
         by_name = {member.name: member for member in members}
         self.owners = {name: self._find_owner(name, by_name) for name in self._pointers}
+        self._users: dict[str, dict[str, Field]] = {}
+        for name, owner in self.owners.items():
+            self._users.setdefault(owner, {})[name] = self._pointers[name]
         self._layouts = {name: self._resolve(name) for name in self._pointers}
         self.offsets, self.state_size = layouts.state_offsets([self._shape(m) for m in members])
 
@@ -91,13 +94,13 @@ class Plan:
 
     def is_written(self, name: str) -> bool:
         """Whether any field may write the buffer that this field points at."""
-        return any(field._writes for field in self._users(self.owners[name]).values())
+        return any(field._writes for field in self._users[self.owners[name]].values())
 
     def regions(self) -> list[Region]:
         """The state, the tables and every buffer that the state leads to."""
         found = [Region("the vertex state", self.state_address, self.state_size, "state")]
-        for owner in dict.fromkeys(self.owners.values()):
-            buffer, name = self.buffers[owner], next(iter(self._users(owner)))
+        for owner in self._users:
+            buffer, name = self.buffers[owner], next(iter(self._users[owner]))
             name = owner if owner in self._fresh else name
             is_read = owner not in self._fresh or self._pointers[owner]._reads
             kind = "output" if not is_read else "inout" if self.is_written(name) else "input"
@@ -126,9 +129,6 @@ class Plan:
                 )
         return seen[-1]
 
-    def _users(self, owner: str) -> dict[str, Field]:
-        return {name: self._pointers[name] for name, to in self.owners.items() if to == owner}
-
     def _resolve(self, name: str) -> Layout:
         field, owner = self._pointers[name], self.owners[name]
         source = self._fresh.get(owner) or self._resident[owner]
@@ -151,7 +151,7 @@ class Plan:
 
     def _alignment(self, owner: str) -> int:
         """A field that declares nothing gets 8 bytes, unless its address was chosen for it."""
-        users = self._users(owner)
+        users = self._users[owner]
         is_fixed = owner not in self._fresh or any(f._address is not None for f in users.values())
         return max(
             max(self._layouts[name].align, 1 if field._align or is_fixed else DEFAULT_ALIGNMENT)
@@ -159,7 +159,7 @@ class Plan:
         )
 
     def _arrange(self, member: Member) -> Buffer:
-        users = self._users(member.name)
+        users = self._users[member.name]
         align = self._alignment(member.name)
         align = align if any(f._align for f in users.values()) else max(align, DEFAULT_ALIGNMENT)
         # Rows of a tight list abut word by word; gaps would waste too much of a tile.
@@ -175,8 +175,8 @@ class Plan:
         target, apart = self.target, self._apart()
         base, end = target.memory_base, target.memory_end
         blocks = [Block(_STATE, self.state_size, layouts.STATE_ALIGNMENT, base, end)]
-        for owner in dict.fromkeys(self.owners.values()):
-            users = self._users(owner)
+        for owner in self._users:
+            users = self._users[owner]
             buffer = self.buffers.get(owner) or self._resident[owner]
             pins = {field._address for field in users.values() if field._address is not None}
             pins |= set() if owner in self._fresh else {buffer.address}

@@ -58,7 +58,7 @@ def find_stray_sync(tiles: Tiles, own_code: Collection[int]) -> Stop | None:
     """A tile that waits at a sync between tiles outside `own_code`, a range of addresses."""
     pcs = tiles.pcs[:, SUPERVISOR]
     synced = tiles.status == Status.SYNCED
-    strays = [pc for pc in np.unique(pcs[synced]).tolist() if pc not in own_code]
+    strays = [pc for pc in dict.fromkeys(pcs[synced].tolist()) if pc not in own_code]
     if not strays:
         return None
     reason = (

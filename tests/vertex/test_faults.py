@@ -74,6 +74,19 @@ def test_the_wrong_kind_is_pointed_out():
     assert 'kind="worker"' in str(fault(worker("nop"), kind="supervisor"))
 
 
+@pytest.mark.parametrize("kind", ["worker", "multi", "supervisor"])
+@pytest.mark.parametrize("length", [1, 2])
+def test_running_off_the_end(kind, length):
+    text = source("nop\n" * length, mode="supervisor" if kind == "supervisor" else "worker")
+    error = fault(ipusim.assemble(text=text), kind=kind)
+    assert (error.cause, error.line) == ("invalid_pc", 1 + length) and "off the end" in str(error)
+
+
+def test_a_branch_into_nowhere():
+    error = fault(worker("setzi $m0, 0x60000\nbr $m0"))
+    assert (error.pc, error.file, error.line) == (0x60000, None, None) and "astray" in str(error)
+
+
 def test_a_fault_in_a_macro_names_the_call():
     error = fault(worker(".macro BREAK\ntrap 0\n.endm\nBREAK"))
     assert "in macro BREAK" in str(error) and ":5:" in str(error)

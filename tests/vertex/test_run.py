@@ -173,6 +173,7 @@ def test_a_result_shows_itself_and_can_be_pickled():
         ({"state": {"x": "text"}}, "string"),
         ({"state": {1: np.uint8(1)}}, "name"),
         ({"state": {"x": np.array(["a"])}}, "cannot hold"),
+        ({"state": {"x": np.zeros(1, np.longdouble)}}, "cannot hold"),
         ({"state": {"x": [np.zeros(1, "f2"), np.zeros(1, "f4")]}}, "mix"),
         ({"state": {"x": sharded(np.zeros((3, 2)))}}, "tiles=3"),
         ({"state": {"x": sharded(np.zeros((3, 2)))}, "tiles": 4}, "3 tiles, but tiles=4"),

@@ -115,6 +115,8 @@ def test_a_tile_error_exits_1(run, tmp_path):
         ("nop.S -f x=f16[3]:1,2", "not one value or 3"),
         ("nop.S -f x=f16[-1]", "shape"),
         ("nop.S -f x=f16[99999999999]", "shape"),
+        ("nop.S -f x=u8[100000,100000,0] --json", "shape"),
+        ("nop.S -f x=u8[100000,1],rows", "at most 65,535 rows"),
         ("nop.S -f x=f16[N]", "--sizes"),
         ("nop.S -f x=f16[4],colour=red", "unknown option"),
         ("nop.S -f x=f16[4],rows=1/1", "add up"),
