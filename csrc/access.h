@@ -181,6 +181,15 @@ typedef bool ReachEachLane(Gang *, Context *, const Addresses *, const char *sou
         return reach_each_lane(gang, context, name, at, source);                                   \
     }
 
+/* A host page holds only 128 bytes of each tile, and the host's own prefetcher stops at its end. */
+INLINE void prefetch_ahead(const char *row, int size) {
+    enum { AHEAD = 24 * sizeof(Row), LINE = 64 };
+    UNROLLED
+    for (int line = 0; line < (size + 3) / 4 * LANES * 4 / LINE; line++) {
+        __builtin_prefetch(row + AHEAD + line * LINE);
+    }
+}
+
 /* When all lanes have the same plain addresses, each word of an access is one row of memory. */
 INLINE bool reach(Issue x, Shape shape, const Addresses *at, const char *source,
                   ReachEachLane *otherwise, Reached *reached) {
@@ -202,6 +211,7 @@ INLINE bool reach(Issue x, Shape shape, const Addresses *at, const char *source,
     for (int access = 0; access < shape.count; access++) {
         reached->row[access] =
             (char *)(together ? memory_at(x.gang, address[access]) : x.gang->gathered[access][0]);
+        prefetch_ahead(reached->row[access], shape.size[access]);
     }
     return true;
 }

@@ -58,6 +58,12 @@ INLINE size_t words_in_blocks(size_t words, LaneMask lanes) {
     return __builtin_popcount(lanes) < 4 ? 0 : words - words % VECTOR;
 }
 
+/* The host's own prefetcher follows neither 32 streams at once nor one across pages. */
+INLINE void prefetch_ahead_of(const uint32_t *row, const uint8_t *buffer) {
+    __builtin_prefetch(row + 48 * GANG_LANES);
+    __builtin_prefetch(buffer + 256);
+}
+
 static void write_rows(Row *rows, size_t words, const uint8_t *const from[], LaneMask lanes) {
     size_t blocked = words_in_blocks(words, lanes);
     for (size_t word = 0; word < blocked; word += VECTOR)
@@ -67,8 +73,10 @@ static void write_rows(Row *rows, size_t words, const uint8_t *const from[], Lan
             UNROLLED
             for (int lane = 0; lane < VECTOR; lane++) {
                 block[lane] = splat(0);
-                if (likely(chosen >> lane & 1))
+                if (likely(chosen >> lane & 1)) {
                     memcpy(&block[lane], from[first + lane] + 4 * word, sizeof(Vec));
+                    prefetch_ahead_of(rows[word + lane] + first, from[first + lane] + 4 * word);
+                }
             }
             transpose(block);
             UNROLLED
@@ -94,8 +102,10 @@ static void read_rows(const Row *rows, size_t words, uint8_t *const to[], LaneMa
             transpose(block);
             UNROLLED
             for (int lane = 0; lane < VECTOR; lane++) {
-                if (likely(lanes >> (first + lane) & 1))
+                if (likely(lanes >> (first + lane) & 1)) {
                     memcpy(to[first + lane] + 4 * word, &block[lane], sizeof(Vec));
+                    prefetch_ahead_of(rows[word + lane] + first, to[first + lane] + 4 * word);
+                }
             }
         }
     EACH_LANE_OF (lane, lanes) {

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
-import mmap
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +21,7 @@ from ipusim._machine.core import (
     ffi,
     lib,
 )
+from ipusim._machine.pages import Pages
 from ipusim._machine.threads import in_parallel, thread_count
 from ipusim._target import Target
 
@@ -52,19 +51,6 @@ class Faults(NamedTuple):
     other_address: Integers  # what `address` clashed with
 
 
-def _untouched(size: int) -> Bytes:
-    """Zeros that cost nothing until they are used."""
-    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | getattr(mmap, "MAP_NORESERVE", 0)
-    try:
-        memory = mmap.mmap(-1, size, flags=flags)
-    except OSError as error:
-        raise MemoryError(f"cannot map {size} bytes for the tiles") from error
-    if hasattr(mmap, "MADV_NOHUGEPAGE"):
-        with contextlib.suppress(OSError):  # a kernel without huge pages
-            memory.madvise(mmap.MADV_NOHUGEPAGE)
-    return np.frombuffer(memory, np.uint8)
-
-
 def _pointer(kind: str, array: NDArray[Any]) -> Any:
     return ffi.cast(f"{kind} *", array.ctypes.data)
 
@@ -89,11 +75,12 @@ class Tiles:
         chip.instruction_set, chip.lockstep = chosen_instruction_set(), bool(lockstep)
         chip.tiles, chip.gangs = count, self.gangs
 
-        self._sram = _untouched(self.gangs * GANG * target.memory_bytes)
-        self._decoded = _untouched(self.gangs * lib.ipu_decoded_bytes(chip))
-        state = _untouched(self.gangs * lib.ipu_gang_bytes())
+        self._sram = Pages(self.gangs * GANG * target.memory_bytes)
+        self._decoded = Pages(self.gangs * lib.ipu_decoded_bytes(chip)).array
+        state = Pages(self.gangs * lib.ipu_gang_bytes()).array
         self._figures = np.zeros((lib.FIGURES, self.gangs * GANG), np.int64)
-        chip.sram, chip.decoded = _pointer("uint32_t", self._sram), _pointer("char", self._decoded)
+        chip.sram = _pointer("uint32_t", self._sram.array)
+        chip.decoded = _pointer("char", self._decoded)
         chip.gang_state, chip.figures = _pointer("char", state), _pointer("int64_t", self._figures)
         lib.ipu_prepare(chip)
 
@@ -112,6 +99,12 @@ class Tiles:
         self.set(SUPERVISOR, "tile_id", np.arange(count))
 
     # Memory
+
+    def expect_use(self, address: int, size: int, gangs: Iterable[int] | None = None) -> None:
+        """A hint that these gangs, or all, will use every byte of a range."""
+        for gang in range(self.gangs) if gangs is None else gangs:
+            start = gang * self.target.memory_bytes + address - self.target.memory_base
+            self._sram.expect_use(GANG * start, GANG * size)
 
     def write(self, address: ArrayLike, data: Bytes | bytes) -> None:
         """Writes a row of bytes to each tile, or the same bytes to all."""

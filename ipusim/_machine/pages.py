@@ -1,0 +1,40 @@
+"""Host memory that starts as zeros and costs nothing until it is used."""
+
+from __future__ import annotations
+
+import contextlib
+import mmap
+
+import numpy as np
+
+_HUGE_PAGE = 2 << 20
+
+
+class Pages:
+    def __init__(self, size: int) -> None:
+        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | getattr(mmap, "MAP_NORESERVE", 0)
+        try:
+            self._map = mmap.mmap(-1, size, flags=flags)
+        except OSError as error:
+            raise MemoryError(f"cannot map {size} bytes for the tiles") from error
+        self.array = np.frombuffer(self._map, np.uint8)
+        self._first_huge_page = -self.array.ctypes.data % _HUGE_PAGE
+        # One touched word would otherwise map 64 KiB of each tile in its gang.
+        self._advise("MADV_NOHUGEPAGE", 0, size)
+
+    def expect_use(self, start: int, size: int) -> None:
+        """Asks for huge pages, which are far quicker to map, where the range fills half of one."""
+        if size < _HUGE_PAGE // 2:
+            return
+        first, stop = (
+            max((edge - self._first_huge_page + _HUGE_PAGE // 2) // _HUGE_PAGE, 0)
+            for edge in (start, start + size)
+        )
+        if first < stop:
+            start = self._first_huge_page + first * _HUGE_PAGE
+            self._advise("MADV_HUGEPAGE", start, (stop - first) * _HUGE_PAGE)
+
+    def _advise(self, advice: str, start: int, size: int) -> None:
+        if hasattr(mmap, advice):
+            with contextlib.suppress(OSError, ValueError):  # it is only advice
+                self._map.madvise(getattr(mmap, advice), start, size)
