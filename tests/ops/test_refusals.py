@@ -1,0 +1,119 @@
+"""A bad argument is refused by name, and leaves the graph as it was."""
+
+import inspect
+
+import numpy as np
+import pytest
+from ops_bench import Bench
+
+from ipusim import UsageError, ops
+from ipusim.graph import Graph, Repeat
+
+SHAPES = {
+    "half": ("f2", (4, 6)),
+    "single": ("f4", (4, 6)),
+    "row": ("f4", (4,)),
+    "ints": ("i4", (4, 6)),
+    "index": ("i4", ()),
+    "labels": ("u4", (6,)),
+    "images": ("f2", (1, 4, 4, 2)),
+    "empty": ("f4", (3, 0)),
+    "long": ("i8", (2,)),
+}
+
+# The operation, its arguments (a name stands for that tensor), its keywords, and the message.
+CASES = [
+    ("add", ["single", "row"], {}, r"shapes \(4, 6\) and \(4,\) cannot be broadcast"),
+    ("add", ["single", "half"], {}, "is float32 and .* is float16; convert one with ops.cast"),
+    ("add", [1, 2], {}, "at least one operand must be a Tensor"),
+    ("add", ["single", np.ones(6)], {}, "Graph.add_constant"),
+    ("add", ["single", None], {}, "needs a Tensor, not NoneType"),
+    ("add", ["ints", 0.5], {}, "0.5 does not fit int32"),
+    ("add", ["ints", np.nan], {}, "nan does not fit int32"),
+    ("add", ["labels", -1], {}, "-1 does not fit uint32"),
+    ("add", ["long", 1], {}, "is int64, but must be float16, float32, int32 or uint32"),
+    ("mul", ["half", 1e6], {}, "does not fit float16"),
+    ("mul", ["single", 10**400], {}, "does not fit float32"),
+    ("exp", ["ints"], {}, "is int32, but must be float16 or float32"),
+    ("exp", ["single"], {"out": "half"}, r"the result is float32\[4, 6\], but out is"),
+    ("exp", ["single"], {"out": "row"}, "but out is"),
+    ("exp", ["single"], {"name": 3}, "must be a string"),
+    ("select", ["single", "single", "single"], {}, "must be bool"),
+    ("cast", ["single", np.float64], {}, "no type 'float64'"),
+    ("cast", ["single", np.int64], {}, "the dtype must be"),
+    ("fill", ["row", "single"], {}, "but out is"),
+    ("fill", ["row", "three"], {}, "needs a Tensor, not str"),
+    ("reduce", ["single", (2,), "add"], {}, "has no axis 2"),
+    ("reduce", ["single", (1, -1), "add"], {}, "name one axis twice"),
+    ("reduce", ["single", (0.5,), "add"], {}, "must be an integer"),
+    ("reduce", ["single", (0,), "median"], {}, "must be 'add', .* not 'median'"),
+    ("reduce", ["ints", (0,), "mean"], {}, "must be float16 or float32"),
+    ("reduce", ["empty", (1,), "max"], {}, "the max of no elements"),
+    ("argmax", ["single", (0, 1)], {}, "one integer"),
+    ("all_reduce", ["single", "add"], {"out": "half"}, "but out is"),
+    ("softmax", ["index"], {}, "must be float16 or float32"),
+    ("softmax", ["single"], {"axis": -3}, "has no axis -3"),
+    ("softmax_grad", ["single", "row"], {}, "differ in shape"),
+    ("cross_entropy", ["single", "labels"], {}, r"need the shape \(4,\)"),
+    ("cross_entropy_grad", ["empty", "labels"], {}, "must hold the classes"),
+    ("one_hot", ["labels", 0], {}, "classes must be"),
+    ("dynamic_slice", ["single", 1, 0, 1], {}, "needs a Tensor, not int"),
+    ("dynamic_slice", ["single", "index", 0, 5], {}, "a size of 5 does not fit axis 0"),
+    ("dynamic_slice", ["single", "index", (0, 1), (1, 1)], {}, "2 axes, 1 offsets and 2 sizes"),
+    ("dynamic_update", ["single", "empty", "index", 0], {}, "only along axes"),
+    ("dynamic_update", ["single", "half", "index", 0], {}, "must be float32"),
+    ("pool", ["single", "max", 2], {}, "batch, height, width, channels"),
+    ("pool", ["images", "max", 5], {}, "a window of 5 does not fit"),
+    ("pool", ["images", "max", (2, 2, 2)], {}, "window needs one value or 2"),
+    ("pool", ["images", "max", 2], {"stride": 0}, "must be from 1"),
+    ("pool", ["images", "max", 2], {"padding": 2}, "one less than the window"),
+    ("uniform", ["f4", 3], {"low": 1, "high": 1}, "below high"),
+    ("uniform", ["f2", 3], {"low": -6e4, "high": 6e4}, "high - low"),
+    ("uniform", ["i4", 3], {"high": 0}, "above low"),
+    ("uniform", ["f4", -3], {}, "none negative"),
+    ("normal", ["i4", 3], {}, "must be float16 or float32"),
+    ("normal", ["f4", 3], {"stddev": -1}, "not negative"),
+    ("bernoulli", ["f4", 3], {"probability": 1.5}, "from 0 to 1"),
+]
+
+
+@pytest.mark.parametrize(("name", "arguments", "keywords", "message"), CASES)
+def test_bad_arguments(name, arguments, keywords, message):
+    bench = Bench()
+    graph = bench.graph
+    tensors = {key: graph.add_variable(*form, key) for key, form in SHAPES.items()}
+
+    def find(argument):
+        return tensors.get(argument, argument) if isinstance(argument, str) else argument
+
+    keywords = {key: find(argument) for key, argument in keywords.items()}
+    with pytest.raises(UsageError, match=message):
+        getattr(ops, name)(graph, *map(find, arguments), bench.program, **keywords)
+    assert len(graph._contents.variables) == len(tensors)
+    assert not bench.program._steps
+
+
+def test_the_graph_the_program_and_the_tensors_must_belong_together():
+    bench = Bench()
+    tensor = bench.put(np.ones(3, "f4"))
+    with pytest.raises(UsageError, match="must be a Graph, not Tensor"):
+        ops.exp(tensor, bench.graph, bench.program)
+    with pytest.raises(UsageError, match="must be a Sequence"):
+        ops.exp(bench.graph, tensor, Repeat(2, bench.program))
+    with pytest.raises(UsageError, match="belongs to another graph"):
+        ops.exp(Graph(), tensor, bench.program)
+    with pytest.raises(UsageError, match="grain"):
+        ops.map_tensor_linearly(bench.graph, tensor, grain=0)
+
+
+def test_an_unmapped_operand_is_named():
+    bench = Bench()
+    result = ops.exp(bench.graph, bench.graph.add_variable("f4", 9, "loose"), bench.program)
+    with pytest.raises(UsageError, match="loose"):
+        bench.run(result)
+
+
+def test_every_operation_has_its_name_and_a_docstring():
+    for name in ops.__all__:
+        assert getattr(ops, name).__name__ == name
+        assert inspect.getdoc(getattr(ops, name))
