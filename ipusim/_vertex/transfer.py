@@ -20,14 +20,14 @@ _ZEROS = np.zeros(1, "<u4")
 def load(tiles: Tiles, plan: Plan, pattern: np.ndarray | None, *, is_clean: bool) -> None:
     """Writes the state and the buffers. `is_clean` says that memory still holds only zeros."""
     fresh = [m for m in plan.members if m.field is not None and m.alias is None]
+    buffers = [plan.buffers[member.name] for member in fresh]
+    padding = subtract(plan.claimed, [buffer.extent for buffer in buffers if not buffer.nested])
     if pattern is not None:
         outputs = [plan.buffers[m.name].extent for m in fresh if m.field and not m.field._reads]
-        paint(tiles, plan.claimed + outputs, pattern)
+        paint(tiles, padding + outputs, pattern)
     elif not is_clean:
         # What an over-read finds must not depend on earlier runs.
-        buffers = [plan.buffers[member.name] for member in fresh]
-        data = [b.extent for b in buffers if not b.nested]
-        paint(tiles, subtract(plan.claimed, data), _ZEROS)
+        paint(tiles, padding, _ZEROS)
     for member in fresh:
         if member.field is not None and member.field._reads:
             buffer = plan.buffers[member.name]
