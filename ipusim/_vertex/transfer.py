@@ -21,6 +21,8 @@ def load(tiles: Tiles, plan: Plan, pattern: np.ndarray | None, *, is_clean: bool
     """Writes the state and the buffers. `is_clean` says that memory still holds only zeros."""
     fresh = [m for m in plan.members if m.field is not None and m.alias is None]
     buffers = [plan.buffers[member.name] for member in fresh]
+    for buffer in buffers:
+        tiles.expect_use(buffer.address, buffer.size)
     padding = subtract(plan.claimed, [buffer.extent for buffer in buffers if not buffer.nested])
     if pattern is not None:
         outputs = [plan.buffers[m.name].extent for m in fresh if m.field and not m.field._reads]
