@@ -88,7 +88,7 @@ def matmul_plans(
     )
     problem = _problem(graph, kernel, (batch, m, k, n), (k == 1 < m, n > 1))
     _require_room(checks, problem, batch * max(m * n, k * n) * kernel.operands.itemsize)
-    held = batch * (m * k + k * n + m * n) * kernel.operands.itemsize // graph.num_tiles
+    held = batch * (m + n) * k * kernel.operands.itemsize // graph.num_tiles
     return best_plans(problem, _check_memory(checks, memory), held, count)
 
 
@@ -120,11 +120,9 @@ def multiply(site: Site, x: Operand, w: Operand, choices: Choices, *before: Prog
     if not batch * m * k * n:
         return apply(site, "fill", dtype.type(0), shape=(batch, m, n))
     problem = _problem(graph, kernel, (batch, m, k, n), (x.transposed, w.transposed))
-    result = batch * m * n * dtype.itemsize
-    _require_room(site, problem, result)
+    _require_room(site, problem, batch * m * n * dtype.itemsize)
     if plan is None:
-        held = result // graph.num_tiles + _most_held(graph, x, w)
-        plan = best_plans(problem, memory, held, 1)[0]
+        plan = best_plans(problem, memory, _most_held(graph, x, w), 1)[0]
     else:
         plan = check_plan(site, problem, plan)
     block = problem.block(plan)

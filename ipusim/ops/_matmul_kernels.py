@@ -75,7 +75,8 @@ class Kernel(NamedTuple):
 
     @property
     def entry(self) -> str:
-        return f"product_{self.operands}_{self.partials}" if self.uses_amp else "product_int32"
+        types = f"{self.operands}_{self.partials}" if self.uses_amp else "int32"
+        return f"__ipusim_product_{types}"
 
     @property
     def program(self) -> Program:

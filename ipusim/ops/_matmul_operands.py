@@ -118,14 +118,14 @@ class Staging:
             landing = ready
             padded = _reorder(landing, order, "bBrRkPD").reshape(whole)
         if whole != operand.shape:
-            self._padded.append(landing.flatten())
+            self._padded.append(landing)
         inside = padded[tuple(slice(length) for length in operand.tensor.shape)]
         self._copies.append((operand.tensor.flatten(), inside.flatten()))
         return Regions.rows(ready.reshape(math.prod(counts), -1))
 
     def add_to(self, program: Sequence) -> None:
-        if self._padded:
-            fill(self._graph, concat(self._padded), 0, program, f"{self._name}/pad")
+        for tensor in self._padded:
+            fill(self._graph, tensor, 0, program, f"{self._name}/pad")
         if self._copies:
             sources, destinations = zip(*self._copies, strict=True)
             program.add(Copy(concat(sources), concat(destinations), name=f"{self._name}/arrange"))
@@ -142,7 +142,7 @@ class Staging:
         graph._map_regions(columns, shares.tiles)
         graph._add_vertices(
             self._turning,
-            f"transpose_panel_{8 * source.dtype.itemsize}",
+            f"__ipusim_transpose_panel_{8 * source.dtype.itemsize}",
             shares.tiles,
             kind="multi",
             state={

@@ -116,7 +116,7 @@ class Product(NamedTuple):
         step = graph.add_compute_set(f"{self.name}/sum")
         graph._add_vertices(
             step,
-            f"sum_partials_{types}",
+            f"__ipusim_sum_partials_{types}",
             shares.tiles,
             kind="multi",
             state={

@@ -24,7 +24,8 @@ MAX_PASSES = 1024
 # Room for code and stacks, and for what is lost in keeping two fields in different elements.
 _CODE_BYTES = 2 * BANK_BYTES
 _ELEMENT_BYTES = 2 * BANK_BYTES
-_LEAST_BUDGET = BANK_BYTES
+# The margins above are often not needed, so a full tile is left for the allocator to judge.
+_LEAST_FREE = 2 * BANK_BYTES
 
 _EXCHANGE_BYTES_PER_CYCLE = 4
 _LINK_BYTES_PER_CYCLE = 20
@@ -92,27 +93,33 @@ class _Candidates(NamedTuple):
     passes: Integers
     cycles: Integers
     scratch: Integers
+    kept: Integers  # the results of earlier passes
     possible: Flags  # within the reach of the kernel's strides, and within interleaved memory
 
 
 def best_plans(problem: Problem, memory: float, held: int, count: int) -> list[MatmulPlan]:
-    """Up to `count` plans, fastest first, in a share of a tile that already has `held` bytes."""
+    """Up to `count` plans, fastest first, in a share of a tile that has `held` bytes."""
     total = problem.kernel.target.memory_bytes
-    budget = max(min(memory * total, total - _CODE_BYTES - _ELEMENT_BYTES - held), _LEAST_BUDGET)
+    free = max(total - _CODE_BYTES - _ELEMENT_BYTES - held, _LEAST_FREE)
+    budget = min(memory * total, free)
+
+    def fitting(some: _Candidates) -> Flags:
+        return some.possible & (some.scratch <= budget) & (some.scratch + some.kept <= free)
+
     splits = _tile_splits(problem)
     at_once = _evaluate(problem, splits, np.ones_like(splits))
     found = [at_once]
     promising = np.argsort(at_once.cycles, kind="stable")[: max(count, _SPLITS_TRIED_IN_PASSES)]
-    if not _fitting(at_once, budget)[promising[:count]].all():
+    if not fitting(at_once)[promising[:count]].all():
         passes = _pass_splits(problem)
         for least, most in ((1, 8), (8, 64), (64, MAX_PASSES)):
             tried = passes[:, (least < passes.prod(axis=0)) & (passes.prod(axis=0) <= most)]
             which, how = np.indices((len(promising), tried.shape[1])).reshape(2, -1)
             found.append(_evaluate(problem, splits[:, promising[which]], tried[:, how]))
-            if _fitting(found[-1], budget).any():
+            if fitting(found[-1]).any():
                 break
     every = _Candidates(*(np.concatenate(column, axis=-1) for column in zip(*found, strict=True)))
-    fit = np.flatnonzero(_fitting(every, budget))
+    fit = np.flatnonzero(fitting(every))
     if not len(fit):
         raise OutOfMemory(
             f"no plan of up to {MAX_PASSES} passes multiplies (batch, m, k, n) = {problem.sizes}"
@@ -139,7 +146,7 @@ def check_plan(checks: Checks, problem: Problem, plan: MatmulPlan) -> MatmulPlan
     estimates = _evaluate(problem, integers([plan.tiles]).T, integers([plan.passes]).T)
     if estimates.scratch[0] > problem.kernel.target.memory_bytes:
         raise OutOfMemory(
-            f"{checks.label}: plan {plan} needs {estimates.scratch[0]} bytes on each tile, which has"
+            f"{checks.label}: plan {plan} needs {estimates.scratch[0]} bytes on each tile, of"
             f" {problem.kernel.target.memory_bytes}; use more tiles or passes"
         )
     return _plan_of(estimates, 0)
@@ -188,13 +195,15 @@ def _evaluate(problem: Problem, tiles: Integers, passes: Integers) -> _Candidate
     summing = gathering + kernel.estimate_sum(k_tiles, ceil_div(sums, k_tiles))
     casting = sums // 2 * (kernel.partials != kernel.operands)
     finish = np.where(k_tiles > 1, summing, casting)
-    cycles = (one_pass * passes[2] + finish) * (passes.prod(axis=0) // passes[2])
+    parts = passes.prod(axis=0) // passes[2]
+    cycles = (one_pass * passes[2] + finish) * parts
 
     copies = np.maximum(shares[0] * (n_tiles > 1) + shares[1] * (m_tiles > 1), turned)
     scratch = out + np.maximum(x + w + copies, out * (k_tiles > 1) + out // k_tiles)
     interleaved = target.memory_end - target.interleaved_base - _ELEMENT_BYTES
     possible = _within_reach(problem, block) & (w + out <= interleaved)
-    return _Candidates(tiles, passes, cycles, scratch, possible)
+    kept = (parts - 1) * sums * kernel.operands.itemsize // k_tiles
+    return _Candidates(tiles, passes, cycles, scratch, kept, possible)
 
 
 def _within_reach(problem: Problem, block: Any) -> Any:
@@ -202,10 +211,6 @@ def _within_reach(problem: Problem, block: Any) -> Any:
     _, _, k, n = block
     longest = np.maximum(k * kernel.operands.itemsize, n * kernel.partials.itemsize)
     return longest <= MAX_ROW_BYTES
-
-
-def _fitting(candidates: _Candidates, budget: float) -> Flags:
-    return candidates.possible & (candidates.scratch <= budget)
 
 
 def _plan_of(candidates: _Candidates, i: int) -> MatmulPlan:

@@ -92,7 +92,7 @@ def test_transposing_moves_bits_unchanged(dtype, depth, strips):
     panel = np.random.default_rng(0).integers(0, 256**size, (depth, strips * 8 // size), dtype)
     state = {"in": Input(panel), "out": Output(panel.T.copy()), "strips": np.uint32(strips)}
     program = library("ops/transpose.S", IPU2)
-    result = ipusim.run(program, f"transpose_panel_{8 * size}", state=state, kind="multi")
+    result = ipusim.run(program, f"__ipusim_transpose_panel_{8 * size}", state=state, kind="multi")
     np.testing.assert_array_equal(result["out"], panel.T)
 
 
@@ -106,6 +106,6 @@ def test_summing_partials(total, partials, parts, units):
         "parts": np.uint32(parts),
         "units": np.uint32(units),
     }
-    entry = f"sum_partials_{np.dtype(partials)}_{np.dtype(total)}"
+    entry = f"__ipusim_sum_partials_{np.dtype(partials)}_{np.dtype(total)}"
     result = ipusim.run(library("ops/sum_partials.S", IPU2), entry, state=state, kind="multi")
     np.testing.assert_array_equal(result["out"], terms.sum(axis=0))

@@ -13,7 +13,7 @@
 #include "product.h"
 
 #ifndef NAME
-#define NAME product
+#define NAME __ipusim_product
 #define INPUT_BYTES 2
 #define PARTIAL_BYTES 4
 #define SETS 1

@@ -35,10 +35,10 @@
 .text
 .align 8
 .worker
-.globl product_int32
-.type product_int32, @function
-DEF_STACK_USAGE 0 product_int32
-product_int32:
+.globl __ipusim_product_int32
+.type __ipusim_product_int32, @function
+DEF_STACK_USAGE 0 __ipusim_product_int32
+__ipusim_product_int32:
   ld32 $panels, $mvertex_base, $mzero, STATE_PANELS
   ld32 $x_jump, $mvertex_base, $mzero, STATE_PANEL_STRIDE
   shl $x_jump, $x_jump, 1
@@ -93,4 +93,4 @@ product_int32:
 .Lnext_batch:
   brnzdec $batch, .Lbatch
   exitz $mzero
-.size product_int32, . - product_int32
+.size __ipusim_product_int32, . - __ipusim_product_int32

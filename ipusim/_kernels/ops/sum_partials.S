@@ -93,8 +93,8 @@ DEF_STACK_USAGE 0 \name
   st32step $m8, $mzero, $out+=, 6
 .endm
 
-SUM sum_partials_float16_float16, 8, 8, ADD_HALVES, STORE_HALVES
-SUM sum_partials_float16_float32, 8, 16, ADD_HALVES, STORE_FLOATS
-SUM sum_partials_float32_float16, 16, 8, ADD_FLOATS, STORE_HALVES
-SUM sum_partials_float32_float32, 16, 16, ADD_FLOATS, STORE_FLOATS
-SUM sum_partials_int32_int32, 4, 4, ADD_INTEGERS, STORE_INTEGER
+SUM __ipusim_sum_partials_float16_float16, 8, 8, ADD_HALVES, STORE_HALVES
+SUM __ipusim_sum_partials_float16_float32, 8, 16, ADD_HALVES, STORE_FLOATS
+SUM __ipusim_sum_partials_float32_float16, 16, 8, ADD_FLOATS, STORE_HALVES
+SUM __ipusim_sum_partials_float32_float32, 16, 16, ADD_FLOATS, STORE_FLOATS
+SUM __ipusim_sum_partials_int32_int32, 4, 4, ADD_INTEGERS, STORE_INTEGER

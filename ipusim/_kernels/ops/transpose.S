@@ -93,5 +93,5 @@ DEF_STACK_USAGE 0 \name
   { st64step $a6:7, $mzero, $out+=, 6 * 8 - 7; fnop }
 .endm
 
-TRANSPOSE transpose_panel_16, 16, HALF_STRIP
-TRANSPOSE transpose_panel_32, 8, WORD_STRIP
+TRANSPOSE __ipusim_transpose_panel_16, 16, HALF_STRIP
+TRANSPOSE __ipusim_transpose_panel_32, 8, WORD_STRIP
