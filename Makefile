@@ -1,0 +1,42 @@
+# Everything is installed into a virtual environment of its own, in $(VENV).
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+BUILD_INPUTS = pyproject.toml setup.py $(wildcard isa/*.* csrc/*.[ch] csrc/*/*.[ch])
+C_FILES = $(wildcard csrc/*.[ch] csrc/*/*.[ch] tests/fuzz/*.c benchmarks/loops/*.c)
+
+.PHONY: demo test lint fuzz bench clean
+
+demo: $(VENV)/core
+	$(BIN)/ipusim peak-flops --plot peak-flops.png
+
+test: $(VENV)/core $(VENV)/tools
+	$(BIN)/pytest -n auto
+
+lint: $(VENV)/core $(VENV)/tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
+
+fuzz: $(VENV)/core
+	$(BIN)/python -m tests.fuzz.core
+
+bench: $(VENV)/core $(VENV)/tools
+	$(BIN)/python benchmarks/compare.py
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info ipusim/_machine/*.so
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --upgrade "pip>=25.1"
+
+$(VENV)/core: $(BUILD_INPUTS) | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[plot]"
+	touch $@
+
+$(VENV)/tools: pyproject.toml | $(VENV)/core
+	$(BIN)/pip install --quiet --group dev
+	touch $@

@@ -1,0 +1,144 @@
+/* Runs random words as code on every engine. Build it with AddressSanitizer: tests/fuzz/core.py.
+ *
+ * Usage: core SEED ROUNDS */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "decode.h"
+
+enum { TILES = 37, CODE_WORDS = 512, FORMS = 360 };
+
+static uint64_t state;
+
+static uint32_t below(uint64_t limit) {
+    state = state * 6364136223846793005u + 1442695040888963407u;
+    return (uint32_t)((state >> 32) % limit);
+}
+
+static uint32_t any_word(void) { return below(1ull << 32); }
+
+static uint32_t code_address(const Chip *chip) {
+    uint32_t block = below(8) ? chip->memory_base : chip->interleaved_base - 4 * CODE_WORDS;
+    return block + 4 * below(CODE_WORDS);
+}
+
+/* Values near the edges of memory find more than uniform ones do. */
+static uint32_t telling_value(const Chip *chip) {
+    uint32_t edges[] = {0, chip->memory_base, chip->interleaved_base, chip->memory_end};
+    switch (below(6)) {
+    case 0:
+        return any_word();
+    case 1:
+        return edges[below(4)] + below(64) - 32;
+    case 2:
+        return code_address(chip);
+    case 3:
+        return chip->memory_base + 16 * below((chip->memory_end - chip->memory_base) / 16);
+    default:
+        return below(2) * below(9);
+    }
+}
+
+/* Mostly a real form with arbitrary operands, whose branches mostly land in the code. */
+static uint32_t instruction(const Chip *chip, unsigned unwanted, unsigned wanted) {
+    if (!below(100))
+        return any_word();
+    const FormInfo *form;
+    do
+        form = &ipu_forms[below(FORMS)];
+    while (form->traits & unwanted || ~form->traits & wanted);
+    uint32_t word = (form->match | (any_word() & ~form->mask)) & 0x7FFFFFFF;
+    int last_width = form->operands[form->operand_count - 1].width;
+    if (form->traits & TRAIT_CONTROL && last_width >= 19)
+        return (word & ~0x7FFFFu) | code_address(chip) / 4;
+    return last_width == 8 && below(4) ? word & (~0xF8u | form->mask) : word;
+}
+
+static void write_code(Chip *chip, uint32_t address) {
+    uint32_t code[CODE_WORDS];
+    unsigned unwanted = 0, wanted = 0;
+    for (int at = 0; at < CODE_WORDS; at++) {
+        if (at % 32 == 0) {
+            unwanted = at < 64 ? TRAIT_WORKER : TRAIT_SUPERVISOR;
+            wanted = at == 0 ? TRAIT_SUPERVISOR | TRAIT_SOLO : 0;
+        }
+        code[at] = instruction(chip, unwanted, wanted);
+        if (at >= 64 && at + 1 < CODE_WORDS && below(2)) {
+            code[at] = instruction(chip, unwanted | TRAIT_AUX, 0) | 1u << 31;
+            code[++at] = instruction(chip, 0, TRAIT_AUX) | 1u << 31;
+        }
+    }
+    for (int tile = 0; tile < TILES; tile++) {
+        if (!below(60))
+            code[below(CODE_WORDS)] = any_word();
+        ipu_write_spans(chip, (int64_t[]){tile, address, sizeof code, 0}, 1, (uint8_t *)code);
+    }
+}
+
+static void set_registers(Chip *chip) {
+    for (int gang = 0; gang < chip->gangs; gang++)
+        for (int context = 0; context < CONTEXTS; context++)
+            for (int row = 0; row < ROW_A + GENERAL_A; row++) {
+                bool launches = context == SUPERVISOR && below(2), varies = !below(6);
+                uint32_t value = launches ? code_address(chip) : telling_value(chip);
+                for (int lane = 0; lane < GANG_LANES; lane++)
+                    gang_of(chip, gang)->rows[context][row][lane] =
+                        varies ? telling_value(chip) : value;
+            }
+}
+
+static int64_t run_round(Chip *chip) {
+    int64_t pcs[2 * GANG_LANES], cycles[2 * GANG_LANES], arguments[2 * GANG_LANES] = {0};
+    int64_t pc = below(4) ? chip->memory_base + 4 * below(32) : telling_value(chip), turns = 0;
+    bool phases_differ = !below(4);
+    for (int tile = 0; tile < 2 * GANG_LANES; tile++) {
+        pcs[tile] = pc, cycles[tile] = phases_differ ? below(12) : 0;
+        chip->figures[FIGURE_DEADLINE * 2 * GANG_LANES + tile] = 2000;
+    }
+    chip->instruction_set = below(ipu_best_instruction_set() + 1);
+    chip->lockstep = below(4) != 0;
+    set_registers(chip);
+    for (int gang = 0; gang < chip->gangs; gang++) {
+        ipu_start(chip, gang, pcs, cycles, arguments);
+        gang_of(chip, gang)->rows[SUPERVISOR][ROW_FP_CTL][0] = any_word();
+        for (int attempt = 0; attempt < 2; attempt++) {
+            while (ipu_run(chip, gang, 1 + below(500)))
+                continue;
+            ipu_resume(chip, gang, any_word());
+        }
+        turns += figures_of(gang_of(chip, gang), FIGURE_FIRST_WORKER_ISSUE)[0] >= 0;
+    }
+    return turns;
+}
+
+static void *zeros(int64_t size) { return memset(aligned_alloc(64, size), 0, size); }
+
+static int64_t fuzz(Chip chip, long rounds) {
+    int64_t launches = 0;
+    chip.tiles = TILES, chip.gangs = 2;
+    chip.sram = zeros(2 * GANG_LANES * (chip.memory_end - chip.memory_base));
+    chip.gang_state = zeros(2 * ipu_gang_bytes());
+    chip.decoded = zeros(2 * ipu_decoded_bytes(&chip));
+    chip.figures = zeros(2 * GANG_LANES * FIGURES * sizeof(int64_t));
+    ipu_prepare(&chip);
+    for (long round = 0; round < rounds; round++) {
+        if (round % 8 == 0) {
+            write_code(&chip, chip.memory_base);
+            write_code(&chip, chip.interleaved_base - 4 * CODE_WORDS);
+        }
+        launches += run_round(&chip);
+    }
+    free(chip.sram), free(chip.gang_state), free(chip.decoded), free(chip.figures);
+    return launches;
+}
+
+int main(int count, char **arguments) {
+    if (count != 3)
+        return 2;
+    state = strtoull(arguments[1], NULL, 0);
+    long rounds = atol(arguments[2]);
+    int64_t launches = fuzz((Chip){0x4C000, 0x80000, 0xE8000, 1, 2, 16}, rounds) +
+                       fuzz((Chip){0x40000, 0x60000, 0x80000, 0, 1, 12}, rounds / 4);
+    printf("%ld rounds, of which workers ran in %ld gangs\n", rounds + rounds / 4, (long)launches);
+    return launches == 0;
+}
