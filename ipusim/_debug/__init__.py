@@ -1,0 +1,1 @@
+"""Steps through a vertex: breakpoints, watchpoints, and the commands of `ipusim debug`."""
