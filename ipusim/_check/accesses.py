@@ -50,7 +50,7 @@ def check_operands(issue: Issue, state: State, target: Target) -> Iterator[Diagn
     elif op.mnemonic in ("run", "runall"):
         yield from _check_launch(issue, op, state)
     if state.registers[WORKERS_RUNNING].number and (
-        op.mnemonic == "runall" or op.form.behaviour == "putcs"
+        op.mnemonic == "runall" or "weights" in op.form.state
     ):
         message = f"{op.mnemonic} follows a runall with no sync, so workers may still be running"
         yield finding(issue, "missing-sync", message)

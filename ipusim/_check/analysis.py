@@ -68,7 +68,9 @@ class _Measurer:
         repeats: bool = False,
     ) -> Record:
         first, context = blocks[0].issues[0], blocks[0].context
-        timed = time_path(path, context, before=path if repeats else ())
+        timed, quick = (time_path(p, context, before=p if repeats else ()) for p in (path, fastest))
+        if quick.cycles > timed.cycles:  # the paths were chosen without stalls across blocks
+            path, timed, quick = fastest, quick, timed
         operations = [op for step in path for op in step.issue.operations]
         working = [op for op in operations if not op.is_filler]
         accesses = [access for op in working for access in op.form.accesses]
@@ -82,7 +84,7 @@ class _Measurer:
             "instructions": len(operations),
             "issues": len(path),
             "cycles": timed.cycles,
-            "fastest_cycles": time_path(fastest, context, before=fastest if repeats else ()).cycles,
+            "fastest_cycles": quick.cycles,
             "main": sum(op.form.pipeline == "main" for op in working),
             "aux": sum(op.form.pipeline == "aux" for op in working),
             "bundles": len(operations) - len(path),

@@ -108,7 +108,9 @@ def find_loops(blocks: list[Block]) -> list[Loop]:
     for edge in (edge for block in blocks for edge in block.onward if edge.closes_loop):
         destination = edge.source.issues[-1].destination
         if destination or not edge.is_taken:  # a computed branch may never go there
-            name = written_name(destination.name) if destination and edge.is_taken else ""
+            # Loops that begin together are told apart by the labels that they go back to.
+            goes_back = edge.is_taken and not edge.source.issues[-1] < edge.landing.issues[0]
+            name = written_name(destination.name) if destination and goes_back else ""
             closers.setdefault((edge.landing, name), []).append(edge)
     loops = []
     for (_, name), edges in closers.items():

@@ -60,6 +60,7 @@ class Issue:
         self.references: dict[Operation, Reference] = {}
         self.function: Function
         self.next: Issue | None = None
+        self.is_diagnosed = False  # the assembler has reported its line
         self.is_refused = False  # the assembler refused its statement, and left a stand-in
         self.labels: list[str] = []
         self.is_leader = False  # control can arrive from elsewhere than the issue before
@@ -168,7 +169,7 @@ class Code:
         self.functions = [f for area in self.areas.values() for f in area.functions]
         for issue in self.issues():
             _find_repeat_body(issue)
-        self._mark_refused(program)
+        self._mark_diagnosed(program)
 
     def issues(self) -> Iterator[Issue]:
         for area in self.areas.values():
@@ -188,12 +189,15 @@ class Code:
         units = [self.globals[name][0]] if name in self.globals else self.units
         return next(filter(None, (self.resolve(unit, name).issue for unit in units)), None)
 
-    def _mark_refused(self, program: Program) -> None:
-        errors = (d for d in program._diagnostics if d.severity == "error")
-        lines = {d.place[:2] for d in errors if d.rule != "rpt-alignment" and d.place.line}
-        for issue in self.issues() if lines else ():
-            is_named = any(place[:2] in lines for place in issue.places())
-            issue.is_refused = is_named or issue.origin.refused
+    def _mark_diagnosed(self, program: Program) -> None:
+        diagnostics = program._diagnostics
+        named = {d.place[:2] for d in diagnostics if d.rule != "wrapped-comment"}
+        errors = (d for d in diagnostics if d.severity == "error" and d.rule != "rpt-alignment")
+        refused = {d.place[:2] for d in errors}
+        for issue in self.issues() if diagnostics else ():
+            lines = {place[:2] for place in issue.places() if place.line}
+            issue.is_diagnosed = not named.isdisjoint(lines) or issue.origin.refused
+            issue.is_refused = not refused.isdisjoint(lines) or issue.origin.refused
 
     def _add_unit(self, unit: Unit) -> None:
         for index, section in enumerate(unit.sections):
@@ -243,7 +247,8 @@ def written_name(symbol: str) -> str:
 
 def _split_into_issues(area: Area) -> None:
     section = area.section
-    origin = Origin(Place(area.unit.name), "")
+    places = (symbol.place for symbol in area.symbols if symbol.place)
+    origin = Origin(next(places, Place(area.unit.name)), "")
     previous, offset = None, 0
     while offset + 4 <= len(section.data):
         origin = section.code.get(offset, origin)
@@ -292,7 +297,8 @@ def _context_of(function: Function) -> str:
         return only
     if any(op.reads & {WORKER_BASE, VERTEX_BASE} for op in operations):
         return "worker"
-    return "supervisor" if function.is_vertex else ""
+    returns = any(op.mnemonic == "br" and LINK in op.reads for op in operations)
+    return "supervisor" if function.is_vertex and returns else ""
 
 
 def _find_repeat_body(issue: Issue) -> None:

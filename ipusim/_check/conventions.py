@@ -49,15 +49,13 @@ def role_of(start: Issue, context: str, summary: Summary, *, is_only_export: boo
     if context == "worker" and not start.callers:
         uses_state = summary.exits or VERTEX_BASE in summary.inputs
         is_plain_entry = is_only_export and uses_state and not follows_convention(function)
-        # Some subroutines that vertices share are named like vertices, but they take inputs.
-        is_shared = not function.is_compiled and bool(summary.inputs - _ALWAYS_GIVEN)
-        if (function.is_vertex or is_plain_entry) and not (is_shared and not summary.exits):
+        if function.is_vertex or is_plain_entry:
             return Role.WORKER_VERTEX
     if follows_convention(function):
         return Role.FUNCTION
     if start.callers:
         return Role.SUBROUTINE
-    if context == "supervisor" and (function.is_exported or not start.is_shared):
+    if function.is_vertex or (context == "supervisor" and not start.is_shared):
         return Role.SUPERVISOR_VERTEX
     if start.is_shared:
         return Role.FRAGMENT

@@ -69,11 +69,9 @@ def examine(
         if rule not in RULES:
             raise UsageError(f"there is no rule {rule}{suggestion(rule, RULES)}")
     found = [*program._diagnostics, *_apply_rules(program, _names(entries, "entries"))]
-    silencer = Silencer(texts)
-    audible = silencer.keep_audible(found) + silencer.mistakes
     files = {unit.name: index for index, unit in enumerate(program._units)}
     distinct: dict[tuple[object, ...], Diagnostic] = {}
-    for each in audible:
+    for each in Silencer(texts).keep_audible(found):
         if each.rule not in ignored:
             distinct.setdefault((each.place[:3], each.rule, each.message), each)
     return sorted(
@@ -88,7 +86,8 @@ def _apply_rules(program: Program, entries: list[str]) -> Iterator[Diagnostic]:
     names = [find_entry(program, name) for name in entries] if is_whole else []
     starts = {start for name in names if (start := code.find(name))}
     for issue in code.issues():
-        yield from check_issue(issue, code)
+        if issue.offset in issue.area.section.code:
+            yield from check_issue(issue, code)
     yield from check_routines(code, starts)
     if is_whole:
         exported = [function.start for function in code.functions if function.is_exported]

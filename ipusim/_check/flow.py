@@ -13,7 +13,7 @@ from collections.abc import Generator
 from typing import cast
 
 from ipusim._check import accesses, values
-from ipusim._check.code import Area, Code, Issue, Reference
+from ipusim._check.code import Area, Code, Issue, Reference, is_supplied
 from ipusim._check.conventions import PRESERVED, check_fall, follows_convention
 from ipusim._check.effects import Touch, address_of, execute
 from ipusim._check.operations import AUX, LINK, MZERO, STACK, WORKER_BASE, WRITABLE
@@ -25,6 +25,7 @@ from ipusim._check.values import UNKNOWN, Base, Value
 _NEVER_RETURN = frozenset(("abort", "_stackoverflow", "__assert_fail", "exit", "_exit"))
 _NICKNAMES = {"bp": 8, "fp": 9, "lr": LINK, "sp": STACK}
 _MOST_DEPARTURES = 8
+_MOST_VISITORS = 6
 
 # A step that may first need the summary of another routine. None answers for a recursive one.
 Asking = Generator[Routine, Summary | None, None]
@@ -37,6 +38,7 @@ class Flow:
         self.code = code
         self.summaries: dict[Routine, Summary] = {}
         self.reached: set[Issue] = set()
+        self.visitors: dict[Issue, set[Issue]] = {}  # the routines that have followed each block
         self._outcomes: dict[Summary, list[Departure]] = {}
 
     def summarise(self, routine: Routine) -> Summary:
@@ -98,10 +100,19 @@ class _Trace:
             # Only the last visit counts: it has what holds on every path.
             self.part = self.parts[node] = Summary()
             state = self.states[node].copy()
-            if node[0].function is self.function:
+            if self._follows_itself(node[0]):
                 yield from self._block(node[0], state)
             else:
                 yield from self._enter(node[0], state, node[1], link=None)
+
+    def _follows_itself(self, block: Issue) -> bool:
+        """Code that many routines run through is summarised, like another function."""
+        if block.function is not self.function:
+            return False
+        visitors = self.flow.visitors.setdefault(block, set())
+        if len(visitors) < _MOST_VISITORS:
+            visitors.add(self.start)
+        return self.start in visitors or block is self.start
 
     def summary(self) -> Summary:
         whole = Summary()
@@ -259,7 +270,7 @@ class _Trace:
             if callee := _issue_at(target):
                 yield from self._enter(callee, state, issue, link=links[-1])
             else:
-                self._fall(issue, _after_unknown_code(state), after_call=True)
+                self._fall(issue, _after_unknown_code(state), might_not_return=True)
         else:
             self._jump(issue, register, target, state)
 
@@ -287,7 +298,8 @@ class _Trace:
         if callee and callee.issue:
             yield from self._enter(callee.issue, state, issue, link=link)
         elif not callee or callee.is_defined or callee.name not in _NEVER_RETURN:
-            self._fall(issue, _after_unknown_code(state), after_call=True)
+            is_known = callee is not None and is_supplied(callee.name)
+            self._fall(issue, _after_unknown_code(state), might_not_return=not is_known)
 
     def _enter(self, start: Issue, state: State, source: Issue, link: int | None) -> Asking:
         """Applies the summary of the routine at `start`: a callee if there is a link register."""
@@ -295,7 +307,7 @@ class _Trace:
         if summary is None or summary.is_incomplete:
             self.part.is_incomplete |= link is None
             if link is not None:
-                self._fall(source, _after_unknown_code(state), after_call=True)
+                self._fall(source, _after_unknown_code(state), might_not_return=True)
         if summary is None:
             return
         self._inherit(summary, state, source)
@@ -311,11 +323,11 @@ class _Trace:
             if link is None:
                 self._jump(departure.issue, departure.register, target, after)
             elif target.equals(state.registers[link]):
-                self._fall(source, after, after_call=True)
+                self._fall(source, after)
             elif _issue_at(target):
                 self._jump(source, departure.register, target, after)
             elif target.kind not in ("entry", "link"):
-                self._fall(source, _after_unknown_code(state), after_call=True)
+                self._fall(source, _after_unknown_code(state), might_not_return=True)
 
     def _inherit(self, summary: Summary, state: State, source: Issue) -> None:
         part = self.part
@@ -331,6 +343,9 @@ class _Trace:
 
     def _repeat(self, issue: Issue, state: State) -> None:
         assert issue.control
+        if any(member.control or member.size == 4 for member in issue.body):
+            self.part.is_incomplete = True  # reported already, as a fault of the body
+            return
         count = accesses.repeat_count(issue.control, state)
         end = state.copy()
         # The first two passes are looked at alone: that finds a wrong start and a wrong stride.
@@ -353,14 +368,15 @@ class _Trace:
         end, following = issue.function.end, issue.next
         return following is None or (end is not None and issue.offset < end <= following.offset)
 
-    def _fall(self, issue: Issue, state: State, *, after_call: bool = False) -> None:
+    def _fall(self, issue: Issue, state: State, *, might_not_return: bool = False) -> None:
         is_trap = issue.first is not None and issue.first.mnemonic == "trap"
         if issue.next and not self._is_last(issue):
             # What a label introduces after a trap is another path, not the trap's sequel.
             if not is_trap:
                 self._go(issue.next, state, issue)
                 self.part.findings += check_fall(issue, issue.next)
-        elif not is_trap and not (after_call and self.function.is_compiled):
+        # A compiler puts nothing after a call that it knows will not return.
+        elif not is_trap and not (might_not_return and self.function.is_compiled):
             self._report_falling_off(issue)
 
     def _report_falling_off(self, issue: Issue) -> None:

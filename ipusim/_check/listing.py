@@ -20,7 +20,7 @@ def check_issue(issue: Issue, code: Code) -> Iterator[Diagnostic]:
         return
     if issue.control and "j" in issue.control.numbers and (fault := _target_fault(issue, code)):
         yield finding(issue, "branch-target", f"{issue.control.mnemonic} goes {fault}")
-    if not issue.origin.context or issue.offset not in issue.area.section.code:
+    if not any(each.is_diagnosed for each in (issue, *issue.body)):
         for fault in _encoding_faults(issue, code):
             yield finding(issue, "invalid-instruction", fault)
     for op in issue.operations:
@@ -94,7 +94,7 @@ def _is_peeled(repeat: Issue) -> bool:
 
 
 def _encoding_faults(issue: Issue, code: Code) -> Iterator[str]:
-    """What the assembler would have refused, had it seen the source of these words."""
+    """What the assembler would have refused, had these words not come from an object."""
     first, last = issue.operations[0], issue.operations[-1]
     for op in issue.operations:
         if not op.form.exists_on(code.target.architecture):
@@ -105,7 +105,7 @@ def _encoding_faults(issue: Issue, code: Code) -> Iterator[str]:
             yield "a bundle is a main instruction and then an aux one, both marked as bundled"
         elif shared := first.writes & last.writes:
             yield f"both halves of the bundle write {register_name(min(shared))}"
-    if issue.control and issue.control.mnemonic == "rpt":
+    if issue.control and issue.control.mnemonic == "rpt" and issue.area.unit.checks_repeats:
         if (issue.offset + issue.size) % 8 or issue.area.section.alignment < 8:
             yield "the body of this rpt does not start on an 8-byte boundary"
         allowed = [

@@ -48,7 +48,9 @@ def _follow_everything(code: Code, flow: Flow) -> set[Issue]:
         is_named = issue.is_taken or any(not label.startswith(".L") for label in issue.labels)
         is_code = issue.offset in issue.area.section.code and not issue.is_idle
         if is_named and is_code and issue not in flow.reached:
-            flow.summarise(Routine(issue, issue.origin.context if issue.function.context else ""))
+            function = issue.function
+            context = function.context if function.is_compiled else issue.origin.context
+            flow.summarise(Routine(issue, context))
     return launched
 
 

@@ -21,10 +21,12 @@ class Silencer:
     def __init__(self, texts: Mapping[str, str]) -> None:
         self._texts = texts
         self._silenced: dict[str, dict[int, set[str]]] = {}
-        self.mistakes: list[Diagnostic] = []
+        self._mistakes: list[Diagnostic] = []
 
     def keep_audible(self, findings: Iterable[Diagnostic]) -> list[Diagnostic]:
-        return [finding for finding in findings if not self._is_silenced(finding)]
+        """Those that no comment silences, and the mistakes in the comments that were read."""
+        audible = [finding for finding in findings if not self._is_silenced(finding)]
+        return audible + [mistake for mistake in self._mistakes if not self._is_silenced(mistake)]
 
     def _is_silenced(self, finding: Diagnostic) -> bool:
         for place in finding.place.chain():
@@ -53,13 +55,13 @@ class Silencer:
                 self._check_names(names, Place(file, number, found.start() + 1, line))
                 (by_line.setdefault(_WHOLE_FILE, set()) if found[1] else waiting).update(names)
             # A comment on a line of its own is for the next statement.
-            if waiting and not re.match(r"\s*(#|//|/\*.*\*/\s*$|$)", line):
+            if waiting and not re.match(r"\s*(#(\W|$)|#ipusim|//|/\*.*\*/\s*$|$)", line):
                 by_line[number], waiting = waiting, set()
         return by_line
 
     def _check_names(self, names: set[str], place: Place) -> None:
         for name in sorted(names - {_EVERY_RULE, *RULES}):
             message = f"there is no rule {name}{suggestion(name, RULES)}"
-            self.mistakes.append(
+            self._mistakes.append(
                 Diagnostic(place, SEVERITIES["unknown-rule"], "unknown-rule", message)
             )

@@ -56,8 +56,7 @@ def _worker_waits(step: Step) -> list[Wait]:
 
 
 def _turns(op: Operation) -> int:
-    # The one early finish that real code is known to rely on: it makes ones this way.
-    return 1 if op.mnemonic == "f16v2exp" and op.reads <= ZEROS else op.form.turns
+    return 1 if op.form.quick_on_zero and op.reads <= ZEROS else op.form.turns
 
 
 class _Supervisor:

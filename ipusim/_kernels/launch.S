@@ -2,6 +2,8 @@
 //
 // The host sets $m0 to the vertex state, $m1 to the entry and $sp. `run` and `runall` come first,
 // so the counter at launch decides which worker starts.
+//
+// Each ends at a `sync 1`, from which the host never resumes it. ipusim: ignore-file[falls-off-end]
 
 .section .text.__ipusim_launch, "ax", @progbits
 .supervisor

@@ -49,8 +49,8 @@ def _table(analysis: FunctionAnalysis) -> Iterator[str]:
     function, loops, blocks = analysis
     yield f"{function['label']}: {function['context']} code at {_place(function)}"
     rows = [["", *_COLUMNS], _row("function", function)]
-    rows += (_row(f"{'  ' * (r['depth'] - 1)}loop {_shortened(r['label'])}", r) for r in loops)
-    rows += (_row(f"block {_shortened(block['label'])}", block) for block in blocks)
+    rows += (_row(f"{'  ' * (r['depth'] - 1)}loop {_short_label(r)}", r) for r in loops)
+    rows += (_row(f"block {_short_label(block)}", block) for block in blocks)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for title, *cells in rows:
         aligned = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
@@ -114,7 +114,10 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def _shortened(label: str) -> str:
+def _short_label(record: Record) -> str:
+    label: str = record["label"]
+    if label.partition("+")[0] == record["function"]:
+        return label.removeprefix(record["function"]) or "+0x0"
     return label if len(label) <= _LONGEST_LABEL else f"...{label[3 - _LONGEST_LABEL :]}"
 
 
