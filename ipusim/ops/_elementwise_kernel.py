@@ -24,6 +24,7 @@ from ipusim.ops._kernel import (
     Vertex,
     bits,
     ceil_div,
+    entry_name,
     type_name,
     word,
 )
@@ -167,7 +168,7 @@ def _defines(
     body: str, dtype: DType, slots: dict[str, Operand], pack: int, suffix: str = ""
 ) -> dict[str, Any]:
     words = [f"{operand.kind}_{operand.dtype.name}" for operand in slots.values()]
-    name = "_".join(filter(None, ["ops", body, dtype.name, "of", *words, suffix]))
+    name = entry_name(body, dtype, "of", *words, suffix)
     defines = {"NAME": name, "OPERATION": body, "OUT_TYPE": type_name(dtype)}
     for slot in "xyz":
         operand = slots.get(slot)

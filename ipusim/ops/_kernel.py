@@ -42,6 +42,11 @@ class Vertex(NamedTuple):
         return library(f"ops/{self.file}", target, self.defines)
 
 
+def entry_name(*words: object) -> str:
+    """A symbol for a variant, which must differ from all others and from the user's."""
+    return "_".join(["__ipusim", *map(str, words)]).rstrip("_")
+
+
 def type_name(dtype: DType) -> str:
     """The dtype as the kernels spell it."""
     return dtype.name.upper()

@@ -11,7 +11,8 @@ from ipusim.graph import Graph, Sequence, Tensor
 from ipusim.ops._apply import apply, convert
 from ipusim.ops._kernel import FLOAT32, FLOATS, NUMBERS
 from ipusim.ops._mapping import around, map_tensor_linearly
-from ipusim.ops._reduce import combine_windows
+from ipusim.ops._padding import for_each_axis, margins
+from ipusim.ops._reduce import combine_axes, combine_windows
 from ipusim.ops._site import Site
 from ipusim.ops._window_kernel import Windows
 
@@ -34,7 +35,8 @@ def pool(
 
     There may be any number of axes between the first and the last. `window`, `stride` (by default
     the window) and `padding` are one integer, or one for each of those axes; an axis's padding may
-    be a pair (before, after). Padding takes no part in the result, not even in an average.
+    be a pair (before, after). `padding` may also be "same" or "valid". It takes no part in the
+    result, not even in an average.
     """
     site = Site("pool", graph, program, name)
     combination, dtypes = _POOLINGS[site.choice(operation, _POOLINGS)]
@@ -46,7 +48,10 @@ def pool(
     total = images
     for axis, windows in enumerate(plan, 1):
         idle = windows.size == windows.stride == 1
-        if not idle or (total is images and axis == len(plan)):
+        if windows.count == 1:  # a reduction can share one long window between tiles
+            covered = total.slice(0, windows.first + windows.size, axis)
+            total = combine_axes(site, covered, [axis], combination)
+        elif not idle or (total is images and axis == len(plan)):
             shape = (*total.shape[:axis], windows.count, *total.shape[axis + 1 :])
             planes = total.reshape(around(total.shape, axis, axis))
             total = combine_windows(site, planes, combination, windows).reshape(shape)
@@ -59,27 +64,21 @@ def _plan(site: Site, images: Tensor, window: Any, stride: Any, padding: Any) ->
     if images.ndim < 3:
         raise site.error(f"images are [batch, height, width, channels], unlike {images!r}")
     lengths = images.shape[1:-1]
-    sizes = _for_each(site, site.integers(window, "window"), len(lengths), "window")
-    strides = _for_each(site, site.integers(stride, "stride"), len(lengths), "stride")
-    margins = list(padding) if isinstance(padding, list | tuple) else [padding]
-    margins = _for_each(site, margins, len(lengths), "padding")
+    sizes = for_each_axis(site, window, len(lengths), "window", 1)
+    steps = for_each_axis(site, stride, len(lengths), "stride", 1)
+    if max(*sizes, *steps) > _LONGEST:
+        raise site.error(f"the window and the stride may be at most {_LONGEST}")
+    borders = margins(site, padding, lengths, sizes, steps)
     plan = []
-    for length, size, step, margin in zip(lengths, sizes, strides, margins, strict=True):
-        before, after = _for_each(site, site.integers(margin, "padding"), 2, "an axis's padding")
-        if not 1 <= min(size, step) <= max(size, step) <= _LONGEST:
-            raise site.error(f"window {size} and stride {step} must be from 1 to {_LONGEST}")
-        if not 0 <= min(before, after) <= max(before, after) < size:
-            raise site.error(f"padding {margin} must be from 0 to one less than the window, {size}")
+    for length, size, step, (before, after) in zip(lengths, sizes, steps, borders, strict=True):
+        if max(before, after) >= size:
+            raise site.error(
+                f"padding of {max(before, after)} must be less than the window, {size}"
+            )
         if not length or size > before + length + after:
             raise site.error(f"a window of {size} does not fit an axis of {length} in {images!r}")
         plan.append(Windows((before + length + after - size) // step + 1, size, step, -before))
     return plan
-
-
-def _for_each(site: Site, values: list[Any], count: int, what: str) -> list[Any]:
-    if len(values) not in (1, count):
-        raise site.error(f"{what} needs one value or {count}, not {len(values)}")
-    return values * (count // len(values))
 
 
 def _divisor(site: Site, plan: list[Windows], lengths: tuple[int, ...]) -> Any:

@@ -28,8 +28,11 @@ _REDUCTIONS = {
     "logical_or": ("add", (BOOL,)),
 }
 
-# Another stage costs about as much as this many rows more in the last one.
 _SHORTEST_STAGE = 48
+# Another stage costs about as much as this many rows more in the last one.
+_ROWS_PER_STAGE = 160
+# Beginning and storing a result costs about as much as this many rows.
+_ROWS_PER_RESULT = 16
 # A worker should have this many neighbouring columns, or its tile gathers crumbs.
 _COLUMNS_PER_WORKER = 16
 
@@ -126,7 +129,7 @@ def combine_windows(site: Site, planes: Tensor, operation: str, windows: Windows
     graph, dtype, rows = site.graph, planes.dtype, planes.shape[1]
     count, size, stride, first = windows
     shape = (planes.shape[0], count, planes.shape[2])
-    tiles = useful_tiles(graph, math.prod(shape) * min(size, rows), dtype)
+    tiles = useful_tiles(graph, math.prod(shape) * (min(size, rows) + _ROWS_PER_RESULT), dtype)
     boxes = split_boxes(shape, dtype, tiles, lambda n: np.minimum((n - 1) * stride + size, rows))
     starts = first + boxes.lower[:, 1] * stride
     needed = boxes.with_rows(starts, first + (boxes.upper[:, 1] - 1) * stride + size, rows)
@@ -194,4 +197,4 @@ def _stage_rows(graph: Graph, planes: Tensor) -> int:
     pieces = workers // (depth * ceil_div(columns, _COLUMNS_PER_WORKER))
     pack = PACK_BYTES // planes.dtype.itemsize
     size = ceil_div(max(ceil_div(rows, max(pieces, 1)), _SHORTEST_STAGE), pack) * pack
-    return int(size) if size + _SHORTEST_STAGE < rows else rows
+    return int(size) if size + _ROWS_PER_STAGE < rows else rows

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ipusim._vertex.fields import InOut, Input, Output
-from ipusim.ops._kernel import PACK_BYTES, Vertex, word
+from ipusim.ops._kernel import PACK_BYTES, Vertex, entry_name, word
 
 
 class Offset(NamedTuple):
@@ -52,4 +52,4 @@ def slice_vertex(
         "index": Input(offset.index, align=4),
         **{field: word(size) for field, size in sizes.items()},
     }
-    return Vertex("slice.S", {"NAME": f"ops_slice_{unit}", "UNIT": unit}, state)
+    return Vertex("slice.S", {"NAME": entry_name("slice", unit), "UNIT": unit}, state)

@@ -18,6 +18,7 @@ from ipusim.ops._kernel import (
     Vertex,
     bits,
     ceil_div,
+    entry_name,
     type_name,
     word,
 )
@@ -63,14 +64,20 @@ def window_vertex(
         lanes = 1
     along = dtype in FLOATS and np.all(columns == 1) and windows.size >= _SHORTEST_PACKED
     defines = {
-        "NAME": f"ops_window_{operation}_{dtype.name}_{'along' if along else f'across_{lanes}'}",
+        "NAME": entry_name("window", operation, dtype, "along" if along else lanes),
         "OPERATION": operation.removeprefix("square_"),
         "SQUARED": int(operation == "square_add"),
         "TYPE": type_name(dtype),
         "LANES": lanes,
         "ALONG": int(along),
     }
-    row_items = columns // lanes
+    row_step = row_items = columns // lanes
+    item_step = lanes * dtype.itemsize
+    tiled = (windows.first == 0) & (windows.count * windows.size == rows)
+    if windows.size == windows.stride and np.all(tiled & (row_items == 1)):
+        # The windows follow one another, so one loop can take them all as columns.
+        planes, rows, row_items = 1, windows.size, planes * windows.count
+        windows, item_step = windows._replace(count=1), item_step * rows
     items = planes * windows.count * row_items
     share = ceil_div(items, WORKERS)
     sizes = {
@@ -85,6 +92,8 @@ def window_vertex(
         "share_planes": share // row_items // windows.count,
         "share_windows": share // row_items % windows.count,
         "share_items": share % row_items,
+        "row_step": row_step,
+        "item_step": item_step,
     }
     state = {
         "x": Input(x, align=PACK_BYTES if lanes > 1 else dtype.itemsize),

@@ -160,6 +160,8 @@ def test_windows(operation, dtype):
         ((2, 9, 8), Windows(5, 3, 2, -1)),
         ((3, 7, 3), Windows(1, 7, 7)),
         ((5, 59, 1), Windows(3, 29, 29)),
+        ((7, 58, 1), Windows(2, 29, 29)),
+        ((4, 6, 4), Windows(2, 3, 3)),
     ]:
         x = rng.choice([-2, -1, 1, 3], shape).astype(dtype)
         starts = windows.first + windows.stride * np.arange(windows.count)

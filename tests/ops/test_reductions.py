@@ -39,7 +39,7 @@ def assert_reduced(result, data, operation, **options):
 def data_for(rng, operation, dtype, shape):
     data = sample(rng, dtype, shape)
     if operation == "mul" and data.dtype.kind == "f":
-        return (np.sign(data + 0.01) + data / 128).astype(dtype)
+        return np.copysign(np.exp2(data / 128), data - 1).astype(dtype)
     if operation.startswith("logical"):
         return np.asarray((rng.random(shape) < 0.05) ^ (operation == "logical_and"))
     return data
@@ -132,6 +132,13 @@ def test_pooling_strides_by_its_window_unless_told():
     images = bench.put(np.arange(20, dtype="f2").reshape(1, 4, 5, 1))
     result = bench.run(ops.pool(bench.graph, images, "max", 2, bench.program))
     assert result[0, :, :, 0].tolist() == [[6, 8], [16, 18]]
+
+
+def test_same_padding_keeps_every_element_in_a_window():
+    bench = Bench()
+    images = bench.put(np.arange(5, dtype="f4").reshape(1, 5, 1))
+    result = bench.run(ops.pool(bench.graph, images, "average", 2, bench.program, padding="same"))
+    assert result.ravel().tolist() == [0.5, 2.5, 4]
 
 
 @settings(max_examples=20)

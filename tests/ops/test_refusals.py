@@ -65,8 +65,9 @@ CASES = [
     ("pool", ["single", "max", 2], {}, "batch, height, width, channels"),
     ("pool", ["images", "max", 5], {}, "a window of 5 does not fit"),
     ("pool", ["images", "max", (2, 2, 2)], {}, "window needs one value or 2"),
-    ("pool", ["images", "max", 2], {"stride": 0}, "must be from 1"),
-    ("pool", ["images", "max", 2], {"padding": 2}, "one less than the window"),
+    ("pool", ["images", "max", 2], {"stride": 0}, "stride must be at least 1"),
+    ("pool", ["images", "max", 2], {"padding": 2}, "less than the window"),
+    ("pool", ["images", "max", 2], {"padding": "full"}, '"same" or "valid"'),
     ("uniform", ["f4", 3], {"low": 1, "high": 1}, "below high"),
     ("uniform", ["f2", 3], {"low": -6e4, "high": 6e4}, "high - low"),
     ("uniform", ["i4", 3], {"high": 0}, "above low"),
@@ -117,3 +118,17 @@ def test_every_operation_has_its_name_and_a_docstring():
     for name in ops.__all__:
         assert getattr(ops, name).__name__ == name
         assert inspect.getdoc(getattr(ops, name))
+
+
+def test_an_output_must_be_writable_and_have_each_element_once():
+    for message in ("constant", "row"):
+        bench = Bench()
+        row = (
+            bench.graph.add_constant("f4", 4, 1)
+            if message == "constant"
+            else bench.graph.add_variable("f4", 4, "row")
+        )
+        bench.graph.set_tile_mapping(row, 0)
+        out = row.broadcast_to((1 if message == "constant" else 3, 4))
+        with pytest.raises(UsageError, match=message):
+            bench.run(ops.add(bench.graph, out, 1, bench.program, out=out))

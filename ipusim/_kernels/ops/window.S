@@ -6,7 +6,8 @@
 //
 // Results are 32 bits wide whatever x holds. An item is LANES neighbouring columns of one window,
 // and each worker has a run of `share` items. With ALONG there is one column, and the kernel takes
-// a pack of rows at a time.
+// a pack of rows at a time. The host gives the steps between rows and between items, so that it
+// can present many short planes of one column as the columns of one plane.
 
 #ifndef NAME
 #define NAME window_add
@@ -33,6 +34,8 @@
 #define STATE_SHARE_PLANES 11 // the share again, as planes, windows and items
 #define STATE_SHARE_WINDOWS 12
 #define STATE_SHARE_ITEMS 13
+#define STATE_ROW_STEP 14 // in items
+#define STATE_ITEM_STEP 15 // in bytes
 
 #define SAVED_ITEMS 0 // left after this window
 #define SAVED_PLANE 1
@@ -40,14 +43,14 @@
 
 #define COLUMN $m0
 #define OUT_POINTER $m1
-#define ROW_ITEMS $m2
+#define ROW_STEP $m2
 #define RUN $m3 // items left in this window
 #define HEIGHT $m4
 #define POINTER $m5
 #define COUNT $m6
 #define ELEMENT $m7
 #define TOTAL $m8
-#define ITEM_BYTES (LANES * BYTES(TYPE))
+#define ITEM_STEP $m9
 
 #include "window_items.h"
 
@@ -80,7 +83,8 @@ BEGIN_KERNEL
   mul OUT_POINTER, OUT_POINTER, 4 * LANES
   ld32 TEMP, STATE(STATE_OUT)
   add OUT_POINTER, OUT_POINTER, TEMP
-  ld32 ROW_ITEMS, STATE(STATE_ROW_ITEMS)
+  ld32 ROW_STEP, STATE(STATE_ROW_STEP)
+  ld32 ITEM_STEP, STATE(STATE_ITEM_STEP)
   PREPARE
 
   TIMES_WORKER COLUMN, STATE_SHARE_ITEMS
@@ -91,7 +95,8 @@ BEGIN_KERNEL
 
   // Here TOTAL is the plane, POINTER the window, COLUMN the first item and COUNT the items left.
 .Lwindow:
-  sub RUN, ROW_ITEMS, COLUMN
+  ld32 RUN, STATE(STATE_ROW_ITEMS)
+  sub RUN, RUN, COLUMN
   min RUN, RUN, COUNT
   sub COUNT, COUNT, RUN
   st32 COUNT, SCRATCH(SAVED_ITEMS)
@@ -109,15 +114,16 @@ BEGIN_KERNEL
   sub HEIGHT, HEIGHT, POINTER
   mul TOTAL, TOTAL, TEMP
   add POINTER, POINTER, TOTAL
-  mul POINTER, POINTER, ROW_ITEMS
+  mul POINTER, POINTER, ROW_STEP
+  mul POINTER, POINTER, LANES * BYTES(TYPE)
+  mul COLUMN, COLUMN, ITEM_STEP
   add COLUMN, COLUMN, POINTER
-  mul COLUMN, COLUMN, ITEM_BYTES
   ld32 TEMP, STATE(STATE_X)
   add COLUMN, COLUMN, TEMP
   sub RUN, RUN, 1
 .Litem:
   ITEM
-  add COLUMN, COLUMN, ITEM_BYTES
+  add COLUMN, COLUMN, ITEM_STEP
   brnzdec RUN, .Litem
 
   ld32 COUNT, SCRATCH(SAVED_ITEMS)

@@ -2,11 +2,19 @@
 //
 // Floats arrive in $a0:1, and their totals are in $a4:7, in single precision.
 
-// Plain sums of halves go through the accumulators, four at a time.
+// Packs of halves need not be widened first: plain sums go through the accumulators, and extremes
+// are exact in half precision, starting from an infinity.
 .set accumulates, 0
+.set half_identity, 0
 #if TYPE == FLOAT16 && (LANES > 1 || ALONG) && !SQUARED
 .ifc OPERATION, add
   .set accumulates, 1
+.endif
+.ifc OPERATION, max
+  .set half_identity, 0xfc00
+.endif
+.ifc OPERATION, min
+  .set half_identity, 0x7c00
 .endif
 #endif
 
@@ -42,6 +50,10 @@
   .endif
 .endm
 
+.macro COMBINE_HALVES operation, step
+  AND_LOAD 8, \step, f16v4\operation $a4:5, $a4:5, $a0:1
+.endm
+
 .macro TAKE_ROW bytes, step
   .if \bytes == BYTES(TYPE)
     .if TYPE == FLOAT16
@@ -52,6 +64,8 @@
     COMBINE f32v2, OPERATION, $a4:5, $a0:1, 8, \step
   .elseif accumulates
     AND_LOAD 8, \step, f16v4acc $a0:1
+  .elseif half_identity
+    COMBINE_HALVES OPERATION, \step
   .else
     AUX f16v2tof32 $a2:3, $a0
     COMBINE f32v2, OPERATION, $a4:5, $a2:3, 0, 0
@@ -77,7 +91,11 @@
 .endm
 
 .macro BEGIN_PACKS
-  .if !accumulates
+  .if half_identity
+    setzi $a4, half_identity
+    sort4x16lo $a4, $a4, $a4
+    mov $a5, $a4
+  .elseif !accumulates
     ld32 $a4, STATE(STATE_IDENTITY)
     mov $a5, $a4
     .if TYPE == FLOAT16
@@ -91,6 +109,9 @@
   .if accumulates
     f32v2gina $a4:5, $azeros, 0
     f32v2gina $a6:7, $azeros, 0
+  .elseif half_identity
+    f16v2tof32 $a6:7, $a5
+    f16v2tof32 $a4:5, $a4
   .endif
 .endm
 
@@ -110,7 +131,7 @@
 .endm
 
 .macro TAKE_INTEGER operation
-  LOAD_INTEGER TYPE, ELEMENT, POINTER, ROW_ITEMS
+  LOAD_INTEGER TYPE, ELEMENT, POINTER, ROW_STEP
   .if SQUARED
     MAIN mul ELEMENT, ELEMENT, ELEMENT
   .endif
@@ -158,13 +179,13 @@
   mov POINTER, COLUMN
   mov COUNT, HEIGHT
   ld32 $a4, STATE(STATE_IDENTITY)
-  TAKE_ROWS BYTES(TYPE), ROW_ITEMS
+  TAKE_ROWS BYTES(TYPE), ROW_STEP
   st32step $a4, $mzero, OUT_POINTER+=, 1
 #else
   mov POINTER, COLUMN
   mov COUNT, HEIGHT
   BEGIN_PACKS
-  TAKE_ROWS 8, ROW_ITEMS
+  TAKE_ROWS 8, ROW_STEP
   END_PACKS
   st64step $a4:5, $mzero, OUT_POINTER+=, 1
   .if LANES == 4

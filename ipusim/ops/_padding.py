@@ -1,0 +1,40 @@
+"""The arguments that place sliding windows: a value for each axis, and padding."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ipusim.ops._kernel import ceil_div
+from ipusim.ops._site import Checks
+
+
+def for_each_axis(checks: Checks, given: Any, count: int, what: str, least: int) -> list[int]:
+    """`count` integers, from one or from that many."""
+    values = _spread(checks, checks.integers(given, what), count, what)
+    if min(values) < least:
+        raise checks.error(f"{what} must be at least {least}, not {given!r}")
+    return values
+
+
+def margins(
+    checks: Checks, padding: Any, lengths: Sequence[int], sizes: Sequence[int], steps: Sequence[int]
+) -> list[list[int]]:
+    """The padding [before, after] of each axis, for windows of these sizes and steps."""
+    if not isinstance(padding, str):
+        given = list(padding) if isinstance(padding, list | tuple) else [padding]
+        given = _spread(checks, given, len(lengths), "padding")
+        return [for_each_axis(checks, each, 2, "an axis's padding", 0) for each in given]
+    if padding not in ("same", "valid"):
+        raise checks.error(f'padding must be numbers, "same" or "valid", not {padding!r}')
+    missing = [
+        max((ceil_div(length, step) - 1) * step + size - length, 0) * (padding == "same")
+        for length, size, step in zip(lengths, sizes, steps, strict=True)
+    ]
+    return [[total // 2, total - total // 2] for total in missing]
+
+
+def _spread(checks: Checks, values: list[Any], count: int, what: str) -> list[Any]:
+    if len(values) not in (1, count):
+        raise checks.error(f"{what} needs one value or {count}, not {len(values)}")
+    return values * (count // len(values))
