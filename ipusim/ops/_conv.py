@@ -8,11 +8,12 @@ import numpy as np
 
 from ipusim.graph import Copy, Graph, Sequence, Tensor
 from ipusim.ops._elementwise import fill
-from ipusim.ops._kernel import NUMBERS, ceil_div
+from ipusim.ops._kernel import NUMBERS
 from ipusim.ops._mapping import map_tensor_linearly
 from ipusim.ops._matmul import MEMORY_SHARE, Choices, multiply
 from ipusim.ops._matmul_operands import Operand
 from ipusim.ops._matmul_plan import MatmulPlan
+from ipusim.ops._padding import for_each_axis, margins
 from ipusim.ops._site import Site
 
 
@@ -74,34 +75,20 @@ def conv2d(
 def _axes(
     site: Site, images: Tensor, filters: Tensor, stride: Any, padding: Any, dilation: Any
 ) -> list[_Axis]:
-    strides, dilations = _pair(site, stride, "stride", 1), _pair(site, dilation, "dilation", 1)
-    if isinstance(padding, str) and padding not in ("same", "valid"):
-        raise site.error(f'padding must be numbers, "same" or "valid", not {padding!r}')
-    margins = list(padding) if isinstance(padding, list | tuple) else [padding] * 2
-    if len(margins) != 2:
-        raise site.error(f"padding needs one value or 2, not {len(margins)}")
+    lengths, taps = images.shape[1:3], filters.shape[:2]
+    steps = for_each_axis(site, stride, 2, "stride", 1)
+    gaps = for_each_axis(site, dilation, 2, "dilation", 1)
+    reaches = [(count - 1) * gap + 1 for count, gap in zip(taps, gaps, strict=True)]
     axes = []
-    for length, taps, step, gap, margin in zip(
-        images.shape[1:3], filters.shape[:2], strides, dilations, margins, strict=True
-    ):
-        reach = (taps - 1) * gap + 1
-        if isinstance(margin, str) and margin is padding:
-            missing = max((ceil_div(length, step) - 1) * step + reach - length, 0)
-            margin = (missing // 2, missing - missing // 2) if padding == "same" else 0
-        before, after = _pair(site, margin, "an axis's padding", 0)
-        if not taps or reach > before + length + after:
-            raise site.error(f"{filters!r}, dilated by {gap}, does not fit in {images!r} as padded")
-        positions = (before + length + after - reach) // step + 1
+    for i, (before, after) in enumerate(margins(site, padding, lengths, reaches, steps)):
+        spare = before + lengths[i] + after - reaches[i]
+        if not taps[i] or spare < 0:
+            raise site.error(f"{filters!r}, dilated by {gaps[i]}, does not fit padded {images!r}")
+        positions = spare // steps[i] + 1
         # A step that is never taken may be of any size; the view's strides may not.
-        axes.append(_Axis(positions, step * (positions > 1), gap * (taps > 1), before, after))
+        step, gap = steps[i] * (positions > 1), gaps[i] * (taps[i] > 1)
+        axes.append(_Axis(positions, step, gap, before, after))
     return axes
-
-
-def _pair(site: Site, given: Any, what: str, least: int) -> list[int]:
-    values = site.integers(given, what)
-    if len(values) not in (1, 2) or min(values) < least:
-        raise site.error(f"{what} must be one or two integers from {least} up, not {given!r}")
-    return values * (2 // len(values))
 
 
 def _padded(site: Site, images: Tensor, down: _Axis, across: _Axis, steps: Sequence) -> Tensor:

@@ -128,7 +128,7 @@ def multiply(site: Site, x: Operand, w: Operand, choices: Choices, *before: Prog
     block = problem.block(plan)
     log.info("%s: (batch, m, k, n) = %s, blocks of %s, %r", site.name, problem.sizes, block, plan)
     site.program.add(*before)
-    return Product(graph, site.program, site.name, kernel, dtype, block, plan.tiles).of(x, w)
+    return Product(site, problem, dtype, block, plan.tiles).of(x, w)
 
 
 def _problem(graph: Graph, kernel: Kernel, sizes: Four, transposed: tuple[bool, bool]) -> Problem:

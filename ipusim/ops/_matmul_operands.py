@@ -12,13 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ipusim._vertex.fields import Input, Output
-from ipusim.graph import Copy, Execute, Graph, Sequence, Tensor, concat
+from ipusim.graph import Copy, Execute, Tensor, concat
 from ipusim.graph._codelets import library
 from ipusim.graph._regions import Regions
 from ipusim.graph._runs import Integers
-from ipusim.ops._elementwise import fill
+from ipusim.ops._elementwise_kernel import elementwise_vertex, value
 from ipusim.ops._kernel import ceil_div
 from ipusim.ops._matmul_kernels import Kernel
+from ipusim.ops._site import Site
 
 _SAMPLE = np.s_[:1, :32, :32]
 
@@ -82,11 +83,10 @@ class BlockShares(NamedTuple):
 class Staging:
     """Collects the steps that prepare the operands of one pass, so that they share their syncs."""
 
-    def __init__(self, graph: Graph, kernel: Kernel, name: str) -> None:
-        self._graph, self._kernel, self._name = graph, kernel, name
-        self._padded: list[Tensor] = []
+    def __init__(self, site: Site, kernel: Kernel) -> None:
+        self._site, self._graph, self._kernel = site, site.graph, kernel
         self._copies: list[tuple[Tensor, Tensor]] = []
-        self._turning = graph.add_compute_set(f"{name}/transpose")
+        self._turning = site.graph.add_compute_set(f"{site.name}/transpose")
 
     def blocks(
         self, operand: Operand, block: tuple[int, int, int], users: Integers, role: str
@@ -100,7 +100,7 @@ class Staging:
         sizes = dict(zip(_ROW_MAJOR, lengths, strict=True))
         whole = tuple(count * length for count, length in zip(counts, block, strict=True))
         order = _ROW_MAJOR if role == "x" and not operand.transposed else _IN_PANELS
-        name = f"{self._name}/{role}"
+        name = f"{self._site.name}/{role}"
         if whole == operand.shape and users.shape[3] == 1 and not operand.transposed:
             cut = operand.tensor.reshape([sizes[axis] for axis in "bBrRkPD"])
             return Regions.rows(_reorder(cut, "bBrRkPD", order).reshape(math.prod(counts), -1))
@@ -108,32 +108,42 @@ class Staging:
         ready = self._graph.add_variable(operand.tensor.dtype, [sizes[a] for a in order], name)
         grain = self._kernel.strip if operand.transposed else 1
         shares = BlockShares.deal(users, math.prod(block) // depth, grain)
-        self._graph._map_regions(shares.of(ready, depth), shares.tiles)
+        held = shares.of(ready, depth)
+        self._graph._map_regions(held, shares.tiles)
         if operand.transposed:
             shape = [sizes[axis] for axis in _UNTURNED]
             landing = self._graph.add_variable(ready.dtype, shape, f"{name} before transposing")
-            self._transpose(landing.reshape(math.prod(counts), depth, -1), ready, shares)
+            held = self._transpose(landing.reshape(math.prod(counts), depth, -1), ready, shares)
             padded = _reorder(landing, _UNTURNED, "bBkPDrR").reshape(whole[0], whole[2], whole[1])
         else:
             landing = ready
             padded = _reorder(landing, order, "bBrRkPD").reshape(whole)
         if whole != operand.shape:
-            self._padded.append(landing)
+            self._clear(held, shares.tiles)
         inside = padded[tuple(slice(length) for length in operand.tensor.shape)]
         self._copies.append((operand.tensor.flatten(), inside.flatten()))
         return Regions.rows(ready.reshape(math.prod(counts), -1))
 
-    def add_to(self, program: Sequence) -> None:
-        for tensor in self._padded:
-            fill(self._graph, tensor, 0, program, f"{self._name}/pad")
+    def finish(self) -> None:
+        """Adds the steps that fill the blocks."""
+        program = self._site.program
         if self._copies:
             sources, destinations = zip(*self._copies, strict=True)
-            program.add(Copy(concat(sources), concat(destinations), name=f"{self._name}/arrange"))
+            program.add(
+                Copy(concat(sources), concat(destinations), name=f"{self._site.name}/arrange")
+            )
         if self._turning._count:
             program.add(Execute(self._turning))
 
-    def _transpose(self, source: Tensor, destination: Tensor, shares: BlockShares) -> None:
-        """From [blocks, depth, rows] to [blocks, rows, depth]."""
+    def _clear(self, regions: Regions, tiles: Integers) -> None:
+        """Zeroes a whole variable, which is quicker than finding its padding."""
+        dtype, target = regions.dtype, self._kernel.target
+        zero = value(dtype.type(0))
+        vertex = elementwise_vertex("fill", [zero], regions, dtype, regions.lengths, target)
+        self._site.execute(vertex, tiles, "pad")
+
+    def _transpose(self, source: Tensor, destination: Tensor, shares: BlockShares) -> Regions:
+        """Maps [blocks, depth, rows] and turns it into [blocks, rows, depth]. Gives its shares."""
         graph, kernel = self._graph, self._kernel
         top = np.zeros_like(shares.blocks)
         lower = np.stack([shares.blocks, top, shares.begin], axis=1)
@@ -152,6 +162,7 @@ class Staging:
             },
             program=library("ops/transpose.S", kernel.target),
         )
+        return columns
 
 
 def _reorder(tensor: Tensor, axes: str, wanted: str) -> Tensor:

@@ -21,13 +21,16 @@ from ipusim.ops._site import Checks
 
 MAX_PASSES = 1024
 
+# A result whose blocks are this many times its size is copied out of them.
+MOST_PADDED = 2
+
 # Room for code and stacks, and for what is lost in keeping two fields in different elements.
 _CODE_BYTES = 2 * BANK_BYTES
 _ELEMENT_BYTES = 2 * BANK_BYTES
 # The margins above are often not needed, so a full tile is left for the allocator to judge.
 _LEAST_FREE = 2 * BANK_BYTES
 
-_EXCHANGE_BYTES_PER_CYCLE = 4
+_BYTES_PER_CYCLE = 4  # of the exchange, and about that of copying or transposing on a tile
 _LINK_BYTES_PER_CYCLE = 20
 _STEP_CYCLES = 400  # a sync, the latency of an exchange and a launch
 
@@ -86,6 +89,20 @@ class Problem(NamedTuple):
 
     def block(self, plan: MatmulPlan) -> Four:
         return _four(self.blocks(integers([plan.tiles]).T * integers([plan.passes]).T)[:, 0])
+
+    def teams_per_ipu(self, grid: Any) -> Any:
+        """How many teams each chip takes, or 0 if the grid needs teams that straddle chips.
+
+        A team is the tiles at one (batch, m) of the grid. They trade x and partial sums.
+        """
+        teams = self.tiles_per_ipu // (grid[2] * grid[3])
+        return teams * (teams * (self.tiles // self.tiles_per_ipu) >= grid[0] * grid[1])
+
+    def place(self, grid: Four) -> Integers:
+        """The tile for each place in a grid. Neighbours get the same x, and share their buses."""
+        tiles = np.arange(math.prod(grid)).reshape(grid)
+        used = self.teams_per_ipu(grid) * grid[2] * grid[3]
+        return integers(tiles // used * self.tiles_per_ipu + tiles % used if used else tiles)
 
 
 class _Candidates(NamedTuple):
@@ -184,25 +201,30 @@ def _evaluate(problem: Problem, tiles: Integers, passes: Integers) -> _Candidate
     staged = shares[0] + shares[1]
     turned = sum(share * flag for share, flag in zip(shares, problem.transposed, strict=True))
     shared = x * (n_tiles > 1) + w * (m_tiles > 1)
-    between_ipus = (tiles.prod(axis=0) > problem.tiles_per_ipu) * (m_tiles > 1)
+    own = shares[0] * (n_tiles > 1) + shares[1] * (m_tiles > 1)
+    team, straddles = k_tiles * n_tiles, problem.teams_per_ipu(tiles) == 0
+    several_ipus = tiles.prod(axis=0) > problem.tiles_per_ipu
+    linked = several_ipus * (m_tiles > 1) * team * w + straddles * (n_tiles > 1) * k_tiles * x
     one_pass = (
-        (staged + turned + shared) // _EXCHANGE_BYTES_PER_CYCLE
-        + between_ipus * k_tiles * n_tiles * w // _LINK_BYTES_PER_CYCLE
+        (staged + turned + own + shared) // _BYTES_PER_CYCLE
+        + linked // _LINK_BYTES_PER_CYCLE
         + _STEP_CYCLES * (1 + (shared > 0))
         + kernel.estimate(*block)
     )
-    gathering = out // _EXCHANGE_BYTES_PER_CYCLE + _STEP_CYCLES
+    # Partial sums come from many tiles, and a link is slow to pass from one sender to the next.
+    gathering = out * (1 + straddles * team) // _BYTES_PER_CYCLE + _STEP_CYCLES
     summing = gathering + kernel.estimate_sum(k_tiles, ceil_div(sums, k_tiles))
     casting = sums // 2 * (kernel.partials != kernel.operands)
     finish = np.where(k_tiles > 1, summing, casting)
     parts = passes.prod(axis=0) // passes[2]
     cycles = (one_pass * passes[2] + finish) * parts
 
-    copies = np.maximum(shares[0] * (n_tiles > 1) + shares[1] * (m_tiles > 1), turned)
+    copies = np.maximum(own, turned)
     scratch = out + np.maximum(x + w + copies, out * (k_tiles > 1) + out // k_tiles)
     interleaved = target.memory_end - target.interleaved_base - _ELEMENT_BYTES
     possible = _within_reach(problem, block) & (w + out <= interleaved)
-    kept = (parts - 1) * sums * kernel.operands.itemsize // k_tiles
+    columns = np.where(n < MOST_PADDED * problem.sizes[3], n, problem.sizes[3])
+    kept = (parts - 1) * batch * m * columns * kernel.operands.itemsize // k_tiles
     return _Candidates(tiles, passes, cycles, scratch, kept, possible)
 
 

@@ -109,6 +109,27 @@ def test_a_nan_spoils_only_its_row_and_column(dtype, partials):
     np.testing.assert_array_equal(bench.run(product), a @ b)
 
 
+@pytest.mark.parametrize(("dtype", "partials"), TYPES[:3])
+def test_what_earlier_vertices_left_in_the_accumulators_does_not_matter(dtype, partials):
+    bench = Bench(tiles=2)
+    nans, ones = (bench.put(np.full((9, 40), value, dtype)) for value in (np.nan, 1))
+    ops.matmul(bench.graph, nans, nans.T, bench.program, partials=partials)
+    product = ops.matmul(bench.graph, ones.T, ones, bench.program, partials=partials)
+    assert (bench.run(product) == 9).all()
+
+
+@pytest.mark.parametrize(("dtype", "partials"), TYPES[:3])
+def test_ordinary_data_raises_no_floating_point_trap(dtype, partials):
+    bench = Bench(tiles=8)
+    a = np.full((21, 70), -2000, dtype)
+    b = np.full((70, 19), 2.0**-10, dtype)
+    plan = MatmulPlan((1, 2, 2, 2), (1, 1, 2, 1))
+    tensors = bench.put(a, "transposed"), bench.put(b, "linear")
+    product = ops.matmul(bench.graph, *tensors, bench.program, partials=partials, plan=plan)
+    traps = ["trap_invalid", "trap_overflow"]
+    np.testing.assert_allclose(bench.run(product, float_mode=traps), -2000 * 70 / 1024, rtol=2e-3)
+
+
 def test_views_and_products_as_operands():
     bench = Bench(tiles=9)
     data = small_integers(bench.rng, (22, 35), "f4")
@@ -155,6 +176,7 @@ def test_empty_operands(left, right):
         ("ipu2", 2, 400, 200, 400),
         ("ipu1", 2, 200, 150, 200),
         ("ipu1", 1, 4000, 3, 3),
+        ("ipu1", 1, 16000, 2, 1),
     ],
 )
 def test_what_does_not_fit_at_once_runs_in_passes(target, tiles, m, k, n):
@@ -193,6 +215,15 @@ def test_several_ipus_virtual_graphs_and_replicas():
     engine.write_tensor("x", data)
     engine.run()
     np.testing.assert_array_equal(engine.read_tensor("square"), data @ data.mT)
+
+
+def test_partial_sums_stay_on_their_ipu():
+    bench = Bench(tiles=10, ipus=2)
+    plan = MatmulPlan((1, 2, 4, 2))  # two teams of 8 tiles
+    check_product(bench, (24, 64), (64, 16), "f2", "f4", "linear", plan=plan)
+    steps = bench.engine.execution_profile()["simulation"]["steps"]
+    summing = [step["type"] for step in steps if step.get("name") == "matmul/sum/ExchangePre"]
+    assert summing == ["DoExchange"]
 
 
 def test_listed_plans_are_distinct_ordered_and_near_their_estimates():

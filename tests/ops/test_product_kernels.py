@@ -85,6 +85,12 @@ def test_the_planners_estimate_is_near_the_executed_cycles(operands, partials):
         assert kernel.estimate(*shape) == pytest.approx(cycles, rel=0.1)
 
 
+@pytest.mark.parametrize("target", ["ipu2", "ipu1"])
+@pytest.mark.parametrize(("operands", "partials"), TYPES)
+def test_every_variant_passes_the_checks(target, operands, partials):
+    assert ipusim.check(kernel_for(target, operands, partials).program, target=target) == []
+
+
 @pytest.mark.parametrize(("dtype", "depth"), [("u2", 16), ("u4", 8)])
 @pytest.mark.parametrize("strips", [1, 5, 6, 7, 20])
 def test_transposing_moves_bits_unchanged(dtype, depth, strips):
