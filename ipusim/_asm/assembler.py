@@ -14,7 +14,7 @@ from ipusim._asm.code import Code
 from ipusim._asm.data_directives import DATA_DIRECTIVES
 from ipusim._asm.diagnostics import Diagnostic, Place, Refusal, quoted, suggestion
 from ipusim._asm.flow import Flow
-from ipusim._asm.instructions import known_mnemonics, unknown_mnemonic
+from ipusim._asm.instructions import known_mnemonics, usable_mnemonics
 from ipusim._asm.log import Abandoned, Log
 from ipusim._asm.objects import Unit
 from ipusim._asm.preprocess import Preprocessor
@@ -31,6 +31,7 @@ _IGNORED = frozenset(
     (".extern", ".hidden", ".protected", ".internal", ".addrsig_sym", ".cg_profile", ".line")
     + (".noaltmacro", ".print")
 )
+_CPP_WORDS = ("struct", "class", "using", "template", "namespace", "extern", "void", "int")
 
 
 def assemble_text(
@@ -92,7 +93,7 @@ class _Assembler:
                 elif word.lower() in mnemonics:
                     code.instruction(word.lower(), rest, place)
                 elif word:
-                    code.refuse(unknown_mnemonic(word, list(self._flow.macros)), place)
+                    code.refuse(self._unknown_instruction(word), place)
                 else:
                     raise Refusal(f"a statement cannot start with {quoted(rest[0])}")
             except Refusal as refusal:
@@ -114,6 +115,17 @@ class _Assembler:
         unit.stack_sizes = declared_stack_sizes(unit)
         return unit
 
+    def _unknown_instruction(self, word: str) -> Refusal:
+        hint = ""
+        if word.startswith("DEF_STACK_"):
+            hint = '; #include "poplar/StackSizeDefs.hpp" defines it'
+        elif word in _CPP_WORDS:
+            hint = "; if this is C++, compile it with `popc -S` first"
+        elif self._log.wants_suggestions:
+            hint = suggestion(word.lower(), usable_mnemonics())
+            hint = suggestion(word, self._flow.macros) or hint or "; `ipusim isa` lists them"
+        return Refusal(f"unknown instruction {quoted(word)}{hint}", "unknown-mnemonic")
+
     def _directive(self, word: str, rest: str, place: Place) -> None:
         if word in _LAYOUT:
             _LAYOUT[word](self._builder, word, rest, place)
@@ -126,6 +138,8 @@ class _Assembler:
             self._directives[word](word, rest, place)
         elif word.startswith(".cfi_"):
             self._builder.unit.compiled = True
+        elif word == ".altmacro":
+            raise Refusal(".altmacro is not supported; use \\name for a parameter", "directive")
         elif word not in _IGNORED:
             known = [*_LAYOUT, *self._switches, *self._directives, *self._flow.directives]
             hint = "; a label ends with a colon" * (place.text.lstrip()[:2] == ".L")

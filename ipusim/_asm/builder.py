@@ -68,17 +68,13 @@ class Builder:
         self.previous, self.index = self.index, index
         self.section = self.unit.sections[index]
 
-    def add_instruction(
-        self, word: int, place: Place, padding: bool = False, refused: bool = False
-    ) -> None:
+    def add_instruction(self, word: int, place: Place, refused: bool = False) -> None:
         section = self.section
         offset = len(section.data)
         if offset & 3 or offset >= limits.SECTION_BYTES or not section.code:
             self._prepare_for_code(place)
             offset = len(section.data)
-        section.code[offset] = Origin(
-            place, self.scope.context, self.compiled_from, padding, refused
-        )
+        section.code[offset] = Origin(place, self.scope.context, self.compiled_from, False, refused)
         section.data += word.to_bytes(4, "little")
 
     def add_data(self, data: bytes, times: int = 1) -> None:
@@ -102,14 +98,16 @@ class Builder:
         gap = -len(section.data) % boundary
         if most is not None and gap > most:
             return
-        if not section.is_code or (fill and any(fill)):
+        if not section.is_code or section.kind == "nobits" or (fill and any(fill)):
             fill = fill or b"\0"
             self.add_data((fill * (gap // len(fill) + 1))[:gap])
             return
         self.add_data(b"\0", gap % 4)
         self._reserve(gap - gap % 4)
-        for _ in range(gap // 4):
-            self.add_instruction(NOP, place, padding=True)
+        offsets = range(len(section.data), len(section.data) + gap - gap % 4, 4)
+        origin = Origin(place, self.scope.context, self.compiled_from, padding=True)
+        section.code.update(dict.fromkeys(offsets, origin))
+        section.data += NOP.to_bytes(4, "little") * len(offsets)
 
     def finish(self) -> None:
         """Makes the unit's symbols and relocations."""
@@ -231,7 +229,7 @@ class Builder:
             message = f"no label {written[:-1]}: comes after this {written}"
         else:
             message = f"{quoted(name)} is not defined in this file"
-            message += suggestion(name, self.scope.labels)
+            message += suggestion(name, self.scope.labels) if self.log.wants_suggestions else ""
         return Refusal(message, "undefined-symbol", near=written)
 
     def _not_relocatable(self, expression: Postfix) -> Refusal:

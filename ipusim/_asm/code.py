@@ -98,7 +98,7 @@ class Code:
     def _emit(self, encoded: Encoded, place: Place, bundle_bit: int, refused: bool = False) -> None:
         builder = self._builder
         form, word, unresolved = encoded
-        builder.add_instruction(word | bundle_bit, place, False, refused)
+        builder.add_instruction(word | bundle_bit, place, refused)
         if unresolved is not None:
             builder.add_fixup(len(builder.section.data) - 4, form.reloc, unresolved, place)
         if self.optimizes and form.mnemonic == "rpt":

@@ -63,15 +63,27 @@ class Refusal(Exception):
     """A fault in one statement. Whoever reads the statements adds the place and carries on."""
 
     def __init__(
-        self, message: str, rule: str = "syntax", *, near: str = "", notes: Iterable[str] = ()
+        self,
+        message: str,
+        rule: str = "syntax",
+        *,
+        near: str = "",
+        operand: int = 0,
+        notes: Iterable[str] = (),
     ) -> None:
         super().__init__(message)
         self.rule = rule
         self.near = near  # the text that the caret should point at, if the line holds it
+        self.operand = operand  # and how many commas come before that text
         self.notes = tuple(notes)
 
     def at(self, place: Place, severity: str = "error") -> Diagnostic:
-        found = place.text.find(self.near, max(place.column - 1, 0)) if self.near else -1
+        start = max(place.column - 1, 0)
+        for _ in range(self.operand):
+            start = place.text.find(",", start) + 1 or start
+        found = place.text.find(self.near, start) if self.near else -1
+        if found < 0 and self.operand and place.text[start - 1 : start] == ",":
+            found = len(place.text) - len(place.text[start:].lstrip())  # a macro made the operand
         if found >= 0:
             place = place._replace(column=found + 1)
         return Diagnostic(place, severity, self.rule, str(self), self.notes)
@@ -105,8 +117,24 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
     if len(word) > 200:
         return ""
-    nearest = difflib.get_close_matches(word, list(known)[:2000], n=1, cutoff=0.65)
-    return f"; did you mean {nearest[0]}?" if nearest else ""
+    slack = 1 + len(word) // 4
+    alike = [other for other in known if other != word and abs(len(other) - len(word)) <= slack]
+    close = difflib.get_close_matches(word, alike[:2000], n=8, cutoff=0.5)
+    nearest = min(close, key=lambda other: _edits(word, other), default=None)
+    return f"; did you mean {nearest}?" if nearest and _edits(word, nearest) <= slack else ""
+
+
+def _edits(word: str, other: str) -> int:
+    """How many characters must be added, dropped, changed or swapped with a neighbour."""
+    rows = [list(range(len(other) + 1))]
+    for i, mine in enumerate(word, 1):
+        row = [i]
+        for j, theirs in enumerate(other, 1):
+            row.append(min(rows[-1][j] + 1, row[-1] + 1, rows[-1][j - 1] + (mine != theirs)))
+            if i > 1 and j > 1 and (word[i - 2], mine) == (theirs, other[j - 2]):
+                row[j] = min(row[j], rows[-2][j - 2] + 1)
+        rows.append(row)
+    return rows[-1][-1]
 
 
 def quoted(text: str) -> str:

@@ -113,8 +113,8 @@ class _Reader:
 
     def _spend(self, size: int) -> None:
         self._bytes += size
-        if self._bytes > 2 * limits.UNIT_BYTES:
-            raise limits.exceeded("the object unpacks to too many bytes", 2 * limits.UNIT_BYTES)
+        if self._bytes > limits.OBJECT_BYTES:
+            raise limits.exceeded("the object unpacks to too many bytes", limits.OBJECT_BYTES)
 
     def _contents(self, header: Any) -> bytes:
         if header.sh_offset + header.sh_size > len(self._data):
@@ -152,6 +152,7 @@ class _Reader:
         else:
             section.data = bytearray(self._contents(header))
             if "x" in flags:
+                self._spend(3 * header.sh_size)  # each word gets a record
                 words = range(0, len(section.data) - 3, 4)
                 section.code = dict.fromkeys(words, Origin(self._place, ""))
         return section

@@ -46,7 +46,8 @@ def elf_bytes(unit: Unit, *, with_source: bool = True) -> bytes:
     homes = {section.name: index for index, section in enumerate(unit.sections)}
     homes |= {symbol.name: symbol.section for symbol in symbols if symbol.section >= 0}
 
-    own, tables = [], []
+    own: list[_Part] = []
+    tables: list[_Part] = []
     for index, section in enumerate(unit.sections, first):
         own.append(_own_part(section, first + homes.get(section.linked, -first)))
         members = groups.get(section.group, [])

@@ -8,6 +8,7 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import chain, repeat
 from typing import NamedTuple
 
@@ -87,6 +88,7 @@ class Flow:
                 while mark == ":":
                     if conditions.active:
                         yield ":", word, place
+                    self._count(rest)
                     place = _place_of(rest, place, len(word))
                     word, mark, rest = _split(rest)
                 lower = word.lower()
@@ -136,6 +138,7 @@ class Flow:
             word, mark, rest = _split(text)
             labels = ""
             while mark == ":":
+                self._count(rest)
                 labels += f"{word}:"
                 word, mark, rest = _split(rest)
             depth += (word.lower() in openers) - (word.lower() in ends)
@@ -228,6 +231,7 @@ class Flow:
         return (first == second) != negated
 
 
+@lru_cache(maxsize=1 << 10)
 def _split(text: str) -> tuple[str, str, str]:
     found = _HEAD.match(text)
     assert found

@@ -137,10 +137,11 @@ class Encoder:
                 return Encoded(form, word, unresolved)
         index = refused[0][0]
         ranges = " or ".join(_range(operand, sign) for _, operand, sign in refused)
-        message = f"{values[index]} is out of range: here {choices[0].mnemonic} takes {ranges}"
+        value = f"{values[index]:#x}" if "0x" in texts[index] else values[index]
+        message = f"{value} is out of range: this operand of {choices[0].mnemonic} takes {ranges}"
         notes = ["ldconst loads any 32-bit number into a register"]
         is_data = refused[0][1].letter == "i" and not choices[0].form.role
-        raise Refusal(message, "range", near=texts[index], notes=notes * is_data)
+        raise Refusal(message, "range", near=texts[index], operand=index, notes=notes * is_data)
 
 
 @cache
@@ -148,14 +149,9 @@ def known_mnemonics() -> frozenset[str]:
     return frozenset(mnemonics())
 
 
-def unknown_mnemonic(word: str, macros: list[str]) -> Refusal:
-    usable = [name for name in mnemonics() if name == LOAD_CONSTANT or _choices(name, "ipu2")]
-    hint = suggestion(word if word in map(str.upper, macros) else word.lower(), usable + macros)
-    if word.startswith("DEF_STACK_"):
-        hint = '; #include "poplar/StackSizeDefs.hpp" defines it'
-    elif word in ("struct", "class", "using", "template", "namespace", "extern", "void", "int"):
-        hint = "; if this is C++, compile it with `popc -S` first"
-    return Refusal(f"unknown instruction {quoted(word)}{hint}", "unknown-mnemonic")
+def usable_mnemonics() -> list[str]:
+    """Those worth suggesting: all but the FP8 ones."""
+    return [name for name in mnemonics() if name == LOAD_CONSTANT or _choices(name, "ipu2")]
 
 
 @cache
@@ -235,12 +231,12 @@ def _mismatch(
     nearest = min(alike, key=lambda other: (len(wrong := differences(other)), -wrong[0]))
     index = differences(nearest)[0]
     message = f"operand {index + 1} of {mnemonic} {_demand(nearest[index], shapes[index])}"
-    return Refusal(message, "operands", near=texts[index], notes=notes)
+    return Refusal(message, "operands", near=texts[index], operand=index, notes=notes)
 
 
 def _demand(wanted: Shape, given: Shape) -> str:
     if wanted is IMMEDIATE:
-        return "must be a number or a label, not a register"
+        return "must be an immediate, not a register"
     if wanted[:3] == given[:3]:
         return f"needs the suffix {wanted.suffix}" if wanted.suffix else "takes no suffix"
     if given.broadcast and not wanted.broadcast:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ipusim._asm.diagnostics import Fatal
 
 FILE_BYTES = 16 << 20
+LINES = 2_000_000
 LINE_CHARACTERS = 1 << 16
 INCLUDE_DEPTH = 64
 INCLUDES = 10_000
@@ -21,8 +22,9 @@ EXPRESSION_TERMS = 10_000
 SYMBOL_CHARACTERS = 4096
 SECTIONS = 30_000
 SECTION_BYTES = 2 << 20  # all that a tile can address
-UNIT_BYTES = 16 << 20
+UNIT_BYTES = 8 << 20
 ALIGNMENT = 1 << 20
+OBJECT_BYTES = 32 << 20  # of an object or a .gp file, unpacked
 ERRORS = 1000
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ipusim._asm.diagnostics import Place, printable
 from ipusim._asm.objects import Section, Symbol, Unit
-from ipusim._asm.scope import INTERNAL, written_name
+from ipusim._asm.scope import written_name
 from ipusim._encoding import decode
 
 _SHOWN_DATA = 64
@@ -41,7 +41,7 @@ def _section(section: Section, labels: dict[int, list[Symbol]]) -> Iterator[str]
     for offset, end in zip(stops, [*stops[1:], size], strict=True):
         for symbol in labels.get(offset, ()):
             name = written_name(symbol.name)
-            yield f"{name.removesuffix('f') if symbol.name.startswith(INTERNAL) else name}:"
+            yield f"{name.removesuffix('f') if name != symbol.name else name}:"
         if offset in section.code:
             word, place = section.word(offset), section.code[offset].place
             instruction = decode(word)

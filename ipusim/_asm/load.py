@@ -115,7 +115,7 @@ def _load(
             raise limits.exceeded("the text has too many characters", limits.FILE_BYTES)
         content = _read(name) if text is None else text
         if isinstance(content, bytes):
-            if content.startswith(b"\x7fELF") or name.lower().endswith((".o", ".gp", ".elf")):
+            if b"\x7fELF" in content or name.lower().endswith((".o", ".gp", ".elf")):
                 from ipusim._asm.object_files import read_object
 
                 return [read_object(content, name, target)], []

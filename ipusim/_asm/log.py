@@ -15,6 +15,11 @@ class Log:
         self.diagnostics: list[Diagnostic] = []
         self.errors = 0
 
+    @property
+    def wants_suggestions(self) -> bool:
+        """Looking for near names is slow, and nobody reads the hundredth error."""
+        return self.errors < 50
+
     def refuse(self, refusal: Refusal, place: Place) -> None:
         """Records an error. Raises Abandoned if it is fatal or one too many."""
         self.errors += 1

@@ -12,6 +12,7 @@ from ipusim._asm.text import CHARACTER, STRING
 Statement = tuple[str, Place]
 
 _BOUNDARY = re.compile(rf"{STRING}?|{CHARACTER}|[;{{}}#]")
+_ANY_BOUNDARY = re.compile("[;{}#]")
 _TOKEN = re.compile(rf"[\w$.@\\]+|\s+|{STRING}?|{CHARACTER}|.")
 _REFERENCE = re.compile(r"\\(\(\)|@|[\w$.]+)")
 _OPERATORS = frozenset("+-~/*.=|^&!%<>")
@@ -21,6 +22,12 @@ _NOT_PLAIN = re.compile(r"""[-+~/*=|^&!%<>()"']|,\s*,|^,|\s\.|\.\s""")
 def statements(lines: Iterable[Statement]) -> Iterator[Statement]:
     """Cuts lines at semicolons and braces. A brace is a statement of its own."""
     for line, (file, number, column, written, parent, via) in lines:
+        if written.startswith(line) and not _ANY_BOUNDARY.search(line):
+            text = line.lstrip()
+            if text:
+                column = len(line) - len(text) + 1
+                yield text.rstrip(), Place(file, number, column, written, parent, via)
+            continue
         start = 0
         cuts = [found for found in _BOUNDARY.finditer(line) if found.group() in ";{}#"]
         for cut in [*cuts, None]:
@@ -75,7 +82,7 @@ class Macro:
         if self._templates is None:
             self._templates = [self._template(*statement) for statement in self.body]
         longest = max(map(len, values), default=0)
-        splits = any(mark in value for value in values for mark in ";{}#")
+        splits = _ANY_BOUNDARY.search("".join(values))
         for template, references, place in self._templates:
             if call is not None:
                 place = Place(place.file, place.line, place.column, place.text, call, self.name)

@@ -18,6 +18,10 @@ def read_object(data: bytes, name: str, target: Target) -> Unit:
     """The unit for a target in an ELF object, or in a .gp file, which has one for each target."""
     if data.startswith(elf.MAGIC):
         found = [(architecture_of(data), data)]
+    elif data.startswith(b"!<arch>"):
+        raise Refusal(
+            "this is an archive; take its objects out with `ar x`, and give those", "object"
+        )
     elif not (found := _objects_in_message(data)):
         if not name.lower().endswith(".gp"):
             raise Refusal("this is not an ELF object: it does not start as one does", "object")
@@ -73,6 +77,6 @@ def _unpack(packed: bytes) -> bytes:
             more = 8 * packed[position]  # further words, all zero or all stored as they are
             words += packed[position + 1 : position + 1 + more] if tag else bytes(more)
             position += 1 + more * bool(tag)
-        if len(words) > limits.UNIT_BYTES:
-            raise limits.exceeded("the file unpacks to too many bytes", limits.UNIT_BYTES)
+        if len(words) > limits.OBJECT_BYTES:
+            raise limits.exceeded("the file unpacks to too many bytes", limits.OBJECT_BYTES)
     return bytes(words)

@@ -128,6 +128,11 @@ class Program:
         names = (symbol.name for unit in self._units for symbol in unit.global_functions())
         return tuple(dict.fromkeys(names))
 
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """What the assembler accepted with a warning."""
+        return tuple(str(entry) for entry in self._diagnostics if entry.severity == "warning")
+
     def __repr__(self) -> str:
         files = ", ".join(unit.name for unit in self._units)
         return f"<ipusim.Program for {self.target}: {files}>"

@@ -50,7 +50,7 @@ def decode(data: bytes) -> str:
     head = data[:400]
     if not encoding and head.count(0) > len(head) // 4:
         little, big = head[1::2].count(0), head[::2].count(0)
-        encoding = "utf-16-le" if not big else "utf-16-be" if not little else ""
+        encoding = "utf-16-le" if little > 8 * big else "utf-16-be" if big > 8 * little else ""
     if encoding:
         return data.decode(encoding, "replace")
     try:
@@ -66,7 +66,8 @@ class Lines:
         self, text: str, file: str, parent: Place | None, diagnostics: list[Diagnostic]
     ) -> None:
         text = text.replace("\ufeff", "").rstrip("\x1a\0")
-        self._physical = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+        self._physical = text.split("\n", limits.LINES)
         self._next = 0
         self._file, self._parent, self._diagnostics = file, parent, diagnostics
         self.place = Place(file, 1, 1, "", parent)  # of the line being read
@@ -76,7 +77,12 @@ class Lines:
 
     def __next__(self) -> str:
         """The next line that holds anything. A `#` at its start stays, for the preprocessor."""
+        if len(self._physical) > limits.LINES:
+            raise limits.exceeded("the file has too many lines", limits.LINES)
         while self._next < len(self._physical):
+            if not self._physical[self._next]:
+                self._next += 1
+                continue
             self._begin_line()
             line = self._take()
             if "/" in line or "#" in line:

@@ -33,10 +33,12 @@ def run(arguments: argparse.Namespace) -> int:
 def _load(arguments: argparse.Namespace) -> Program:
     """With no --target, an object for ipu1 alone is read as that."""
     options = source_options(arguments)
+    options["target"] = arguments.target or "ipu2"
     try:
-        return assemble(arguments.file, **options | {"target": arguments.target or "ipu2"})
+        return assemble(arguments.file, **options)
     except AssemblyError as error:
         if error.rule == "architecture" and error.line is None and not arguments.target:
+            options["target"] = "ipu1"
             with contextlib.suppress(AssemblyError):
-                return assemble(arguments.file, **options | {"target": "ipu1"})
+                return assemble(arguments.file, **options)
         raise

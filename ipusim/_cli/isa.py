@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "name",
         nargs="?",
         metavar="MNEMONIC",
-        help="an instruction, a control register, or a pattern such as 'f16v4*' (default: list all)",
+        help="an instruction, a control register or a pattern like 'f16v4*' (default: list all)",
     )
     parser.add_argument("--target", help=f"show only what one of {', '.join(TARGETS)} has")
     style = parser.add_mutually_exclusive_group()
@@ -147,7 +147,8 @@ def _details(instructions: list[Record], registers: list[Record]) -> Iterator[st
 
 def _markdown(instructions: list[Record], registers: list[Record]) -> Iterator[str]:
     for family, members in _by_family(instructions).items():
-        yield f"\n## {family}\n\n| Form | Effect | Bits, or what it stands for | Notes |\n|---|---|---|---|"
+        yield f"\n## {family}\n"
+        yield "| Form | Effect | Bits, or what it stands for | Notes |\n|---|---|---|---|"
         for member in members:
             effect = member["description"].replace("|", r"\|").replace("*", r"\*")
             if not member["forms"]:
