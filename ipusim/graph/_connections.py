@@ -34,9 +34,9 @@ _DEFAULT_ALIGN = 8
 
 
 class Connection:
-    """One field of every vertex in a batch, in every replica. An edge is a vertex's or a row's data.
+    """One field of every vertex in a batch, in every replica.
 
-    The edges of vertex i are those from `starts[i]` up to `starts[i + 1]`.
+    An edge is a vertex's data, or one row of it. The edges of vertex i start at `starts[i]`.
     """
 
     def __init__(self, storage: Storage, batch: Batch, name: str, replicas: int) -> None:
@@ -231,7 +231,7 @@ class Wiring:
             raise UsageError(f"{what} is pinned at {address:#x}, which its pointer cannot reach")
         if not connection.pointer.nested and (places & OFFSET_MASK).any():
             raise UsageError(
-                f"in compute set {self._name!r}, two vertices on one tile pin {what} at {address:#x}"
+                f"two vertices of {self._name!r} on one tile pin {what} at {address:#x}"
             )
         self._storage.demands.pinned[block] = address
 

@@ -18,7 +18,7 @@ from ipusim._vertex.host import Console
 from ipusim._vertex.stops import Stopped, find_fault, find_timeout
 from ipusim.graph._compiler import Compiled
 from ipusim.graph._contents import check_count
-from ipusim.graph._faults import graph_error
+from ipusim.graph._faults import SyncGuard, graph_error
 from ipusim.graph._graph import Graph
 from ipusim.graph._host_data import exact, look_up
 from ipusim.graph._host_link import HostLink
@@ -85,6 +85,7 @@ class Engine(Profiled):
             compiled.stacks.install(tiles)
             console = Console(tiles, compiled.image, compiled.contents.target)
             ganged, total = tiles.ganged_cycles, tiles.total_cycles
+            guard = SyncGuard(tiles, compiled)
             self._running = True
             try:
                 self.cycles = self._controller.run(
@@ -92,7 +93,9 @@ class Engine(Profiled):
                     max_cycles=limit,
                     threads=threads,
                     on_stop=lambda step: self._serve(step, console, limit),
+                    on_step=guard.before if guard.needed else None,
                 )
+                guard.before(None)
             finally:
                 self._running = False
                 self.printed = "".join(self._host.printed) + console.text()
@@ -108,7 +111,7 @@ class Engine(Profiled):
             self._tiles.write_spans(self._compiled.host_writes[handle], data)
 
     def read_tensor(self, handle: str) -> np.ndarray:
-        """A copy of the tensor of a host read. A replicated one has a first axis for the replicas."""
+        """Gets the tensor of a host read. A replicated one has a first axis for the replicas."""
         tensor = look_up(self._readable, handle, "host read")
         data = np.empty(_host_shape(tensor), tensor.dtype)
         with self._lock:

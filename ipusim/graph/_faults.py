@@ -5,10 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from ipusim._errors import TileError
+from ipusim._machine import steps
 from ipusim._machine.tiles import SUPERVISOR, Tiles
 from ipusim._vertex.faults import tile_error
 from ipusim._vertex.regions import Region
-from ipusim._vertex.stops import Stop
+from ipusim._vertex.stops import Stop, find_stray_sync
+from ipusim.graph._codelets import DISPATCH
 from ipusim.graph._compiler import Compiled
 from ipusim.graph._launch import Launch
 
@@ -34,6 +36,31 @@ def graph_error(
     )
     error.compute_set, error.vertex = launch.name, None if number is None else int(number)
     return error
+
+
+class SyncGuard:
+    """Catches a vertex that syncs with other tiles, which would pass for the end of its step.
+
+    That takes a look after every compute set, so it is `needed` only if the code has such a sync.
+    """
+
+    def __init__(self, tiles: Tiles, compiled: Compiled) -> None:
+        self._tiles, self._compiled, image = tiles, compiled, compiled.image
+        self._own = image.symbols[f"{DISPATCH}_end"]
+        self._last: steps.Compute | None = None
+        code = image.segments[0][1]
+        zones = np.frombuffer(code, "<u4", len(code) // 4) ^ (image.word(self._own) or 0) & ~15
+        self.needed = np.count_nonzero((zones > 0) & (zones <= 15)) > 1
+
+    def before(self, step: steps.Step | None) -> None:
+        """Called before each step, and with None after the last."""
+        last, self._last = self._last, step if isinstance(step, steps.Compute) else None
+        if last is not None and (stop := find_stray_sync(self._tiles, [self._own])):
+            ours = np.intersect1d(stop.tiles, last.tiles).tolist()
+            if ours:
+                launch = self._compiled.lowering.launches[last.compute_set]
+                stop = stop._replace(tile=ours[0], tiles=tuple(ours))
+                raise graph_error(stop, self._tiles, self._compiled, launch)
 
 
 def running_vertex(

@@ -301,7 +301,7 @@ class Graph:
         return begin, end, own[physical]
 
     def _tile_regions(self, tensor: Tensor) -> tuple[Integers, Integers, Integers, Integers]:
-        """The tiles that hold some of a tensor, and its intervals as `Regions.ragged` takes them."""
+        """The tiles that hold a tensor, and its intervals as `Regions.ragged` takes them."""
         begin, end, tiles = self._mapping_of(tensor)
         order = np.argsort(tiles, kind="stable")
         new = firsts(tiles[order])

@@ -47,7 +47,7 @@ def exact(data: Any, dtype: np.dtype[Any], shape: tuple[int, ...], what: str) ->
 def require_dtype(array: np.ndarray, dtype: np.dtype[Any], what: str) -> None:
     if array.dtype.newbyteorder("=") != dtype:
         raise UsageError(
-            f"{what} has dtype {dtype}, but the data has dtype {array.dtype}; convert it with astype"
+            f"{what} has dtype {dtype}, but the data is {array.dtype}; convert it with astype"
         )
 
 

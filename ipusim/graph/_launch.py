@@ -1,4 +1,4 @@
-"""What the supervisor needs to run a compute set: the vertex states, and a table that lists them."""
+"""What the supervisor needs to run a compute set: the vertex states, and a table of them."""
 
 from __future__ import annotations
 

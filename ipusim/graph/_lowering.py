@@ -37,7 +37,7 @@ _UNSET = steps.Scalar(0, 0)
 
 
 class Port(NamedTuple):
-    """One of the controller's channels: a replica's end of a stream or remote buffer, or a print."""
+    """A channel of the controller: a replica's end of a stream or remote buffer, or a print."""
 
     channel: Channel | programs.PrintTensor
     replica: int

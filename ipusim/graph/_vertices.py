@@ -1,4 +1,4 @@
-"""Compute sets, which keep their vertices in batches: one codelet, one kind of state, many tiles."""
+"""Compute sets, which keep their vertices in batches: one codelet and one kind of state each."""
 
 from __future__ import annotations
 

@@ -1,0 +1,163 @@
+"""How graphs scale: with vertices, with steps, with intervals and with chips."""
+
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import ipusim
+from ipusim import InOut, Input
+from ipusim._machine.tiles import Tiles
+from ipusim.graph import Copy, Engine, Execute, Graph, Repeat, Sequence
+
+TILES = 1472
+SOURCE = """
+.globl add_words
+.allow_optimizations
+add_words:                        // (x, y, n): y += x
+    ld32 $m0, $m13, $mzero, 0
+    ld32 $m1, $m13, $mzero, 1
+    ld32 $m2, $m13, $mzero, 2
+    { rpt $m2, 3 ; fnop }
+    { ld32step $m3, $mzero, $m0+=, 1 ; fnop }
+    { ld32 $m4, $m1, $mzero, 0 ; fnop }
+    { add $m3, $m3, $m4 ; fnop }
+    { st32step $m3, $mzero, $m1+=, 1 ; fnop }
+    exitz $mzero
+"""
+
+
+def seconds(work, rounds=3):
+    """The least CPU time of a few rounds."""
+    times = []
+    for _ in range(rounds):
+        began = time.process_time()
+        work()
+        times.append(time.process_time() - began)
+    return min(times)
+
+
+def rows_on_tiles(graph, name, shape, dtype=np.int32):
+    tensor = graph.add_variable(dtype, shape, name)
+    graph.set_tile_mapping(tensor, np.arange(shape[0]) * graph.num_tiles // shape[0])
+    graph.create_host_write(name, tensor)
+    graph.create_host_read(name, tensor)
+    return tensor
+
+
+def build_and_compile(vertices):
+    """Each vertex has its own calls, its own intervals, and an input from another tile."""
+    graph = Graph()
+    graph.add_codelets(text=SOURCE)
+    x, y = (graph.add_variable(np.int32, (vertices, 4), name) for name in "xy")
+    step = graph.add_compute_set()
+    for i in range(vertices):
+        graph.set_tile_mapping(x[i], i * 7 % TILES)
+        graph.set_tile_mapping(y[i], i % TILES)
+        state = {"x": Input(x[i]), "y": InOut(y[i]), "n": np.uint32(4)}
+        graph.add_vertex(step, "add_words", i % TILES, state=state)
+    return Engine(graph, Execute(step))
+
+
+def test_building_and_compiling_grows_with_the_vertices(benchmark):
+    build_and_compile(100)
+    small = seconds(lambda: build_and_compile(10_000))
+    large = seconds(lambda: build_and_compile(100_000), rounds=2)
+    benchmark.pedantic(build_and_compile, (100_000,), rounds=1)
+    benchmark.extra_info.update(seconds_10k=small, seconds_100k=large, growth=large / small)
+    assert large / small <= 12
+
+
+@pytest.mark.parametrize("words", [2, 64])
+def test_a_step_of_a_repeat_costs_little_more_than_its_launch_and_copy(benchmark, words):
+    """The bare work is the core's own calls, with everything already in place."""
+    steps, graph = 500, Graph()
+    graph.add_codelets(text=SOURCE)
+    x, y = (rows_on_tiles(graph, name, (TILES, words)) for name in "xy")
+    adding = graph.add_compute_set()
+    for tile in range(TILES):
+        state = {"x": Input(x[tile]), "y": InOut(y[tile]), "n": np.uint32(words)}
+        graph.add_vertex(adding, "add_words", tile, state=state)
+    shift = Copy(y[np.roll(np.arange(TILES), 1)], x)
+    engine = Engine(graph, Repeat(steps, Sequence(Execute(adding), shift)))
+    engine.run(threads=1)
+
+    device = ipusim.Device(ipusim.assemble(text=SOURCE), tiles=TILES)
+    data = np.zeros(words, np.int32)
+    result = device.run(state={"x": Input(data), "y": InOut(data), "n": np.uint32(words)})
+    tiles: Tiles = device._tiles
+    launcher, state = device._linked.launchers["worker"], tiles.get(0, "m13")
+    moves = np.zeros((TILES, 5), np.int64)
+    moves[:, 0], moves[:, 2] = np.roll(np.arange(TILES), 1), np.arange(TILES)
+    moves[:, 1], moves[:, 3], moves[:, 4] = result.addresses["y"], result.addresses["x"], 4 * words
+    argument = int(state[0]) - tiles.target.memory_base
+
+    def bare():
+        for _ in range(steps):
+            tiles.start(launcher, 0, argument)
+            tiles.run(deadline=10**6, threads=1)
+            tiles.move(moves)
+
+    bare_step, graph_step = (seconds(f) / steps for f in (bare, lambda: engine.run(threads=1)))
+    assert (tiles.clock > 24 * words).all()
+    benchmark.pedantic(engine.run, kwargs={"threads": 1}, rounds=1)
+    benchmark.extra_info.update(
+        bare_step=bare_step,
+        graph_step=graph_step,
+        ratio=graph_step / bare_step,
+        gang_share=engine.gang_share,
+    )
+    assert graph_step <= 2 * bare_step
+
+
+def test_a_transpose_between_all_tiles(benchmark):
+    data = np.arange(TILES * TILES, dtype=np.float32).reshape(TILES, TILES)
+
+    def transpose():
+        graph = Graph()
+        a, b = (rows_on_tiles(graph, name, data.shape, np.float32) for name in "ab")
+        engine = Engine(graph, Copy(a.T, b))
+        engine.write_tensor("a", data)
+        engine.run()
+        return engine
+
+    engine = benchmark.pedantic(transpose, rounds=2)
+    benchmark.extra_info.update(cycles=engine.cycles, messages=TILES * (TILES - 1))
+    np.testing.assert_array_equal(engine.read_tensor("b"), data.T)
+
+
+def four_chips():
+    graph = Graph(ipus=4)
+    graph.add_codelets(text=SOURCE)
+    count = graph.num_tiles
+    x, y = (rows_on_tiles(graph, name, (count, 16)) for name in "xy")
+    adding = graph.add_compute_set()
+    for tile in range(count):
+        state = {"x": Input(x[-1 - tile]), "y": InOut(y[tile]), "n": np.uint32(16)}
+        graph.add_vertex(adding, "add_words", tile, state=state)
+    engine = Engine(graph, Repeat(3, Execute(adding)))
+    data = np.arange(count * 16, dtype=np.int32).reshape(count, 16)
+    engine.write_tensor("x", data)
+    engine.run()
+    np.testing.assert_array_equal(engine.read_tensor("y"), 3 * data[::-1])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+def test_four_ipus_with_little_data_stay_under_a_gigabyte(benchmark):
+    def peak_bytes():
+        return int(
+            subprocess.run([sys.executable, __file__], check=True, stdout=subprocess.PIPE).stdout
+        )
+
+    peak = benchmark.pedantic(peak_bytes, rounds=1)
+    benchmark.extra_info.update(peak_megabytes=peak / 1e6)
+    assert peak < 1e9
+
+
+if __name__ == "__main__":
+    four_chips()
+    # Unlike getrusage, this leaves out the memory of the process that started this one.
+    with open("/proc/self/status") as status:
+        print(next(int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM")))
