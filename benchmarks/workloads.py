@@ -9,7 +9,9 @@ import numpy as np
 from peers import LOOPS
 
 import ipusim
+from ipusim import ops
 from ipusim._kernels import KERNELS
+from ipusim.graph import Engine, Graph, Sequence
 from ipusim.sweep import _peak_flops as peak
 
 TILES = 1472
@@ -94,3 +96,23 @@ def stencil(n: int = 6144, sweeps: int = 10, tiles: int = TILES) -> Workload:
 def agrees_with_numpy(workload: Workload) -> bool:
     assert workload.numpy
     return workload.simulate()[workload.output].tobytes() == workload.numpy().tobytes()
+
+
+def square_matrices(size: int = 2048) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal((2, size, size), np.float32).astype(np.float16)
+
+
+def graph_matmul(a: np.ndarray, b: np.ndarray, **options: Any) -> Engine:
+    """Builds, compiles, loads, runs and reads back a product on one chip, on one thread."""
+    graph, program = Graph(), Sequence()
+    operands = [graph.add_variable(array.dtype, array.shape) for array in (a, b)]
+    for name, operand in zip("ab", operands, strict=True):
+        ops.map_tensor_linearly(graph, operand)
+        graph.create_host_write(name, operand)
+    graph.create_host_read("product", ops.matmul(graph, *operands, program, **options))
+    engine = Engine(graph, program)
+    engine.write_tensor("a", a)
+    engine.write_tensor("b", b)
+    engine.run(threads=1)
+    engine.read_tensor("product")
+    return engine

@@ -12,7 +12,7 @@ from ipusim._errors import UsageError
 from ipusim._kernels import KERNELS
 from ipusim._report.peak_flops import PeakFlops, Row
 from ipusim._target import WORKERS, Target, find_target
-from ipusim._vertex import Device, Input, Output, sharded
+from ipusim._vertex import Device, Input, Output, Result, sharded
 
 WIDTH = 16
 MOST_ROWS = 8192
@@ -57,10 +57,8 @@ def matmul_device(tiles: int, target: str = "ipu2") -> Device:
     return Device(assemble(KERNELS / "amp_matmul.S", target=target), tiles=tiles, target=target)
 
 
-def simulate(
-    device: Device, operands: Operands, n: int, threads: int | None = None
-) -> tuple[np.ndarray, int]:
-    """Loads the first n rows, runs the kernel, and reads back the products and the cycles."""
+def simulate(device: Device, operands: Operands, n: int, threads: int | None = None) -> Result:
+    """Loads the first n rows, runs the kernel, and reads back the products, as "out"."""
     x = sharded(operands.x[:, :n])
     state = {
         "x": Input(x),
@@ -69,8 +67,7 @@ def simulate(
         "n": np.uint32(n),
     }
     # The fill keeps the products of an earlier size from passing for this one's.
-    result = device.run("amp_matmul", state, kind="supervisor", threads=threads, fill="nan")
-    return result["out"], int(np.max(result.cycles))
+    return device.run("amp_matmul", state, kind="supervisor", threads=threads, fill="nan")
 
 
 def same_bits(products: np.ndarray, expected: np.ndarray) -> bool:
@@ -110,7 +107,8 @@ def peak_flops(
     device = matmul_device(count, chip.name)
     rows = []
     for n in sizes:
-        products, cycles = simulate(device, operands, n, threads)
+        result = simulate(device, operands, n, threads)
+        products, cycles = result["out"], int(result.cycles.max())
         rows.append(Row(n, cycles, tflops(n, cycles), same_bits(products, expected[:, :n])))
         advance(n)
     peak = count * chip.peak_flops_per_cycle * chip.clock_hz / 1e12

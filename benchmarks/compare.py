@@ -1,0 +1,186 @@
+"""Runs ipusim and its peers side by side, and prints the table of docs/performance.md.
+
+python benchmarks/compare.py [WORD...] runs the rows whose function names hold a word, or all.
+"""
+
+from __future__ import annotations
+
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import peers
+import scaling
+import workloads
+from peers import best_seconds
+from threadpoolctl import threadpool_info, threadpool_limits
+from workloads import Workload
+
+from ipusim._machine.core import chosen_instruction_set, instruction_sets
+from ipusim._machine.threads import thread_count
+from ipusim.sweep import _peak_flops as peak
+
+
+class Row(NamedTuple):
+    work: str
+    ours: str
+    ratio: str
+    target: str
+    ganged: float | None = None
+
+
+class Timed(NamedTuple):
+    seconds: float
+    rate: float
+    ganged: float
+
+
+def timed(workload: Workload, repeats: int = 7) -> Timed:
+    if workload.numpy and not workloads.agrees_with_numpy(workload):
+        raise SystemExit("the simulator and NumPy disagree")
+    seconds = best_seconds(workload.simulate, repeats)
+    return Timed(seconds, workload.work / seconds, workload.simulate().gang_share)
+
+
+def times(ratio: float, peer: str) -> str:
+    return f"{ratio:.3g}x {peer}"
+
+
+def against_qemu(ours: Timed, loop: str) -> str:
+    return (
+        "skipped" if peers.qemu_is_missing() else times(ours.rate / peers.qemu_rate(loop), "QEMU")
+    )
+
+
+def against_numpy(ours: Timed, workload: Workload) -> str:
+    return times(best_seconds(workload.numpy, 3) / ours.seconds, "NumPy")
+
+
+def integer_loops() -> Iterator[Row]:
+    loop = workloads.integer_loop
+    for work, target, workload in (
+        ("Integer loop", 0.6, loop(10_000)),
+        ("The same on one tile", 0.03, loop(500_000, 1)),
+        ("The same, every tile branching differently", 0.03, loop(500, entry="branching")),
+        ("The same on one tile, under the sanitizer", 0.005, loop(100_000, 1, sanitize=True)),
+    ):
+        ours = timed(workload)
+        rate = f"{ours.rate / 1e6:,.0f} M instructions/s"
+        yield Row(work, rate, against_qemu(ours, "integer"), f"{target}x", ours.ganged)
+
+
+def axpy() -> Iterator[Row]:
+    workload = workloads.axpy()
+    ours = timed(workload)
+    ratios = f"{against_numpy(ours, workload)}, {against_qemu(ours, 'axpy')}"
+    yield Row("f16v4 axpy", f"{ours.rate / 1e6:,.0f} M elements/s", ratios, "10x, 20x", ours.ganged)
+
+
+def amp_matmul() -> Iterator[Row]:
+    workload = workloads.amp_matmul()
+    ours = timed(workload)
+    limit = peers.host_multiply_adds()
+    rate = f"{ours.rate / 1e9:.1f} G multiply-adds/s (host's limit: {limit / 1e9:.0f} G)"
+    yield Row("AMP matmul", rate, against_numpy(ours, workload), "3x", ours.ganged)
+
+
+def peak_flops_sweep() -> Iterator[Row]:
+    operands = peak.make_operands(workloads.TILES, max(peak.SILICON_SIZES))
+    columns = operands.w.transpose(0, 2, 1).copy()
+    start = time.perf_counter()
+    device = peak.matmul_device(workloads.TILES)
+    for n in peak.SILICON_SIZES:
+        result = peak.simulate(device, operands, n, threads=1)
+    ours = time.perf_counter() - start
+    for n in peak.SILICON_SIZES:
+        workloads.numpy_matmul(operands.x[:, :n], columns)
+    ratio = times((time.perf_counter() - start - ours) / ours, "NumPy")
+    yield Row("The whole `peak-flops` sweep", f"{ours:.1f} s", ratio, "1x", result.gang_share)
+
+
+def stencil() -> Iterator[Row]:
+    ours = timed(workloads.stencil())
+    rate = f"{ours.rate / 1e6:,.0f} M elements/s"
+    yield Row("Scalar f32 stencil", rate, against_qemu(ours, "stencil"), "4x", ours.ganged)
+
+
+def two_threads() -> Iterator[Row]:
+    for name, make in (
+        ("integer loop", lambda threads: workloads.integer_loop(20_000, threads=threads)),
+        ("AMP matmul", lambda threads: workloads.amp_matmul(threads=threads)),
+    ):
+        one, two = timed(make(1)), timed(make(2))
+        ratio = times(one.seconds / two.seconds, "one") if thread_count(None) > 1 else "one core"
+        yield Row(f"Two threads, {name}", f"{two.seconds * 1e3:.0f} ms", ratio, "1.7x", two.ganged)
+
+
+def graph_matmul() -> Iterator[Row]:
+    a, b = workloads.square_matrices()
+    wide_a, wide_b = a.astype(np.float32), b.astype(np.float32)
+    ganged = workloads.graph_matmul(a, b).gang_share
+    ours = best_seconds(lambda: workloads.graph_matmul(a, b), 3)
+    ratio = times(ours / best_seconds(lambda: wide_a @ wide_b), "the time of NumPy's f32 product")
+    work = "f16 2048³ graph matmul: build, compile, run"
+    yield Row(work, f"{ours:.2f} s", ratio, "at most 25x", ganged)
+
+
+def start_up() -> Iterator[Row]:
+    def seconds(*arguments: str | Path) -> float:
+        command = [sys.executable, *arguments]
+        return best_seconds(lambda: subprocess.run(command, check=True, capture_output=True), 9)
+
+    importing = seconds("-c", "import numpy")
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "codelet.S")
+        source.write_text(scaling.source_of(200))
+        for command in ("check", "run"):
+            ours = seconds("-m", "ipusim", command, source)
+            ratio = times(ours / importing, "the time of `import numpy`")
+            yield Row(f"`ipusim {command}`, 200 lines", f"{ours * 1e3:.0f} ms", ratio, "at most 3x")
+
+
+def growth() -> Iterator[Row]:
+    for kind in scaling.KINDS:
+        seconds, memory = scaling.growth(kind)
+        ratios = f"{seconds:.1f}x the time, {memory:.1f}x the memory"
+        yield Row(f"Ten times the {kind}", "", ratios, "at most 12x")
+
+
+def machine() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    models = [line.split(":")[1].strip() for line in lines if line.startswith("model name")]
+    kernels = {pool.get("architecture") for pool in threadpool_info()} - {None}
+    return (
+        f"{models[0] if models else platform.machine()}, {os.cpu_count()} cores,"
+        f" {instruction_sets()[chosen_instruction_set()]};"
+        f" NumPy {np.__version__} (BLAS kernel: {', '.join(kernels) or 'unknown'})"
+    )
+
+
+GROUPS = (integer_loops, axpy, amp_matmul, peak_flops_sweep, stencil, two_threads, graph_matmul)
+GROUPS += (start_up, growth)
+
+
+def main(words: list[str]) -> None:
+    if missing := peers.qemu_is_missing():
+        print(f"Skipping QEMU: {missing}", file=sys.stderr)
+    print(f"{machine()}\n\n| Work | ipusim | Ratio | Target | In gangs |\n|---|---|---|---|---|")
+    with threadpool_limits(1):
+        for group in GROUPS:
+            if words and not any(word in group.__name__ for word in words):
+                continue
+            for *cells, ganged in group():
+                share = "" if ganged is None else f"{ganged:.0%}"
+                print(f"| {' | '.join(cells)} | {share} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
