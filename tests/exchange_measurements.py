@@ -101,7 +101,7 @@ def broadcast():
 
 
 def gather(smallest=38):
-    """In table 4.12 alone the paper's transfer to self is a real copy, so there tile 0 has a share."""
+    """Only table 4.12 shows a real copy for a transfer to self, so there tile 0 has a share."""
     for count, measured in GATHER_NS:
         if count >= smallest:
             sources = others(count)

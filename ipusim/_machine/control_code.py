@@ -90,6 +90,7 @@ class Code(NamedTuple):
 class State(NamedTuple):
     """Where a run has got to.
 
+    released: when each tile last left a sync.
     channels: address, slots, bytes in a slot, next slot, present slot, whether it calls back.
     values, matched: one for each span that holds a scalar.
     launch: pcs, cycles and arguments over all tiles, as the core takes them.
@@ -97,6 +98,7 @@ class State(NamedTuple):
 
     registers: Integers
     clock: Integers
+    released: Integers
     stack: Integers
     counters: Integers
     channels: Integers
@@ -120,6 +122,7 @@ class Ledger(NamedTuple):
     cycles: for each member, its busy cycles in all, those of them in which a worker held the slot,
         and its cycles the last time that it computed.
     waits: for each tile, the syncs that it came to last, and the tile cycles spent waiting for it.
+        Only waiting since its own last sync counts: before that, it was held up itself.
     timeline: (row of the trace, tile, from, to) for each busy tile of a step.
     """
 
@@ -137,4 +140,4 @@ TRACED, DRAWN, STEPS_DRAWN, COUNTS = range(4)
 ACTION, FROM, TO, LONGEST, SLOWEST, TOTAL, BUSY_TILES, ACTIVE, TRACE_COLUMNS = range(9)
 
 # Work is counted in the time of one cycle of a gang. A step of more than this is worth threads.
-LONG_WORK = 100_000
+LONG_WORK = 50_000

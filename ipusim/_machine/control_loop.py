@@ -222,7 +222,7 @@ def _collect(
 def _sync(code: Code, state: State, ledger: Ledger, action: int) -> int:
     """Holds each group for its last tile, then follows the schedule. Returns when it ends."""
     members, clock, enabled, totals = code.members, state.clock, state.enabled, ledger.cycles
-    began = state.launch[1]
+    began, released = state.launch[1], state.released
     end = 0
     for group in range(code.actions[action, 2], code.actions[action, 3]):
         low, high = code.groups[group, 0], code.groups[group, 1]
@@ -231,12 +231,12 @@ def _sync(code: Code, state: State, ledger: Ledger, action: int) -> int:
             tile = members[member, 0]
             if enabled[tile] and clock[tile] > latest:
                 latest, last_tile = clock[tile], tile
-        waited = 0
+        waited, since = 0, released[last_tile]
         for member in range(low, high):
             tile = members[member, 0]
             if enabled[tile]:
-                waited += latest - clock[tile]
-                began[tile] = latest + members[member, 1]
+                waited += latest - max(clock[tile], since)
+                began[tile] = released[tile] = latest + members[member, 1]
                 clock[tile] = latest + members[member, 2]
                 totals[member, 0] += clock[tile] - began[tile]
                 end = max(end, clock[tile])

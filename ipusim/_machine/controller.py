@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from collections.abc import Callable, Iterable
 from itertools import pairwise
@@ -12,12 +13,13 @@ from numpy.typing import NDArray
 from ipusim._errors import Error, TileError, UsageError
 from ipusim._machine import control_code as layout
 from ipusim._machine import control_loop
-from ipusim._machine.control_code import Ledger, Pause, State
+from ipusim._machine.control_code import Kind, Ledger, Pause, State
 from ipusim._machine.drive import in_parallel
 from ipusim._machine.fabric import Fabric
 from ipusim._machine.flatten import Flattened
 from ipusim._machine.steps import Compute, Integers, Step, System
 from ipusim._machine.tiles import GANG, Tiles
+from ipusim._report.log import TRACE, log
 from ipusim._target import WORKERS
 
 Bytes = NDArray[np.uint8]
@@ -25,6 +27,8 @@ Bytes = NDArray[np.uint8]
 TRACE_STEPS = 50_000
 TIMELINE_BARS = 500_000
 _QUANTUM_SECONDS = 0.1
+# Work is only a guess at time, and a cheap stretch of a program may be followed by a dear one.
+_MOST_FUEL = 2_000_000
 _FOR_EVER = 1 << 61
 _MOST_PARTS = 64
 
@@ -53,6 +57,7 @@ class Controller:
         self._state = State(
             registers=np.zeros(layout.REGISTERS, np.int64),
             clock=self.clock,
+            released=np.zeros_like(self.clock),
             stack=np.zeros(len(flat.steps), np.int64),
             counters=np.zeros(flat.counters, np.int64),
             channels=np.zeros((channels, layout.CHANNEL_COLUMNS), np.int64),
@@ -67,6 +72,8 @@ class Controller:
             reach = flat.code.spans[first:last, 2:].sum(axis=1).max(initial=0)
             self._slot_bytes[channel] = max(self._slot_bytes[channel], reach)
         self.reset_ledger()
+        if log.isEnabledFor(logging.DEBUG):
+            self._log_exchanges()
 
     def reset_ledger(self) -> None:
         """Forgets what has run. `ledger_cycles` is the length of the runs since."""
@@ -127,7 +134,7 @@ class Controller:
         registers[layout.DEADLINE] = deadline
         registers[layout.ANNOUNCING] = on_step is not None
         registers[layout.ORIGIN] = start - self.ledger_cycles
-        self.clock[:] = start
+        self.clock[:] = self._state.released[:] = start
         self._state.enabled[:] = True
         self.tiles.deadline[:] = deadline
         reported = time.monotonic()
@@ -153,13 +160,26 @@ class Controller:
                 elif pause != Pause.QUANTUM:
                     self._serve(pause, item, threads)
                 report()
-        except BaseException:
+        except BaseException as error:
             self.tiles.abandon()
+            log.error("program %d stopped: %s", index, str(error) or type(error).__name__)
             raise
         finally:
             cycles = self._end_run() - start
             self.ledger_cycles += cycles
+        log.info("program %d ran for %d cycles", index, cycles)
+        if log.isEnabledFor(TRACE):
+            for tile, end in enumerate((self.clock - start).tolist()):
+                log.log(TRACE, "tile %d finished at cycle %d", tile, end)
         return cycles
+
+    def _log_exchanges(self) -> None:
+        ways = {Kind.ON_CHIP: "on chip", Kind.LINKS: "between IPUs", Kind.HOST: "with the host"}
+        for index, (kind, _, members, sent, received) in enumerate(self.flat.actions):
+            if kind in ways and sent is not None and received is not None:
+                cycles = self.flat.code.members[members, 2].max()
+                figures = self._name(index), ways[kind], sent.sum(), received.sum(), cycles
+                log.debug("%s %s: %d bytes sent, %d received, %d modelled cycles", *figures)
 
     def _advance(self) -> Pause:
         tiles, began = self.tiles, time.monotonic()
@@ -170,7 +190,7 @@ class Controller:
         )
         if pause == Pause.QUANTUM:
             short = time.monotonic() - began < _QUANTUM_SECONDS
-            self._fuel = self._fuel * 3 // 2 if short else self._fuel // 2 + 1
+            self._fuel = min(2 * self._fuel, _MOST_FUEL) if short else self._fuel // 2 + 1
         return Pause(pause)
 
     def _serve(self, pause: Pause, item: int, threads: int | None) -> None:
@@ -218,7 +238,7 @@ class Controller:
         """The end of a run is a sync too: everything waits for the last tile."""
         last = int(self.clock.argmax())
         end = int(self.clock[last])
-        if waited := int((end - self.clock).sum()):
+        if waited := int((end - np.maximum(self.clock, self._state.released[last])).sum()):
             self.ledger.waits[last] += 1, waited
         return end
 

@@ -7,6 +7,8 @@ the cycle at which the last tile of a sync group arrives.
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +20,7 @@ from ipusim._machine.steps import Integers
 # A tile and an address make one sort key. Addresses and sizes each fit in 20 bits.
 _ADDRESS_BITS = 21
 _TIME_BITS = 40
+_BATCH_ROWS = 1 << 14
 
 
 class Schedule(NamedTuple):
@@ -43,15 +46,23 @@ class _Blocks(NamedTuple):
     size: Integers
 
 
+class _Sending(NamedTuple):
+    """The first three are by block. `arrivals` is (receiver and cycle as one key, cycles)."""
+
+    senders: Integers
+    sizes: Integers
+    sent_by: Integers
+    arrivals: Integers
+
+
 def join_adjacent(moves: Integers) -> Integers:
     """The same moves, without empty ones, and as one row where one carries on from another."""
     moves = moves if moves[:, 4].all() else moves[moves[:, 4] != 0]
     if len(moves) < 2:
         return moves
     moves = moves.take(np.argsort(_place(moves[:, 2], moves[:, 3])), axis=0)
-    origin, target = _place(moves[:, 0], moves[:, 1]), _place(moves[:, 2], moves[:, 3])
-    size = moves[:-1, 4]
-    carries_on = (np.diff(origin) == size) & (np.diff(target) == size)
+    carries_on = np.diff(_place(moves[:, 0], moves[:, 1])) == moves[:-1, 4]
+    carries_on &= np.diff(_place(moves[:, 2], moves[:, 3])) == moves[:-1, 4]
     if not carries_on.any():
         return moves
     first = np.flatnonzero(np.append(True, ~carries_on))
@@ -75,34 +86,20 @@ def schedule_on_chip(fabric: Fabric, moves: Integers) -> Schedule:
     are out of the sync and the sender is free, and is taken in once the receiver is.
     """
     tiles = fabric.system.tiles
+    group, release = _sync(fabric, moves[:, 0], moves[:, 2])
+    received = _totals(moves[:, 2], moves[:, 4], tiles)
+    sent, finish = np.zeros((2, tiles), np.int64)
+    arrivals = []
     order = np.argsort(_place(moves[:, 0], moves[:, 1]) * tiles + moves[:, 2])
-    source, address, destination, target, size = (moves[:, i][order] for i in range(5))
-    group, release = _sync(fabric, source, destination)
-    start = _place(source, address)
-    blocks = _blocks(start, size)
-    received = _totals(destination, size, tiles)
-
-    aligned = (address | target) % (2 * WORD_BYTES) == 0
-    shared = _shares_buses(fabric, blocks, start, size, destination, aligned, received)
-    width = np.where(shared, 2 * WORD_BYTES, WORD_BYTES)
-    sender = source[blocks.first_row]
-    length = -(-blocks.size // width)
-    ready = np.maximum(release[sender], np.maximum.reduceat(release[destination], blocks.first_row))
-    order = _sending_order(sender, destination[blocks.first_row], length)
-    sent_by = np.empty_like(length)
-    sent_by[order] = _queue(sender[order], ready[order], length[order])
-
-    width = width[blocks.of_row]
-    leaves = (sent_by - length)[blocks.of_row] + (start - blocks.start[blocks.of_row]) // width
-    arrives = leaves + fabric.latency(source, destination)
-    order = np.argsort((destination << _TIME_BITS) + arrives)
-    receiver = destination[order]
-    received_by = _queue(receiver, arrives[order], (-(-size // width))[order])
-
-    finish = np.zeros_like(release)
-    np.maximum.at(finish, sender, sent_by)
-    np.maximum.at(finish, receiver, received_by)
-    return _schedule(group, release, finish, _totals(sender, blocks.size, tiles), received)
+    head_starts = _head_starts(moves, order, tiles)
+    for batch in _batches(moves[:, 0]):
+        sending = _send(fabric, moves.take(order[batch], axis=0), release, received, head_starts)
+        np.add.at(sent, sending.senders, sending.sizes)
+        np.maximum.at(finish, sending.senders, sending.sent_by)
+        arrivals.append(sending.arrivals)
+    for receiver, arrives, length in _by_receiver(np.concatenate(arrivals, axis=1)):
+        np.maximum.at(finish, receiver, _queue(receiver, arrives, length))
+    return _schedule(group, release, finish, sent, received)
 
 
 def schedule_links(fabric: Fabric, moves: Integers) -> Schedule:
@@ -148,6 +145,48 @@ def schedule_host(fabric: Fabric, inward: Integers, outward: Integers) -> Schedu
     finish = np.zeros_like(release)
     finish[busy] = release[busy] + _whole(fabric.cycles(figures.host.nanoseconds) + moving)
     return _schedule(group, release, finish, sent, received)
+
+
+def _by_receiver(arrivals: Integers) -> Iterator[tuple[Integers, Integers, Integers]]:
+    """Receivers, cycles of arrival and lengths, in order, in batches of whole receivers."""
+    order = np.argsort(arrivals[0])
+    for batch in _batches(arrivals[0] >> _TIME_BITS):
+        key, length = arrivals.take(order[batch], axis=1)
+        yield key >> _TIME_BITS, key & (1 << _TIME_BITS) - 1, length
+
+
+def _batches(tiles: Integers) -> Iterator[slice]:
+    """Cuts rows that will be sorted by tile, so that the work arrays stay in the cache."""
+    ends = np.cumsum(np.bincount(tiles))
+    cuts = ends[np.searchsorted(ends, np.arange(_BATCH_ROWS, len(tiles), _BATCH_ROWS))]
+    return (slice(*bounds) for bounds in pairwise(sorted({0, *cuts.tolist(), len(tiles)})))
+
+
+def _send(
+    fabric: Fabric,
+    moves: Integers,
+    release: Integers,
+    received: Integers,
+    head_starts: NDArray[np.float64],
+) -> _Sending:
+    """Times all the moves of some senders, given in order of source and receiver."""
+    source, address, destination, target, size = moves.T
+    start = _place(source, address)
+    blocks = _blocks(start, size)
+    aligned = (address | target) % (2 * WORD_BYTES) == 0
+    shared = _shares_buses(fabric, blocks, start, size, destination, aligned, received)
+    width = np.where(shared, 2 * WORD_BYTES, WORD_BYTES)
+    sender = source[blocks.first_row]
+    length = -(-blocks.size // width)
+    ready = np.maximum(release[sender], np.maximum.reduceat(release[destination], blocks.first_row))
+    order = _sending_order(sender, length, head_starts)
+    sent_by = np.empty_like(length)
+    sent_by[order] = _queue(sender[order], ready[order], length[order])
+
+    width = width[blocks.of_row]
+    leaves = (sent_by - length)[blocks.of_row] + (start - blocks.start[blocks.of_row]) // width
+    key = (destination << _TIME_BITS) + leaves + fabric.latency(source, destination)
+    return _Sending(sender, blocks.size, sent_by, np.stack([key, -(-size // width)]))
 
 
 def _link_times(
@@ -238,15 +277,33 @@ def _shares_buses(
     return shared & np.logical_or.reduceat(paired, rows)
 
 
-def _sending_order(sender: Integers, receiver: Integers, length: Integers) -> Integers:
-    """Address order, but senders that would begin with one receiver begin evenly far apart."""
+def _head_starts(moves: Integers, order: Integers, tiles: int) -> NDArray[np.float64]:
+    """How far through its data each tile begins, from 0 to 1.
+
+    Senders that would all begin with one receiver begin evenly far apart instead.
+    """
+    rows = np.bincount(moves[:, 0], minlength=tiles)
+    senders = np.flatnonzero(rows)
+    first_receiver = moves[order[(np.cumsum(rows) - rows)[senders]], 2]
+    rivals = np.bincount(first_receiver)
+    place = np.argsort(np.argsort(first_receiver, kind="stable"))
+    shares = np.zeros(tiles)
+    shares[senders] = (place - (np.cumsum(rivals) - rivals)[first_receiver]) / rivals[
+        first_receiver
+    ]
+    return shares
+
+
+def _sending_order(
+    sender: Integers, length: Integers, head_starts: NDArray[np.float64]
+) -> Integers:
+    """Address order, from each sender's head start and round to it again."""
     begins = _changes(sender)
     first, of_sender = np.flatnonzero(begins), np.cumsum(begins) - 1
-    _, rivals, counts = np.unique(receiver[first], return_inverse=True, return_counts=True)
-    rank = np.argsort(np.argsort(rivals, kind="stable")) - (np.cumsum(counts) - counts)[rivals]
-    before = np.cumsum(length) - length
-    cut = before[first] + np.add.reduceat(length, first) * rank // counts[rivals]
-    return np.argsort(2 * sender + (before + length <= cut[of_sender]), kind="stable")
+    ends = np.cumsum(length)
+    skipped = np.rint(np.add.reduceat(length, first) * head_starts[sender[first]])
+    cut = (ends - length)[first] + skipped
+    return np.argsort(2 * sender + (ends <= cut[of_sender]), kind="stable")
 
 
 def _queue(port: Integers, ready: Integers, length: Integers) -> Integers:

@@ -42,7 +42,8 @@ class _Table:
 
     def join(self) -> Integers:
         batches, self._batches = self._batches, []
-        return np.ascontiguousarray(np.concatenate(batches), np.int64)
+        joined = batches[1] if len(batches) == 2 else np.concatenate(batches)
+        return np.require(joined, np.int64, ("C", "W"))
 
 
 class Flattened:
@@ -281,8 +282,8 @@ def _by_gang(rows: Integers, column: int) -> Integers:
 
     The core moves a run of rows with one address as a vector, and threads take whole gangs.
     """
-    gang, lane = np.divmod(rows[:, column], GANG)
-    return rows.take(np.argsort(((gang << 32) + rows[:, column + 1]) * GANG + lane), axis=0)
+    tile, address = rows[:, column], rows[:, column + 1]
+    return rows.take(np.argsort(((tile // GANG << 32) + address) * GANG + tile % GANG), axis=0)
 
 
 def _work(sizes: Integers) -> int:

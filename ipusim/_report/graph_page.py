@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import zlib
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ _MEMORY_COLOURS = {
     "rearrangement": "#56c4a9",
     "stack": "#8c6d4f",
     "vertexInstanceState": "#e88fb4",
+    "copyDescriptor": "#6b4fbb",
     "controlCode": "#30343b",
     "vertexCode": "#757d8a",
 }
@@ -59,10 +61,7 @@ def page(title: str, graph: Profile, execution: Profile, pictures: Pictures) -> 
         steps_drawn=len(pictures.step_programs),
         steps_run=pictures.steps_run,
         waited_for=_waited_for(graph, simulation),
-        costliest=[
-            {**row, "program": graph["programs"][row["program"]]}
-            for row in _most(simulation["byProgram"], "slowestTileCycles", _TABLE_ROWS)
-        ],
+        costliest=_longest(graph, simulation),
         fullest=used.index(max(used)),
         categories=[
             (CATEGORIES[name], _memory_colour(name), sum(regions["total"]), max(regions["total"]))
@@ -71,9 +70,7 @@ def page(title: str, graph: Profile, execution: Profile, pictures: Pictures) -> 
         ],
         peak=peak and program_title(graph["programs"][peak[1]["program"]]),
         live_at_peak=live_at(liveness, peak[0])[:_TABLE_ROWS] if peak else [],
-        always_live=sorted(liveness["alwaysLive"]["variables"].items(), key=lambda row: -row[1])[
-            :_TABLE_ROWS
-        ],
+        always_live=Counter(liveness["alwaysLive"]["variables"]).most_common(_TABLE_ROWS),
         data=_packed(_drawing_data(graph, simulation, pictures)),
     )
 
@@ -82,8 +79,7 @@ def _waited_for(graph: Profile, simulation: Profile) -> list[Profile]:
     waited = np.array(simulation["byTile"]["waitedFor"])
     rows = []
     for tile in np.argsort(-waited, kind="stable")[:_WAITED_ROWS].tolist():
-        slowest_in = [row for row in simulation["byProgram"] if row["slowestTile"] == tile]
-        worst = _most(slowest_in, "slowestTileCycles", 1)
+        program = simulation["byTile"]["lagsIn"][tile]
         if waited[tile]:
             rows.append(
                 {
@@ -91,14 +87,16 @@ def _waited_for(graph: Profile, simulation: Profile) -> list[Profile]:
                     "syncs": simulation["byTile"]["lastAtSync"][tile],
                     "cycles": int(waited[tile]),
                     "share": waited[tile] / waited.sum(),
-                    "step": program_title(graph["programs"][worst[0]["program"]]) if worst else "",
+                    "step": program_title(graph["programs"][program]) if program >= 0 else "",
                 }
             )
     return rows
 
 
-def _most(rows: list[Profile], key: str, count: int) -> list[Profile]:
-    return sorted((row for row in rows if row[key]), key=lambda row: -row[key])[:count]
+def _longest(graph: Profile, simulation: Profile) -> list[Profile]:
+    rows = [row for row in simulation["byProgram"] if row["tileCycles"]]
+    rows.sort(key=lambda row: -row["slowestTileCycles"])
+    return [{**row, "program": graph["programs"][row["program"]]} for row in rows[:_TABLE_ROWS]]
 
 
 def _memory_colour(category: str) -> str:

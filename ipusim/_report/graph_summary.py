@@ -69,7 +69,7 @@ def microseconds(cycles: int, target: Profile) -> float:
 
 
 def live_at(liveness: Profile, step: int) -> list[tuple[str, int]]:
-    """The variables that are live at a step but not always, largest first."""
+    """The variables that are live at a step but not always, by name, largest first."""
     sizes: Counter[str] = Counter()
     for variable in liveness["variables"]:
         if variable["firstStep"] <= step <= variable["lastStep"]:

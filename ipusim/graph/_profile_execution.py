@@ -41,6 +41,7 @@ def execution_profile(controller: Controller, record: GraphRecord) -> Profile:
     }
     last, total = np.zeros((2, len(record.compute_sets), tiles), np.int64)
     runs = np.zeros(len(record.compute_sets), np.int64)
+    lag, lags_in = np.zeros(tiles), np.full(tiles, -1)
     by_program = []
     for index in np.flatnonzero(ledger.runs).tolist():
         action = flat.actions[index]
@@ -50,6 +51,9 @@ def execution_profile(controller: Controller, record: GraphRecord) -> Profile:
             runs[action.step.compute_set] += ledger.runs[index]
             total[action.step.compute_set, where] += cycles[:, 0]
             last[action.step.compute_set, where] = cycles[:, 2]
+        beyond_mean = cycles[:, 0] - cycles[:, 0].sum() / tiles
+        lags_in[where[beyond_mean > lag[where]]] = table.of_action[index][-1]
+        lag[where] = np.maximum(lag[where], beyond_mean)
         by_program.append(
             {
                 "program": table.of_action[index][-1],
@@ -64,7 +68,7 @@ def execution_profile(controller: Controller, record: GraphRecord) -> Profile:
     tile_cycles = {name: int(cycles.sum()) for name, cycles in by_tile.items()}
     tile_cycles["compute"] += tile_cycles.pop("copies")
     tile_cycles.update(activeCompute=int(ledger.cycles[:, 1].sum()), copySharedStructure=0)
-    by_tile.update(lastAtSync=ledger.waits[:, 0], waitedFor=ledger.waits[:, 1])
+    by_tile.update(lastAtSync=ledger.waits[:, 0], waitedFor=ledger.waits[:, 1], lagsIn=lags_in)
     trace = ledger.trace[: ledger.counts[layout.TRACED]]
     actions = trace[:, layout.ACTION].tolist()
     return {
@@ -152,7 +156,7 @@ def _fixed_fields(action: Action, table: ProgramTable, index: int, tiles: int) -
     steps = []
     for program in table.of_action[index]:
         entry = table.entries[program]
-        step = {
+        step: Profile = {
             key: entry[key] for key in ("type", "syncType", "name", "computeSet") if key in entry
         }
         if entry["type"] != "Sync":

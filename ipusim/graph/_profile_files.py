@@ -56,7 +56,7 @@ def load_profile(path: str | os.PathLike[str]) -> dict[str, Any]:
     except (ValueError, RecursionError, OverflowError, MemoryError, cbor2.CBORError) as error:
         raise UsageError(f"{path}: not a whole profile: {error}") from None
     if not isinstance(profile, dict) or profile.get("format") not in _FORMATS:
-        raise UsageError(f"{path}: not a profile written by ipusim.graph.save_profile")
+        raise UsageError(f'{path}: not a profile written by save_profile: it lacks its "format"')
     if profile.get("version") != VERSION:
         raise UsageError(
             f"{path}: the profile has version {profile.get('version')!r}, and this ipusim reads "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -140,30 +140,37 @@ def _by_vertex(
 def _liveness(
     memory: MemoryRecord, pieces: Integers, tiles: int, positions: list[tuple[int, int]]
 ) -> Profile:
-    """Steps are in the order of the program's text, and variables live from one to another."""
+    """Steps are in the program's order. A variable has an entry for each of its lives."""
     positions = sorted(positions, key=lambda pair: pair[1])
-    axis = np.array([position for _, position in positions], np.int64)
-    live = np.asarray(memory.live, np.int64).reshape(-1, 2)
-    always = live[:, 0] < 0
-    first, after = np.searchsorted(axis, live[:, 0]), np.searchsorted(axis, live[:, 1], "right")
-    variable, tile, _, size = pieces.T
-    totals = np.bincount(variable, size, len(live)).astype(np.int64)
-
+    if isinstance(memory.live, np.ndarray):  # TEMPORARY
+        memory = memory._replace(
+            live=[-1 if a < 0 else (2 << b) - (1 << a) for a, b in memory.live.tolist()]
+        )
+    always = np.array([mask < 0 for mask in memory.live], bool)
+    variable, tile, _, size = pieces[np.argsort(pieces[:, 0])].T
+    totals = np.bincount(variable, size, len(always)).astype(np.int64)
     constant: Counter[str] = Counter()
     for index in np.flatnonzero(always & (totals > 0)).tolist():
         constant[memory.names[index]] += int(totals[index])
-    passing = np.flatnonzero(~always & (totals > 0) & (first < after))
+
+    lives = _lives(memory.live, np.array([position for _, position in positions], np.int64))
+    lives = lives[totals[lives[:, 0]] > 0].tolist()
+    bounds = np.searchsorted(variable, np.arange(len(always) + 1)).tolist()
+    changes = defaultdict(list)
+    for index, first, after in lives:
+        changes[first].append((1, slice(bounds[index], bounds[index + 1])))
+        changes[after].append((-1, slice(bounds[index], bounds[index + 1])))
 
     on_tile = np.bincount(tile, size * always[variable], tiles).astype(np.int64)
-    moving = np.flatnonzero(~always[variable])
-    when = np.concatenate([first[variable[moving]], after[variable[moving]]])
-    order = np.argsort(when, kind="stable")
-    where, change = np.tile(tile[moving], 2)[order], np.append(size[moving], -size[moving])[order]
-    bounds = np.searchsorted(when[order], np.arange(len(axis) + 1)).tolist()
-    always_bytes, always_most = constant.total(), int(on_tile.max())
-    steps = []
-    for (program, _), low, high in zip(positions, bounds, bounds[1:], strict=False):
-        np.add.at(on_tile, where[low:high], change[low:high])
+    always_live = {
+        "bytes": constant.total(),
+        "fullestTileBytes": int(on_tile.max()),
+        "variables": dict(sorted(constant.items())),
+    }
+    steps, always_bytes = [], constant.total()
+    for step, (program, _) in enumerate(positions):
+        for sign, rows in changes[step]:
+            np.add.at(on_tile, tile[rows], sign * size[rows])
         steps.append(
             {
                 "program": program,
@@ -172,20 +179,23 @@ def _liveness(
                 "fullestTileBytes": int(on_tile.max()),
             }
         )
-    return {
-        "alwaysLive": {
-            "bytes": always_bytes,
-            "fullestTileBytes": always_most,
-            "variables": dict(sorted(constant.items())),
-        },
-        "steps": steps,
-        "variables": [
-            {
-                "name": memory.names[index],
-                "bytes": int(totals[index]),
-                "firstStep": int(first[index]),
-                "lastStep": int(after[index]) - 1,
-            }
-            for index in passing.tolist()
-        ],
-    }
+    variables = [
+        {"name": memory.names[i], "bytes": int(totals[i]), "firstStep": first, "lastStep": end - 1}
+        for i, first, end in lives
+    ]
+    return {"alwaysLive": always_live, "steps": steps, "variables": variables}
+
+
+def _lives(masks: Iterable[int], positions: Integers) -> Integers:
+    """Rows of (variable, first step, the step after the last), for the steps at these positions."""
+    rows = []
+    for variable, mask in enumerate(masks):
+        while mask > 0:
+            lowest = mask & -mask
+            above = (mask + lowest) & ~mask
+            rows.append((variable, lowest.bit_length() - 1, above.bit_length() - 1))
+            mask &= -above
+    lives = np.array(rows, np.int64).reshape(-1, 3)
+    lives[:, 1:] = np.searchsorted(positions, lives[:, 1:])
+    some: Integers = lives[lives[:, 1] < lives[:, 2]]
+    return some

@@ -32,16 +32,15 @@ class ComputeSetRecord(NamedTuple):
 class MemoryRecord(NamedTuple):
     """Everything in tile memory, code and stacks included.
 
-    `names`, `categories` and the rows of `live` have one entry for each variable. A category is
-    Poplar's: "variable", "constant", "message", "rearrangement", "stack", "controlCode",
-    "vertexCode", "vertexInstanceState" and so on. A row of `live` is the first and the last
-    `Step.position` at which the variable is live, or (-1, -1) if it always is. Rows of `pieces`
-    are (variable, tile, address, bytes).
+    `names`, `categories` and `live` have one entry for each variable. A category is Poplar's:
+    "variable", "message", "stack", "vertexCode" and so on. In `live`, bit p is set if the variable
+    is live at `Step.position` p, and -1 means always. Rows of `pieces` are (variable, tile,
+    address, bytes).
     """
 
     names: Sequence[str]
     categories: Sequence[str]
-    live: Integers
+    live: Sequence[int]
     pieces: Integers
 
 

@@ -4,6 +4,8 @@ import threading
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import ipusim
 from ipusim._asm import link
@@ -187,6 +189,59 @@ def test_replicas_that_disagree_take_their_own_paths(machine):
     assert pod.words(A) == [2, 2, 0, 0, 4, 4]
     assert pod.words(A + 4) == [1, 1, 0, 0, 1, 1]
     assert pod.words(A + 8) == [1] * 6
+
+
+WORDS = st.integers(0, 2)
+TREES = st.recursive(
+    st.tuples(st.just("add"), WORDS),
+    lambda inner: st.tuples(
+        st.sampled_from(["both", "if", "switch", "while"]), WORDS, inner, inner
+    ),
+    max_leaves=8,
+)
+
+
+def interpret(tree, words):
+    kind, word, *inner = tree
+    if kind == "add":
+        words[word] += 1
+    elif kind == "both":
+        interpret(inner[0], words)
+        interpret(inner[1], words)
+    elif kind == "while":
+        while words[3 + word]:
+            words[3 + word] -= 1
+            interpret(inner[0], words)
+    else:
+        first = words[word] != 0 if kind == "if" else words[word] == 2
+        interpret(inner[0 if first else 1], words)
+
+
+@given(TREES, st.lists(st.lists(WORDS, min_size=6, max_size=6), min_size=3, max_size=3))
+@settings(max_examples=80)
+def test_each_replica_does_what_it_would_do_alone(image, tree, memories):
+    pod = Machine(image, 1, ipus=3)
+
+    def build(kind, word, *inner):
+        if kind == "add":
+            return pod.compute("increment", A + 4 * word)
+        first, second = (build(*child) for child in inner)
+        address = A + 4 * (word + 3 * (kind == "while"))
+        own = Scalar(np.arange(3), address, governs=np.arange(3))
+        return {
+            "both": Sequence([first, second]),
+            "if": steps.If(own, first, second),
+            "switch": steps.Switch(own, [(2, first)], second),
+            "while": steps.While(
+                Sequence([]), own, Sequence([pod.compute("decrement", address), first])
+            ),
+        }[kind]
+
+    pod.tiles.write(A, np.array(memories, np.int32).view(np.uint8))
+    pod.run(build(*tree))
+    for words in memories:
+        interpret(tree, words)
+    assert pod.tiles.read(A, 24).view(np.int32).tolist() == memories
 
 
 def test_replicas_on_different_paths_cannot_exchange(machine):

@@ -1,4 +1,4 @@
-"""The exchange model's rules. Expected cycles are worked out by hand from docs/graph-profiles.md."""
+"""The exchange model's rules. Expected cycles follow by arithmetic from docs/graph-profiles.md."""
 
 import numpy as np
 import pytest
@@ -102,6 +102,14 @@ def test_random_messages_obey_both_ends_and_ignore_the_order_of_rows(seed, count
     assert schedule.finish.max() <= 149 + 165 + out.max() + into.max()
     again = exchange.schedule_on_chip(fabric(), random.permutation(moves))
     np.testing.assert_array_equal(again.finish, schedule.finish)
+
+
+def test_the_size_of_a_batch_changes_no_cycle(monkeypatch):
+    source, receiver = np.random.default_rng(0).integers(0, 50, (2, 3000))
+    moves = source, HERE + 8 * (np.arange(3000) % 40), receiver, THERE + 16 * np.arange(3000), 16
+    whole = on_chip(*moves)
+    monkeypatch.setattr(exchange, "_BATCH_ROWS", 25)
+    np.testing.assert_equal(on_chip(*moves), whole)
 
 
 def test_rows_that_carry_on_are_joined():

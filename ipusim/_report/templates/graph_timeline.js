@@ -9,12 +9,18 @@ function showTimeline(data) {
   const colours = data.activities.map(([, , colour]) => rgb(colour));
   const waiting = colours.at(-1);
   const tileCount = data.target.numTiles;
-  const end = data.isWhole ? data.cycles : greatest(starts.map((at, bar) => at + lengths[bar]));
+  const { numIPUs, tilesPerIPU } = data.target;
+  // IPUs keep their own time, so a timeline that is cut short ends at a different cycle on each.
+  const ends = new Float64Array(numIPUs).fill(data.isWhole ? data.cycles : 0);
+  starts.forEach((start, bar) => {
+    const ipu = Math.floor(tiles[bar] / tilesPerIPU);
+    ends[ipu] = Math.max(ends[ipu], start + lengths[bar]);
+  });
   const waitedFor = data.byTile.waitedFor.indexOf(greatest(data.byTile.waitedFor));
   const height = Math.min(tileCount * 24, 496) + 60;
   const plot = new Plot(document.getElementById("timeline"), height, { right: 16 });
   const totals = new Plot(document.getElementById("totals"), height, { left: 0, right: 0 });
-  const whole = { cycles: [0, Math.max(end, 1)], tiles: [0, tileCount] };
+  const whole = { cycles: [0, Math.max(greatest(ends), 1)], tiles: [0, tileCount] };
   let view = whole;
 
   // A pixel may hold many tiles and steps, so each bar tints it by the share that it covers.
@@ -58,6 +64,12 @@ function showTimeline(data) {
         add(tiles[bar], start, start + lengths[bar], data.stepActivities[steps[bar]]),
       ),
     );
+    ends.forEach((end, ipu) => {
+      const first = Math.max(ipu * tilesPerIPU, view.tiles[0]);
+      const last = Math.min((ipu + 1) * tilesPerIPU, view.tiles[1]);
+      if (first < last && end < view.cycles[1])
+        plot.box(Math.max(end, view.cycles[0]), first, view.cycles[1], last, "#fff");
+    });
     plot.xAxis("Cycle");
     plot.yAxis("Tile", { counts: true });
     if (data.byTile.waitedFor[waitedFor] && waitedFor >= view.tiles[0] && waitedFor < view.tiles[1]) {
@@ -85,6 +97,7 @@ function showTimeline(data) {
     const bar = starts.findIndex(
       (start, bar) => tiles[bar] === tile && start <= cycle && cycle < start + lengths[bar],
     );
+    if (cycle > ends[Math.floor(tile / tilesPerIPU)]) return [...lines, "Not recorded"];
     if (bar < 0) return [...lines, data.activities.at(-1)[1]];
     return [
       ...lines,
