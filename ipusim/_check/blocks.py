@@ -11,6 +11,7 @@ from ipusim._check.timing import Step, time_path
 from ipusim._errors import UsageError
 
 MOST_NESTING = 32
+_MOST_CASES = 64  # of one computed branch
 
 
 class Block:
@@ -23,6 +24,7 @@ class Block:
         self.arrivals: list[Edge] = []
         self.can_leave = False  # the function
         self.entered = self.left = -1  # when the depth-first search did
+        self.cycles: dict[bool | None, int] = {}  # by whether its last branch is taken
         self.depth = 0  # the loops that it is in
 
     def steps(self, *, is_taken: bool) -> list[Step]:
@@ -90,7 +92,7 @@ def _connect(block: Block, starts: dict[Issue, Block]) -> None:
         if last.destination:
             landings.append((last.destination.issue, True))
         elif last.control.mnemonic == "br" and last.control.registers["s"] != LINK:
-            cases = last.function.table_entries[:256]
+            cases = last.function.table_entries[:_MOST_CASES]
             landings += [(case, True) for case in cases if not case.is_return_point]
             block.can_leave = True
     for landing, is_taken in landings:
@@ -203,4 +205,7 @@ def _steps(block: Block, edge: Edge | None) -> list[Step]:
 
 
 def _cycles(block: Block, edge: Edge | None) -> int:
-    return time_path(_steps(block, edge), block.context).cycles
+    way = edge.is_taken if edge else None
+    if way not in block.cycles:
+        block.cycles[way] = time_path(_steps(block, edge), block.context).cycles
+    return block.cycles[way]

@@ -121,7 +121,7 @@ class Function:
         self.name = (self.names or start.labels or [start.area.section.name])[0]
         self.is_exported = any(symbol.binding != "local" for symbol in symbols)
         self.is_vertex = any(name.startswith(CODELET_PREFIX) for name in self.names)
-        self.is_compiled = start.area.unit.compiled
+        self.is_compiled = start.area.is_compiled
         size = max((symbol.size for symbol in symbols), default=0)
         self.end = start.offset + size if size > 0 else None  # as its .size says
         self.issues: list[Issue] = []
@@ -137,6 +137,7 @@ class Area:
         self.number = number
         self.unit = unit
         self.section = section
+        self.is_compiled = unit.compiled
         self.symbols: list[Symbol] = []
         self.issues: dict[int, Issue] = {}
         self.references: list[tuple[Relocation, Reference]] = []
@@ -206,6 +207,8 @@ class Code:
         for symbol in unit.symbols.values():
             if area := self.areas.get((unit, symbol.section)):
                 area.symbols.append(symbol)
+                # A function cut out of a listing has lost the .ident, but keeps these labels.
+                area.is_compiled |= symbol.name.startswith((".Lfunc_begin", ".Lfunc_end"))
 
     def _resolve_references(self, area: Area) -> None:
         for relocation in area.section.relocations:

@@ -123,6 +123,12 @@ def _check_entry_departure(start: Issue, departure: Departure) -> Iterator[Diagn
     is_link = target.equals(at_entry(LINK)) or target.kind == "link"
     if is_link or (departure.register == LINK and target.base == MIXED):
         message = f"the worker entry {start.name} returns, but has no caller; end it with an exit"
+        if (
+            not start.area.unit.names_contexts
+            and start.origin.context
+            and not start.area.is_compiled
+        ):
+            message += ", or mark it .supervisor"
         yield finding(departure.issue, "entry-returns", message)
 
 

@@ -9,7 +9,7 @@ from ipusim._asm import Diagnostic, Program, diagnose, find_entry
 from ipusim._asm.diagnostics import suggestion
 from ipusim._asm.load import TEXT_NAME, Input, Path
 from ipusim._check.code import Code
-from ipusim._check.listing import check_issue, check_symbols
+from ipusim._check.listing import check_empty_functions, check_issue, check_symbols
 from ipusim._check.routines import check_routines
 from ipusim._check.rules import RULES
 from ipusim._check.silence import Silencer
@@ -88,6 +88,7 @@ def _apply_rules(program: Program, entries: list[str]) -> Iterator[Diagnostic]:
     for issue in code.issues():
         if issue.offset in issue.area.section.code:
             yield from check_issue(issue, code)
+    yield from check_empty_functions(code)
     yield from check_routines(code, starts)
     if is_whole:
         exported = [function.start for function in code.functions if function.is_exported]

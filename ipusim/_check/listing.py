@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from ipusim._asm import UNDEFINED, Diagnostic
+from ipusim._asm import UNDEFINED, Diagnostic, Place
 from ipusim._asm.diagnostics import suggestion
 from ipusim._check.code import Area, Code, Issue, is_supplied, written_name
 from ipusim._check.operations import AUX, VERTEX_BASE, WORKER_BASE, Operation, register_name
@@ -42,6 +42,8 @@ def check_symbols(code: Code, roots: Iterable[Area]) -> Iterator[Diagnostic]:
             is_weak = symbol is not None and symbol.binding == "weak"
             if reference.is_defined or is_weak or is_supplied(name):
                 continue
+            if name.startswith(".L") and relocation.place.line:
+                continue  # the assembler reports a missing local label itself
             if name not in hints and len(hints) < _MOST_SUGGESTIONS:
                 defined = (s.name for s in area.unit.symbols.values() if s.section != UNDEFINED)
                 hints[name] = suggestion(name, [*defined, *code.globals])
@@ -51,6 +53,17 @@ def check_symbols(code: Code, roots: Iterable[Area]) -> Iterator[Diagnostic]:
                 f" which none of the files defines{hints.get(name, '')}"
             )
             yield Diagnostic(relocation.place, "error", "undefined-symbol", message)
+
+
+def check_empty_functions(code: Code) -> Iterator[Diagnostic]:
+    """Only a warning: macros leave such stubs for variants that nobody runs."""
+    for area in code.areas.values():
+        for symbol in area.symbols:
+            is_at_end = area.section.is_code and symbol.value == len(area.section.data)
+            if is_at_end and symbol.kind == "function" and symbol.binding != "local":
+                message = f"{symbol.name} has no instruction before the end of {area.section.name}"
+                place = symbol.place or Place(area.unit.name)
+                yield Diagnostic(place, "warning", "falls-off-end", message)
 
 
 def _target_fault(issue: Issue, code: Code) -> str:

@@ -12,6 +12,12 @@ WORKERS_RUNNING = 2 * AUX
 # Bounds the cost of a join, which keeps the whole analysis linear.
 _MOST_SLOTS = 48
 
+_ALIGNMENTS = {WORKER_BASE: 8, VERTEX_BASE: 4}
+_AT_ENTRY = tuple(
+    values.constant(0) if r in ZEROS else values.at_entry(r, _ALIGNMENTS.get(r, 1))
+    for r in range(WORKERS_RUNNING + 1)
+)
+
 Slot = tuple[Base, int]
 
 
@@ -27,11 +33,9 @@ class State:
 
     @staticmethod
     def at_entry(*, stack_is_aligned: bool) -> State:
-        alignments = {STACK: 8 if stack_is_aligned else 1, WORKER_BASE: 8, VERTEX_BASE: 4}
-        registers = [
-            values.constant(0) if r in ZEROS else values.at_entry(r, alignments.get(r, 1))
-            for r in range(WORKERS_RUNNING + 1)
-        ]
+        registers = list(_AT_ENTRY)
+        if stack_is_aligned:
+            registers[STACK] = values.at_entry(STACK, 8)
         return State(registers, {})
 
     def copy(self) -> State:
@@ -81,7 +85,13 @@ class State:
 
     def after(self, effect: State) -> State:
         """The state once a routine that begins in this one has reached the state `effect`."""
-        result = State([self.substitute(value) for value in effect.registers], self.slots.copy())
+        registers = [
+            now if value is untouched else self.substitute(value)
+            for now, value, untouched in zip(
+                self.registers, effect.registers, _AT_ENTRY, strict=True
+            )
+        ]
+        result = State(registers, self.slots.copy())
         for (base, offset), value in effect.slots.items():
             result.store(self.substitute(Value(base, offset)), self.substitute(value))
         if effect.registers[STACK].base == values.MIXED:

@@ -8,7 +8,7 @@ import sys
 from ipusim._asm import Diagnostic, Program
 from ipusim._check.analysis import analyze
 from ipusim._check.findings import as_finding
-from ipusim._cli.inputs import add_inputs, read_inputs
+from ipusim._cli.inputs import add_inputs, read_inputs, without_collection
 from ipusim._report.analysis import analysis_json, analysis_text
 from ipusim._report.findings import print_json
 
@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
+@without_collection()
 def run(arguments: argparse.Namespace) -> int:
     program, _ = read_inputs(arguments)
     diagnostics = _as_fragment(program)
@@ -34,10 +35,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _as_fragment(program: Program) -> list[Diagnostic]:
-    """Code with no global symbol was cut out of its surroundings, which aligned it."""
+    """A fragment has lost the labels around it and, if it has no global symbol, its alignment."""
+    excused = ["undefined-symbol"] + ["rpt-alignment"] * (not program.functions)
     return [
-        diagnostic._replace(severity="warning")
-        if diagnostic.rule == "rpt-alignment" and not program.functions
-        else diagnostic
+        diagnostic._replace(severity="warning") if diagnostic.rule in excused else diagnostic
         for diagnostic in program._diagnostics
     ]

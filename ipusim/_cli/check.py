@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from ipusim._check.findings import as_finding, examine
-from ipusim._cli.inputs import add_inputs, read_inputs
+from ipusim._cli.inputs import add_inputs, read_inputs, without_collection
 from ipusim._report.findings import print_findings, print_json
 
 
@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
+@without_collection()
 def run(arguments: argparse.Namespace) -> int:
     program, texts = read_inputs(arguments)
     ignored = [rule for rules in arguments.ignore for rule in rules.replace(",", " ").split()]

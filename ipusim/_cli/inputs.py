@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from ipusim._asm import Program, diagnose
 from ipusim._asm.limits import FILE_BYTES
@@ -27,6 +30,18 @@ def read_inputs(arguments: argparse.Namespace) -> tuple[Program, dict[str, str]]
     text = _read_stdin() if "-" in arguments.files else None
     program = diagnose(*paths, text=text, name=_STDIN_NAME, **source_options(arguments))
     return program, {_STDIN_NAME: text or ""}
+
+
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """Nearly all that these commands make stays alive, and searching it takes half their time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _read_stdin() -> str:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from ipusim._target import WORKERS
+
 Record = dict[str, Any]
 
 
@@ -41,8 +43,13 @@ def analysis_json(functions: Sequence[FunctionAnalysis]) -> dict[str, list[Recor
 
 def analysis_text(functions: Sequence[FunctionAnalysis]) -> str:
     """A table and its remarks for each function."""
-    sections = ("\n".join([*_table(each), *_commentary(each)]) for each in functions)
-    return "\n\n".join(sections) or "There is no code to analyze."
+    lines = (line for each in functions for line in (*_table(each), *_commentary(each), ""))
+    return "\n".join(map(_printable, lines)).rstrip() or "There is no code to analyze."
+
+
+def _printable(line: str) -> str:
+    """An object's symbols can hold anything, control characters too."""
+    return line if line.isprintable() else ascii(line)[1:-1]
 
 
 def _table(analysis: FunctionAnalysis) -> Iterator[str]:
@@ -69,7 +76,7 @@ def _commentary(analysis: FunctionAnalysis) -> Iterator[str]:
     for remark, home in homes.items():
         grouped.setdefault(id(home), []).append(f"    {remark}")
     for loop in loops:
-        yield from ("", f"  {_loop_headline(loop)}", *grouped.get(id(loop), ()))
+        yield from ("", *_loop_headline(loop), *grouped.get(id(loop), ()))
     if id(function) in grouped:
         yield from ("", "  Outside loops:" if loops else "  Remarks:", *grouped[id(function)])
 
@@ -79,23 +86,21 @@ def _row(title: str, record: Record) -> list[str]:
     return [title, *("-" if cell is None else str(cell) for cell in cells)]
 
 
-def _loop_headline(loop: Record) -> str:
-    issues, cycles = loop["issues"], loop["cycles"]
-    fastest = loop["fastest_cycles"]
-    lines = [
-        f"Loop {loop['label']}: {_count(loop['instructions'], 'instruction')},"
+def _loop_headline(loop: Record) -> Iterator[str]:
+    issues, cycles, fastest = loop["issues"], loop["cycles"], loop["fastest_cycles"]
+    yield (
+        f"  Loop {loop['label']}: {_count(loop['instructions'], 'instruction')},"
         f" {_count(issues, 'issue')}, {cycles} cycles a pass"
         + (f" ({fastest} by the fastest path)" if fastest != cycles else "")
         + (", not counting its calls" if loop["calls"] else "")
-    ]
+    )
     if loop["context"] == "worker":
         moved = loop["bytes_loaded"] + loop["bytes_stored"]
-        lines.append(
-            f"main pipeline {loop['main'] / issues:.0%} used, aux {loop['aux'] / issues:.0%};"
-            f" six workers make {6 * loop['flops'] / cycles:.2f} FLOPs"
-            f" and move {6 * moved / cycles:.2f} bytes a cycle"
+        yield (
+            f"    main pipeline {loop['main'] / issues:.0%} used, aux {loop['aux'] / issues:.0%};"
+            f" six workers make {WORKERS * loop['flops'] / cycles:.2f} FLOPs"
+            f" and move {WORKERS * moved / cycles:.2f} bytes a cycle"
         )
-    return "\n    ".join(lines)
 
 
 def _remarks(record: Record) -> Iterator[str]:

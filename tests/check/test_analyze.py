@@ -80,6 +80,11 @@ def test_only_a_fragment_may_have_a_misaligned_body(analyze, loops):
     assert "[rpt-alignment]" in analyze.output.err
 
 
+def test_a_fragment_may_branch_to_labels_that_were_cut_off(loops):
+    (loop,) = loops(".LBB0_1: brz $m0, .LBB0_9\nbrneg $m0, 7f\nbri .LBB0_1")
+    assert figures(loop) == (".LBB0_1", 3, 3, 18)
+
+
 def test_an_assembly_error_is_still_json(analyze):
     report = analyze("1: ad $m0, $m0, 1\nbri 1b", "--json", status=1)
     assert (report["loops"], report["findings"][0]["rule"]) == ([], "unknown-mnemonic")

@@ -63,6 +63,7 @@ FLOW_CASES = {
             "zero $m7",
             "zero $m0",
         ),
+        ("f: add $m8, $m8, 1\nbr $lr # here\n.Lfunc_end0:", "$m8, $m8", "$m0, $m8"),
         (".globl f\nf: setzi $m7, 1\nbr $lr # here", "$m7", "$m0"),
     ],
     "unbalanced-stack": [
@@ -115,6 +116,7 @@ FLOW_CASES = {
     "stack-unset": [(straight("nop\nst32 $m0, $sp, 0 # here"), "nop", "add $sp, $m12, -8")],
     "falls-off-end": [
         (vertex("nop # here"), "nop", "exitz $m15"),
+        (".globl f\n.type f, @function\nf: # here", "f: ", "f: br $lr "),
         (vertex("1: brnzdec $m0, 1b # here"), "brnzdec $m0,", "brz $m15,"),
         (vertex("call $lr, memset # here"), "memset", "abort"),
         (
@@ -216,6 +218,7 @@ FLOW_CASES = {
     ],
     "undefined-symbol": [
         (straight("call $lr, memsett # here"), "memsett", "memset"),
+        (straight("brz $m0, .Lb # here\n.La:"), ".Lb", ".La"),
         (
             straight("setzi $m0, table") + ".data\ntable: .long hook # here",
             ".data",
