@@ -142,10 +142,6 @@ def _liveness(
 ) -> Profile:
     """Steps are in the program's order. A variable has an entry for each of its lives."""
     positions = sorted(positions, key=lambda pair: pair[1])
-    if isinstance(memory.live, np.ndarray):  # TEMPORARY
-        memory = memory._replace(
-            live=[-1 if a < 0 else (2 << b) - (1 << a) for a, b in memory.live.tolist()]
-        )
     always = np.array([mask < 0 for mask in memory.live], bool)
     variable, tile, _, size = pieces[np.argsort(pieces[:, 0])].T
     totals = np.bincount(variable, size, len(always)).astype(np.int64)

@@ -9,9 +9,9 @@ function showMemory(data) {
   ];
   showChips(data, describeTile);
   showAddresses(data, describeTile);
-  const { alwaysLive } = data.liveness;
-  showLiveness(data, "live-all", "all tiles", alwaysLive.bytes, (s) => s.bytes + alwaysLive.bytes);
-  showLiveness(data, "live-tile", "the fullest tile", alwaysLive.fullestTileBytes, (s) => s.fullestTileBytes);
+  const { bytes, fullestTileBytes } = data.liveness.alwaysLive;
+  showLiveness(data, "live-all", "all tiles", bytes, (step) => step.bytes + bytes);
+  showLiveness(data, "live-tile", "the fullest tile", fullestTileBytes, (s) => s.fullestTileBytes);
 }
 
 function showChips(data, describeTile) {
@@ -94,11 +94,12 @@ function showLiveness(data, id, where, always, bytesAt) {
     const index = Math.floor(x);
     if (!steps[index]) return [];
     const live = variables.filter((v) => v.firstStep <= index && index <= v.lastStep);
+    live.sort((a, b) => b.bytes - a.bytes);
     return [
       data.programs[steps[index].program],
       `${number(bytes[index])} bytes on ${where}`,
       `The fullest is tile ${steps[index].fullestTile}. Over all tiles:`,
-      ...live.sort((a, b) => b.bytes - a.bytes).slice(0, 6).map((v) => `${number(v.bytes)} B: ${v.name}`),
+      ...live.slice(0, 6).map((v) => `${number(v.bytes)} B: ${v.name}`),
     ];
   });
 }

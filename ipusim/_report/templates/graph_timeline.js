@@ -74,13 +74,17 @@ function showTimeline(data) {
     plot.yAxis("Tile", { counts: true });
     if (data.byTile.waitedFor[waitedFor] && waitedFor >= view.tiles[0] && waitedFor < view.tiles[1]) {
       plot.text("\u25c0", plot.width + 2, plot.down(waitedFor + 0.5), "left", "#c1121f");
-      plot.text(`\u25c0 marks tile ${waitedFor}, the most waited for`, plot.width, -12, "right", "#c1121f");
+      const key = `\u25c0 marks tile ${waitedFor}, the most waited for`;
+      plot.text(key, plot.width, -12, "right", "#c1121f");
     }
     totals.begin([0, Math.max(data.cycles, 1)], view.tiles);
     paint(totals, (add) => {
       for (let tile = 0; tile < tileCount; tile++) {
         let sum = 0;
-        data.activities.forEach(([key], index) => add(tile, sum, (sum += data.byTile[key][tile]), index));
+        data.activities.forEach(([key], index) => {
+          add(tile, sum, sum + data.byTile[key][tile], index);
+          sum += data.byTile[key][tile];
+        });
       }
     });
     totals.text("Share of all cycles", totals.width / 2, totals.height + 13, "center");
@@ -132,7 +136,8 @@ function onDrag(plot, choose) {
   let anchor, picture;
   const ranges = (event) => {
     const point = plot.under(event);
-    const range = (a, b, pixels, all) => (Math.abs(pixels) < 6 ? all : [Math.min(a, b), Math.max(a, b)]);
+    const range = (a, b, pixels, all) =>
+      Math.abs(pixels) < 6 ? all : [Math.min(a, b), Math.max(a, b)];
     return [
       range(anchor.x, point.x, plot.across(point.x) - plot.across(anchor.x), plot.x),
       range(anchor.y, point.y, plot.down(point.y) - plot.down(anchor.y), plot.y),
