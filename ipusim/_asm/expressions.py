@@ -42,6 +42,8 @@ _TOKEN = re.compile(
     rf"|(\d\w*|{CHARACTER})|([A-Za-z_.$][\w.$]*|{STRING})|(<<|>>|[<>=!]=|<>|&&|\|\||\S))",
     re.ASCII,
 )
+# Most operands are one decimal number or one name.
+_SINGLE = re.compile(r"[1-9]\d{0,17}|0|(?!infh$)\.?[A-Za-z_][\w.$]*", re.ASCII)
 _MASK = (1 << 64) - 1
 
 
@@ -99,6 +101,8 @@ ADD = _ASSEMBLY["+"]
 @lru_cache(maxsize=1 << 14)
 def parse(text: str) -> int | Postfix:
     """An assembler expression: its value if it names no symbol."""
+    if _SINGLE.fullmatch(text):
+        return int(text) if text.isdigit() else (text,)
     postfix = _to_postfix(text, _ASSEMBLY)
     if any(type(item) is str for item in postfix):
         return postfix

@@ -44,7 +44,7 @@ class _Linker:
         raise_errors(table.duplicates)
         self._units, self._target, self._absolutes = units, target, absolutes
         self._definitions = table.definitions
-        self._runtime: list[Unit] = []
+        self._runtime: dict[str, Unit] = {}
         self._entries: dict[str, Definition] = {}
         self._kept: set[Section] = set()
         self._addresses: dict[Section, int] = {}
@@ -74,9 +74,10 @@ class _Linker:
 
     def lay_out(self, base: int) -> Image:
         raise_errors(list(self._missing.values()))
+        runtime = list(self._runtime.values())
         kept = [
             (unit, section)
-            for unit in self._units + self._runtime
+            for unit in self._units + runtime
             for section in unit.sections
             if section in self._kept
         ]
@@ -98,7 +99,7 @@ class _Linker:
             segments=segments,
             symbols=self._symbols(labels),
             sections=[
-                Placed(self._addresses[s], unit, s, unit in self._runtime, tuple(labels[s]))
+                Placed(self._addresses[s], unit, s, unit in runtime, tuple(labels[s]))
                 for unit, s in code + data
             ],
         )
@@ -119,8 +120,8 @@ class _Linker:
         unit = runtime_unit(name, self._target)
         if unit is None:
             return None
-        if unit not in self._runtime:
-            self._runtime.append(unit)
+        # Two threads may each have assembled the file; this image keeps to one copy.
+        unit = self._runtime.setdefault(unit.name, unit)
         return unit, unit.symbols[name]
 
     def _undefined(self, unit: Unit, index: int, relocation: Relocation) -> Diagnostic:

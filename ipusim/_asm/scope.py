@@ -82,8 +82,8 @@ class Scope:
                     raise limits.exceeded("the expression is too long", limits.EXPRESSION_TERMS)
             else:
                 bound.append(item)
-        if len(bound) == 1 and isinstance(bound[0], int):
-            return bound[0]
+        if len(bound) == 1 and bound[0] not in self._first_values:
+            return bound[0] if isinstance(bound[0], int) else tuple(bound)
         value = self.value(tuple(bound))
         if isinstance(value, Address) and list(value.terms.values()) == [1]:
             return *value.terms, value.constant, ADD

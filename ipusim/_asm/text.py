@@ -85,6 +85,8 @@ class Lines:
                 continue
             self._begin_line()
             line = self._take()
+            if "\x1b" in line:
+                line = re.sub(rf"({STRING}?)|\x1b\[[0-9;]*m", r"\1", line)  # a terminal's colours
             if "/" in line or "#" in line:
                 line = self._without_comments(line)
             if line and not line.isspace():

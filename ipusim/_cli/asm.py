@@ -10,7 +10,10 @@ from ipusim._asm import assemble
 from ipusim._asm.elf_writer import elf_bytes
 from ipusim._asm.listing import listing
 from ipusim._cli.sources import add_source_arguments, refuse_overwriting, source_options
+from ipusim._errors import UsageError
 from ipusim._files import write_atomically
+
+_SOURCE_SUFFIXES = (".s", ".h", ".hpp", ".inc", ".cpp", ".gp")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,7 +44,14 @@ def run(arguments: argparse.Namespace) -> int:
     refuse_overwriting(unit.files, output)
     if arguments.listing not in (None, "-"):
         refuse_overwriting([*unit.files, output], arguments.listing)
-    write_atomically(output, elf_bytes(unit, with_source=not arguments.strip))
+    for path in (output, arguments.listing or ""):
+        if Path(path).suffix.lower() in _SOURCE_SUFFIXES:
+            raise UsageError(f"{path} is the name of a source file; choose another for the output")
+    data = elf_bytes(unit, with_source=not arguments.strip)
+    if output == "-":
+        sys.stdout.buffer.write(data)
+    else:
+        write_atomically(output, data)
     if arguments.listing == "-":
         print(listing(unit), end="")
     elif arguments.listing:

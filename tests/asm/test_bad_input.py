@@ -21,6 +21,7 @@ SAVED_AS = {
     "no last newline": lambda text: text.rstrip().encode(),
     "trailing blanks": lambda text: text.replace("\n", " \t\n").encode(),
     "pasted from a page": lambda text: text.replace("    ", "\xa0\xa0\u200b").encode(),
+    "coloured": lambda text: text.replace("exitz", "\x1b[1;32mexitz\x1b[0m").encode(),
     "dos end mark": lambda text: text.encode() + b"\x1a",
 }
 

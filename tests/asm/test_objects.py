@@ -169,6 +169,7 @@ def test_a_failed_command_loses_nothing(tmp_path, monkeypatch, capsys):
     assert main(["asm", "bad.S", "-o", "a.o"]) == 1
     assert main(["asm", "a.S", "-o", "a.h"]) == 2
     assert main(["disasm", "a.S", "-o", "a.S"]) == 2
+    assert main(["asm", "--listing", "bad.S", "a.S"]) == 2
     assert main(["asm", "absent.S"]) == 2
     assert main(["asm", "a.cpp"]) == 1
     assert "popc -S" in capsys.readouterr().err
