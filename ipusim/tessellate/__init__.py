@@ -1,0 +1,1 @@
+"""Arrays that live on tiles, with the interface of TessellateIPU."""
