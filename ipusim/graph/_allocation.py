@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ipusim._errors import OutOfMemory, UsageError
+from ipusim._machine.tiles import GANG
 from ipusim._target import BANK_BYTES, Target
 from ipusim.graph._runs import Flags, Integers, firsts, integers, offsets_within, round_up
 from ipusim.graph._storage import Demands, Storage
@@ -20,7 +21,6 @@ from ipusim.graph._storage import Demands, Storage
 # A lifetime has one bit for each position in the program.
 ALWAYS = -1
 
-GANG_TILES = 32
 _READ_AHEAD_BYTES = 64  # kept free at the top, because kernels read past their buffers
 _FAR = 1 << 50
 _LISTED_VARIABLES = 8
@@ -40,12 +40,12 @@ def allocate(storage: Storage, lifetimes: Sequence[int]) -> None:
     """Sets `storage.addresses`, or raises `OutOfMemory`."""
     demands, wishes = storage.demands, storage.wishes
     tiles = np.arange(storage.contents.tiles)
-    attempts = [(demands, GANG_TILES, False), (demands, 1, False), (demands, 1, True)]
+    attempts = [(demands, GANG, False), (demands, 1, False), (demands, 1, True)]
     if wishes.interleaved or wishes.apart:
         granted = Demands(**vars(demands))
         granted.interleaved = demands.interleaved | wishes.interleaved
         granted.apart = demands.apart | wishes.apart
-        attempts.insert(0, (granted, GANG_TILES, False))
+        attempts.insert(0, (granted, GANG, False))
     storage.addresses = np.zeros(len(storage.blocks), np.int64)
     waiting = np.ones(len(tiles), bool)
     for asked, width, from_the_top in attempts:
@@ -155,7 +155,8 @@ class _Packing:
         return self._failed
 
     def _bundle(self, lifetimes: Sequence[int]) -> None:
-        demands, indexes = self._demands, {}
+        demands = self._demands
+        indexes: dict[tuple[int, int, bool, int, int], int] = {}
         special = {*demands.align, *demands.interleaved, *demands.below}
         alone = {*self._rivals, *demands.pinned}
         self._bundle_of_block = []
@@ -258,4 +259,4 @@ def _first_fit(
     taken = np.maximum.accumulate(np.concatenate([edge * floor, ends[order, units]]), axis=0)
     candidates: Integers = round_up(taken, align)
     fits = candidates + sizes <= np.concatenate([starts[order, units], edge * _FAR])
-    return candidates[np.argmax(fits, axis=0), units]
+    return integers(candidates[np.argmax(fits, axis=0), units])

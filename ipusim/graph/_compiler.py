@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ipusim._machine.tiles import Tiles
+from ipusim._machine.tiles import GANG, Tiles
 from ipusim._report.log import log
+from ipusim._target import BANK_BYTES
+from ipusim._vertex.survey import survey
 from ipusim.graph._allocation import ALWAYS, allocate, out_of_memory
 from ipusim.graph._codelets import Linker
 from ipusim.graph._contents import Contents, replicate
@@ -18,7 +20,7 @@ from ipusim.graph._launch import Load
 from ipusim.graph._liveness import find_lifetimes
 from ipusim.graph._lowering import Lowering
 from ipusim.graph._programs import Program
-from ipusim.graph._runs import OFFSET_BITS, Integers, Runs, distinct, join, offsets_within
+from ipusim.graph._runs import OFFSET_BITS, Integers, Runs, distinct, join, offsets_within, round_up
 from ipusim.graph._storage import Storage
 from ipusim.graph._tensor import Tensor
 from ipusim.graph._views import gather
@@ -83,6 +85,12 @@ class Compiled:
 
     def load(self, tiles: Tiles) -> None:
         """Writes the code, the vertex states and the initial values."""
+        storage = self.storage
+        gangs = storage.tiles // GANG << OFFSET_BITS
+        used = Runs(gangs + storage.addresses, round_up(storage.sizes, BANK_BYTES), gangs).union()
+        for start, size, _ in zip(*used.where(used.sizes > 4 * BANK_BYTES), strict=True):
+            gang, address = divmod(int(start), 1 << OFFSET_BITS)
+            tiles.expect_use(address, min(int(size), tiles.target.memory_end - address), [gang])
         for address, data in self.image.segments:
             spans = np.zeros((len(self.busy_tiles), 4), np.int64)
             spans[:, 0], spans[:, 1:3] = self.busy_tiles, (address, len(data))
@@ -90,6 +98,19 @@ class Compiled:
         for load in self._loads:
             tiles.write_spans(*load)
         self._loads = []
+
+    def notes(self) -> Iterator[str]:
+        """What the user should be warned of."""
+        groups = [group for launch in self.lowering.launches for group in launch.groups]
+        lone = {
+            g.entry: g.batch for g in groups if g.batch.kind == "worker" and not g.batch.program
+        }
+        for entry, batch in lone.items():
+            if survey(self.image, self.image.symbols[entry]).reads_worker_id:
+                yield (
+                    f"{batch.codelet} reads its worker's id from $WSR, but runs on one worker;"
+                    ' if it shares work among six, pass kind="multi"'
+                )
 
     def _spans(self, runs: Runs, *, shared: bool = False) -> Integers:
         """With `shared`, every owner's bytes come from the start of the host's buffer."""

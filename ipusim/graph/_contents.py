@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterable
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from ipusim._errors import OutOfMemory, UsageError
 from ipusim._target import Target
 from ipusim.graph._runs import (
+    NOTHING,
     OFFSET_BITS,
     OFFSET_MASK,
     Integers,
@@ -20,6 +22,7 @@ from ipusim.graph._runs import (
     integers,
     paint,
 )
+from ipusim.graph._views import Strided, View, gather
 
 if TYPE_CHECKING:
     from ipusim._asm import Program
@@ -38,6 +41,8 @@ class Variable:
 
     __slots__ = (
         "_changes",
+        "_settled",
+        "_tile",
         "base",
         "constant",
         "dtype",
@@ -61,22 +66,26 @@ class Variable:
         self.replicas = 1
         self.original = self
         self.tile_shift = 0
-        self._changes: list[Runs | tuple[int, int, int]] = [(self.base, self.size, UNMAPPED)]
+        self._tile = UNMAPPED  # of whatever `_changes` do not cover
+        self._changes: list[Runs | tuple[Strided, int]] = []
+        self._settled = NOTHING
 
-    def map(self, start: int, size: int, tile: int) -> None:
-        if size == self.size:
-            self._changes.clear()
-        self._changes.append((start, size, tile))
+    def map_view(self, view: View, tile: int) -> None:
+        """Maps a view of this variable alone. Many such calls are later worked out together."""
+        if view.size * self.dtype.itemsize == self.size and view.is_dense():
+            self._tile, self._changes = tile, []
+        else:
+            self._changes.append((view[:], tile))
 
     def map_runs(self, runs: Runs) -> None:
         self._changes.append(runs)
 
     def single_tile(self) -> int | None:
         """The tile, or UNMAPPED, if the variable was mapped in one piece."""
-        changes = self.original._changes
-        if len(changes) > 1 or isinstance(changes[0], Runs):
+        tile = self.original._tile
+        if self.original._changes:
             return None
-        return changes[0][2] if changes[0][2] == UNMAPPED else changes[0][2] + self.tile_shift
+        return UNMAPPED if tile == UNMAPPED else tile + self.tile_shift
 
     def mapping(self) -> Runs:
         """Intervals that cover the variable, in rising order."""
@@ -84,19 +93,21 @@ class Variable:
             starts, sizes, tiles = self.original.mapping()
             tiles = np.where(tiles == UNMAPPED, UNMAPPED, tiles + self.tile_shift)
             return Runs(starts + self.base - self.original.base, sizes, tiles)
-        if len(self._changes) == 1 and isinstance(self._changes[0], Runs):
-            return self._changes[0]
-        parts: list[Runs] = []
-        simple: list[tuple[int, int, int]] = []
-        for change in self._changes:
-            if isinstance(change, Runs):
-                parts += [Runs.of(*integers(simple).T), change] if simple else [change]
-                simple = []
-            else:
-                simple.append(change)
-        settled = paint(Runs.joined([*parts, Runs.of(*integers(simple).T)] if simple else parts))
-        self._changes = [settled]
-        return settled
+        if self._changes and self._changes[-1] is self._settled:
+            return self._settled
+        parts: list[Any] = []
+        for are_runs, changes in groupby(self._changes, lambda change: isinstance(change, Runs)):
+            if are_runs:
+                parts += changes
+                continue
+            views, homes = zip(*changes, strict=True)
+            starts, sizes, owners = gather(views).scaled(self.dtype.itemsize)
+            parts.append(Runs(starts, sizes, integers(homes)[owners]))
+        runs = paint(Runs.joined(parts))
+        if runs.sizes.sum() < self.size:
+            runs = paint(Runs.joined([Runs.of(self.base, self.size, self._tile), runs]))
+        self._changes, self._settled = [runs], runs
+        return runs
 
     def describe(self, start: int, size: int) -> str:
         """Some of its bytes, as a range of elements."""
@@ -192,7 +203,8 @@ def check_dtype(dtype: Any) -> np.dtype[Any]:
             f"tiles have no type {dtype if found is None else found.name!r};"
             " use np.float16, np.float32, np.bool_ or an integer type"
         )
-    return found.newbyteorder("=")
+    native: np.dtype[Any] = found.newbyteorder("=")
+    return native
 
 
 def check_shape(shape: Any) -> tuple[int, ...]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -44,6 +45,12 @@ class Engine(Profiled):
     estimated: the runtime routines that ran and whose real cost is unknown.
     """
 
+    cycles: int = 0
+    gang_share: float = 0.0
+    printed: str = ""
+    estimated: tuple[str, ...] = ()
+    _running: bool = False
+
     def __init__(
         self,
         graph: Graph,
@@ -62,6 +69,8 @@ class Engine(Profiled):
         modes.seed_workers(tiles, seed)
         tiles.set(SUPERVISOR, "fp_ictl", control)
         self._load(tiles)
+        for note in self._compiled.notes():
+            warnings.warn(note, stacklevel=2)
 
     def __repr__(self) -> str:
         tiles, programs = self._tiles.count, len(self._compiled.programs)
@@ -184,9 +193,7 @@ class Engine(Profiled):
         self._tiles = tiles
         self._controller = Controller(tiles, system, compiled.programs, len(ports))
         self._host = HostLink(contents, ports, self._controller)
-        self._lock, self._running = threading.RLock(), False
-        self.cycles, self.gang_share, self.printed = 0, 0.0, ""
-        self.estimated: tuple[str, ...] = ()
+        self._lock = threading.RLock()
         compiled.load(tiles)
 
     def _serve(self, step: steps.Compute, console: Console, max_cycles: int | None) -> None:

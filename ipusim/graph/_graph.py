@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import math
 import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -11,11 +10,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from ipusim._errors import UsageError
-from ipusim._target import Target, find_target
+from ipusim._target import find_target
 from ipusim._vertex.fields import Field, InOut
 from ipusim.graph._codelets import load
 from ipusim.graph._contents import (
-    UNMAPPED,
     Contents,
     check_count,
     check_dtype,
@@ -25,10 +23,10 @@ from ipusim.graph._contents import (
 )
 from ipusim.graph._host_data import convert
 from ipusim.graph._programs import Program, require_program
-from ipusim.graph._regions import Regions
-from ipusim.graph._runs import Integers, Runs, firsts, integers, starts_of
+from ipusim.graph._runs import Runs
 from ipusim.graph._streams import Channel, DataStream, RemoteBuffer
-from ipusim.graph._tensor import Tensor, from_runs, require_tensor
+from ipusim.graph._tensor import Tensor, from_runs
+from ipusim.graph._tiling import Tiling
 from ipusim.graph._vertices import KINDS, ComputeSet
 from ipusim.graph._views import View
 
@@ -40,7 +38,7 @@ MAX_IPUS = 64
 _AnyChannel = TypeVar("_AnyChannel", bound=Channel)
 
 
-class Graph:
+class Graph(Tiling):
     """Variables and vertices on the tiles of one or more IPUs.
 
     `ipus` counts all the chips. With a `replication_factor`, they are shared out between that many
@@ -55,36 +53,13 @@ class Graph:
         tiles_per_ipu: int | None = None,
         replication_factor: int = 1,
     ) -> None:
-        self._target: Target = find_target(target)
+        self._target = find_target(target)
         ipus = check_count(ipus, "ipus", 1, MAX_IPUS)
         if tiles_per_ipu is None:
             tiles_per_ipu = self._target.tiles
         tiles_per_ipu = check_count(tiles_per_ipu, "tiles_per_ipu", 1, self._target.tiles)
         self._contents = Contents(self._target, ipus, tiles_per_ipu)
-        self._tiles: Integers = np.arange(self._contents.tiles)  # of the first replica
-        self._replicas = 1
         self._replicate(replication_factor)
-
-    @property
-    def target(self) -> str:
-        return self._target.name
-
-    @property
-    def num_tiles(self) -> int:
-        """Of this graph, or of one replica."""
-        return len(self._tiles)
-
-    @property
-    def num_ipus(self) -> int:
-        return len(np.unique(self._tiles // self._contents.tiles_per_ipu))
-
-    @property
-    def tiles_per_ipu(self) -> int:
-        return self.num_tiles // self.num_ipus
-
-    @property
-    def replication_factor(self) -> int:
-        return self._replicas
 
     def __repr__(self) -> str:
         replicas = f", {self._replicas} replicas" if self._replicas > 1 else ""
@@ -169,46 +144,6 @@ class Graph:
         variable.map_runs(Runs(starts + variable.base, sizes, runs.owners))
         return twin
 
-    def set_tile_mapping(self, tensor: Tensor, tile: Any) -> None:
-        """Puts a tensor's elements on tiles. A later mapping of an element replaces an earlier one.
-
-        `tile` is one tile; or an array of tiles shaped like the tensor's first axes; or, as
-        `get_tile_mapping` gives it, a list for each tile of (begin, end) in the flattened tensor.
-        """
-        tensor = self._own(tensor, "set_tile_mapping")
-        view, itemsize = tensor._view, tensor.dtype.itemsize
-        if isinstance(tile, int | np.integer) and view.source is None and view.is_dense():
-            physical = self._one_tile(tile)
-            if view.size:
-                variable = self._contents.variable_at(view.offset * itemsize)
-                if variable.replicas != self._replicas:
-                    raise _replica_mapping_error(tensor)
-                variable.map(view.offset * itemsize, view.size * itemsize, physical)
-        elif isinstance(tile, list | tuple) and _is_interval_lists(tile):
-            rows = [(*pair, index) for index, pairs in enumerate(tile) for pair in pairs]
-            begin, end, tiles = integers(rows).reshape(-1, 3).T
-            self._map_regions(Regions.slices(tensor, begin, end), tiles)
-        else:
-            tiles = self._checked(tile)
-            if tiles.shape != tensor.shape[: tiles.ndim]:
-                raise UsageError(
-                    f"tiles of shape {tiles.shape} do not match the first axes of {tensor!r}"
-                )
-            if not tiles.ndim:  # the order is free, and the variable's own has the fewest runs
-                tensor = tensor.transpose(np.argsort(-np.abs(view.strides), kind="stable"))
-            rows_of = tensor.reshape(tiles.size, math.prod(tensor.shape[tiles.ndim :]))
-            self._map_regions(Regions.rows(rows_of), tiles.ravel())
-
-    def get_tile_mapping(self, tensor: Tensor) -> list[list[tuple[int, int]]]:
-        """For each tile, the intervals (begin, end) of the flattened tensor that lie on it."""
-        begin, end, tiles = self._mapping_of(self._own(tensor, "get_tile_mapping"))
-        if (tiles == UNMAPPED).any():
-            raise UsageError(f"not all of {tensor._label} is mapped to this graph's tiles")
-        mapping: list[list[tuple[int, int]]] = [[] for _ in range(self.num_tiles)]
-        for first, last, tile in zip(begin.tolist(), end.tolist(), tiles.tolist(), strict=True):
-            mapping[tile].append((first, last))
-        return mapping
-
     def add_compute_set(self, name: str = "") -> ComputeSet:
         name = check_name(name, "a compute set") or "compute set"
         return ComputeSet(self._contents, name, self._replicas)
@@ -282,31 +217,6 @@ class Graph:
         state = self._check_vertex(compute_set, codelet, kind, state)
         compute_set._add_many(codelet, program, kind, self._physical(tiles).ravel(), state, wishes)
 
-    def _map_regions(self, regions: Regions, tiles: Any) -> None:
-        self._own(regions.tensor, "a tile mapping")
-        physical = np.broadcast_to(self._physical(tiles), regions.count)
-        starts, sizes, owners = regions.runs
-        if any(v.replicas != self._replicas for v in self._contents.variables_of(regions.runs)):
-            raise _replica_mapping_error(regions.tensor)
-        self._contents.map(Runs(starts, sizes, physical[owners]))
-
-    def _mapping_of(self, tensor: Tensor) -> tuple[Integers, Integers, Integers]:
-        """Rising intervals of the flattened tensor, and the tile of each.
-
-        The tile is UNMAPPED if there is none, or if it is not one of this graph's.
-        """
-        begin, end, physical = self._physical_mapping(tensor)
-        own = np.full(self._contents.tiles + 1, UNMAPPED)
-        own[self._tiles] = np.arange(self.num_tiles)
-        return begin, end, own[physical]
-
-    def _tile_regions(self, tensor: Tensor) -> tuple[Integers, Integers, Integers, Integers]:
-        """The tiles that hold a tensor, and its intervals as `Regions.ragged` takes them."""
-        begin, end, tiles = self._mapping_of(tensor)
-        order = np.argsort(tiles, kind="stable")
-        new = firsts(tiles[order])
-        return tiles[order][new], begin[order], end[order], np.cumsum(new) - 1
-
     def _all_replicas(self, tensor: Tensor) -> Tensor:
         return self.get_non_replicated_tensor(tensor)
 
@@ -317,12 +227,6 @@ class Graph:
         view._tiles, view._replicas = np.add.outer(shifts, self._tiles).ravel(), 1
         return view
 
-    def _physical_mapping(self, tensor: Tensor) -> tuple[Integers, Integers, Integers]:
-        pieces, tiles = self._contents.tiles_of(tensor._runs())
-        sizes = pieces.sizes // tensor.dtype.itemsize
-        flat = Runs(starts_of(sizes), sizes, tiles).merged()
-        return flat.starts, flat.ends, flat.owners
-
     def _replicate(self, factor: int) -> None:
         factor = check_count(factor, "replication_factor", 1)
         share, chip = self._contents.tiles // factor, self._contents.tiles_per_ipu
@@ -332,35 +236,6 @@ class Graph:
                 " `ipus` counts the chips of all replicas"
             )
         self._tiles, self._replicas = np.arange(share), factor
-
-    def _own(self, value: Any, user: str, *, any_replicas: bool = False) -> Tensor:
-        tensor = require_tensor(value, user)
-        if tensor._contents is not self._contents:
-            raise UsageError(f"{user}: {tensor._label} belongs to another graph")
-        if tensor._replicas != self._replicas and not any_replicas:
-            raise UsageError(
-                f"{user}: {tensor._label} has {tensor._replicas} replicas and this graph has"
-                f" {self._replicas}; use the graph that made it, or get_non_replicated_tensor"
-            )
-        return tensor
-
-    def _one_tile(self, tile: Any) -> int:
-        return int(self._tiles[check_count(tile, "a tile of this graph", 0, len(self._tiles) - 1)])
-
-    def _checked(self, tiles: Any) -> Integers:
-        try:
-            array = np.asarray(tiles)
-        except ValueError:
-            array = np.asarray(None)
-        if array.size and array.dtype.kind not in "iu":
-            raise UsageError(f"a tile is an integer, not {tiles!r}")
-        if array.size:
-            self._one_tile(int(array.min()))
-            self._one_tile(int(array.max()))
-        return integers(array)
-
-    def _physical(self, tiles: Any) -> Integers:
-        return integers(self._tiles[self._checked(tiles)])
 
     def _check_vertex(
         self, compute_set: Any, codelet: Any, kind: Any, state: Any
@@ -379,8 +254,10 @@ class Graph:
     def _adopt(self, name: str, given: Any, tile: int) -> Any:
         """Turns the arrays in a field into variables of the vertex's own."""
         value = given._value if isinstance(given, Field) else given
-        if isinstance(value, Tensor | np.generic):
+        if isinstance(value, (Tensor, np.generic)):
             return given
+        if isinstance(given, bool):
+            return np.bool_(given)
         rows = value if isinstance(value, list | tuple) else [value]
         if not any(isinstance(row, np.ndarray) for row in rows):
             return given
@@ -411,14 +288,3 @@ class Graph:
             raise UsageError(f"{channel._label} must carry at least one element")
         self._contents.channels[name] = channel
         return channel
-
-
-def _is_interval_lists(mapping: Any) -> bool:
-    return all(
-        isinstance(pairs, list) and all(type(pair) is tuple and len(pair) == 2 for pair in pairs)
-        for pairs in mapping
-    )
-
-
-def _replica_mapping_error(tensor: Tensor) -> UsageError:
-    return UsageError(f"{tensor._label} is replicated; map it through the replicated graph")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -103,6 +103,9 @@ class Lowering:
             raise UsageError(f"overlapping writes: {writer} writes more than once to {twice}")
         return ordered
 
+    def _optional(self, program: programs.Program | None) -> steps.Step | None:
+        return None if program is None else self.lower(program)
+
     def _weigh(self, step: steps.Step) -> int:
         """The steps inside, with each call written out."""
         if step not in self._weights:
@@ -118,7 +121,7 @@ class Lowering:
             count += 1
             _require_few_steps(count // 2)
             if inner is None:
-                self._open.discard(stack.pop()[0])  # type: ignore[arg-type]
+                self._open.discard(stack.pop()[0])
             elif inner in self._open:
                 raise UsageError("a Sequence contains itself")
             elif isinstance(inner, programs.Sequence):
@@ -160,14 +163,12 @@ class Lowering:
                 step = steps.While(before, _UNSET, body, program._go_on_if)
                 self._steer(step, "predicate", program._predicate)
             case programs.If():
-                other = program._otherwise and self.lower(program._otherwise)
-                step = steps.If(_UNSET, self.lower(program._then), other)
+                then, otherwise = self.lower(program._then), self._optional(program._otherwise)
+                step = steps.If(_UNSET, then, otherwise)
                 self._steer(step, "predicate", program._predicate)
             case programs.Switch():
                 cases = [(value, self.lower(body)) for value, body in program._cases.items()]
-                step = steps.Switch(
-                    _UNSET, cases, program._default and self.lower(program._default)
-                )
+                step = steps.Switch(_UNSET, cases, self._optional(program._default))
                 self._steer(step, "control", program._control)
             case programs.Call():
                 step = steps.Call(self.lower(program._function))
@@ -258,7 +259,7 @@ class Lowering:
         self.effects.update({step: [effects] for step in made})
         return made
 
-    def _launch(self, name: str, groups: list[Group] | list[UserGroup]) -> steps.Step:
+    def _launch(self, name: str, groups: Sequence[Group]) -> steps.Step:
         self.launches.append(Launch(self._storage, name, len(self.launches), groups))
         return self.launches[-1].step
 
@@ -280,7 +281,7 @@ class Lowering:
         """Where each replica keeps a one-element tensor."""
         spans = self._storage.spans(self.locate(tensor).starts, tensor.dtype.itemsize)
         signed = tensor.dtype.kind == "i"
-        return [steps.Scalar(*span[:3], signed=signed) for span in spans.tolist()]
+        return [steps.Scalar(tile, at, size, signed) for tile, at, size, _ in spans.tolist()]
 
     def _port(
         self, channel: Channel | programs.PrintTensor, replica: int, first_slot: bool = False

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from ipusim._asm import Image
-from ipusim.graph._allocation import ALWAYS
 from ipusim.graph._compiler import Compiled
 from ipusim.graph._launch import CopyGroup, Launch
 from ipusim.graph._profile_records import ComputeSetRecord, GraphRecord, MemoryRecord, VertexType
@@ -45,12 +44,15 @@ def _compute_set(launch: Launch, types: dict[str, int]) -> ComputeSetRecord:
     columns = integers(
         [(types[g.batch.codelet], g.state_bytes, g.pointer_bytes, g.padding_bytes) for g in groups]
     )
-    kinds, *sizes = columns.repeat([len(group.batch.tiles) for group in groups], axis=0).T
+    counts = [len(group.batch.tiles) for group in groups]
+    kinds, state, pointers, padding = columns.repeat(counts, axis=0).T
     return ComputeSetRecord(
         launch.name,
         kinds,
         join([group.batch.tiles for group in groups]),
-        *sizes,
+        state,
+        pointers,
+        padding,
         descriptor_bytes=join([group.descriptor_bytes for group in groups]),
         copies=isinstance(groups[0], CopyGroup),
     )
@@ -58,10 +60,6 @@ def _compute_set(launch: Launch, types: dict[str, int]) -> ComputeSetRecord:
 
 def _memory(compiled: Compiled) -> MemoryRecord:
     storage = compiled.storage
-    live = [
-        (-1, -1) if mask == ALWAYS else ((mask & -mask).bit_length() - 1, mask.bit_length() - 1)
-        for mask in compiled.lifetimes
-    ]
     shown = np.flatnonzero([category != "gap" for category in storage.categories])
     pieces = np.stack([storage.blocks, storage.tiles, storage.addresses, storage.sizes], axis=1)
     pieces = pieces[np.isin(storage.blocks, shown)]
@@ -69,6 +67,6 @@ def _memory(compiled: Compiled) -> MemoryRecord:
     return MemoryRecord(
         names=[storage.names[block] for block in shown],
         categories=[storage.categories[block] for block in shown],
-        live=integers(live).reshape(-1, 2)[shown],
+        live=[compiled.lifetimes[block] for block in shown],
         pieces=pieces,
     )

@@ -125,8 +125,7 @@ class Runs(NamedTuple):
         """
         ends = self.ends
         cells = np.searchsorted(edges, self.starts, "right") - 1
-        limits = np.append(edges[1:], np.iinfo(np.int64).max)
-        crossing = np.flatnonzero(ends > limits[cells])
+        crossing = np.flatnonzero(ends > _edge_at(edges, cells + 1))
         if not len(crossing):
             return self, cells
         counts = np.ones(len(cells), np.int64)
@@ -134,9 +133,8 @@ class Runs(NamedTuple):
         rows, steps = expand(counts)
         cells = cells[rows] + steps
         starts = np.maximum(self.starts[rows], edges[cells])
-        return Runs(
-            starts, np.minimum(ends[rows], limits[cells]) - starts, self.owners[rows]
-        ), cells
+        sizes = np.minimum(ends[rows], _edge_at(edges, cells + 1)) - starts
+        return Runs(starts, sizes, self.owners[rows]), cells
 
     def cut_every(self, period: int) -> Runs:
         """Cuts at the multiples of `period`."""
@@ -154,10 +152,20 @@ class Runs(NamedTuple):
     def touching(self, disjoint: Runs) -> Flags:
         """Which intervals share a point with `disjoint`, which are in rising order."""
         following = np.searchsorted(disjoint.ends, self.starts, "right")
-        return np.append(disjoint.starts, np.iinfo(np.int64).max)[following] < self.ends
+        return _edge_at(disjoint.starts, following) < self.ends
 
 
 NOTHING = Runs.of([], [], [])
+
+
+def _edge_at(edges: Integers, indexes: Integers) -> Integers:
+    """`edges[indexes]`, as if one more edge lay beyond everything."""
+    beyond = np.iinfo(np.int64).max
+    if not len(edges):
+        return np.full(len(indexes), beyond)
+    found = edges.take(indexes, mode="clip")
+    found[indexes == len(edges)] = beyond
+    return found
 
 
 def first_overlap(ordered: Runs) -> int | None:

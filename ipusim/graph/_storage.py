@@ -106,13 +106,13 @@ class Storage:
             raise UsageError(f"{writer} writes to {name!r}, which is a constant")
 
     def block_at(self, places: Integers) -> Integers:
-        return self.blocks[places >> OFFSET_BITS]
+        return self.blocks.take(places >> OFFSET_BITS)
 
     def tile_at(self, places: Integers) -> Integers:
-        return self.tiles[places >> OFFSET_BITS]
+        return self.tiles.take(places >> OFFSET_BITS)
 
     def address_at(self, places: Integers) -> Integers:
-        return self.addresses[places >> OFFSET_BITS] + (places & OFFSET_MASK)
+        return self.addresses.take(places >> OFFSET_BITS) + (places & OFFSET_MASK)
 
     def spans(self, places: Integers, sizes: Any, offsets: Integers | None = None) -> Integers:
         """Rows of (tile, address, bytes, offset in the host's buffer), by default end to end."""

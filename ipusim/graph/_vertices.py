@@ -13,7 +13,7 @@ from ipusim.graph._contents import Contents
 from ipusim.graph._regions import Regions, RowLists
 from ipusim.graph._runs import Integers, integers
 from ipusim.graph._tensor import Tensor
-from ipusim.graph._views import gather
+from ipusim.graph._views import View, gather
 
 if TYPE_CHECKING:
     from ipusim._asm import Program
@@ -75,26 +75,32 @@ class ComputeSet:
         self._replicas = replicas
         self._count = 0
         self._bulk: list[Batch] = []
-        self._single: dict[tuple[Any, ...], list[tuple[int, int, list[Any]]]] = {}
+        self._single: dict[tuple[Any, ...], list[tuple[Any, ...]]] = {}
 
     def __repr__(self) -> str:
         return f"<ComputeSet {self.name!r}, {self._count} vertices>"
 
     def _add_one(self, codelet: str, kind: str, tile: int, state: Mapping[str, Any]) -> None:
+        """Keeps only plain tuples, which the garbage collector does not visit again and again."""
         signature: list[Any] = [codelet, kind]
-        values = []
+        vertex: list[Any] = [self._count, tile]
         for name, given in state.items():
-            if isinstance(given, np.generic):
+            if isinstance(given, np.generic) and given.dtype.kind in "biufV":
                 signature.append((name, given.dtype))
-                values.append(given)
+                vertex.append(given.tobytes())
+                continue
+            pointer, value = self._read_field(codelet, name, given)
+            signature.append((name, pointer))
+            if pointer.nested:
+                vertex.append(tuple(tuple(row._view) for row in value))
             else:
-                pointer, value = self._read_field(codelet, name, given)
-                signature.append((name, pointer))
-                values.append(value)
+                vertex.append(None if value is None else tuple(value._view))
         key = tuple(signature)
-        if key not in self._single:
+        alike = self._single.get(key)
+        if alike is None:
             _check_references(codelet, {n: p for n, p in signature[2:] if isinstance(p, Pointer)})
-        self._single.setdefault(key, []).append((self._count, tile, values))
+            alike = self._single[key] = []
+        alike.append(tuple(vertex))
         self._count += 1
 
     def _add_many(
@@ -134,22 +140,33 @@ class ComputeSet:
     def _batches(self) -> list[Batch]:
         batches = list(self._bulk)
         for (codelet, kind, *fields), vertices in self._single.items():
-            numbers, tiles, states = zip(*vertices, strict=True)
+            numbers, tiles, *columns = zip(*vertices, strict=True)
             pointers = {name: form for name, form in fields if isinstance(form, Pointer)}
             values = {
-                name: _stack(form, column)
-                for (name, form), column in zip(fields, zip(*states, strict=True), strict=True)
+                name: self._stack(form, column)
+                for (name, form), column in zip(fields, columns, strict=True)
             }
             batches.append(
                 Batch(codelet, None, kind, integers(numbers), integers(tiles), pointers, values)
             )
         return batches
 
+    def _stack(self, form: Pointer | np.dtype[Any], column: tuple[Any, ...]) -> Any:
+        """One field of many vertices, as the bulk call would give it."""
+        if not isinstance(form, Pointer):
+            return np.frombuffer(b"".join(column), form)
+        if form.dtype is None:
+            return None
+        views = [row for rows in column for row in rows] if form.nested else column
+        like = Tensor(self._contents, form.dtype, View(*views[0]), self._replicas)
+        regions = Regions(like, gather(views).scaled(form.dtype.itemsize), len(views))
+        return RowLists(regions, np.cumsum([0, *map(len, column)])) if form.nested else regions
+
     def _read_field(self, codelet: str, name: str, given: Any) -> tuple[Pointer, Any]:
         field = given if isinstance(given, Field) else InOut(given)
         value, layout = field._value, field._layout
-        if isinstance(value, Tensor) and value.ndim and _is_nested_layout(layout):
-            value = list(value) or [value]
+        if layout != "one_ptr" and isinstance(value, Tensor) and _is_nested_layout(layout):
+            value = list(value) if value.ndim else [value]
         alias = value if isinstance(value, str) and isinstance(given, Field) else None
         rows = [] if alias is not None else _tensors_in(value)
         where = f"field {name!r} of {codelet!r}"
@@ -188,7 +205,7 @@ class ComputeSet:
 
 def _is_nested_layout(layout: Any) -> bool:
     if isinstance(layout, str):
-        return layout != "one_ptr" and any(w in layout.lower() for w in ("delta", "list"))
+        return "delta" in layout.lower() or "list" in layout.lower()
     return True
 
 
@@ -202,20 +219,6 @@ def _tensors_in(value: Any) -> Any:
 
 def _vertices_in(value: np.ndarray | Regions | RowLists) -> int:
     return len(value.starts) - 1 if isinstance(value, RowLists) else len(value)
-
-
-def _stack(form: Pointer | np.dtype[Any], column: tuple[Any, ...]) -> Any:
-    """One field of many vertices, as the bulk call would give it."""
-    if not isinstance(form, Pointer):
-        return np.array(column, form)
-    if form.alias is not None:
-        return None
-    tensors = [row for rows in column for row in rows] if form.nested else column
-    if not tensors:
-        return None
-    runs = gather([tensor._view for tensor in tensors]).scaled(tensors[0].dtype.itemsize)
-    regions = Regions(tensors[0], runs, len(tensors))
-    return RowLists(regions, np.cumsum([0, *map(len, column)])) if form.nested else regions
 
 
 def _check_references(codelet: str, pointers: Mapping[str, Pointer]) -> None:

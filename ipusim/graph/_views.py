@@ -8,17 +8,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from ipusim.graph._runs import NOTHING, Integers, Runs, expand, integers, starts_of
+from ipusim.graph._runs import Integers, Runs, expand, integers, starts_of
 
 Shape = tuple[int, ...]
+Strided = tuple["Source | None", int, Shape, Shape]  # a View, or a plain tuple like it
 
 # Views nested more deeply are worked out into a table, so that no chain exhausts the stack.
 _MAX_DEPTH = 24
+_WORTH_AN_ARRAY = 100
 
 
 class View(NamedTuple):
@@ -41,12 +43,7 @@ class View(NamedTuple):
 
     def is_dense(self) -> bool:
         """Whether the view is one interval of its source."""
-        expected = 1
-        for length, stride in zip(self.shape[::-1], self.strides[::-1], strict=True):
-            if length != 1 and stride != expected:
-                return False
-            expected *= length
-        return True
+        return _is_dense(self.shape, self.strides)
 
     def select(self, runs: Runs) -> Runs:
         """Where intervals of the flattened view lie among the variables."""
@@ -72,6 +69,14 @@ class View(NamedTuple):
     def permuted(self, axes: Sequence[int]) -> View:
         shape, strides = (tuple(values[a] for a in axes) for values in (self.shape, self.strides))
         return View(self.source, self.offset, shape, strides)
+
+    def in_source_order(self) -> View:
+        """The same elements, each once, in the order that has the fewest intervals."""
+        axes = sorted(zip(map(abs, self.strides), self.shape, strict=True), reverse=True)
+        back = sum(s * (n - 1) for s, n in zip(self.strides, self.shape, strict=True) if s < 0)
+        shape = tuple(length for stride, length in axes if stride or not length)
+        strides = tuple(stride for stride, length in axes if stride or not length)
+        return View(self.source, self.offset + back, shape, strides)
 
     def reshaped(self, shape: Shape) -> View:
         strides = _restride(self, shape) if self.size else dense_strides(shape)
@@ -142,28 +147,27 @@ def concatenate(parts: Sequence[View], axis: int) -> View:
     return View.whole(_shallow(Concatenated(parts, axis)), tuple(shape))
 
 
-def gather(views: Sequence[View]) -> Runs:
+def gather(views: Sequence[Strided]) -> Runs:
     """The intervals of many views, in order, owned by their indexes.
 
     Views that differ only in their offsets, like the columns of a matrix, are worked out together.
     """
-    plain: list[tuple[int, int, int]] = []
     alike: dict[tuple[Source | None, Shape, Shape], list[tuple[int, int]]] = {}
-    for index, view in enumerate(views):
-        if view.source is None and view.is_dense():
-            plain.append((view.offset, view.size, index))
-        else:
-            alike.setdefault((view.source, view.shape, view.strides), []).append(
-                (view.offset, index)
-            )
-    parts = [Runs.of(*integers(plain).T)] if plain else []
+    for index, (source, offset, shape, strides) in enumerate(views):
+        alike.setdefault((source, shape, strides), []).append((offset, index))
+    plain: list[tuple[int, int, int]] = []
+    parts = []
     for (source, shape, strides), members in alike.items():
+        view = View(None, 0, shape, strides)
+        if source is None and len(members) < _WORTH_AN_ARRAY and view.is_dense():
+            plain += [(offset, view.size, index) for offset, index in members]
+            continue
         offsets, owners = integers(members).T[:, :, None]
-        pattern = View(None, 0, shape, strides).everything()
+        pattern = view.everything()
         inside = Runs.of(*np.broadcast_arrays(offsets + pattern.starts, pattern.sizes, owners))
         parts.append(source.select(inside) if source and len(inside.starts) else inside)
-    runs = Runs.joined(parts) if parts else NOTHING
-    if len(parts) > 1:
+    runs = Runs.joined([*parts, Runs.of(*integers(plain).T)] if plain else parts)
+    if len(alike) > 1:
         runs = runs.where(np.argsort(runs.owners, kind="stable"))
     return runs.merged()
 
@@ -188,6 +192,11 @@ def dense_strides(shape: Shape) -> Shape:
         strides.append(step)
         step *= length
     return tuple(reversed(strides))
+
+
+@lru_cache(maxsize=256)
+def _is_dense(shape: Shape, strides: Shape) -> bool:
+    return [stride for _, stride in _collapse(shape, strides)] in ([], [1])
 
 
 def _shallow(source: Source) -> Source:

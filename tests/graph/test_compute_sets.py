@@ -268,3 +268,9 @@ def test_cpp_names_data_sections_and_printing(capsys):
         ("[tile 2,", "hello")
     ] * 2
     assert engine.estimated == ("puts",)
+
+
+def test_a_codelet_for_six_workers_on_one_worker_gets_a_warning():
+    graph = small_graph()
+    with pytest.warns(UserWarning, match='number_workers reads .* kind="multi"'):
+        Engine(graph, vertex(graph, "number_workers", {"out": variable(graph, "out", 6)}))

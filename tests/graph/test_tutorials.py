@@ -45,7 +45,8 @@ def test_variables(example):
 
 def test_operations(example):
     assert example("2_operations") == (
-        "v3: {\n {5,4.5},\n {4,3.5}\n}\nv4: {\n {9,7.5},\n {6,4.5}\n}\nv5: {\n {5,3.5},\n {5,3.5}\n}\n"
+        "v3: {\n {5,4.5},\n {4,3.5}\n}\n"
+        "v4: {\n {9,7.5},\n {6,4.5}\n}\nv5: {\n {5,3.5},\n {5,3.5}\n}\n"
     )
 
 
