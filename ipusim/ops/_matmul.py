@@ -22,6 +22,9 @@ from ipusim.ops._site import Checks, Site, is_number
 
 MEMORY_SHARE = 0.6
 
+# Each interval of an operand becomes a message, and takes some hundred bytes of the host's memory.
+MAX_INTERVALS = 2**24
+
 
 def matmul(
     graph: Graph,
@@ -121,6 +124,12 @@ def multiply(site: Site, x: Operand, w: Operand, choices: Choices, *before: Prog
         return apply(site, "fill", dtype.type(0), shape=(batch, m, n))
     problem = _problem(graph, kernel, (batch, m, k, n), (x.transposed, w.transposed))
     _require_room(site, problem, batch * m * n * dtype.itemsize)
+    for operand in (x, w):
+        if operand.intervals > MAX_INTERVALS:
+            raise site.error(
+                f"gathering {operand.tensor._label} takes about {operand.intervals:,} messages, and"
+                f" the limit is {MAX_INTERVALS:,}; work on a part of it at a time, in a Repeat"
+            )
     if plan is None:
         plan = best_plans(problem, memory, _most_held(graph, x, w), 1)[0]
     else:

@@ -52,6 +52,12 @@ class Operand(NamedTuple):
         batch, outer, inner = self.tensor.shape
         return (batch, inner, outer) if self.transposed else (batch, outer, inner)
 
+    @property
+    def intervals(self) -> int:
+        """About how many stretches of memory it is in, judged from a corner."""
+        corner = self.tensor[:1, :8, :4096]
+        return len(corner._runs().starts) * self.tensor.size // corner.size
+
     def part(self, batch: slice, rows: slice, summed: slice) -> Operand:
         key = (batch, summed, rows) if self.transposed else (batch, rows, summed)
         return self._replace(tensor=self.tensor[key])

@@ -45,29 +45,30 @@ class Product(NamedTuple):
 
     def _part(self, x: Operand, w: Operand) -> Tensor:
         """A part of the result whose partial sums are all on the tiles at once."""
-        batch, m, k = x.shape
+        graph, kernel, (batch, m, k) = self.site.graph, self.problem.kernel, x.shape
         sizes = (batch, m, k, w.shape[1])
-        grid = [
-            min(ceil_div(n, b), g) for n, b, g in zip(sizes, self.block, self.grid, strict=True)
-        ]
+        grid = np.minimum(ceil_div(np.array(sizes), np.array(self.block)), self.grid).tolist()
         tiles = self.problem.place(self.grid)[tuple(map(slice, grid))]
         shape = (*grid, self.block[0], self.block[1], self.block[3])
-        partials = self.site.graph.add_variable(
-            self.problem.kernel.partials, shape, f"{self.site.name}/partials"
-        )
-        self.site.graph.set_tile_mapping(partials, tiles)
+        partials = graph.add_variable(kernel.partials, shape, f"{self.site.name}/partials")
+        graph.set_tile_mapping(partials, tiles)
         for index, summed in enumerate(_slices(k, self.block[2] * grid[2])):
             parts = x.part(_ALL, _ALL, summed), w.part(_ALL, _ALL, summed)
             self._multiply(*parts, partials, tiles, accumulate=index > 0)
 
         blocks = self._add_up(partials, tiles) if grid[2] > 1 else partials[:, :, 0]
         wanted = (batch, m, sizes[3])
-        if blocks.size < MOST_PADDED * math.prod(wanted):
-            return _assembled(convert(self.site, blocks, self.dtype), wanted)
-        sparse = _assembled(blocks, wanted)
-        dense = self.site.graph.clone(sparse, self.site.name)
-        self.site.program.add(Copy(sparse, dense, name=f"{self.site.name}/trim"))
-        return convert(self.site, dense, self.dtype)
+        if blocks.size >= MOST_PADDED * math.prod(wanted):
+            return convert(self.site, self._copied(_assembled(blocks, wanted)), self.dtype)
+        if grid[2] == 1 and blocks.dtype == self.dtype and sizes != self.problem.sizes:
+            blocks = self._copied(blocks)  # the other passes need the interleaved memory
+        return _assembled(convert(self.site, blocks, self.dtype), wanted)
+
+    def _copied(self, sums: Tensor) -> Tensor:
+        """A new variable on the same tiles."""
+        twin = self.site.graph.clone(sums, self.site.name)
+        self.site.program.add(Copy(sums, twin, name=f"{self.site.name}/keep"))
+        return twin
 
     def _multiply(
         self, x: Operand, w: Operand, partials: Tensor, tiles: Integers, *, accumulate: bool

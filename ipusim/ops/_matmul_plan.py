@@ -27,6 +27,7 @@ MOST_PADDED = 2
 # Room for code and stacks, and for what is lost in keeping two fields in different elements.
 _CODE_BYTES = 2 * BANK_BYTES
 _ELEMENT_BYTES = 2 * BANK_BYTES
+_PASS_BYTES = 512  # of vertex state and lists of copies
 # The margins above are often not needed, so a full tile is left for the allocator to judge.
 _LEAST_FREE = 2 * BANK_BYTES
 
@@ -110,7 +111,7 @@ class _Candidates(NamedTuple):
     passes: Integers
     cycles: Integers
     scratch: Integers
-    kept: Integers  # the results of earlier passes
+    kept: Integers  # what lasts through all passes: their state, and the result
     possible: Flags  # within the reach of the kernel's strides, and within interleaved memory
 
 
@@ -126,14 +127,14 @@ def best_plans(problem: Problem, memory: float, held: int, count: int) -> list[M
     splits = _tile_splits(problem)
     at_once = _evaluate(problem, splits, np.ones_like(splits))
     found = [at_once]
-    promising = np.argsort(at_once.cycles, kind="stable")[: max(count, _SPLITS_TRIED_IN_PASSES)]
+    promising = np.argsort(at_once.cycles, kind="stable")[:_SPLITS_TRIED_IN_PASSES]
     if not fitting(at_once)[promising[:count]].all():
         passes = _pass_splits(problem)
         for least, most in ((1, 8), (8, 64), (64, MAX_PASSES)):
             tried = passes[:, (least < passes.prod(axis=0)) & (passes.prod(axis=0) <= most)]
             which, how = np.indices((len(promising), tried.shape[1])).reshape(2, -1)
             found.append(_evaluate(problem, splits[:, promising[which]], tried[:, how]))
-            if fitting(found[-1]).any():
+            if len(np.unique(which[fitting(found[-1])])) >= min(count, len(promising)):
                 break
     every = _Candidates(*(np.concatenate(column, axis=-1) for column in zip(*found, strict=True)))
     fit = np.flatnonzero(fitting(every))
@@ -214,17 +215,18 @@ def _evaluate(problem: Problem, tiles: Integers, passes: Integers) -> _Candidate
     # Partial sums come from many tiles, and a link is slow to pass from one sender to the next.
     gathering = out * (1 + straddles * team) // _BYTES_PER_CYCLE + _STEP_CYCLES
     summing = gathering + kernel.estimate_sum(k_tiles, ceil_div(sums, k_tiles))
-    casting = sums // 2 * (kernel.partials != kernel.operands)
-    finish = np.where(k_tiles > 1, summing, casting)
     parts = passes.prod(axis=0) // passes[2]
+    moved = (k_tiles > 1) | (kernel.partials != kernel.operands) | (parts > 1)
+    finish = np.where(k_tiles > 1, summing, moved * out // _BYTES_PER_CYCLE)
     cycles = (one_pass * passes[2] + finish) * parts
 
     copies = np.maximum(own, turned)
-    scratch = out + np.maximum(x + w + copies, out * (k_tiles > 1) + out // k_tiles)
+    scratch = out + np.maximum(x + w + copies, out * (k_tiles > 1))
     interleaved = target.memory_end - target.interleaved_base - _ELEMENT_BYTES
     possible = _within_reach(problem, block) & (w + out <= interleaved)
     columns = np.where(n < MOST_PADDED * problem.sizes[3], n, problem.sizes[3])
-    kept = (parts - 1) * batch * m * columns * kernel.operands.itemsize // k_tiles
+    kept = moved * parts * batch * m * columns * kernel.operands.itemsize // k_tiles
+    kept += _PASS_BYTES * passes.prod(axis=0)
     return _Candidates(tiles, passes, cycles, scratch, kept, possible)
 
 

@@ -185,6 +185,10 @@ def test_what_does_not_fit_at_once_runs_in_passes(target, tiles, m, k, n):
     assert step_names(bench.engine).count("matmul/multiply") > 1
 
 
+def test_a_result_may_be_larger_than_interleaved_memory():
+    check_product(Bench(0, 1, "ipu1"), (200, 7), (7, 170), "f4", "f4", "linear")
+
+
 def test_the_planner_leaves_room_for_operands_piled_on_one_tile():
     check_product(Bench(tiles=3), (240, 260), (260, 180), "f4", "f4", "one tile")
 
@@ -297,5 +301,7 @@ def test_products_that_cannot_fit_are_refused_at_once():
     tall = graph.add_variable("f4", (100_000, 8))
     with pytest.raises(ipusim.OutOfMemory, match="40000000000 bytes"):
         ops.matmul(graph, tall, tall.T, Sequence())
+    with pytest.raises(ValueError, match="about 10,000,000,000 messages"):
+        ops.matmul(graph, tall[0, 0].broadcast_to((100_000, 100_000)), tall, Sequence())
     with pytest.raises(ipusim.OutOfMemory, match="more tiles or passes"):
         ops.matmul(graph, tall, tall[:8], Sequence(), plan=MatmulPlan((1, 1, 1, 1)))
