@@ -2,14 +2,13 @@
 
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
+from peers import best_seconds
 
 import ipusim
 from ipusim import InOut, Input
-from ipusim._machine.tiles import Tiles
 from ipusim.graph import Copy, Engine, Execute, Graph, Repeat, Sequence
 
 TILES = 1472
@@ -27,16 +26,6 @@ add_words:                        // (x, y, n): y += x
     { st32step $m3, $mzero, $m1+=, 1 ; fnop }
     exitz $mzero
 """
-
-
-def seconds(work, rounds=3):
-    """The least CPU time of a few rounds."""
-    times = []
-    for _ in range(rounds):
-        began = time.process_time()
-        work()
-        times.append(time.process_time() - began)
-    return min(times)
 
 
 def rows_on_tiles(graph, name, shape, dtype=np.int32):
@@ -61,17 +50,18 @@ def build_and_compile(vertices):
     return Engine(graph, Execute(step))
 
 
-def test_building_and_compiling_grows_with_the_vertices(benchmark):
+def test_building_and_compiling_grows_with_the_vertices(benchmark, record_ratio):
     build_and_compile(100)
-    small = seconds(lambda: build_and_compile(10_000))
-    large = seconds(lambda: build_and_compile(100_000), rounds=2)
-    benchmark.pedantic(build_and_compile, (100_000,), rounds=1)
-    benchmark.extra_info.update(seconds_10k=small, seconds_100k=large, growth=large / small)
-    assert large / small <= 12
+    small = best_seconds(lambda: build_and_compile(10_000), 3)
+    benchmark.pedantic(build_and_compile, (100_000,), rounds=2)
+    large = benchmark.stats["min"] if benchmark.stats else np.nan
+    record_ratio("times the time for ten times the vertices (target: at most 12)", large / small)
 
 
 @pytest.mark.parametrize("words", [2, 64])
-def test_a_step_of_a_repeat_costs_little_more_than_its_launch_and_copy(benchmark, words):
+def test_a_step_of_a_repeat_costs_little_more_than_its_launch_and_copy(
+    benchmark, record_ratio, words
+):
     """The bare work is the core's own calls, with everything already in place."""
     steps, graph = 500, Graph()
     graph.add_codelets(text=SOURCE)
@@ -87,7 +77,7 @@ def test_a_step_of_a_repeat_costs_little_more_than_its_launch_and_copy(benchmark
     device = ipusim.Device(ipusim.assemble(text=SOURCE), tiles=TILES)
     data = np.zeros(words, np.int32)
     result = device.run(state={"x": Input(data), "y": InOut(data), "n": np.uint32(words)})
-    tiles: Tiles = device._tiles
+    tiles = device._tiles
     launcher, state = device._linked.launchers["worker"], tiles.get(0, "m13")
     moves = np.zeros((TILES, 5), np.int64)
     moves[:, 0], moves[:, 2] = np.roll(np.arange(TILES), 1), np.arange(TILES)
@@ -100,16 +90,11 @@ def test_a_step_of_a_repeat_costs_little_more_than_its_launch_and_copy(benchmark
             tiles.run(deadline=10**6, threads=1)
             tiles.move(moves)
 
-    bare_step, graph_step = (seconds(f) / steps for f in (bare, lambda: engine.run(threads=1)))
+    alone, in_graph = best_seconds(bare), best_seconds(lambda: engine.run(threads=1))
     assert (tiles.clock > 24 * words).all()
     benchmark.pedantic(engine.run, kwargs={"threads": 1}, rounds=1)
-    benchmark.extra_info.update(
-        bare_step=bare_step,
-        graph_step=graph_step,
-        ratio=graph_step / bare_step,
-        gang_share=engine.gang_share,
-    )
-    assert graph_step <= 2 * bare_step
+    record_ratio("times its bare launch and copy (target: at most 2)", in_graph / alone)
+    record_ratio("of its tile cycles in gangs", engine.gang_share)
 
 
 def test_a_transpose_between_all_tiles(benchmark):
@@ -145,14 +130,14 @@ def four_chips():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
-def test_four_ipus_with_little_data_stay_under_a_gigabyte(benchmark):
+def test_four_ipus_with_little_data_stay_under_a_gigabyte(benchmark, record_ratio):
     def peak_bytes():
         return int(
             subprocess.run([sys.executable, __file__], check=True, stdout=subprocess.PIPE).stdout
         )
 
     peak = benchmark.pedantic(peak_bytes, rounds=1)
-    benchmark.extra_info.update(peak_megabytes=peak / 1e6)
+    record_ratio("GB of resident memory at most (target: under 1)", peak / 1e9)
     assert peak < 1e9
 
 

@@ -1,31 +1,16 @@
 """The examples print the values that Poplar's user guide shows."""
 
-import runpy
-from pathlib import Path
-
 import pytest
+from example_runs import EXAMPLES, example
 
 import ipusim
-
-EXAMPLES = Path(__file__).parents[2] / "examples"
-
-
-@pytest.fixture
-def example(capsys, monkeypatch):
-    def run(name, *arguments):
-        monkeypatch.syspath_prepend(EXAMPLES)
-        monkeypatch.setattr("sys.argv", [name, *arguments])
-        runpy.run_path(str(EXAMPLES / f"tutorial_{name}.py"), run_name="__main__")
-        return capsys.readouterr().out
-
-    return run
 
 
 def cycles(printed):
     return int(printed.rpartition("Program cycles:")[2])
 
 
-def test_variables(example):
+def test_variables():
     assert example("1_variables").splitlines() == [
         "Running program",
         "v1-debug: {0,0,0,0}",
@@ -43,18 +28,18 @@ def test_variables(example):
     ]
 
 
-def test_operations(example):
+def test_operations():
     assert example("2_operations") == (
         "v3: {\n {5,4.5},\n {4,3.5}\n}\n"
         "v4: {\n {9,7.5},\n {6,4.5}\n}\nv5: {\n {5,3.5},\n {5,3.5}\n}\n"
     )
 
 
-def test_vertices(example):
+def test_vertices():
     assert example("3_vertices") == "v2: {7,6,4.5,2.5}\n"
 
 
-def test_matrix_vector_at_full_size_is_faster_when_split(example):
+def test_matrix_vector_at_full_size_is_faster_when_split():
     whole = example("6_matrix_vector", "10000", "1000", "--target", "ipu1")
     split = example("7_matrix_vector_split", "10000", "1000")
     for printed in (whole, split):
@@ -70,7 +55,7 @@ def test_matrix_vector_at_full_size_is_faster_when_split(example):
 
 @pytest.mark.parametrize("name", ["6_matrix_vector", "7_matrix_vector_split"])
 @pytest.mark.parametrize("size", [("40", "50"), ("7", "333"), ("1", "1")])
-def test_matrix_vector_at_other_sizes(example, name, size):
+def test_matrix_vector_at_other_sizes(name, size):
     assert "Multiplication result OK" in example(name, *size, "--target", "ipu2")
 
 
