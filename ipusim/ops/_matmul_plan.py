@@ -28,8 +28,6 @@ MOST_PADDED = 2
 _CODE_BYTES = 2 * BANK_BYTES
 _ELEMENT_BYTES = 2 * BANK_BYTES
 _PASS_BYTES = 512  # of vertex state and lists of copies
-# The margins above are often not needed, so a full tile is left for the allocator to judge.
-_LEAST_FREE = 2 * BANK_BYTES
 
 _BYTES_PER_CYCLE = 4  # of the exchange, and about that of copying or transposing on a tile
 _LINK_BYTES_PER_CYCLE = 20
@@ -116,13 +114,12 @@ class _Candidates(NamedTuple):
 
 
 def best_plans(problem: Problem, memory: float, held: int, count: int) -> list[MatmulPlan]:
-    """Up to `count` plans, fastest first, in a share of a tile that has `held` bytes."""
+    """Up to `count` plans, best first, in a share of a tile that has `held` bytes."""
     total = problem.kernel.target.memory_bytes
-    free = max(total - _CODE_BYTES - _ELEMENT_BYTES - held, _LEAST_FREE)
-    budget = min(memory * total, free)
+    free = total - _CODE_BYTES - _ELEMENT_BYTES - held
 
     def fitting(some: _Candidates) -> Flags:
-        return some.possible & (some.scratch <= budget) & (some.scratch + some.kept <= free)
+        return some.possible & (some.scratch <= memory * total) & (some.scratch + some.kept <= free)
 
     splits = _tile_splits(problem)
     at_once = _evaluate(problem, splits, np.ones_like(splits))
@@ -137,14 +134,18 @@ def best_plans(problem: Problem, memory: float, held: int, count: int) -> list[M
             if len(np.unique(which[fitting(found[-1])])) >= min(count, len(promising)):
                 break
     every = _Candidates(*(np.concatenate(column, axis=-1) for column in zip(*found, strict=True)))
-    fit = np.flatnonzero(fitting(every))
-    if not len(fit):
+    fit, costs = fitting(every), every.cycles
+    if not fit.any():
+        # The margins are often not needed, so the allocator gets to judge the smallest plans.
+        costs = every.scratch + every.kept
+        fit = every.possible & (every.scratch <= memory * total) & (costs <= total - held)
+    if not fit.any():
         raise OutOfMemory(
-            f"no plan of up to {MAX_PASSES} passes multiplies (batch, m, k, n) = {problem.sizes}"
-            f" in {int(budget)} bytes on each of {problem.tiles} tiles; use more tiles or memory="
+            f"no plan of up to {MAX_PASSES} passes multiplies (batch, m, k, n) = {problem.sizes} on"
+            f" {problem.tiles} tiles with memory={memory}, beside {held:,} bytes of operands on one"
         )
     plans: dict[Four, MatmulPlan] = {}
-    for i in fit[np.lexsort((every.tiles[:, fit].prod(axis=0), every.cycles[fit]))]:
+    for i in np.flatnonzero(fit)[np.lexsort((every.tiles[:, fit].prod(axis=0), costs[fit]))]:
         if len(plans) == count:
             break
         plans.setdefault(_four(every.tiles[:, i]), _plan_of(every, int(i)))

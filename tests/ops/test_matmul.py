@@ -193,6 +193,10 @@ def test_the_planner_leaves_room_for_operands_piled_on_one_tile():
     check_product(Bench(tiles=3), (240, 260), (260, 180), "f4", "f4", "one tile")
 
 
+def test_nearly_full_tiles():
+    check_product(Bench(0, 32, "ipu1"), (233, 546), (546, 2725), "f2", "f4", "linear")
+
+
 def test_less_memory_means_more_passes():
     graph = Graph(tiles_per_ipu=16)
     roomy, tight = (
@@ -303,5 +307,7 @@ def test_products_that_cannot_fit_are_refused_at_once():
         ops.matmul(graph, tall, tall.T, Sequence())
     with pytest.raises(ValueError, match="about 10,000,000,000 messages"):
         ops.matmul(graph, tall[0, 0].broadcast_to((100_000, 100_000)), tall, Sequence())
+    with pytest.raises(ipusim.OutOfMemory, match="no plan of up to 1024 passes"):
+        ops.matmul_plans(graph, "f2", 16384, 16384, 16384)
     with pytest.raises(ipusim.OutOfMemory, match="more tiles or passes"):
         ops.matmul(graph, tall, tall[:8], Sequence(), plan=MatmulPlan((1, 1, 1, 1)))
