@@ -86,13 +86,21 @@ class Console:
             for tile, context, line in lines
         )
 
-    def take_estimated(self) -> tuple[str, ...]:
-        """The routines of unknown cost that have run since this was last asked."""
+    def take_estimated(self, holders: np.ndarray | None = None) -> tuple[str, ...]:
+        """The routines of unknown cost that have run since this was last asked.
+
+        `holders` are the tiles that hold the image, unless all do.
+        """
+        holders = np.arange(self._tiles.count) if holders is None else holders
+        flags = np.empty(4 * len(holders), np.uint8)
         used, self._served = self._served, set()
         for name, address in self._flags.items():
-            if self._tiles.read(address, 4).any():
+            columns = np.broadcast_arrays(holders, address, 4, 4 * np.arange(len(holders)))
+            spans = np.stack(columns, axis=1)
+            self._tiles.read_spans(spans, flags)
+            if flags.any():
                 used.add(name)
-                self._tiles.fill(address, 4, 0)
+                self._tiles.write_spans(spans, np.zeros_like(flags))
         return tuple(sorted(used))
 
     def _print(self, stop: Stop, first_argument: int, stack: int) -> int:
