@@ -20,7 +20,16 @@ from ipusim.graph._launch import Load
 from ipusim.graph._liveness import find_lifetimes
 from ipusim.graph._lowering import Lowering
 from ipusim.graph._programs import Program
-from ipusim.graph._runs import OFFSET_BITS, Integers, Runs, distinct, join, offsets_within, round_up
+from ipusim.graph._runs import (
+    NOTHING,
+    OFFSET_BITS,
+    Integers,
+    Runs,
+    distinct,
+    join,
+    offsets_within,
+    round_up,
+)
 from ipusim.graph._storage import Storage
 from ipusim.graph._tensor import Tensor
 from ipusim.graph._views import gather
@@ -45,7 +54,7 @@ class Compiled:
         began = time.perf_counter()
         self.contents = contents
         self.storage = storage = Storage(contents)
-        staying = lodgers.move_in(storage) if lodgers else []
+        staying = lodgers.move_in(storage) if lodgers else NOTHING
         too_full = np.zeros(contents.tiles, bool)
         too_full[storage.tiles[storage.sizes > contents.target.memory_bytes]] = True
         if too_full.any():
@@ -63,15 +72,17 @@ class Compiled:
         for name, runs in writes.items():
             lowering.check_destination(runs, f"the host write {name!r}")
         initial = self._initial_values()
-        kept = Runs.joined([*reads.values(), *writes.values(), *(runs for runs, _ in initial)])
-        always = [*distinct(kept.starts >> OFFSET_BITS).tolist(), *staying]
-        self.lifetimes = find_lifetimes(storage, self.programs, lowering.effects, always)
+        given = Runs.joined([*writes.values(), *(runs for runs, _ in initial)])
+        always = [*distinct(given.starts >> OFFSET_BITS).tolist(), *storage.fixed]
+        results = Runs.joined([*reads.values(), staying])
+        self.lifetimes = find_lifetimes(storage, self.programs, lowering.effects, always, results)
         allocate(storage, self.lifetimes)
 
         lowering.finish()
         self.host_reads = {name: self._spans(runs) for name, runs in reads.items()}
         self.host_writes = {name: self._spans(runs) for name, runs in writes.items()}
-        self._loads = [Load(self._spans(runs, shared=True), data) for runs, data in initial]
+        self._loads = [self._zeros()] if lodgers else []
+        self._loads += [Load(self._spans(runs, shared=True), data) for runs, data in initial]
         for launch in lowering.launches:
             self._loads += launch.loads(self.image.symbols)
         self.seconds = time.perf_counter() - began
@@ -111,6 +122,14 @@ class Compiled:
                     f"{batch.codelet} reads its worker's id from $WSR, but runs on one worker;"
                     ' if it shares work among six, pass kind="multi"'
                 )
+
+    def _zeros(self) -> Load:
+        """On tiles that have been used, variables that keep their values must be cleared first."""
+        storage = self.storage
+        lasting = {v for v in range(len(storage.variables)) if self.lifetimes[v] == ALWAYS}
+        chunks = np.flatnonzero(np.isin(storage.blocks, list(lasting - storage.fixed)))
+        spans = storage.spans(chunks << OFFSET_BITS, storage.sizes[chunks], np.zeros_like(chunks))
+        return Load(spans, np.zeros(storage.sizes[chunks].max(initial=0), np.uint8))
 
     def _spans(self, runs: Runs, *, shared: bool = False) -> Integers:
         """With `shared`, every owner's bytes come from the start of the host's buffer."""

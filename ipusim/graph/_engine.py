@@ -109,7 +109,7 @@ class Engine(Profiled):
                 self._running = False
                 self.printed = "".join(self._host.printed) + console.text()
             self.gang_share = (tiles.ganged_cycles - ganged) / max(tiles.total_cycles - total, 1)
-            self.estimated = console.take_estimated()
+            self.estimated = console.take_estimated(compiled.busy_tiles)
         echo(console.text())
 
     def write_tensor(self, handle: str, data: Any) -> None:

@@ -136,15 +136,21 @@ class _Source:
     def __init__(self, stream: DataStream, callback: Callback, prefetch: bool) -> None:
         self._stream, self._callback, self._prefetch = stream, callback, prefetch
         self._buffer = np.zeros(stream._shape, stream.dtype)
-        self._ahead: np.ndarray | None = None
+        self._ahead: np.ndarray | Exception | None = None
 
     def fill(self, slot: np.ndarray) -> None:
-        data, self._ahead = self._ask() if self._ahead is None else self._ahead, None
+        ahead, self._ahead = self._ahead, None
+        data = self._ask() if ahead is None else ahead
+        if isinstance(data, Exception):
+            raise data
         if data is None:
             raise UsageError(f"the callback of {self._stream._label} has no more data")
         slot[:] = data
         if self._prefetch:
-            self._ahead = self._ask()
+            try:
+                self._ahead = self._ask()
+            except Exception as error:  # it matters only if that transfer is ever needed
+                self._ahead = error
 
     def _ask(self) -> np.ndarray | None:
         try:

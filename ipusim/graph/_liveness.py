@@ -47,11 +47,13 @@ def find_lifetimes(
     programs: Sequence[steps.Step],
     effects: Mapping[steps.Step, Sequence[Effects]],
     always: Iterable[int],
+    results: Runs,
 ) -> list[int]:
-    """The lifetime of each block. Also numbers the steps."""
-    walk = _Walk(storage, effects, always)
+    """The lifetime of each block, if `results` are read after every program. Numbers the steps."""
+    ending = steps.Step()
+    walk = _Walk(storage, {**effects, ending: [Effects(reads=results)]}, always)
     for program in programs:
-        walk.program(program)
+        walk.program(steps.Sequence([program, ending]))
     return [lifetime or ALWAYS for lifetime in walk.lifetimes]
 
 

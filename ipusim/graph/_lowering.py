@@ -90,6 +90,9 @@ class Lowering:
     def bytes_of(self, tensor: Tensor) -> Runs:
         if tensor._contents is not self._contents:
             raise UsageError(f"{tensor._label} belongs to another graph than the Engine's")
+        capacity = self._contents.tiles * self._contents.target.memory_bytes
+        if tensor.size * tensor.dtype.itemsize > max(capacity, MAX_STREAM_BYTES):
+            raise UsageError(f"{tensor!r} is a view of more bytes than all the tiles hold")
         return replicate(tensor._runs(), tensor._replicas, 1)
 
     def check_destination(self, runs: Runs, writer: str) -> Runs:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ class Sequence(Program):
 
     def add(self, *programs: Program | Iterable[Program]) -> None:
         """Appends programs, or lists of them."""
-        lists = [item if isinstance(item, list | tuple) else [item] for item in programs]
+        lists = [item if isinstance(item, list | tuple | Iterator) else [item] for item in programs]
         self._steps += [require_program(step, "Sequence") for steps in lists for step in steps]
 
 
@@ -137,6 +137,7 @@ class Switch(Program):
         least, greatest = (
             (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         )
+        value = int(value) if isinstance(value, bool | np.bool_) else value
         value = check_count(value, f"a case for {self._control!r}", least, greatest)
         if value in self._cases:
             raise UsageError(f"the Switch on {self._control._label} has two cases for {value}")

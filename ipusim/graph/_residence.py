@@ -45,15 +45,16 @@ class Lodgers:
     ) -> None:
         self.floor, self._stored, self._attached, self._kept = floor, stored, attached, kept
 
-    def move_in(self, storage: Storage) -> list[int]:
-        """Pins what is stored, and gives the variables that are live throughout."""
+    def move_in(self, storage: Storage) -> Runs:
+        """Pins what is stored, and gives the bytes of the variables that are to stay."""
         for stored in self._stored:
             if stored in self._attached:
                 storage.fix(self._attached[stored], stored.addresses)
             else:
                 block, _ = storage.add_block(stored.name, "variable", stored.tiles, stored.sizes)
                 storage.demands.pinned[block] = stored.addresses
-        return [*self._attached.values(), *self._kept]
+        kept = [storage.variables[index] for index in self._kept]
+        return Runs.of([v.base for v in kept], [v.size for v in kept])
 
 
 class Residence:
@@ -140,4 +141,6 @@ class Residence:
 
 def _index(tensor: Tensor) -> int:
     """Of the variable that holds a tensor's first element."""
-    return tensor._view.offset * tensor.dtype.itemsize >> OFFSET_BITS
+    view = tensor._view
+    first = view.select(Runs.of(0, 1)).starts[0] if view.source else view.offset
+    return int(first) * tensor.dtype.itemsize >> OFFSET_BITS

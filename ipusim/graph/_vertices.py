@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ipusim._errors import UsageError
+from ipusim._errors import OutOfMemory, UsageError
 from ipusim._vertex.fields import Field, InOut
 from ipusim.graph._contents import Contents
 from ipusim.graph._regions import Regions, RowLists
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
     from ipusim._asm import Program
 
 KINDS = ("worker", "multi", "supervisor")
+
+# A larger field is refused before its intervals are listed, which could exhaust the host.
+_HOPELESS_BYTES = 1 << 26
 
 
 class Pointer(NamedTuple):
@@ -143,7 +147,7 @@ class ComputeSet:
             numbers, tiles, *columns = zip(*vertices, strict=True)
             pointers = {name: form for name, form in fields if isinstance(form, Pointer)}
             values = {
-                name: self._stack(form, column)
+                name: self._stack(name, form, column, tiles)
                 for (name, form), column in zip(fields, columns, strict=True)
             }
             batches.append(
@@ -151,13 +155,30 @@ class ComputeSet:
             )
         return batches
 
-    def _stack(self, form: Pointer | np.dtype[Any], column: tuple[Any, ...]) -> Any:
+    def _stack(
+        self,
+        name: str,
+        form: Pointer | np.dtype[Any],
+        column: tuple[Any, ...],
+        tiles: tuple[int, ...],
+    ) -> Any:
         """One field of many vertices, as the bulk call would give it."""
         if not isinstance(form, Pointer):
             return np.frombuffer(b"".join(column), form)
         if form.dtype is None:
             return None
         views = [row for rows in column for row in rows] if form.nested else column
+        largest = max({view[2] for view in views}, key=math.prod)
+        if (size := math.prod(largest) * form.dtype.itemsize) > _HOPELESS_BYTES:
+            lists = column if form.nested else [[view] for view in column]
+            tile = next(
+                t for t, rows in zip(tiles, lists, strict=True) for v in rows if v[2] == largest
+            )
+            raise OutOfMemory(
+                f"tile {tile} is out of memory: field {name!r} in compute set {self.name!r} needs"
+                f" {size:,} bytes, and a tile has {self._contents.target.memory_bytes:,}",
+                tile=tile,
+            )
         like = Tensor(self._contents, form.dtype, View(*views[0]), self._replicas)
         regions = Regions(like, gather(views).scaled(form.dtype.itemsize), len(views))
         return RowLists(regions, np.cumsum([0, *map(len, column)])) if form.nested else regions

@@ -31,6 +31,24 @@ def test_a_chain_of_temporaries_fits_in_the_memory_of_two():
     assert engine.graph_profile()["memory"]["byTile"]["totalIncludingGaps"][0] < 9 * LARGE
 
 
+def test_a_result_takes_memory_only_once_it_is_written():
+    graph = small_graph(2)
+    first, second, result = large(graph, "a"), large(graph, "b"), variable(graph, "result", LARGE)
+    program = Sequence(fill(graph, first, 3), Copy(first, second), Copy(second, result))
+    assert (run(graph, program).read_tensor("result") == 3).all()
+    with pytest.raises(ipusim.OutOfMemory):  # it must outlast the other program
+        Engine(graph, [program, Sequence(fill(graph, first, 1), Copy(first, second))])
+
+
+def test_a_tile_without_code_has_all_its_memory_for_data():
+    graph = Graph(tiles_per_ipu=2)
+    graph.add_codelets(text=".globl f\nf: mov $sp, $m12\nzero $a0\ncall $lr, sinf\nexitz $mzero")
+    variable(graph, "full", 159_000, tile=1, values=7)
+    engine = run(graph, vertex(graph, "f", {}))
+    assert engine.estimated == ("sinf",)
+    assert (engine.read_tensor("full") == 7).all()
+
+
 def test_variables_that_are_rewritten_share_memory_between_their_uses():
     graph = small_graph(2)
     tensors, out = [large(graph, name) for name in "abc"], variable(graph, "out", 6)
@@ -84,6 +102,10 @@ def test_a_giant_variable_is_refused_at_once():
     a, b = (variable(graph, name, (60_000, 60_000), 9, read=False) for name in "ab")
     with pytest.raises(ipusim.OutOfMemory, match="tile 9"):
         Engine(graph, Copy(a.T, b))
+    graph = small_graph()
+    one = variable(graph, "one")
+    with pytest.raises(ipusim.OutOfMemory, match="tile 3 .* field 'x'"):
+        Engine(graph, total(graph, one.broadcast_to(10**12), one, tile=3))
     with pytest.raises(ipusim.OutOfMemory, match="'vast'"):
         graph.add_variable(np.float32, (10**9, 10**9), "vast")
 

@@ -52,6 +52,15 @@ def test_callbacks_run_in_order_and_prefetch_asks_one_transfer_ahead(prefetch, o
         engine.run()
 
 
+def test_a_failed_prefetch_is_reported_only_when_its_data_is_needed():
+    engine, batches = pipeline(2), [np.ones(6, np.int32)] * 2
+    engine.connect_stream_to_callback("in", lambda _: batches.pop(), prefetch=True)
+    engine.connect_stream("out", np.zeros(6, np.int32))
+    engine.run()
+    with pytest.raises(IndexError):
+        engine.run()
+
+
 def test_a_callback_may_return_its_data_or_raise():
     engine, out = pipeline(1), np.zeros(6, np.int32)
     engine.connect_stream("out", out)
