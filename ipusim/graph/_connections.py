@@ -52,6 +52,8 @@ class Connection:
             target=target,
         )
         self.align = max(self.layout.align, pointer.align or _DEFAULT_ALIGN)
+        if self.align > target.memory_bytes:
+            raise UsageError(f"field {name!r}: no address on a tile has align={self.align}")
         self.below = self.layout.data_limit(target)
         self.runs, counts = _edges(batch.values[name], len(batch.tiles) // replicas)
         self.runs = replicate(self.runs, replicas, int(counts.sum()))

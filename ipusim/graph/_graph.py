@@ -254,10 +254,11 @@ class Graph(Tiling):
     def _adopt(self, name: str, given: Any, tile: int) -> Any:
         """Turns the arrays in a field into variables of the vertex's own."""
         value = given._value if isinstance(given, Field) else given
-        if isinstance(value, (Tensor, np.generic)):
+        if isinstance(value, Tensor) or isinstance(given, np.generic):
             return given
         if isinstance(given, bool):
             return np.bool_(given)
+        value = np.asarray(value) if isinstance(value, np.generic) else value
         rows = value if isinstance(value, list | tuple) else [value]
         if not any(isinstance(row, np.ndarray) for row in rows):
             return given

@@ -33,6 +33,7 @@ MAX_NESTING = 100
 MAX_STEPS = 1_000_000
 MAX_STREAM_BYTES = 128 << 20
 
+_PATTERN_ELEMENTS = 128
 _UNSET = steps.Scalar(0, 0)
 
 
@@ -209,6 +210,9 @@ class Lowering:
         storage = self._storage
         writer = f"the Copy from {source._label} to {destination._label}"
         name = name or f"Copy {source._label} to {destination._label}".replace("'", "")
+        names = (f"{name}/OnTileCopy", f"{name}/Exchange")
+        if source.size > _PATTERN_ELEMENTS and source._view.in_source_order().size == 1:
+            return self._fill(source.flatten()[:_PATTERN_ELEMENTS], destination, writer, names)
         if source.shape == destination.shape and source.ndim > 1:
             # The order is free, and the destination's own has the fewest intervals.
             axes = np.argsort(-np.abs(destination._view.strides), kind="stable")
@@ -216,7 +220,6 @@ class Lowering:
         reads, writes = self.bytes_of(source), self.bytes_of(destination)
         ordered = self.check_destination(writes, writer)
         moves = Moves(*pair_up(storage.locate(reads), storage.locate(writes)))
-        names = (f"{name}/OnTileCopy", f"{name}/Exchange")
         if not reads.touching(ordered).any():
             return self._move(moves, Effects(reads, ordered), *names)
         # The ends overlap, so everything is read before anything is written.
@@ -231,6 +234,25 @@ class Lowering:
             *self._move(there, Effects(reads=reads, buffers=[block]), *names),
             # What stays where it is counts as read here, so that its memory is not given away.
             *self._move(back, Effects(reads, ordered, [block]), f"{name}/PostArrange", ""),
+        ]
+
+    def _fill(
+        self, pattern: Tensor, destination: Tensor, writer: str, names: tuple[str, str]
+    ) -> list[steps.Step]:
+        """One element for many: repeat it a few times on its tile, and send that stretch out."""
+        storage, length = self._storage, pattern.size * pattern.dtype.itemsize
+        reads, writes = self.bytes_of(pattern), self.bytes_of(destination)
+        ordered = self.check_destination(writes, writer)
+        places, sizes, _ = storage.locate(reads)
+        block, stretch = storage.add_block(
+            f"{names[0]}/pattern", "rearrangement", storage.tile_at(places), sizes
+        )
+        spread = Moves(places, stretch, sizes)
+        places, sizes, replicas = storage.locate(writes).cut_every(length)
+        sent = Moves(stretch[replicas * pattern.size] + places % length, places, sizes)
+        return [
+            *self._move(spread, Effects(reads=reads, buffers=[block]), *names),
+            *self._move(sent, Effects(writes=ordered, buffers=[block]), *names),
         ]
 
     def _move(

@@ -217,7 +217,10 @@ class Tensor:
     def _index_arrays(self, item: Any) -> list[Any]:
         if isinstance(item, Tensor):
             raise BadIndex("a view is fixed when the graph is built; use ops.dynamic_slice")
-        array = np.asarray(item)
+        try:
+            array = np.asarray(item)
+        except ValueError as error:
+            raise BadIndex(f"cannot index {self._label}: {error}") from None
         if array.dtype == bool and array.ndim:
             return list(np.nonzero(array))
         if array.dtype.kind not in "iu" and array.size:

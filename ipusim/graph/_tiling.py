@@ -9,6 +9,7 @@ import numpy as np
 
 from ipusim._errors import UsageError
 from ipusim._target import Target
+from ipusim._vertex.fields import is_integer
 from ipusim.graph._contents import UNMAPPED, Contents, check_count
 from ipusim.graph._regions import Regions
 from ipusim.graph._runs import Integers, Runs, firsts, integers, starts_of
@@ -152,8 +153,9 @@ class Tiling:
         return integers(self._tiles[self._checked(tiles)])
 
 
+def _is_interval(pair: Any) -> bool:
+    return type(pair) is tuple and len(pair) == 2 and all(map(is_integer, pair))
+
+
 def _is_interval_lists(mapping: Any) -> bool:
-    return all(
-        isinstance(pairs, list) and all(type(pair) is tuple and len(pair) == 2 for pair in pairs)
-        for pairs in mapping
-    )
+    return all(isinstance(pairs, list) and all(map(_is_interval, pairs)) for pairs in mapping)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from graph_kit import add_to, run, small_graph, step_types, total, variable, vertex
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import ipusim
@@ -23,6 +23,8 @@ from ipusim.graph import (
 )
 
 VARIABLES, LENGTH = 5, 4
+ALL = (0, LENGTH)
+SCRIBBLE = [("fill", 1, ALL, 9), ("add", 1, ALL)]  # on any memory that is free
 
 names, halves = st.integers(0, VARIABLES - 1), st.sampled_from([(0, 2), (2, 4), (0, 4), (0, 4)])
 simple = st.one_of(
@@ -121,6 +123,13 @@ class Model:
 
 @settings(max_examples=70, deadline=None)
 @given(st.lists(st.tuples(st.sets(names), blocks, st.sets(names)), min_size=1, max_size=2))
+@example([({0}, [("repeat", 2, [("log", 0, ALL), *SCRIBBLE])], set())])
+@example([({0}, [("while", 2, [("log", 0, ALL)], SCRIBBLE)], set())])
+@example([({0, 2}, [*SCRIBBLE, ("switch", 0, [("fill", 2, ALL, 3)], [])], {2})])
+@example([({0, 2}, [*SCRIBBLE, ("repeat", 0, [("fill", 2, ALL, 3)])], {2})])
+@example([(set(), [*SCRIBBLE, ("if", 4, [("fill", 2, ALL, 3)], [])], {2})])
+@example([(set(), [*SCRIBBLE, ("fill", 2, (0, 2), 3)], {2})])
+@example([({2}, [], set()), (set(), SCRIBBLE, {2})])
 def test_random_programs_agree_with_python_while_their_variables_share_memory(parts):
     programs = [
         [("fill", name, (0, 4), name) for name in filled]

@@ -175,6 +175,19 @@ def test_a_long_copy_between_memory_elements_moves_8_bytes_a_cycle():
     assert 6000 < engine.cycles < 6300
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_one_element_fills_a_view_in_every_replica(dtype):
+    graph = small_graph(3, ipus=2, replication_factor=2)
+    x = variable(graph, "x", (3, 1001), [0, 1, 2], dtype)
+    graph.create_host_write("x", x)
+    engine = Engine(graph, Copy(x[1, 7].broadcast_to((3, 997)), x[:, 3:-1]))
+    data = random_bits(5, dtype, 2 * x.size).reshape(2, 3, -1).copy()
+    engine.write_tensor("x", data)
+    engine.run()
+    data[:, :, 3:-1] = data[:, 1, 7, None, None].copy()
+    assert engine.read_tensor("x").tobytes() == data.tobytes()
+
+
 def test_views_of_a_huge_tensor_cost_nothing():
     graph = Graph()
     huge = graph.add_variable(np.float16, (20_000, 20_000), "huge")
