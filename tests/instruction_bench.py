@@ -47,16 +47,57 @@ def on_engine(engine, make, *arguments):
         return make(*arguments, lockstep=lockstep)
 
 
-def run_everywhere(source, count=3, *, target="ipu2", argument=0, cycle=0, prepare=None):
+def run_everywhere(source, count, *, prepare, target="ipu2", argument=0, cycle=0):
     """Yields the tiles of each engine after a run of a supervisor program."""
     image = image_of(source, target)
     for engine in ENGINES:
         tiles = on_engine(engine, load, image, count, target)
-        if prepare:
-            prepare(tiles)
+        prepare(tiles)
         tiles.start(image.symbols["main"], cycle, argument)
         tiles.run(deadline=np.max(cycle) + 10**7, threads=1)
         yield tiles
+
+
+class Copies:
+    """Tiles seen as cases. A case has many tiles, since a few would not be run as a gang."""
+
+    EACH = GANG // 2
+
+    def __init__(self, tiles):
+        self.tiles = tiles
+
+    @classmethod
+    def spread(cls, values):
+        return np.repeat(values, cls.EACH, axis=0) if np.ndim(values) else values
+
+    def _agreed(self, values):
+        assert (values == self.spread(values[:: self.EACH])).all()
+        return values[:: self.EACH]
+
+    def get(self, context, name):
+        return self._agreed(self.tiles.get(context, name))
+
+    def set(self, context, name, values):
+        self.tiles.set(context, name, self.spread(values))
+
+    def write(self, address, rows):
+        self.tiles.write(address, self.spread(rows))
+
+    def reasons(self):
+        """Indices into CAUSES and REASONS, or None for a case that came to its last sync."""
+        is_synced = self._agreed(self.tiles.status) == Status.SYNCED
+        return np.where(is_synced, None, self._agreed(self.tiles.faults().reason)).tolist()
+
+
+def run_cases(source, count=3, *, argument=0, prepare=lambda cases: None, **options):
+    for tiles in run_everywhere(
+        source,
+        count * Copies.EACH,
+        argument=Copies.spread(argument),
+        prepare=lambda new: prepare(Copies(new)),
+        **options,
+    ):
+        yield Copies(tiles)
 
 
 @cache

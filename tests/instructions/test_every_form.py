@@ -11,6 +11,7 @@ from instruction_cases import (
     MANY,
     MODES,
     amp_flags,
+    by_gang,
     choose_operands,
     data_type,
     give_weights,
@@ -21,6 +22,8 @@ from instruction_cases import (
     styles,
 )
 from reference_tile import BEHAVIOURS
+from reference_tile.formats import single_words
+from reference_tile.machine import ESR, NANOO
 
 from ipusim._encoding import forms
 from ipusim._machine.tiles import SUPERVISOR
@@ -113,6 +116,22 @@ def test_corners_crossed(form):
             for name in names:
                 cases[name] = values
         check(cases, [(subject,)])
+
+
+@each_of([form for form in DATA_FORMS if "noise" in form.state])
+def test_stochastic_rounding_at_every_exponent(form):
+    random = seeded(form_name(form), "noise")
+    cases = random_cases(random, data_type(form), count=MANY)
+    cases["fp_ctl"] = ESR | NANOO * by_gang(random, [0, 1], MANY)
+    singles = single_words(
+        random.normal(size=(40, MANY)) * 2.0 ** random.integers(-28, 18, (40, MANY))
+    )
+    cases.group("acc0", 32)[:] = singles[:32]
+    is_cast = data_type(form) == "single"
+    cases.group("a0", 8)[:] = singles[32:] if is_cast else random.integers(1 << 32, size=(8, MANY))
+    if "weights" in form.state:
+        give_weights(random, cases, "half")
+    check(cases, [(choose_operands(random, form),)])
 
 
 def immediates(form):

@@ -1,15 +1,26 @@
 """The forms that the reference tile leaves out, and the check that no form goes untested."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
-from bare_tiles import DATA, cause, on_one_worker
-from instruction_bench import check, form_name, instruction, load_weights, run_everywhere
+from bare_tiles import DATA, on_one_worker
+from instruction_bench import (
+    ENGINES,
+    bundled,
+    check,
+    form_name,
+    instruction,
+    load_weights,
+    run_cases,
+)
 from instruction_cases import give_weights, random_cases, sample, seeded
 from reference_tile import BEHAVIOURS
 
 from ipusim import AssemblyError, assemble
 from ipusim._encoding import Instruction, encode, forms
-from ipusim._machine.tiles import REASONS, SUPERVISOR, Status
+from ipusim._machine.tiles import CAUSES, REASONS, SUPERVISOR
+from ipusim._target import find_target
 
 BASE = 0x4C000
 TESTED_HERE = set()
@@ -30,12 +41,23 @@ def test_every_form_has_a_test():
     assert BEHAVIOURS.keys() <= {form.mnemonic for form in mk2}
 
 
+def test_the_docs_explain_every_form_that_is_not_documented():
+    page = (Path(__file__).parents[2] / "docs" / "fidelity.md").read_text(encoding="utf-8")
+    marked = {f.mnemonic for f in forms() if f.exists_on("ipu2") and f.fidelity != "documented"}
+    assert {mnemonic for mnemonic in marked if f"`{mnemonic}`" not in page} == set()
+
+
+def test_the_engines_are_different():
+    in_gangs = [each.tiles.ganged_cycles > 0 for each in run_cases(on_one_worker("nop"), 1)]
+    assert in_gangs == [lockstep for _, lockstep in ENGINES]
+
+
 def values(tiles, context, *names):
     return [tiles.get(context, name).tolist() for name in names]
 
 
 def causes(tiles):
-    return [cause(tiles, tile) for tile in range(tiles.count)]
+    return [None if reason is None else CAUSES[reason] for reason in tiles.reasons()]
 
 
 def given(context, name, value):
@@ -67,9 +89,7 @@ def test_rpt_counts(form, target, bits):
     for counts in [[0, 1, 3, 3, 4097, 65536, 2**31 + 2]] if in_register else [[0], [1], [4095]]:
         source = on_one_worker(repeat("$m0" if in_register else counts[0]))
         passes = np.array(counts) % 2**bits
-        for tiles in run_everywhere(
-            source, len(counts), target=target, prepare=given(0, "m0", counts)
-        ):
+        for tiles in run_cases(source, len(counts), target=target, prepare=given(0, "m0", counts)):
             m0, m1, m2, m3, left, first, end, pc = np.array(
                 values(tiles, 0, *(f"m{i}" for i in range(8)))
             )
@@ -82,8 +102,22 @@ def test_rpt_counts(form, target, bits):
 
 def test_the_longest_rpt_body():
     body = "{ rpt 3, 255; fnop }\n.rept 257\n{ add $m1, $m1, 1; fnop }\n.endr"
-    for tiles in run_everywhere(on_one_worker(body)):
+    for tiles in run_cases(on_one_worker(body)):
         assert values(tiles, 0, "m1") == [[3 * 256 + 1] * 3]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [form for form in forms() if form.role and form.context != "supervisor"],
+    ids=form_name,
+)
+def test_barred_from_a_rpt_body(form):
+    issue = bundled(plain(form)) if form.bundles else [plain(form)] * 2
+    words = ", ".join(str(encode(each.form, each.values, form.bundles)) for each in issue)
+    body = f".allow_invalid_repeat\n{{ rpt 2, 0; fnop }}\n.long {words}"
+    for tiles in run_cases(on_one_worker(body)):
+        assert causes(tiles) == ["invalid_instr"] * 3
+        assert "rpt body" in REASONS[tiles.reasons()[0]]
 
 
 @covers("run", "runall")
@@ -110,7 +144,7 @@ def test_a_launch(form):
             for name in (*kept, "fp_sts"):
                 tiles.set(worker, name, 7)
 
-    for tiles in run_everywhere(source, argument=states, prepare=prepare):
+    for tiles in run_cases(source, argument=states, prepare=prepare):
         started = [worker for worker in range(6) if tiles.get(worker, "launches").all()]
         assert len(started) == (6 if form.mnemonic == "runall" else 1)
         for worker in started:
@@ -126,9 +160,7 @@ def test_bad_launches(form):
     source = f"{form.mnemonic} $m1, $m0, 0\nsync 0\nsync 1\n.worker\nexitz $mzero"
     entries = [BASE + 12, BASE + 14, BASE - 4, 0x80000, BASE + 12 + 2**21, BASE + 12, BASE + 12]
     states = [0, 0, 0, 0, 0, DATA + 2, DATA + 1]
-    for tiles in run_everywhere(
-        source, 7, argument=states, prepare=given(SUPERVISOR, "m1", entries)
-    ):
+    for tiles in run_cases(source, 7, argument=states, prepare=given(SUPERVISOR, "m1", entries)):
         assert causes(tiles) == [None] + ["invalid_op"] * 6
         assert sum(tiles.get(worker, "launches")[1:].sum() for worker in range(6)) == 0
 
@@ -152,8 +184,8 @@ def test_sync(form):
             tiles.set(4, "m0", [50, 50, 9])
             tiles.set(4, "m1", 77)
 
-        for tiles in run_everywhere(source, prepare=prepare):
-            assert (tiles.status == Status.SYNCED).all()
+        for tiles in run_cases(source, prepare=prepare):
+            assert causes(tiles) == [None] * 3
             assert values(tiles, SUPERVISOR, "m2") == [[77] * 3]
 
 
@@ -164,7 +196,7 @@ SUPERVISOR_REGISTERS = {0, 3, 32, 80, 96, 97, 112, 113, 114, 254}
 @covers("get", "put")
 @pytest.mark.parametrize("context", [0, SUPERVISOR])
 def test_which_control_registers_exist(form, context):
-    """Each tile has its own number in the instruction."""
+    """Each case has its own number in the instruction."""
     operands = {"get": lambda number: (3, number), "put": lambda number: (number, 3)}[form.mnemonic]
     words = np.array([[encode(form, operands(number))] for number in range(256)], np.uint32)
     if context == SUPERVISOR:
@@ -179,7 +211,7 @@ def test_which_control_registers_exist(form, context):
     def prepare(tiles):
         tiles.write(address, words.view(np.uint8))
 
-    for tiles in run_everywhere(source, 256, argument=address, prepare=prepare):
+    for tiles in run_cases(source, 256, argument=address, prepare=prepare):
         assert causes(tiles) == expected
 
 
@@ -193,9 +225,7 @@ def test_a_worker_can_change_only_the_debug_word(worker):
         tiles.set(worker, "m11", [0xFFFFFFFF, 5, 6])
         tiles.set(worker, "m12", DATA)
 
-    for tiles in run_everywhere(
-        on_any_worker(body), argument=BASE + 12, cycle=start, prepare=prepare
-    ):
+    for tiles in run_cases(on_any_worker(body), argument=BASE + 12, cycle=start, prepare=prepare):
         # The worker starts a turn after `run`. A put takes one turn and a get two.
         same = [worker, BASE, DATA, 0, 0, 6, worker + 6 * (1 + 7 * 3 + 1), BASE + 12 + 17 * 4]
         expected = [[value] * 3 for value in same]
@@ -207,8 +237,9 @@ def test_the_supervisors_control_registers():
     numbers = ["$FP_ICTL", "$CCCSLOAD", "$DBG_DATA", "$DBG_BRK_ID", "$CTXT_STS", "3"]
     source = "".join(f"put {name}, $m0\nget $m{i}, {name}\n" for i, name in enumerate(numbers, 1))
     source += "setzi $m8, 1f\nrun $m8, $mzero, 0\nget $m7, $CTXT_STS\ntrap 0\n.worker\n1: bri 1b"
-    for tiles in run_everywhere(source, 2, argument=[0xFFFFFFFF, 4]):
-        expected = [[0x180007, 4], [0xFFFFF, 4], [0xFFFFFFFF, 4], [0, 0], [1, 1], [0, 1]]
+    prepare = given(SUPERVISOR, "tile_id", [0, 1471])
+    for tiles in run_cases(source, 2, argument=[0xFFFFFFFF, 4], prepare=prepare):
+        expected = [[0x180007, 4], [0xFFFFF, 4], [0xFFFFFFFF, 4], [0, 0], [1, 1], [0, 1471]]
         assert values(tiles, SUPERVISOR, *(f"m{i}" for i in range(1, 7))) == expected
         (worker,) = (worker for worker in range(6) if tiles.get(worker, "launches").all())
         assert values(tiles, SUPERVISOR, "m7") == [[1 | 4 << 2 * worker] * 2]
@@ -259,7 +290,7 @@ def test_bad_weight_loads(load, target, expected):
     addresses = np.array([0x80000, 0x80008, DATA, 0x80004, 0xE8000, BASE + 0x100])
     size = 8 if "64putcs" in load else 16
     source = f"put $CCCSLOAD, $m0\n{load}\nsync 1"
-    for tiles in run_everywhere(source, 6, target=target, argument=addresses):
+    for tiles in run_cases(source, 6, target=target, argument=addresses):
         assert causes(tiles) == expected
         moved = [size * (outcome is None) for outcome in expected]
         assert (tiles.get(SUPERVISOR, "cccsload") == addresses + moved).all()
@@ -271,7 +302,7 @@ def test_the_low_bits_of_a_register_group_are_ignored():
         encode(instruction("f32v4acc").form, (3,)),
     ]
     body = f"setzi $a0, 1\nor $a1, $azero, 0x3f800000\n.long {words[0]}, {words[1]}"
-    for tiles in run_everywhere(on_one_worker(body), 2):
+    for tiles in run_cases(on_one_worker(body), 2):
         assert values(tiles, 0, "a4", "a5", "acc2") == [[1] * 2, *[[0x3F800000] * 2] * 2]
 
 
@@ -282,15 +313,16 @@ def plain(form):
 
 
 def causes_of_words(chosen, source, offset, target="ipu2"):
-    """Gives each tile one of the forms."""
+    """Gives each case one of the forms."""
     words = np.array([[encode(*plain(form)[:2])] for form in chosen], np.uint32).view(np.uint8)
+    address = find_target(target).memory_base + offset
 
     def prepare(tiles):
-        tiles.write(tiles.target.memory_base + offset, words)
-        tiles.set(SUPERVISOR, "m1", tiles.target.memory_base + offset)
+        tiles.write(address, words)
+        tiles.set(SUPERVISOR, "m1", address)
 
-    for tiles in run_everywhere(source, len(chosen), target=target, prepare=prepare):
-        yield set(causes(tiles)), {REASONS[reason] for reason in tiles.faults().reason}
+    for tiles in run_cases(source, len(chosen), target=target, prepare=prepare):
+        yield set(causes(tiles)), {REASONS[reason] for reason in tiles.reasons()}
 
 
 IN_A_WORKER = "run $m1, $mzero, 0\nsync 0\nsync 1\n.worker\nnop\nexitz $mzero", 12
