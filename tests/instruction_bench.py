@@ -22,7 +22,8 @@ WEIGHTS = 0x9000
 
 _LAST_FORMS = {form.mnemonic: form for form in forms()}
 _ROWS = np.array([ROW[name] for name in REGISTERS])
-_OUTCOME_OF_REASON = np.array([0, *(OUTCOMES.index(cause) for cause in CAUSES[1:])])
+# No case expects "running", so it stands for the causes that the reference tile never gives.
+_OUTCOME_OF_REASON = np.array([OUTCOMES.index(c) if c in OUTCOMES else 0 for c in CAUSES])
 
 
 def form_name(form):
