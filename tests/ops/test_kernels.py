@@ -1,4 +1,4 @@
-"""The kernels alone, on the smaller chip: checked, then run with traps on and junk all around."""
+"""The kernels alone, on the smaller chip: checked, then run with traps and the sanitizer on."""
 
 import itertools
 
@@ -31,7 +31,7 @@ def run(vertex, target=IPU1, **options):
     if vertex.entry not in checked:
         assert ipusim.check(program) == []
         checked.add(vertex.entry)
-    options = {"float_mode": "traps", "fill": np.float16(60000), **options}
+    options = {"float_mode": "traps", "fill": np.float16(60000), "sanitize": True, **options}
     return ipusim.run(program, vertex.entry, vertex.state, kind="multi", **options)
 
 
