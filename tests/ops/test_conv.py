@@ -66,7 +66,7 @@ def test_ways_to_write_padding(padding, stride, spelt_out):
     tensors = bench.put(images), bench.put(filters)
     out = ops.conv2d(bench.graph, *tensors, bench.program, stride=stride, padding=padding)
     expected = convolve(images, filters, (stride, stride), spelt_out)
-    np.testing.assert_array_equal(bench.run(out), expected, strict=True)
+    np.testing.assert_array_equal(bench.run(out, sanitize=True), expected, strict=True)
 
 
 def test_channels_first_tensors_and_two_layers():

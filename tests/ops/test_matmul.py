@@ -70,6 +70,16 @@ def test_any_plan_gives_the_same_product(data, batch, m, k, n, types):
     check_product(bench, (batch, m, k), (batch, k, n), *types, plan=MatmulPlan(tiles, passes))
 
 
+@settings(max_examples=25)
+@given(benches, lengths, lengths, lengths, types, st.booleans())
+def test_the_sanitizer_finds_nothing(bench, m, k, n, types, in_passes):
+    a, b = (small_integers(bench.rng, shape, types[0]) for shape in [(m, k), (k, n)])
+    plan = MatmulPlan((1, 1, min(bench.graph.num_tiles, 2), 1), (1, 2, 2, 1)) if in_passes else None
+    tensors = bench.put(a), bench.put(b)
+    product = ops.matmul(bench.graph, *tensors, bench.program, partials=types[1], plan=plan)
+    np.testing.assert_array_equal(bench.run(product, sanitize=True), exact_product(a, b))
+
+
 @pytest.mark.parametrize(("dtype", "partials"), TYPES[:3])
 def test_normal_data_is_within_the_rounding_of_the_partials(dtype, partials):
     bench = Bench(tiles=6)

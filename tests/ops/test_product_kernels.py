@@ -11,6 +11,7 @@ from ipusim.ops._matmul_kernels import Kernel
 
 IPU2 = find_target("ipu2")
 TYPES = [("f2", "f4"), ("f2", "f2"), ("f4", "f4"), ("i4", "i4")]
+STRICT = {"sanitize": True, "placement": "hostile", "float_mode": "traps"}
 
 
 def kernel_for(target, operands, partials):
@@ -52,7 +53,7 @@ def test_product_at_every_length_of_a_workers_stream(target, operands, partials)
         shape = (1 + case % 3, rows, kernel.depth * (3 - case % 3), kernel.width * (1 + case % 2))
         for accumulate in (False, True):
             result, expected = run_product(
-                kernel, shape, x_in_panels=case % 4 < 2, accumulate=accumulate
+                kernel, shape, x_in_panels=case % 4 < 2, accumulate=accumulate, **STRICT
             )
             np.testing.assert_array_equal(result["out"], expected, f"{shape} {accumulate}")
 
@@ -98,7 +99,9 @@ def test_transposing_moves_bits_unchanged(dtype, depth, strips):
     panel = np.random.default_rng(0).integers(0, 256**size, (depth, strips * 8 // size), dtype)
     state = {"in": Input(panel), "out": Output(panel.T.copy()), "strips": np.uint32(strips)}
     program = library("ops/transpose.S", IPU2)
-    result = ipusim.run(program, f"__ipusim_transpose_panel_{8 * size}", state=state, kind="multi")
+    result = ipusim.run(
+        program, f"__ipusim_transpose_panel_{8 * size}", state=state, kind="multi", **STRICT
+    )
     np.testing.assert_array_equal(result["out"], panel.T)
 
 
@@ -113,5 +116,7 @@ def test_summing_partials(total, partials, parts, units):
         "units": np.uint32(units),
     }
     entry = f"__ipusim_sum_partials_{np.dtype(partials)}_{np.dtype(total)}"
-    result = ipusim.run(library("ops/sum_partials.S", IPU2), entry, state=state, kind="multi")
+    result = ipusim.run(
+        library("ops/sum_partials.S", IPU2), entry, state=state, kind="multi", **STRICT
+    )
     np.testing.assert_array_equal(result["out"], terms.sum(axis=0))
