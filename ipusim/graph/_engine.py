@@ -15,6 +15,7 @@ from ipusim._machine import steps
 from ipusim._machine.tiles import SUPERVISOR, Tiles
 from ipusim._report.run import echo
 from ipusim._vertex import modes
+from ipusim._vertex.device import TracePath, requested_tools
 from ipusim._vertex.host import Console
 from ipusim._vertex.stops import Stopped, find_fault, find_timeout
 from ipusim.graph._compiler import Compiled
@@ -30,26 +31,33 @@ from ipusim.graph._record import graph_record
 from ipusim.graph._tensor import Tensor
 
 if TYPE_CHECKING:
+    from ipusim._vertex.profile import Profile
+    from ipusim._vertex.trace import Trace
     from ipusim.graph._residence import Lodgers
+    from ipusim.graph._watch import GraphWatch
 
 
 class Engine(Profiled):
     """Compiles a graph with one control program, or a list of them, and runs them.
 
-    Later changes to the graph do not reach the engine. `seed`, `float_mode`, `stack_size` and
-    `lockstep` are as in `ipusim.run`. After a run:
+    Later changes to the graph do not reach the engine. The keywords are as in `ipusim.run`. After
+    a run:
 
     cycles: its length, from the start of the first tile to the end of the last.
     gang_share: the share of its tile cycles that were simulated in gangs, from 0 to 1.
     printed: the text of PrintTensor, and then of the vertices' printf.
     estimated: the runtime routines that ran and whose real cost is unknown.
+    profile, trace: its line profile and its trace, if they were asked for.
     """
 
     cycles: int = 0
     gang_share: float = 0.0
     printed: str = ""
     estimated: tuple[str, ...] = ()
+    profile: Profile | None = None
+    trace: Trace | None = None
     _running: bool = False
+    _watch: GraphWatch | None = None
 
     def __init__(
         self,
@@ -60,14 +68,31 @@ class Engine(Profiled):
         float_mode: str | Iterable[str] | int | None = None,
         stack_size: int | None = None,
         lockstep: bool = True,
+        sanitize: bool = False,
+        profile: bool = False,
+        trace: TracePath = None,
+        trace_tiles: int | Iterable[int] | None = None,
+        trace_cycles: tuple[int | None, int | None] | range | None = None,
     ) -> None:
         if not isinstance(graph, Graph):
             raise UsageError(f"Engine needs a Graph, not {type(graph).__name__}")
         seed, control = modes.check_seed(seed), modes.float_control(float_mode)
+        request = requested_tools(
+            graph._contents.tiles,
+            sanitize=sanitize,
+            profile=profile,
+            trace=trace,
+            trace_tiles=trace_tiles,
+            trace_cycles=trace_cycles,
+        )
         self._compile(graph, programs, stack_size, None)
         tiles = Tiles(graph._target, graph._contents.tiles, lockstep=bool(lockstep))
         modes.seed_workers(tiles, seed)
         tiles.set(SUPERVISOR, "fp_ictl", control)
+        if request is not None:
+            from ipusim.graph._watch import GraphWatch
+
+            self._watch = GraphWatch(request, tiles, self._compiled)
         self._load(tiles)
         for note in self._compiled.notes():
             warnings.warn(note, stacklevel=2)
@@ -94,22 +119,36 @@ class Engine(Profiled):
             compiled.stacks.install(tiles)
             console = Console(tiles, compiled.image, compiled.contents.target)
             ganged, total = tiles.ganged_cycles, tiles.total_cycles
-            guard = SyncGuard(tiles, compiled)
+            guard, watch, controller = SyncGuard(tiles, compiled), self._watch, self._controller
+
+            def before(step: steps.Step | None) -> None:
+                if guard.needed:
+                    guard.before(step)
+                if watch:
+                    watch.before(step, controller.enabled, controller.clock)
+
+            if watch:
+                self.profile = self.trace = None
+                watch.begin_run(controller.next_start)
+                threads = watch.tools.threads(threads)
             self._running = True
             try:
-                self.cycles = self._controller.run(
+                self.cycles = controller.run(
                     index,
                     max_cycles=limit,
                     threads=threads,
                     on_stop=lambda step: self._serve(step, console, limit),
-                    on_step=guard.before if guard.needed else None,
+                    on_step=before if guard.needed or watch else None,
                 )
-                guard.before(None)
+                before(None)
             finally:
                 self._running = False
                 self.printed = "".join(self._host.printed) + console.text()
+                self.trace = watch and watch.tools.trace()
             self.gang_share = (tiles.ganged_cycles - ganged) / max(tiles.total_cycles - total, 1)
             self.estimated = console.take_estimated(compiled.busy_tiles)
+            if watch and watch.tools.request.profile:
+                self.profile = watch.profile(self.estimated)
         echo(console.text())
 
     def write_tensor(self, handle: str, data: Any) -> None:
@@ -126,6 +165,8 @@ class Engine(Profiled):
         with self._lock:
             spans = self._compiled.host_reads[handle]
             self._tiles.read_spans(spans, data.reshape(-1).view(np.uint8))
+            if self._watch:
+                self._watch.check_host_read(handle, self._controller.clock)
         return data
 
     def connect_stream(self, name: str, buffer: np.ndarray, *, replica: int | None = None) -> None:
@@ -206,7 +247,11 @@ class Engine(Profiled):
             stop = stopped.stop
         if stop is not None:
             launch = self._compiled.lowering.launches[step.compute_set]
+            if self._watch:
+                raise self._watch.error(stop, launch, console.text()) from None
             raise graph_error(stop, tiles, self._compiled, launch, console.text()) from None
+        if self._watch:
+            self._watch.forgive_reads()
         tiles.resume(served)
 
 

@@ -12,6 +12,7 @@ from ipusim._vertex.regions import Region
 from ipusim._vertex.stops import Stop, find_stray_sync
 from ipusim.graph._codelets import DISPATCH
 from ipusim.graph._compiler import Compiled
+from ipusim.graph._connections import Connection
 from ipusim.graph._launch import Launch
 
 _KINDS = {(True, False): "input", (False, True): "output", (True, True): "inout"}
@@ -22,20 +23,36 @@ def graph_error(
 ) -> TileError:
     """The error for a stop in a compute set. It also has `.compute_set` and `.vertex`."""
     vertex = running_vertex(tiles, compiled, launch, stop.tile, stop.context)
-    note, regions, number = f"in compute set {launch.name!r}", compiled.stacks.regions(), None
-    if vertex is not None:
-        batch, row = launch.groups[launch.group_of[vertex]].batch, int(launch.row_of[vertex])
-        note, number = (
-            f"in {batch.describe(row)} of compute set {launch.name!r}",
-            batch.numbers[row],
-        )
-        regions += vertex_regions(compiled, launch, vertex)
+    note, regions = describe_vertex(compiled, launch, vertex)
     target = compiled.contents.target
     error = tile_error(
         stop, tiles, compiled.image, target, regions=regions, notes=[note], printed=printed
     )
-    error.compute_set, error.vertex = launch.name, None if number is None else int(number)
+    return name_vertex(error, launch, vertex)
+
+
+def describe_vertex(
+    compiled: Compiled, launch: Launch, vertex: int | None
+) -> tuple[str, list[Region]]:
+    """A note that names a vertex, and the memory that it uses."""
+    stacks = compiled.stacks.regions()
+    if vertex is None:
+        return f"in compute set {launch.name!r}", stacks
+    batch, row = launch.groups[launch.group_of[vertex]].batch, int(launch.row_of[vertex])
+    note = f"in {batch.describe(row)} of compute set {launch.name!r}"
+    return note, stacks + vertex_regions(compiled, launch, vertex)
+
+
+def name_vertex(error: TileError, launch: Launch, vertex: int | None) -> TileError:
+    error.compute_set = launch.name
+    if vertex is not None:
+        batch = launch.groups[launch.group_of[vertex]].batch
+        error.vertex = int(batch.numbers[launch.row_of[vertex]])
     return error
+
+
+def field_kind(connection: Connection) -> str:
+    return _KINDS[connection.pointer.reads, connection.pointer.writes]
 
 
 class SyncGuard:
@@ -87,7 +104,7 @@ def vertex_regions(compiled: Compiled, launch: Launch, vertex: int) -> list[Regi
     for field, connection in group.connections.items():
         edges = slice(*connection.starts[row : row + 2])
         addresses = storage.address_at(connection.places[edges]).tolist()
-        kind = _KINDS[connection.pointer.reads, connection.pointer.writes]
+        kind = field_kind(connection)
         for index, size in enumerate(connection.sizes[edges].tolist()):
             name = f"{field}[{index}]" if connection.pointer.nested else field
             regions.append(Region(name, addresses[index], size, kind, field))

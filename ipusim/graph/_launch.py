@@ -117,6 +117,11 @@ class UserGroup(Group):
             yield Load(storage.spans(tables, sizes), entries.reshape(-1))
         yield self._load_states(storage, layout.pack_state(columns, len(self.batch.tiles)))
 
+    def tables(self) -> Iterator[tuple[Integers, Integers]]:
+        """For each nested field, the place and the size of every vertex's table of rows."""
+        for field, places in self._tables.items():
+            yield places, np.diff(self._source(field).starts) * self._layouts[field].entry_size
+
     def _source(self, field: str) -> Connection:
         return self.connections[self.batch.pointers[field].alias or field]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -12,15 +12,19 @@ from ipusim._errors import OutOfMemory, UsageError
 from ipusim._machine.tiles import Tiles
 from ipusim._target import BANK_BYTES
 from ipusim._vertex import modes
+from ipusim.graph._allocation import _READ_AHEAD_BYTES
 from ipusim.graph._compiler import Compiled
 from ipusim.graph._contents import Variable
 from ipusim.graph._engine import Engine
 from ipusim.graph._graph import Graph
 from ipusim.graph._host_data import exact
 from ipusim.graph._programs import Program
-from ipusim.graph._runs import OFFSET_BITS, Runs
+from ipusim.graph._runs import OFFSET_BITS, Integers, Runs
 from ipusim.graph._storage import Storage
 from ipusim.graph._tensor import Tensor
+
+_LEAST_ALIGNMENT = 8
+_WEIGHT_ALIGNMENT = 16  # for the AMP unit's 128-bit loads
 
 
 class Stored:
@@ -37,24 +41,70 @@ class Stored:
         self.addresses = storage.addresses[chunks]
 
 
+class _Stretch(NamedTuple):
+    """Bytes that are taken: one chunk on each of some tiles."""
+
+    name: str
+    tiles: Integers
+    sizes: Integers
+    addresses: Integers
+
+
 class Lodgers:
-    """What one graph must leave in place. Nothing that stays lies below `floor`."""
+    """What one graph must leave in place. Nothing that stays lies below `floor`.
+
+    It refers to no `Stored`, so the traceback of an error keeps no tile memory in use.
+    """
 
     def __init__(
         self, floor: int, stored: Sequence[Stored], attached: dict[Stored, int], kept: list[int]
     ) -> None:
-        self.floor, self._stored, self._attached, self._kept = floor, stored, attached, kept
+        self.floor, self._kept = floor, kept
+        self._attached = {index: each.addresses for each, index in attached.items()}
+        self._others = _joined([each for each in stored if each not in attached])
+        self.high: list[int] = []  # variables that would lie at the top of memory
 
     def move_in(self, storage: Storage) -> Runs:
-        """Pins what is stored, and gives the bytes of the variables that are to stay."""
-        for stored in self._stored:
-            if stored in self._attached:
-                storage.fix(self._attached[stored], stored.addresses)
-            else:
-                block, _ = storage.add_block(stored.name, "variable", stored.tiles, stored.sizes)
-                storage.demands.pinned[block] = stored.addresses
+        """Pins what is stored, and gives the bytes that are to be kept."""
+        for variable, addresses in self._attached.items():
+            storage.fix(variable, addresses)
+        for name, tiles, sizes, addresses in self._others:
+            block, _ = storage.add_block(name, "variable", tiles, sizes)
+            storage.demands.pinned[block] = addresses
+        for variable in self.high:
+            _pin_high(storage, variable)
         kept = [storage.variables[index] for index in self._kept]
         return Runs.of([v.base for v in kept], [v.size for v in kept])
+
+
+def _joined(stored: Sequence[Stored]) -> list[_Stretch]:
+    """Neighbours on the same tiles become one stretch, since each costs the allocator time."""
+    stretches: list[_Stretch] = []
+    for each in sorted(stored, key=lambda each: (each.tiles.tobytes(), each.addresses[0])):
+        if stretches and np.array_equal((last := stretches[-1]).tiles, each.tiles):
+            gaps = each.addresses - last.addresses - last.sizes
+            if gaps.min() >= 0 and gaps.max() < _LEAST_ALIGNMENT:
+                sizes = last.sizes + gaps + each.sizes
+                stretches[-1] = last._replace(name="several arrays", sizes=sizes)
+                continue
+        stretches.append(_Stretch(each.name, each.tiles, each.sizes, each.addresses))
+    return stretches
+
+
+def _pin_high(storage: Storage, variable: int) -> None:
+    """Pins a variable at the highest interleaved address that is free on all of its tiles."""
+    target, own = storage.contents.target, storage.blocks == variable
+    size = int(storage.sizes[own].max())
+    addresses = np.zeros(len(own), np.int64)
+    for block, pins in storage.demands.pinned.items():
+        addresses[slice(*np.searchsorted(storage.blocks, [block, block + 1]))] = pins
+    near = np.isin(storage.tiles, storage.tiles[own]) & (addresses > 0)
+    taken = Runs.of(addresses[near], storage.sizes[near]).union()
+    ceilings = np.append(taken.starts, target.memory_end - _READ_AHEAD_BYTES)
+    candidates = (ceilings - size) & -_WEIGHT_ALIGNMENT
+    fits = candidates >= np.maximum(np.append(0, taken.ends), target.interleaved_base)
+    if fits.any():
+        storage.demands.pinned[variable] = int(candidates[fits][-1])
 
 
 class Residence:
@@ -96,21 +146,31 @@ class Residence:
         return attached[stored]
 
     def run(
-        self, graph: Graph, program: Program, keep: Sequence[Tensor] = (), **options: Any
+        self,
+        graph: Graph,
+        program: Program,
+        keep: Sequence[Tensor] = (),
+        *,
+        high: bool = False,
+        **options: Any,
     ) -> tuple[Engine, list[Stored]]:
         """Compiles and runs a graph once, and stores the variables that hold `keep`.
 
+        Each tile goes on from its own clock. With `high`, what is kept goes to the top of
+        interleaved memory if there is room.
         `options` are those of `Engine.run`. The engine is good for its cycles, its profiles and
         its host reads until the next graph runs.
         """
-        attached = {s: _index(t) for s, t in self._attached.pop(graph, {}).items()}
+        attached = {s: _index(t) for s, t in self._attached.get(graph, {}).items()}
         kept = [_index(tensor) for tensor in keep]
         engine = Engine.__new__(Engine)
         lodgers = Lodgers(self._floor, list(self._stored), attached, kept)
+        lodgers.high = kept if high else []
         engine._compile(graph, program, None, lodgers)
         self._require_room(engine._compiled)
         engine._load(self.tiles)
         engine._controller.clock[:] = self.clock
+        engine._controller.starts_together = False
         try:
             engine.run(**options)
         finally:

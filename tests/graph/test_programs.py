@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import ipusim
 from ipusim import Output
+from ipusim._machine import steps
 from ipusim.graph import (
     Call,
     Copy,
@@ -21,10 +22,11 @@ from ipusim.graph import (
     Switch,
     Sync,
 )
+from ipusim.graph._runs import OFFSET_BITS
 
 VARIABLES, LENGTH = 5, 4
 ALL = (0, LENGTH)
-SCRIBBLE = [("fill", 1, ALL, 9), ("add", 1, ALL)]  # on any memory that is free
+OTHER = ("fill", 1, ALL, 9)
 
 names, halves = st.integers(0, VARIABLES - 1), st.sampled_from([(0, 2), (2, 4), (0, 4), (0, 4)])
 simple = st.one_of(
@@ -121,15 +123,41 @@ class Model:
                     self.interpret(function + between + function)
 
 
-@settings(max_examples=70, deadline=None)
+def run_with_dead_memory_overwritten(engine, index):
+    """Before each step, all but the blocks that the compiler takes to be live become junk."""
+    compiled, tiles = engine._compiled, engine._tiles
+    storage, called = compiled.storage, set()
+    top = int((storage.addresses + storage.sizes).max() + 3) & -4
+
+    def find_called(step, inside):
+        called.update([step] * inside)
+        for child in steps.children(step):
+            find_called(child, inside or isinstance(step, steps.Call))
+
+    def overwrite(step):
+        if step in called:  # it has several positions
+            return
+        live = np.array([mask >> step.position & 1 for mask in compiled.lifetimes], bool)
+        chunks = np.flatnonzero(live[storage.blocks])
+        spans = storage.spans(chunks << OFFSET_BITS, storage.sizes[chunks])
+        kept = np.empty(spans[:, 2].sum(), np.uint8)
+        tiles.read_spans(spans, kept)
+        tiles.fill(compiled.stacks.end, max(top - compiled.stacks.end, 0), 0x55555555)
+        tiles.write_spans(spans, kept)
+
+    find_called(compiled.programs[index], False)
+    engine._controller.run(index, max_cycles=10**6, on_stop=pytest.fail, on_step=overwrite)
+
+
+@settings(max_examples=60, deadline=None)
 @given(st.lists(st.tuples(st.sets(names), blocks, st.sets(names)), min_size=1, max_size=2))
-@example([({0}, [("repeat", 2, [("log", 0, ALL), *SCRIBBLE])], set())])
-@example([({0}, [("while", 2, [("log", 0, ALL)], SCRIBBLE)], set())])
-@example([({0, 2}, [*SCRIBBLE, ("switch", 0, [("fill", 2, ALL, 3)], [])], {2})])
-@example([({0, 2}, [*SCRIBBLE, ("repeat", 0, [("fill", 2, ALL, 3)])], {2})])
-@example([(set(), [*SCRIBBLE, ("if", 4, [("fill", 2, ALL, 3)], [])], {2})])
-@example([(set(), [*SCRIBBLE, ("fill", 2, (0, 2), 3)], {2})])
-@example([({2}, [], set()), (set(), SCRIBBLE, {2})])
+@example([({0}, [("repeat", 2, [("log", 0, ALL), OTHER])], set())])
+@example([({0}, [("while", 2, [("log", 0, ALL)], [OTHER])], set())])
+@example([({0, 2}, [OTHER, ("switch", 0, [("fill", 2, ALL, 3)], [])], {2})])
+@example([({2}, [OTHER, ("repeat", 0, [("fill", 2, ALL, 3)])], {2})])
+@example([(set(), [OTHER, ("if", 4, [("fill", 2, ALL, 3)], [])], {2})])
+@example([(set(), [OTHER, ("fill", 2, (0, 2), 3)], {2})])
+@example([({2}, [], set()), (set(), [OTHER], {2})])
 def test_random_programs_agree_with_python_while_their_variables_share_memory(parts):
     programs = [
         [("fill", name, (0, 4), name) for name in filled]
@@ -140,7 +168,7 @@ def test_random_programs_agree_with_python_while_their_variables_share_memory(pa
     model = Model()
     engine = Engine(model.graph, [model.build(program) for program in programs])
     for index in [*range(len(programs))] * 2:
-        engine.run(index)
+        run_with_dead_memory_overwritten(engine, index)
         model.interpret(programs[index])
         assert engine.read_tensor("log").tolist() == model.logged.tolist()
 
