@@ -44,6 +44,7 @@ ROW: dict[str, int] = {
     "fp_ictl": lib.ROW_FP_CTL,
     "tile_id": lib.ROW_TILE_ID,
     "cccsload": lib.ROW_CCCSLOAD,
+    "dbg_data": lib.ROW_DBG_DATA,
 }
 
 

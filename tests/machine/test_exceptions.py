@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from bare_tiles import DATA, INTERLEAVED, cause, on_one_worker, run_bare, words
+from bare_tiles import DATA, INTERLEAVED, cause, on_one_worker, run_bare, supervisor, words
 
 from ipusim._machine.tiles import Status
 
@@ -135,6 +135,12 @@ def test_a_trap_cancels_registers_but_not_the_store_or_the_flag():
     tiles = run_bare(on_one_worker(body))
     assert [tiles.get(0, name)[0] for name in ("a0", "m0", "fp_sts")] == [9, DATA, 2]
     assert words(tiles, DATA, 1)[0, 0] == 9
+
+
+def test_a_trap_cancels_a_put_beside_it():
+    body = TRAPS_ON + "setzi $m0, 9\n{ put $DBG_DATA, $m0; f32oox $a0, $a1 }"
+    tiles = run_bare(on_one_worker(body))
+    assert (cause(tiles), supervisor(tiles, "dbg_data")) == ("fp", 0)
 
 
 def test_a_bad_load_cancels_the_aux_half_but_not_a_good_store():

@@ -35,12 +35,7 @@ class _Set:
 
     def accumulate(self, addends, terms):
         sums = add(single_values(np.asarray(addends)), terms)
-        words = single_words(sums)
-        if self.step.instruction.form.mnemonic.startswith("f16"):
-            # A listed departure: by the manual, a subnormal addend is flushed here too.
-            size = np.asarray(addends) % (1 << 31)
-            words = np.where((size > 0) & (size < 1 << 23) & (terms == 0), addends, words)
-        write_chain(self.step, EVEN, words, self.number)
+        write_chain(self.step, EVEN, single_words(sums), self.number)
 
     def amp(self, terms, partials, phase, shifts=True):
         addends, leaving = (self.odd, self.even) if phase == 0 else (self.even, self.odd)

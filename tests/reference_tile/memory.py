@@ -56,9 +56,7 @@ def _access(step, *loads, store=None):
     for first, second in itertools.combinations(banks, 2):
         step.fault("conflict", first == second)
     if store:
-        # A listed departure: by the manual, a store that clashes reaches memory too.
-        is_clear = (np.array(banks[:-1]) != banks[-1]).all(axis=0)
-        step.stores.append((address, store[1], is_valid & is_clear))
+        step.stores.append((address, store[1], is_valid))
     return [cases.memory.load(address, size) for address, size in accesses[: len(loads)]]
 
 
