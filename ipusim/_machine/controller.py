@@ -51,6 +51,7 @@ class Controller:
         self.fabric = Fabric(system)
         self.flat = flat = Flattened(self.fabric, programs)
         self.clock = np.zeros(system.tiles, np.int64)
+        self.starts_together = True  # or else each tile goes on from its own `clock`
         self._profile = profile
         self._fuel = layout.LONG_WORK
         self._connections: dict[int, tuple[Bytes, Callable[[Bytes], object] | None, str]] = {}
@@ -74,6 +75,16 @@ class Controller:
         self.reset_ledger()
         if log.isEnabledFor(logging.DEBUG):
             self._log_exchanges()
+
+    @property
+    def next_start(self) -> int:
+        """The cycle at which the next run begins."""
+        return -(-int(self.clock.max()) // WORKERS) * WORKERS
+
+    @property
+    def enabled(self) -> NDArray[np.bool_]:
+        """The tiles that take the present step: not all, where replicas have branched apart."""
+        return self._state.enabled
 
     def reset_ledger(self) -> None:
         """Forgets what has run. `ledger_cycles` is the length of the runs since."""
@@ -121,12 +132,12 @@ class Controller:
         on_step: Callable[[Step], object] | None = None,
         progress: Callable[[int], object] | None = None,
     ) -> int:
-        """Runs a program, with all tiles starting together, and returns its cycles.
+        """Runs a program and returns its cycles.
 
         `on_stop` raises for the tiles that have faulted or timed out, or resumes them. `on_step`
         comes before each step that reads or writes memory. `progress` gets the cycles so far.
         """
-        start = -(-int(self.clock.max()) // WORKERS) * WORKERS
+        start = self.next_start
         deadline = start + min(_FOR_EVER if max_cycles is None else max_cycles, _FOR_EVER)
         registers = self._state.registers
         registers[:] = 0
@@ -134,7 +145,7 @@ class Controller:
         registers[layout.DEADLINE] = deadline
         registers[layout.ANNOUNCING] = on_step is not None
         registers[layout.ORIGIN] = start - self.ledger_cycles
-        self.clock[:] = self._state.released[:] = start
+        self.clock[:] = self._state.released[:] = start if self.starts_together else self.clock
         self._state.enabled[:] = True
         self.tiles.deadline[:] = deadline
         reported = time.monotonic()

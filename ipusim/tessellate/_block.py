@@ -1,0 +1,84 @@
+"""The tile memory behind arrays."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ipusim._errors import OutOfMemory
+from ipusim.graph import Graph, Sequence, Tensor
+from ipusim.graph._residence import Stored
+from ipusim.graph._runs import Integers
+from ipusim.tessellate._device import IpuDevice
+
+# Shards up to this size go to the top of memory. There the AMP unit can load them as weights, and
+# they do not cut the room for large arrays in two.
+_SMALL_BYTES = 16 * 1024
+
+
+class Block:
+    """Rows of equal size, each on one tile. The memory is free once nothing refers to the block."""
+
+    def __init__(self, device: IpuDevice, tiles: Integers, stored: Stored) -> None:
+        self._device, self._tiles = device, tiles
+        self._held: Stored | np.ndarray = stored
+
+    @classmethod
+    def of(cls, device: IpuDevice, tiles: Integers, data: np.ndarray) -> Block:
+        return cls(device, tiles, _store(device, tiles, data))
+
+    def stored(self) -> Stored:
+        if isinstance(self._held, np.ndarray):
+            self._held = _store(self._device, self._tiles, self._held)
+        return self._held
+
+    def hand_over(self) -> Block:
+        """Gives the memory to a new block, for an operation in place.
+
+        Arrays never change, so this block keeps its values on the host until they are needed.
+        """
+        stored = self.stored()
+        self._held = self._device._residence.read(stored)
+        return Block(self._device, self._tiles, stored)
+
+    def read(self, starts: Integers, size: int, offsets: Integers, into: np.ndarray) -> None:
+        """Copies `size` bytes from each of `starts` to each of `offsets` in the flat `into`."""
+        if isinstance(self._held, np.ndarray):
+            source = self._held.reshape(-1).view(np.uint8)
+            windows = np.lib.stride_tricks.sliding_window_view(source, size)
+            into.reshape(-1, size)[offsets // size] = windows[starts]
+            return
+        spans = self._held.spans
+        spans = spans[np.searchsorted(spans[:, 3], starts, side="right") - 1]
+        spans[:, 1] += starts - spans[:, 3]
+        spans[:, 2], spans[:, 3] = size, offsets
+        self._device._residence.tiles.read_spans(spans, into)
+
+
+def add_rows(
+    graph: Graph, tiles: Integers, dtype: np.dtype[Any], tile_shape: tuple[int, ...], label: str
+) -> Tensor:
+    """A new variable whose row i lies on `tiles[i]`."""
+    name = f"{label} {dtype}{list(tile_shape)}"
+    size, capacity = math.prod(tile_shape) * dtype.itemsize, graph._target.memory_bytes
+    if size > capacity:
+        raise OutOfMemory(
+            f"tile {tiles[0]} is out of memory: {name} needs {size:,} bytes, and a tile has"
+            f" {capacity:,}",
+            tile=int(tiles[0]),
+        )
+    tensor = graph.add_variable(dtype, (len(tiles), *tile_shape), name)
+    graph.set_tile_mapping(tensor, tiles)
+    return tensor
+
+
+def _store(device: IpuDevice, tiles: Integers, data: np.ndarray) -> Stored:
+    with device._lock:
+        graph = device._residence.new_graph()
+        tensor = add_rows(graph, tiles, data.dtype, data.shape[1:], "array")
+        is_small = data[0].nbytes <= _SMALL_BYTES
+        _, (stored,) = device._run(graph, Sequence(), [tensor], high=is_small)
+        device._residence.write(stored, data)
+        return stored

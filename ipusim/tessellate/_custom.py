@@ -1,0 +1,282 @@
+"""Primitives that run a user's own vertex."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ipusim._asm import Program, as_program
+from ipusim._errors import UsageError
+from ipusim._target import Target
+from ipusim._vertex.fields import Field, InOut, Input, Output, is_integer
+from ipusim._vertex.linking import KINDS
+from ipusim.graph import Tensor
+from ipusim.ops._kernel import FLOAT32, INT32, UINT32
+from ipusim.ops._site import Checks
+from ipusim.tessellate._array import ShapedArray, TileShardedArray, host_array, tile_dtype
+from ipusim.tessellate._call import Call, rows
+from ipusim.tessellate._primitive import USERS, Primitive
+
+Fields = Sequence[str] | Mapping[str, Any] | None
+
+_CPP_TYPES = {
+    "float16": "half",
+    "float32": "float",
+    "bool": "bool",
+    "int8": "signed char",
+    "uint8": "unsigned char",
+    "int16": "short",
+    "uint16": "unsigned short",
+    "int32": "int",
+    "uint32": "unsigned int",
+}
+_CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".c")
+_POINTER_OPTIONS = ("layout", "align", "interleaved", "apart", "address")
+
+
+class _Needs(NamedTuple):
+    """What a vertex needs besides its inputs. All but the constants are shapes with dtypes."""
+
+    outputs: Mapping[str, Any]
+    constants: Mapping[str, Any]
+    temps: Mapping[str, Any]
+
+
+Planner = Callable[[list[ShapedArray], dict[str, Any]], _Needs]
+
+
+def create_ipu_tile_primitive(
+    pname: str,
+    vname: str,
+    inputs: Sequence[str],
+    outputs: Mapping[str, Any],
+    constants: Mapping[str, Callable[..., Any]] | None = None,
+    tmp_space: Any = None,
+    gp_filename: Any = None,
+    perf_estimate: int = 0,
+    *,
+    fields: Fields = None,
+    kind: str = "worker",
+) -> Primitive:
+    """A primitive that runs the vertex `vname`, in which "{x}" stands for the type of input x.
+
+    outputs: for each name, the index of the input whose shape it takes, or a `ShapedArray`.
+        One that is also an input is changed in place.
+    constants: for each name, a function of (input shapes, output shapes, keywords).
+    tmp_space: like an output, for a scratch field named "tmp".
+    gp_filename: assembly, an object, a list of them, or an assembled program.
+    perf_estimate: ignored, since the cycles come from running the vertex.
+    fields: the names in the vertex state, in order; or a dict that also gives each a dtype, a
+        layout, a dict of the options of `ipusim.Input`, or None. By default: inputs, constants,
+        outputs, scratch and then the keywords of `tile_map`.
+    kind: "worker", "multi" or "supervisor", as in `ipusim.run`.
+    """
+    checks = Checks("create_ipu_tile_primitive")
+    names = _names(checks, inputs, "inputs")
+    shapes, makers = _named(checks, outputs, "outputs"), _named(checks, constants, "constants")
+    scratch = {} if tmp_space is None else {"tmp": tmp_space}
+    for name, given in (shapes | scratch).items():
+        if not is_integer(given):
+            _shaped(checks, name, given)
+        elif not 0 <= given < len(names):
+            raise checks.error(f"{name!r} takes the shape of input {given}, of {len(names)} inputs")
+
+    def plan(avals: list[ShapedArray], keywords: dict[str, Any]) -> _Needs:
+        results, temps = (
+            {name: avals[given] if is_integer(given) else given for name, given in group.items()}
+            for group in (shapes, scratch)
+        )
+        arguments = avals, tuple(results.values()), keywords
+        values = {name: f(*arguments) if callable(f) else f for name, f in makers.items()}
+        return _Needs(results, values, temps)
+
+    return _register(checks, pname, _Vertex(checks, vname, names, plan, gp_filename, fields, kind))
+
+
+def declare_ipu_tile_primitive(
+    vname: str, gp_filename: Any = None, *, fields: Fields = None, kind: str = "worker"
+) -> Callable[[Callable[..., Any]], Primitive]:
+    """Turns a function `NAME_p` into the primitive NAME. See `create_ipu_tile_primitive`.
+
+    Its parameters are the vertex's inputs, and it gets a `ShapedArray` for each. It returns
+    `(outputs, constants, temps, perf_estimate)`; the first three are dicts by field name.
+    """
+    checks = Checks("declare_ipu_tile_primitive")
+    if not isinstance(vname, str):
+        raise checks.error(f"it needs the vertex's name, not {vname!r}")
+
+    def declare(function: Callable[..., Any]) -> Primitive:
+        name = getattr(function, "__name__", "")
+        if not callable(function) or not name.endswith("_p"):
+            raise checks.error(f"the function's name must end in _p, unlike {name or function!r}")
+
+        def plan(avals: list[ShapedArray], keywords: dict[str, Any]) -> _Needs:
+            returned, here = function(*avals), Checks(name)
+            if not isinstance(returned, tuple | list) or len(returned) != 4:
+                raise here.error("it must return (outputs, constants, temps, perf_estimate)")
+            groups = zip(returned, _Needs._fields, strict=False)
+            return _Needs(*(_named(here, group, what) for group, what in groups))
+
+        inputs = list(inspect.signature(function).parameters)
+        vertex = _Vertex(checks, vname, inputs, plan, gp_filename, fields, kind)
+        return _register(checks, name.removesuffix("_p"), vertex)
+
+    return declare
+
+
+class _Vertex:
+    """The rule of a user's primitive."""
+
+    def __init__(
+        self,
+        checks: Checks,
+        name: str,
+        inputs: list[str],
+        plan: Planner,
+        source: Any,
+        fields: Fields,
+        kind: str,
+    ) -> None:
+        if not isinstance(name, str) or not name:
+            raise checks.error(f"vname must be the name of a vertex, not {name!r}")
+        if not isinstance(kind, str) or kind not in KINDS:
+            raise checks.error(f"kind must be one of {', '.join(KINDS)}, not {kind!r}")
+        self._name, self._inputs, self._plan, self._kind = name, inputs, plan, kind
+        listed = source if isinstance(source, list | tuple) else [source] * (source is not None)
+        self._sources = [_source(checks, each) for each in listed]
+        self._programs: dict[Target, Program] = {}
+        self._fields: dict[str, Any] | None = None
+        if isinstance(fields, Mapping):
+            self._fields = _named(checks, fields, "fields")
+        elif fields is not None:
+            self._fields = dict.fromkeys(_names(checks, fields, "fields"))
+
+    def __call__(self, call: Call, /, *arrays: TileShardedArray, **keywords: Any) -> Any:
+        if len(arrays) != len(self._inputs):
+            raise call.error(f"it takes the arrays ({', '.join(self._inputs)}), not {len(arrays)}")
+        inputs = dict(zip(self._inputs, arrays, strict=True))
+        call.graph._contents.codelets.append(self._program(call))
+        needs = self._plan([array.tile_aval for array in arrays], dict(keywords))
+        fresh = [name for name in needs.outputs if name not in inputs]
+        names = [*inputs, *needs.constants, *fresh, *needs.temps]
+        given = _names(call, [*names, *keywords], "the fields")
+        # A keyword that is no field may be meant for the functions that make constants.
+        fields = self._order(call, given, names if needs.constants else given)
+
+        pointers = _connect(call, inputs, needs)
+        state = {
+            name: _pointer(call, name, *pointers[name], description)
+            if name in pointers
+            else _scalar(call, name, keywords[name], description)
+            for name, description in fields.items()
+        }
+        entry = self._name
+        for name, array in inputs.items():
+            entry = entry.replace(f"{{{name}}}", _CPP_TYPES[array.dtype.name])
+        call.execute(entry, state, self._kind, None)
+        results = tuple(pointers[name][1] for name in needs.outputs)
+        return results[0] if len(results) == 1 else results
+
+    def _program(self, call: Call) -> Program:
+        if not self._sources:
+            raise call.error(f"Poplar's vertices are not here; give {self._name} in gp_filename=")
+        if call.target not in self._programs:
+            self._programs[call.target] = as_program(self._sources, call.target.name)
+        return self._programs[call.target]
+
+    def _order(self, call: Call, given: list[str], needed: list[str]) -> dict[str, Any]:
+        if self._fields is None:
+            return dict.fromkeys(given)
+        if missing := [name for name in self._fields if name not in given]:
+            raise call.error(f"the field {missing[0]!r} has no value; pass {missing[0]}=")
+        if unplaced := [name for name in needed if name not in self._fields]:
+            raise call.error(f"{unplaced[0]!r} is not among the fields: {', '.join(self._fields)}")
+        return self._fields
+
+
+def _connect(
+    call: Call, inputs: dict[str, TileShardedArray], needs: _Needs
+) -> dict[str, tuple[type[Field], Tensor]]:
+    pointers: dict[str, tuple[type[Field], Tensor]] = {}
+    for name, given in {**needs.outputs, **needs.temps}.items():
+        aval = _shaped(call, name, given)
+        if name not in inputs:
+            pointers[name] = Output, call.new(aval.dtype, aval.shape)
+        elif aval == inputs[name].tile_aval:
+            pointers[name] = InOut, call.overwrite(inputs[name])
+        else:
+            raise call.error(f"{name!r} changes in place, so it must stay {inputs[name].tile_aval}")
+    pointers |= {n: (Input, call.tensor(array)) for n, array in inputs.items() if n not in pointers}
+    for name, values in needs.constants.items():
+        data = host_array(call, values)
+        tensor = call.new(data.dtype, data.shape)
+        call.graph.set_initial_value(tensor, data[None])
+        pointers[name] = Input, tensor
+    return pointers
+
+
+def _pointer(call: Call, name: str, way: type[Field], tensor: Tensor, description: Any) -> Field:
+    options = {"layout": description} if isinstance(description, str) else description
+    if options is None:
+        return way(rows(tensor))
+    if not isinstance(options, Mapping) or not set(options) <= set(_POINTER_OPTIONS):
+        raise call.error(
+            f"the field {name!r} is an array, which takes a layout or a dict of"
+            f" {', '.join(_POINTER_OPTIONS)}; not {description!r}"
+        )
+    return way(rows(tensor), **options)
+
+
+def _scalar(call: Call, name: str, given: Any, dtype: Any) -> Any:
+    if dtype is None and isinstance(given, np.generic | bool):
+        dtype = type(given)
+    elif dtype is None:
+        dtype = FLOAT32 if not isinstance(given, int) else INT32 if given < 0 else UINT32
+    return call.scalar(given, tile_dtype(call, dtype), f"the field {name!r},")
+
+
+def _register(checks: Checks, name: str, vertex: _Vertex) -> Primitive:
+    if not isinstance(name, str) or not name:
+        raise checks.error(f"pname must be a name, not {name!r}")
+    USERS[name] = Primitive(name, vertex)
+    return USERS[name]
+
+
+def _source(checks: Checks, given: Any) -> Program | Path:
+    if isinstance(given, Program):
+        return given
+    if not isinstance(given, str | os.PathLike):
+        raise checks.error(f"gp_filename takes paths and assembled programs, not {given!r}")
+    if Path(given).suffix in _CPP_SUFFIXES:
+        raise UsageError(
+            f"{given}: ipusim has no C++ compiler; give assembly, such as the output of popc -S,"
+            " and describe the vertex state with fields="
+        )
+    return Path(given).absolute()
+
+
+def _names(checks: Checks, names: Any, what: str) -> list[str]:
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise checks.error(f"{what} must be a list of names, not {names!r}")
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise checks.error(f"{what} have the name {twice[0]!r} twice")
+    return list(names)
+
+
+def _named(checks: Checks, given: Any, what: str) -> dict[str, Any]:
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
+        raise checks.error(f"{what} must be a dict by field name, not {given!r}")
+    return dict(given)
+
+
+def _shaped(checks: Checks, name: str, given: Any) -> ShapedArray:
+    if not hasattr(given, "shape") or not hasattr(given, "dtype"):
+        raise checks.error(f"{name!r} needs a shape and a dtype, as in ShapedArray; not {given!r}")
+    return ShapedArray(given.shape, given.dtype)

@@ -1,0 +1,117 @@
+"""The simulated chip on which tile arrays live."""
+
+from __future__ import annotations
+
+import gc
+import threading
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ipusim._errors import OutOfMemory, UsageError
+from ipusim._target import WORKERS, find_target
+from ipusim._vertex.fields import is_integer
+from ipusim._vertex.modes import check_seed
+from ipusim.graph import Engine, Graph, Program, Tensor
+from ipusim.graph._contents import check_count
+from ipusim.graph._residence import Residence, Stored
+
+Tiles = tuple[int, ...]
+
+
+class IpuDevice:
+    """One chip, with its memory, its generators and a cycle counter on each tile.
+
+    `use_device` makes one. Calls from several threads take turns.
+    """
+
+    def __init__(self, target: str = "ipu2", *, seed: int = 0, max_cycles: int = 10**9) -> None:
+        self._target = find_target(target)
+        self._seed = check_seed(seed)
+        self._max_cycles = check_count(max_cycles, "max_cycles", 1)
+        self._size = self._target.tiles
+        self._lock = threading.RLock()
+
+    @property
+    def target(self) -> str:
+        return self._target.name
+
+    @property
+    def num_tiles(self) -> int:
+        return self._size
+
+    @property
+    def num_worker_contexts(self) -> int:
+        return WORKERS
+
+    @property
+    def tile_clock_frequency(self) -> float:
+        """In hertz."""
+        return self._target.clock_hz
+
+    @property
+    def is_ipu_model(self) -> bool:
+        """False: unlike Poplar's IPU Model, this device executes instructions and counts cycles."""
+        return False
+
+    def __repr__(self) -> str:
+        return f"IpuDevice(target={self.target!r}, num_tiles={self.num_tiles})"
+
+    @cached_property
+    def _residence(self) -> Residence:
+        return Residence(self.target, tiles_per_ipu=self._size, seed=self._seed)
+
+    def _run(
+        self, graph: Graph, program: Program, keep: Sequence[Tensor], *, high: bool = False
+    ) -> tuple[Engine, list[Stored]]:
+        options = {"high": high, "max_cycles": self._max_cycles}
+        try:
+            return self._residence.run(graph, program, keep, **options)  # type: ignore[arg-type]
+        except OutOfMemory:
+            # Dropped arrays may still be held by a cycle of references.
+            if not gc.collect():
+                raise
+        return self._residence.run(graph, program, keep, **options)  # type: ignore[arg-type]
+
+    def _check_tiles(self, tiles: Any, user: str) -> Tiles:
+        if isinstance(tiles, np.ndarray):
+            tiles = tiles.tolist()
+        if not isinstance(tiles, Iterable) or isinstance(tiles, str | bytes):
+            raise UsageError(f"{user}: tiles must be a sequence of tile numbers, not {tiles!r}")
+        listed = []
+        for tile in tiles:
+            if not (type(tile) is int or is_integer(tile)) or not 0 <= tile < self._size:
+                raise UsageError(
+                    f"{user}: {self.target} has tiles 0 to {self._size - 1}, and no tile {tile!r}"
+                )
+            listed.append(int(tile))
+        if not listed:
+            raise UsageError(f"{user}: tiles is empty")
+        return tuple(listed)
+
+
+_current = IpuDevice()
+
+
+def use_device(target: str = "ipu2", *, seed: int = 0, max_cycles: int = 10**9) -> IpuDevice:
+    """Makes a fresh chip the one that gets new arrays. Older arrays stay on theirs.
+
+    seed: of the workers' generators.
+    max_cycles: stops any one call that takes more.
+    """
+    global _current
+    _current = IpuDevice(target, seed=seed, max_cycles=max_cycles)
+    return _current
+
+
+def devices(backend: str = "ipu") -> list[IpuDevice]:
+    """The device in use, in a list, as `jax.devices("ipu")` would give it."""
+    if not isinstance(backend, str) or backend != "ipu":
+        raise UsageError(f"the only backend is 'ipu', not {backend!r}; use_device picks a target")
+    return [_current]
+
+
+def current_device() -> IpuDevice:
+    return _current

@@ -1,0 +1,120 @@
+"""Primitives, and `tile_map`, which runs one on every shard."""
+
+from __future__ import annotations
+
+import difflib
+import inspect
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from ipusim._errors import UsageError
+from ipusim.graph import Sync
+from ipusim.ops._site import Checks
+from ipusim.tessellate._array import TileShardedArray, name_tiles, require_arrays
+from ipusim.tessellate._call import Call, Result
+from ipusim.tessellate._device import current_device
+
+Rule = Callable[..., Result | tuple[Result, ...]]
+
+# Parameters of JAX's primitives that are only hints, and so change nothing here.
+_HINTS = frozenset(
+    {
+        *("precision", "accuracy", "weak_type", "sharding", "out_sharding"),
+        *("indices_are_sorted", "unique_indices", "update_jaxpr", "update_consts"),
+    }
+)
+
+
+class Primitive:
+    """Something that `tile_map` can run. Its rule takes a `Call`, arrays and parameters."""
+
+    def __init__(self, name: str, rule: Rule) -> None:
+        self.name = name
+        self._rule = rule
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+LIBRARY: dict[str, Primitive] = {}
+USERS: dict[str, Primitive] = {}
+
+
+def primitive(*names: str) -> Callable[[Rule], Rule]:
+    """Enters a rule in the library."""
+
+    def enter(rule: Rule) -> Rule:
+        signature = inspect.signature(rule)
+
+        def checked(call: Call, /, *arrays: TileShardedArray, **parameters: Any) -> Any:
+            parameters = {key: given for key, given in parameters.items() if key not in _HINTS}
+            try:
+                signature.bind(call, *arrays, **parameters)
+            except TypeError as error:
+                raise call.error(f"{error}; it takes ({_describe(signature)})") from None
+            return rule(call, *arrays, **parameters)
+
+        LIBRARY.update({name: Primitive(name, checked) for name in names})
+        return rule
+
+    return enter
+
+
+def tile_map(primitive: Any, /, *args: TileShardedArray, **kwargs: Any) -> Any:
+    """Runs a primitive on each tile's shards, and gives an array or a tuple of them.
+
+    primitive: a name, or any object with a `.name`.
+    tiles: where to run a primitive that has no inputs.
+    sync: all tiles wait for each other first.
+    Other keywords are the primitive's parameters, or the scalar fields of a vertex.
+    """
+    tiles, sync = kwargs.pop("tiles", None), kwargs.pop("sync", False)
+    if primitive is None:
+        return tuple(require_arrays(Checks("tile_map"), args))
+    found = _look_up(primitive)
+    checks = Checks(f"tile_map({found.name})")
+    device = require_arrays(checks, args)[0]._device if args else current_device()
+    if tiles is not None:
+        tiles = device._check_tiles(tiles, checks.label)
+    elif not args:
+        raise checks.error("without input arrays, it needs tiles=")
+    tiles = tiles or args[0].tiles
+    for array in args:
+        if array.tiles != tiles:
+            raise checks.error(
+                f"inconsistent tile mappings, {name_tiles(tiles)} and {name_tiles(array.tiles)};"
+                " move an array with tile_gather"
+            )
+    with device._lock:
+        call = Call(checks.label, device, tiles)
+        if sync:
+            call.program.add(Sync())
+        results = found._rule(call, *args, **kwargs)
+        arrays = call.finish(results if isinstance(results, tuple) else [results])
+    for note in call.engine._compiled.notes() if call.engine else ():
+        warnings.warn(note, stacklevel=2)
+    return arrays if isinstance(results, tuple) else arrays[0]
+
+
+def _look_up(given: Any) -> Primitive:
+    if isinstance(given, Primitive):
+        return given
+    name = given if isinstance(given, str) else getattr(given, "name", None)
+    if not isinstance(name, str):
+        raise UsageError(f"tile_map: a primitive is a name or has a .name, unlike {given!r}")
+    known = USERS | LIBRARY
+    spelled = name.replace("-", "_").removesuffix("_p")  # JAX has "scatter-add"
+    if found := known.get(name) or known.get(spelled):
+        return found
+    near = difflib.get_close_matches(spelled, known, 3)
+    raise UsageError(
+        f"tile_map: there is no primitive {name!r}; "
+        + (f"did you mean {' or '.join(map(repr, near))}? Otherwise " if near else "")
+        + "make one from your own vertex with create_ipu_tile_primitive"
+    )
+
+
+def _describe(signature: inspect.Signature) -> str:
+    _, *parameters = signature.parameters.values()
+    return ", ".join(p.name + "=" * (p.kind == p.KEYWORD_ONLY) for p in parameters)
