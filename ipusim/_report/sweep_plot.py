@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ipusim._report.sweep import OK, Row, describe_chips
 
@@ -20,8 +20,7 @@ _MOST_IN_LEGEND = 16
 def plot_rows(rows: Sequence[Row], figure: Figure) -> None:
     axes = figure.subplots()
     good = [row for row in rows if row.status == OK]
-    kinds = ", ".join(dict.fromkeys(row.kind for row in rows))
-    figure.suptitle(_plain(f"{kinds}. {describe_chips(rows)}"), wrap=True)
+    figure.suptitle(describe_chips(rows), wrap=True)
     measure = "gflops" if all(row.gflops for row in good) else "cycles"
     varying = [size for size in _SIZES if len({getattr(row, size) for row in good}) > 1]
     has_sizes = all(getattr(row, size) is not None for row in good for size in varying)
@@ -71,9 +70,9 @@ def _curves(
     axes.set(ylabel=_label(measure), ylim=(0, None))
     axes.grid(alpha=0.3)
     if measure == "gflops" and not several_chips:
-        peak = (rows[0].gflops or 1) / (rows[0].peak_share or 1)
+        percent: Any = (rows[0].gflops or 1) / (rows[0].peak_share or 1) / 100
         shares = axes.secondary_yaxis(
-            "right", functions=(lambda rate: rate * 100 / peak, lambda share: share * peak / 100)
+            "right", functions=(lambda rate: rate / percent, lambda share: share * percent)
         )
         shares.set_ylabel("% of peak")
 

@@ -195,7 +195,7 @@ def _configurations(defines: Any, prefix: str | None) -> dict[str, dict[str, Any
     """The macros of each configuration, by its name."""
     if defines is not None and not isinstance(defines, Mapping):
         raise UsageError('defines= takes a dict, such as {"UNROLL": [1, 2, 4]}')
-    choices = {macro: listed(values, f"{macro}") for macro, values in (defines or {}).items()}
+    choices = {macro: listed(values, str(macro)) for macro, values in (defines or {}).items()}
     found = {}
     for values in combinations(list(choices.values())):
         macros = dict(zip(choices, values, strict=True))

@@ -17,7 +17,16 @@ from ipusim._vertex.fields import Output, Sharded
 from ipusim.sweep._dispatch import Task
 
 _PACKAGE = Path(ipusim.__file__).parent
-_SIMULATING_ROOMS = "_asm _encoding _kernels _machine _vertex graph ops sweep".split()  # noqa: SIM905
+_SIMULATING_ROOMS = (
+    "_asm",
+    "_encoding",
+    "_kernels",
+    "_machine",
+    "_vertex",
+    "graph",
+    "ops",
+    "sweep",
+)
 
 
 @cache

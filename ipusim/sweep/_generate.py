@@ -108,9 +108,11 @@ def conv2d_problems(
         raise UsageError(f'padding must be "same" or "valid", not {padding!r}')
     images = [_pair(one, "m") or _nearly_square(_size(one, "m")) for one in listed(m, "m")]
     taps = [_pair(f, "filters") or (_size(f, "filters"),) * 2 for f in listed(filters, "filters")]
-    lists = [_sizes(batch, "batch"), images, _sizes(k, "k"), _sizes(n, "n"), taps]
-    rest = [_sizes(stride, "stride"), [padding]]
-    return list(itertools.starmap(Conv2d, combinations([*lists, *rest])))
+    batches, inputs, outputs = _sizes(batch, "batch"), _sizes(k, "k"), _sizes(n, "n")
+    every = combinations(
+        [batches, images, inputs, outputs, taps, _sizes(stride, "stride"), [padding]]
+    )
+    return list(itertools.starmap(Conv2d, every))
 
 
 class Tuning:

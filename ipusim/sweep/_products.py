@@ -12,9 +12,10 @@ from ipusim._errors import OutOfMemory, UsageError
 from ipusim._target import Target
 from ipusim._vertex.compare import differences
 from ipusim.graph import Engine, Graph, Sequence, Tensor
+from ipusim.ops._kernel import DType
 from ipusim.sweep._dispatch import Outcome
 
-DTYPES = {"f16": np.dtype("float16"), "f32": np.dtype("float32"), "i32": np.dtype("int32")}
+DTYPES: dict[str, DType] = {"f16": np.dtype("f2"), "f32": np.dtype("f4"), "i32": np.dtype("i4")}
 
 Shape = tuple[int, ...]
 

@@ -42,6 +42,7 @@ class Store:
             raise UsageError(f"cannot write {self._name}: there is no such folder")
         # A pipe or a device is written once, at the end.
         self.is_stream = os.path.exists(self._path) and not os.path.isfile(self._path)
+        self._stamp_seen: tuple[int, ...] | None = None
         self._load()
 
     def find(self, identity: Identity, fingerprint: str) -> Outcome | None:
