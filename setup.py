@@ -19,8 +19,10 @@ class BuildCore(build_ext):
         folder = Path(self.build_temp)
         extension.extra_objects = [str(path) for path in compile_core(folder)]
         binding = FFI()
-        binding.cdef((CSRC / "api.h").read_text(encoding="utf-8"))
-        binding.set_source(extension.name, '#include <stdint.h>\n#include "api.h"')
+        headers = ("api.h", "watch/api.h")
+        binding.cdef("".join((CSRC / name).read_text(encoding="utf-8") for name in headers))
+        includes = "".join(f'#include "{name}"\n' for name in ("stdint.h", *headers))
+        binding.set_source(extension.name, includes)
         binding.emit_c_code(str(folder / "binding.c"))
         extension.sources = [str(folder / "binding.c")]
         self.force = True

@@ -19,6 +19,8 @@ typedef struct {
     char *row[MAX_ACCESSES];
 } Reached;
 
+#include "watch/hooks.h"
+
 INLINE uint32_t bank_of(const Gang *gang, uint32_t address) {
     uint32_t bank = address / BANK_BYTES;
     return address < gang->interleaved_base ? bank : (bank & ~1u) | (address >> 3 & 1);
@@ -79,21 +81,21 @@ static Reason check_lane(const Gang *gang, const Context *context, Shape shape,
     return REASON_NONE;
 }
 
-/* A cheap test that most accesses pass, and that no faulty one does. */
+/* A cheap test that most accesses pass, and that no faulty one does. It has no branches, so that a
+ * loop over lanes becomes vector code. */
 INLINE bool is_plain(const Gang *gang, Shape shape, const uint32_t address[]) {
+    uint32_t doubts = 0;
     UNROLLED
     for (int access = 0; access < shape.count; access++) {
-        if (address[access] - gang->data_base >= gang->data_bytes ||
-            address[access] & (shape.size[access] - 1u) ||
-            (needs_interleaved(shape, access) && address[access] < gang->interleaved_base))
-            return false;
+        doubts |= address[access] - gang->data_base >= gang->data_bytes;
+        doubts |= address[access] & (shape.size[access] - 1u);
+        doubts |= needs_interleaved(shape, access) & (address[access] < gang->interleaved_base);
         UNROLLED
         for (int other = 0; other < access; other++) {
-            if (bank_of(gang, address[other]) == bank_of(gang, address[access]))
-                return false;
+            doubts |= bank_of(gang, address[other]) == bank_of(gang, address[access]);
         }
     }
-    return true;
+    return !doubts;
 }
 
 INLINE uint32_t *memory_at(const Gang *gang, uint32_t address) {
@@ -113,7 +115,7 @@ INLINE void store_lane(Gang *gang, uint32_t lane, uint32_t address, int size, co
         memory_at(gang, address)[word * GANG_LANES + lane] = ((const Row *)source)[word][lane];
 }
 
-/* A store that is not itself at fault still reaches memory when a load beside it faults. */
+/* No exception cancels a store that has a valid address. */
 static void fault_access(Gang *gang, Context *context, Shape shape, const Addresses *at,
                          const char *source, Reason reason) {
     int last = shape.count - 1, culprit;
@@ -128,35 +130,47 @@ static void fault_access(Gang *gang, Context *context, Shape shape, const Addres
                 address[access_in_same_bank(gang, shape, culprit, address)];
         if (reason == REASON_FETCH_CLASH)
             figures_of(gang, FIGURE_CLASHING_ADDRESS)[tile] = address_of(gang, context->op);
-        if (shape.stores && !check_address(gang, shape, last, address[last]) &&
-            !check_clash(gang, context, shape, last, address))
+        if (shape.stores && !check_address(gang, shape, last, address[last]))
             store_lane(gang, lane, address[last], shape.size[last], source);
     }
     fault(gang, context, reason);
 }
 
-/* Checks each lane, then gathers its loads into `gang->gathered` and does its store. */
-INLINE bool reach_each_lane(Gang *gang, Context *context, Shape shape, const Addresses *at,
-                            const char *source) {
+/* Faults the group, or parts the lanes that would fault, unless every lane's accesses are legal. */
+RARE bool check_each_lane(Gang *gang, Context *context, Shape shape, const Addresses *at,
+                          const char *source) {
     LaneMask faulting = 0;
     Reason first_reason = REASON_NONE;
     EACH_LANE_OF (lane, running_lanes(gang)) {
         uint32_t address[MAX_ACCESSES] = {0};
         int culprit;
         addresses_of_lane(at, shape, lane, address);
-        if (likely(is_plain(gang, shape, address)))
-            continue;
         Reason reason = check_lane(gang, context, shape, address, &culprit);
         first_reason = first_reason ? first_reason : reason;
         faulting |= (LaneMask)(reason && reason == first_reason) << lane;
     }
-    if (faulting) {
-        if (faulting == running_lanes(gang))
-            fault_access(gang, context, shape, at, source, first_reason);
-        else
-            part(gang, faulting);
-        return false;
+    if (faulting == running_lanes(gang))
+        fault_access(gang, context, shape, at, source, first_reason);
+    else if (faulting)
+        part(gang, faulting);
+    return !faulting;
+}
+
+INLINE bool is_each_lane_plain(const Gang *gang, Shape shape, const Addresses *at) {
+    uint32_t doubts = 0;
+    for (int lane = 0; lane < LANES; lane++) {
+        uint32_t address[MAX_ACCESSES] = {0};
+        addresses_of_lane(at, shape, lane, address);
+        doubts |= (uint32_t)!is_plain(gang, shape, address) & (LANES == 1 ? 1 : gang->active[lane]);
     }
+    return !doubts;
+}
+
+/* Gathers each lane's loads into `gang->gathered`, and does its store. */
+INLINE bool reach_each_lane(Gang *gang, Context *context, Shape shape, const Addresses *at,
+                            const char *source) {
+    if (!is_each_lane_plain(gang, shape, at) && !check_each_lane(gang, context, shape, at, source))
+        return false;
     UNROLLED
     for (int access = 0; access < shape.count; access++) {
         EACH_LANE_OF (lane, running_lanes(gang)) {
@@ -195,6 +209,12 @@ INLINE bool reach(Issue x, Shape shape, const Addresses *at, const char *source,
                   ReachEachLane *otherwise, Reached *reached) {
     uint32_t address[MAX_ACCESSES] = {0};
     addresses_of_lane(at, shape, leading_lane(x.gang), address);
+#ifdef WATCHED
+    if (!x.gang->watched)
+        return reach_in_probe(x.gang, shape, address, reached);
+    if (!watch_access(x.gang, x.context, shape, address))
+        return false;
+#endif
     LaneMask apart = LANES_WHERE(x, ({
                                      Vec difference = splat(0);
                                      UNROLLED

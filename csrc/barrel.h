@@ -67,8 +67,10 @@ static __attribute__((noinline)) const Op *take_careful_turn(Gang *gang, Context
         }
         context->jumped = false;
         refresh_mode(context);
-        if (op->bundled && address_of(gang, op) & 4)
+        if (op->bundled && address_of(gang, op) & 4) {
+            WHEN_WATCHED(watch_stall(gang, context, COUNT_FETCH, TIMING_SLOTS));
             return NULL;
+        }
     }
     Reason reason = bars_worker(context, op);
     if (reason)
@@ -83,6 +85,7 @@ static __attribute__((noinline)) const Op *take_careful_turn(Gang *gang, Context
     if (next) {
         /* A bundle takes as long as its slower half, so a slow one hides a branch's extra turn. */
         context->stall = (uint8_t)(turns - 1);
+        WHEN_WATCHED(watch_stall(gang, context, COUNT_SLOW, context->stall * TIMING_SLOTS));
         context->jumped &= turns == 1;
         refresh_mode(context);
     }
@@ -107,6 +110,7 @@ static void run_workers(Gang *gang, Group *group, int64_t until) {
     Context *context = &group->contexts[slot_of(now)];
     for (; now < until; now += context->gap, context = context->following) {
         const Op *op = context->op, *next;
+        WHEN_WATCHED(group->now = now);
         if (likely(op->quick_modes & context->mode)) {
             next = issue(gang, context, op);
             if (unlikely(!next)) {
@@ -158,6 +162,7 @@ static void step_supervisor(Gang *gang, Group *group) {
         return;
     }
     if (reads_too_soon(group, op)) {
+        WHEN_WATCHED(watch_stall(gang, context, COUNT_DEPENDENCY, TIMING_REPLAY));
         group->supervisor_ready = now + TIMING_REPLAY;
         return;
     }

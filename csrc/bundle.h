@@ -13,19 +13,37 @@
 
 INLINE void copy_row(char *to, const char *from) { memcpy(to, from, LANES * sizeof(uint32_t)); }
 
-/* Returns the op that comes next, or NULL with the gang's event set. */
-INLINE const Op *issue(Gang *gang, Context *context, const Op *op) {
-    if (!op->bundled)
-        return HANDLERS[op->first.form](gang, context, &op->first, op + 1);
+INLINE const Op *perform(Gang *gang, Context *context, const Instruction *in, const Op *next) {
+#ifdef WATCHED
+    if (!watch_instruction(gang, context, in))
+        return NULL;
+#endif
+    return HANDLERS[in->form](gang, context, in, next);
+}
+
+INLINE const Op *perform_halves(Gang *gang, Context *context, const Op *op) {
+    if (likely(!op->bundled))
+        return perform(gang, context, &op->first, op + 1);
     char *staged = context->rows + op->staged_first * sizeof(Row);
     for (int count = op->staged_count; count; count--, staged += sizeof(Row)) {
         copy_row(staged + ROW_STAGED * sizeof(Row), staged + ROW_A * sizeof(Row));
         __asm__(""); /* keeps this from becoming a call to memcpy */
     }
-    const Op *next = HANDLERS[op->first.form](gang, context, &op->first, op + 2);
+    const Op *next = perform(gang, context, &op->first, op + 2);
     if (likely(next))
-        next = HANDLERS[op->aux.form](gang, context, &op->aux, next);
+        next = perform(gang, context, &op->aux, next);
     return next;
+}
+
+/* Returns the op that comes next, or NULL with the gang's event set. */
+INLINE const Op *issue(Gang *gang, Context *context, const Op *op) {
+#ifdef WATCHED
+    if (!watch_op(gang, context, op))
+        return NULL;
+    return watch_issued(gang, context, op, perform_halves(gang, context, op));
+#else
+    return perform_halves(gang, context, op);
+#endif
 }
 
 INLINE unsigned traits_of(const Op *op) {
@@ -44,6 +62,8 @@ static void copy_results(Gang *gang, Context *context, const Op *op, bool back) 
     EACH_LANE_OF (row, op->writes)
         copy_rows(gang, context, (int)row, 1, back);
     copy_rows(gang, context, ROW_TAS, 1, back);
+    char *shared = gang->group->contexts[SUPERVISOR].rows + ROW_DBG_DATA * sizeof(Row);
+    copy_row(back ? shared : (char *)gang->saved[ROWS], back ? (char *)gang->saved[ROWS] : shared);
     if (traits_of(op) & TRAIT_ACC)
         copy_rows(gang, context, ROW_ACC, 2 * MAX_UNITS, back);
 }

@@ -3,7 +3,10 @@
 
 #include "barrel.h"
 
-#if LANES == 1
+#if defined(WATCHED)
+#include "watch/engine.h"
+const Engine ENGINE = {.run_group = run_watched_group};
+#elif LANES == 1
 const Engine ENGINE = {.run_group = run_group};
 #else
 #include "interleave.h"

@@ -50,6 +50,7 @@ static void absorb(Gang *gang, Group *group, const Group *other) {
         gang->clock_offset[lane] += lead;
     EACH_LANE_OF (id, group->active_workers) {
         int64_t longer = lead - (other->contexts[id].started - group->contexts[id].started);
+        group->contexts[id].sums_are_normal &= other->contexts[id].sums_are_normal;
         shift_lanes(gang, FIGURE_WORKER_TURNS, other->lanes, longer / TIMING_SLOTS);
     }
     group->lanes |= other->lanes;

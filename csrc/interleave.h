@@ -58,32 +58,40 @@ INLINE size_t words_in_blocks(size_t words, LaneMask lanes) {
     return __builtin_popcount(lanes) < 4 ? 0 : words - words % VECTOR;
 }
 
+/* A few lanes go some way before the next few start: buffers a power of two apart compete for one
+ * set of the host's cache, and 32 of them would evict each other's half-used lines. */
+#define EACH_BLOCK(word, first, words)                                                             \
+    for (size_t stripe = 0; stripe < words; stripe += STRIPE_WORDS)                                \
+        for (int first = 0; first < LANES; first += VECTOR)                                        \
+            for (size_t word = stripe; word < stripe + STRIPE_WORDS && word < words; word += VECTOR)
+
+enum { STRIPE_WORDS = 128 };
+
 /* The host's own prefetcher follows neither 32 streams at once nor one across pages. */
 INLINE void prefetch_ahead_of(const uint32_t *row, const uint8_t *buffer) {
-    __builtin_prefetch(row + 48 * GANG_LANES);
-    __builtin_prefetch(buffer + 256);
+    __builtin_prefetch(row + STRIPE_WORDS * GANG_LANES);
+    __builtin_prefetch(buffer + 4 * STRIPE_WORDS);
 }
 
 static void write_rows(Row *rows, size_t words, const uint8_t *const from[], LaneMask lanes) {
     size_t blocked = words_in_blocks(words, lanes);
-    for (size_t word = 0; word < blocked; word += VECTOR)
-        for (int first = 0; first < LANES; first += VECTOR) {
-            LaneMask chosen = lanes_from(lanes, first);
-            Vec block[VECTOR];
-            UNROLLED
-            for (int lane = 0; lane < VECTOR; lane++) {
-                block[lane] = splat(0);
-                if (likely(chosen >> lane & 1)) {
-                    memcpy(&block[lane], from[first + lane] + 4 * word, sizeof(Vec));
-                    prefetch_ahead_of(rows[word + lane] + first, from[first + lane] + 4 * word);
-                }
-            }
-            transpose(block);
-            UNROLLED
-            for (int row = 0; row < VECTOR; row++) {
-                store_lanes(rows[word + row] + first, block[row], chosen);
+    EACH_BLOCK (word, first, blocked) {
+        LaneMask chosen = lanes_from(lanes, first);
+        Vec block[VECTOR];
+        UNROLLED
+        for (int lane = 0; lane < VECTOR; lane++) {
+            block[lane] = splat(0);
+            if (likely(chosen >> lane & 1)) {
+                memcpy(&block[lane], from[first + lane] + 4 * word, sizeof(Vec));
+                prefetch_ahead_of(rows[word + lane] + first, from[first + lane] + 4 * word);
             }
         }
+        transpose(block);
+        UNROLLED
+        for (int row = 0; row < VECTOR; row++) {
+            store_lanes(rows[word + row] + first, block[row], chosen);
+        }
+    }
     EACH_LANE_OF (lane, lanes) {
         for (size_t word = blocked; word < words; word++)
             memcpy(&rows[word][lane], from[lane] + 4 * word, 4);
@@ -92,22 +100,21 @@ static void write_rows(Row *rows, size_t words, const uint8_t *const from[], Lan
 
 static void read_rows(const Row *rows, size_t words, uint8_t *const to[], LaneMask lanes) {
     size_t blocked = words_in_blocks(words, lanes);
-    for (size_t word = 0; word < blocked; word += VECTOR)
-        for (int first = 0; first < LANES; first += VECTOR) {
-            Vec block[VECTOR];
-            UNROLLED
-            for (int row = 0; row < VECTOR; row++) {
-                block[row] = load(rows[word + row] + first);
-            }
-            transpose(block);
-            UNROLLED
-            for (int lane = 0; lane < VECTOR; lane++) {
-                if (likely(lanes >> (first + lane) & 1)) {
-                    memcpy(to[first + lane] + 4 * word, &block[lane], sizeof(Vec));
-                    prefetch_ahead_of(rows[word + lane] + first, to[first + lane] + 4 * word);
-                }
+    EACH_BLOCK (word, first, blocked) {
+        Vec block[VECTOR];
+        UNROLLED
+        for (int row = 0; row < VECTOR; row++) {
+            block[row] = load(rows[word + row] + first);
+        }
+        transpose(block);
+        UNROLLED
+        for (int lane = 0; lane < VECTOR; lane++) {
+            if (likely(lanes >> (first + lane) & 1)) {
+                memcpy(to[first + lane] + 4 * word, &block[lane], sizeof(Vec));
+                prefetch_ahead_of(rows[word + lane] + first, to[first + lane] + 4 * word);
             }
         }
+    }
     EACH_LANE_OF (lane, lanes) {
         for (size_t word = blocked; word < words; word++)
             memcpy(to[lane] + 4 * word, &rows[word][lane], 4);

@@ -30,7 +30,8 @@
     X(TRAP_EVEN, "pbrk0", "the code executed a trap") \
     X(TRAP_ODD, "pbrk1", "the code executed a trap") \
     X(NO_BEHAVIOUR, "unsupported", "this instruction belongs to ipu21 (FP8), which is not simulated") \
-    X(PRIVATE_CSR, "unsupported", "what this control register does is not public, so it is not simulated")
+    X(PRIVATE_CSR, "unsupported", "what this control register does is not public, so it is not simulated") \
+    X(FINDING, "sanitizer", "the sanitizer has a finding")
 /* clang-format on */
 
 #define REASON_NAME(name, cause, text) REASON_##name,

@@ -80,6 +80,7 @@ typedef struct Context {
     uint8_t jumped;      /* `op` was reached by a branch whose cost is not settled yet */
     uint8_t notes_jumps; /* every taken branch sets `jumped` */
     uint8_t jumped_back;
+    uint8_t sums_are_normal; /* no accumulator is subnormal, as far as is known */
 } Context;
 
 /* Where a group waits for others that might join it. */
@@ -137,7 +138,8 @@ typedef struct Gang {
     int64_t first_tile;
     LaneMask present;
     uint32_t *sram;
-    Op *ops; /* one for each word of executable memory, and two past its end */
+    Op *ops;                   /* one for each word of executable memory, and two past its end */
+    struct TileWatch *watched; /* the leader's, in the instrumented build */
 
     int64_t clock_offset[GANG_LANES];
     int group_count;
@@ -146,7 +148,7 @@ typedef struct Gang {
     /* Scratch, within one instruction. */
     Row gathered[MAX_ACCESSES][4] ALIGNED;
     Row noise[4];
-    Row saved[ROWS];
+    Row saved[ROWS + 1]; /* a context, then $DBG_DATA */
 } Gang;
 
 INLINE Gang *gang_of(const Chip *chip, int64_t index) { return (Gang *)chip->gang_state + index; }

@@ -3,6 +3,7 @@
  * Neighbouring rows that reach one address on several tiles of a gang are done together. */
 #include "decode.h"
 #include "engine.h"
+#include "watch/state.h"
 
 enum { SPAN_TILE, SPAN_ADDRESS, SPAN_SIZE, SPAN_OFFSET, SPAN_COLUMNS };
 enum { FROM_TILE, FROM_ADDRESS, TO_TILE, TO_ADDRESS, MOVE_SIZE, MOVE_COLUMNS };
@@ -78,11 +79,17 @@ static int64_t transfer_spans(Chip *chip, const int64_t *spans, int64_t count, u
 }
 
 int64_t ipu_write_spans(Chip *chip, const int64_t *spans, int64_t count, const uint8_t *buffer) {
-    return transfer_spans(chip, spans, count, (uint8_t *)buffer, true);
+    int64_t done = transfer_spans(chip, spans, count, (uint8_t *)buffer, true);
+    if (chip->watch)
+        ipu_watch_define(chip, spans, done, true);
+    return done;
 }
 
 int64_t ipu_read_spans(Chip *chip, const int64_t *spans, int64_t count, uint8_t *buffer) {
-    return transfer_spans(chip, spans, count, buffer, false);
+    int64_t done = transfer_spans(chip, spans, count, buffer, false);
+    if (chip->watch)
+        ipu_watch_read(chip, spans, done);
+    return done;
 }
 
 /* Whether a move can share its rows with others: its words line up, and it reads nothing that a
@@ -111,7 +118,7 @@ static void move_irregular(const Chip *chip, const int64_t *move) {
     }
 }
 
-int64_t ipu_move(Chip *chip, const int64_t *moves, int64_t count) {
+static int64_t move_all(Chip *chip, const int64_t *moves, int64_t count) {
     const Engine *engine = ipu_gang_engine(chip);
     for (int64_t done = 0; done < count;) {
         const int64_t *move = moves + done * MOVE_COLUMNS;
@@ -145,6 +152,13 @@ int64_t ipu_move(Chip *chip, const int64_t *moves, int64_t count) {
                           parts.words, from, lanes);
     }
     return count;
+}
+
+int64_t ipu_move(Chip *chip, const int64_t *moves, int64_t count) {
+    int64_t done = move_all(chip, moves, count);
+    if (chip->watch)
+        ipu_watch_move(chip, moves, done);
+    return done;
 }
 
 int64_t ipu_fill(Chip *chip, int64_t address, int64_t size, uint32_t word) {

@@ -14,12 +14,15 @@ from ipusim._errors import AssemblyError, Error, OutOfMemory, TileError, UsageEr
 if _typing.TYPE_CHECKING:
     from ipusim._asm import Program, assemble
     from ipusim._check import Finding, check
+    from ipusim._debug import Debugger
     from ipusim._vertex import Device, InOut, Input, Output, Result, run, sharded, size_sweep
+    from ipusim._vertex.profile import Profile
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AssemblyError",
+    "Debugger",
     "Device",
     "Error",
     "Finding",
@@ -27,6 +30,7 @@ __all__ = [
     "Input",
     "OutOfMemory",
     "Output",
+    "Profile",
     "Program",
     "Result",
     "TileError",
@@ -40,11 +44,13 @@ __all__ = [
 
 # Loaded on first use, so that a command pays only for what it needs.
 _HOMES = {
+    "Debugger": "_debug",
     "Device": "_vertex",
     "Finding": "_check",
     "InOut": "_vertex",
     "Input": "_vertex",
     "Output": "_vertex",
+    "Profile": "_vertex.profile",
     "Program": "_asm",
     "Result": "_vertex",
     "assemble": "_asm",

@@ -56,6 +56,7 @@ class TileError(Error):
     # In a graph: the compute set's name, and the vertex's number in the order of adding.
     compute_set: str | None = None
     vertex: int | None = None
+    trace: Any = None  # up to the fault, if the run was traced
 
     def __init__(
         self,

@@ -10,6 +10,10 @@ from ipusim._encoding.table import ARCHITECTURES, Form, Operand, forms, refuse_o
 
 _KINDS = {"m": "KIND_M", "a": "KIND_A", "u": "KIND_UNSIGNED", "s": "KIND_SIGNED", "hi": "KIND_HIGH"}
 _BROADCASTS = {"": "{}", "B": "{}", "BL": "twice_low({})", "BU": "twice_high({})"}
+_FLOWS = (
+    *("word", "half", "bits", "shift", "carry", "equal", "clamp16", "clamp32", "class16"),
+    *("class32", "widen", "narrow", "sums16", "sums32", "fresh", "memory"),
+)
 _BUCKET_SHIFT, _BUCKETS = 24, 128
 
 
@@ -22,6 +26,7 @@ def generate() -> dict[str, str]:
         "timing.gen.h": rules,
         "forms.gen.h": _form_table(table) + _buckets(table),
         "handlers.gen.h": _handlers(table),
+        "flows.gen.h": _flows(table),
     }
 
 
@@ -70,6 +75,31 @@ def _buckets(table: tuple[Form, ...]) -> str:
     return "".join(
         f"static const uint16_t {name}[] = {{{', '.join(map(str, values))}}};\n"
         for name, values in (("BUCKET_STARTS", starts), ("BUCKETED_FORMS", members))
+    )
+
+
+def _flows(table: tuple[Form, ...]) -> str:
+    """For the sanitizer. Control flows are named by behaviour, and come last, after `memory`."""
+    names = [*_FLOWS, *dict.fromkeys(form.behaviour for form in table if form.flow == "control")]
+    rows = "".join(f"    /* {form.mnemonic} */ {_flow(form)},\n" for form in table)
+    return (
+        f"enum {{ {', '.join(f'FLOW_{name.upper()}' for name in names)} }};\n"
+        f"static const Flow FLOWS[] = {{\n{rows}}};\n"
+    )
+
+
+def _flow(form: Form) -> str:
+    name = form.behaviour if form.flow == "control" else form.flow
+    half = next((o.broadcast for o in form.operands if o.broadcast in ("BL", "BU")), "NONE")
+    reads = [
+        f"{{{at}, {word}}}"
+        for at, operand in enumerate(form.operands)
+        for word in range(operand.words * operand.reads)
+    ]
+    result_words = form.operands[0].words * form.operands[0].writes
+    return (
+        f"{{FLOW_{name.upper()}, BROADCAST_{half}, {result_words}, {len(reads)},"
+        f" {{{', '.join(reads)}}}}}"
     )
 
 

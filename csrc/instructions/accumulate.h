@@ -171,6 +171,7 @@ BEHAVIOUR void do_f16v4stacc(Issue x, Vec d[], uint32_t flags) {
 
 BEHAVIOUR void do_f16v4istacc(Issue x, Vec d[], const Vec s[], const Vec t[], uint32_t flags) {
     int phase = flags & 1;
+    x.context->sums_are_normal = false;
     d[0] = get_row(x, O(0)), d[1] = get_row(x, O(1));
     if (!phase)
         put_row(x, O(0), get_row(x, O(2))), put_row(x, O(1), get_row(x, O(3)));

@@ -138,9 +138,27 @@ INLINE void step_half_set(Issue x, Step step, int set, const Pair input[2], cons
     }
 }
 
+/* Only istacc can leave a subnormal in an accumulator. So the half-precision forms flush what they
+ * add to only until a worker's accumulators have been seen to hold none. */
+RARE void flush_addends(Issue x, Step step, int sets) {
+    for (int set = 0; set < sets; set++)
+        for (int u = step.movement == MOVE_SLIDE ? 2 : 0; u < step.units; u++) {
+            int row = E(set * UNITS_PER_SET + u) + (step.movement == MOVE_START);
+            put_row(x, row, flush(get_row(x, row)));
+        }
+    if (x.lane + VECTOR < LANES)
+        return;
+    LaneMask subnormal = 0;
+    for (int row = E(0); row < E(MAX_UNITS); row++)
+        subnormal |= LANES_WHERE(x, get_row(x, row) ^ flush(get_row(x, row)));
+    x.context->sums_are_normal = !subnormal;
+}
+
 /* Partials and results are each singles or halves. Only the form with two sets has four halves. */
 INLINE void half_engine(Issue x, Step step, int sets, bool single_in, bool single_out, Vec d[],
                         const Vec s[], const Vec p[]) {
+    if (unlikely(!x.context->sums_are_normal))
+        flush_addends(x, step, sets);
     Pair input[2] = {half_operands(x, s[0]), half_operands(x, s[1])};
     UNROLLED
     for (int set = 0; set < sets; set++) {

@@ -15,8 +15,9 @@ from ipusim._cli import ranges
 from ipusim._cli.arrays import load_arrays, save_arrays
 from ipusim._cli.sources import add_source_arguments, source_options
 from ipusim._cli.state import add_state_arguments, build_state, read_scalar
+from ipusim._cli.tools import ToolOptions, add_tool_arguments
 from ipusim._errors import TileError, UsageError
-from ipusim._report.run import JSON_VERSION, run_json
+from ipusim._report.run import JSON_VERSION, run_json, run_text
 from ipusim._report.scaling import scaling_json
 from ipusim._vertex import device
 from ipusim._vertex.compare import differences, flatten_rows
@@ -35,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--atol", type=_tolerance, default=0.0, help="absolute tolerance of --expect (default 0)")
     add("--cycle-budget", type=_count, metavar="CYCLES", help="fail if the vertex takes longer")
     add("--sizes", type=ranges.sizes, metavar="A:B:STEP", help="run at each size N, and fit a line")
+    add_tool_arguments(parser)
 
 
 def add_launch_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,6 +58,7 @@ def add_launch_arguments(parser: argparse.ArgumentParser) -> None:
     add("--placement", choices=device.PLACEMENTS, default="packed", help="of the buffers")
     add("--stack-size", type=int, metavar="BYTES", help="of each context's stack")
     add("--no-lockstep", action="store_true", help="simulate one tile at a time")
+    add("--sanitize", action="store_true", help="stop at stray writes, races, unset values...")
 
 
 def read_program(arguments: argparse.Namespace) -> Program:
@@ -73,7 +76,7 @@ def read_program(arguments: argparse.Namespace) -> Program:
 
 def launch_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     """The keywords of `ipusim.run`, less the state."""
-    names = ("entry", "kind", "tiles", "threads", "max_cycles", "start_cycle", "seed")
+    names = ("entry", "kind", "tiles", "threads", "max_cycles", "start_cycle", "seed", "sanitize")
     keywords = {name: getattr(arguments, name) for name in names}
     return keywords | {
         "float_mode": arguments.float_mode,
@@ -93,6 +96,8 @@ def run(arguments: argparse.Namespace) -> int:
             job = _run_once if arguments.sizes is None else _run_sizes
             report, failures = job(program, keywords, arguments)
     except TileError as error:
+        if arguments.trace == "-":
+            print(error.trace, end="", flush=True)
         if arguments.json:
             names = ("cause", "tile", "tiles", "context", "cycle", "pc", "file", "line", "field")
             facts = {name: getattr(error, name) for name in names} | {"message": str(error)}
@@ -116,7 +121,8 @@ def _run_once(
 ) -> tuple[Any, list[str]]:
     state = build_state(arguments)
     expected = None if arguments.expect is None else load_arrays(arguments.expect)
-    result = device.run(program, state=state, **keywords)
+    tools = ToolOptions(arguments)
+    result = device.run(program, state=state, **keywords, **tools.keywords)
     record = result._record()
     arrays = flatten_rows(record.fields)
     if arguments.save is not None:
@@ -126,7 +132,9 @@ def _run_once(
         tile_axis = arguments.tiles is not None
         tolerances = {"rtol": arguments.rtol, "atol": arguments.atol}
         failures += differences(arrays, expected, tile_axis=tile_axis, **tolerances)
-    return run_json(record) if arguments.json else result, failures
+    if arguments.json:
+        return run_json(record) | tools.as_json(result), failures
+    return "\n\n".join([run_text(record), *tools.as_text(result)]), failures
 
 
 def _run_sizes(
@@ -134,6 +142,8 @@ def _run_sizes(
 ) -> tuple[Any, list[str]]:
     if arguments.expect is not None or arguments.save is not None:
         raise UsageError("--expect and --save need one size, so they cannot go with --sizes")
+    if ToolOptions(arguments).keywords:
+        raise UsageError("a profile or a trace needs one size, so it cannot go with --sizes")
     if not any("N" in text.partition("=")[2] for _, text in arguments.fields):
         raise UsageError("--sizes needs a field that uses N, such as -f x=f16[N] -f n=u32:N/4")
     sizes = arguments.sizes

@@ -167,7 +167,7 @@ def _parse_row(line: str, family: str, shared: str) -> Form:
         late_overflow="late_overflow" in given,
         flops=int(given.get("flops", 0)),
         state=tuple(given.get("state", "").replace(",", " ").split()),
-        flow=given.get("flow", "all"),
+        flow=given.get("flow", "word"),
         fidelity=first_of("assumed", "inferred", otherwise="documented"),
     )
 

@@ -66,6 +66,7 @@ class Tiles:
         self.count = count
         self.gangs = -(-count // GANG)
         self.threads: int | None = 1  # for large transfers
+        self.watch: object = None  # the attached Watch, whose memory the core is using
         self._chip = chip = ffi.new("Chip *")
         self.handle = int(ffi.cast("uintptr_t", chip))
         chip.memory_base, chip.memory_end = target.memory_base, target.memory_end

@@ -6,7 +6,7 @@ import os
 import threading
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,12 +24,17 @@ from ipusim._vertex.plan import Buffer, Plan
 from ipusim._vertex.result import Result
 from ipusim._vertex.stacks import Stacks, stack_bytes
 
+if TYPE_CHECKING:
+    from ipusim._machine.watch import Watch
+    from ipusim._vertex.tools import Request
+
 DEFAULT_MAX_CYCLES = 10**9
 PLACEMENTS = ("packed", "hostile")
 
 _LATEST_CYCLE = 1 << 60
 
 Source = Program | str | os.PathLike[str] | Sequence[Program | str | os.PathLike[str]]
+TracePath = bool | str | os.PathLike[str] | None
 FloatMode = str | Iterable[str] | int | None
 
 
@@ -62,6 +67,7 @@ class Device:
         self._linked: Linked | None = None
         self._links_everything = True
         self._resident: dict[str, Buffer] = {}
+        self._sanitizer: Watch | None = None  # of the last run, with what it left initialised
         modes.seed_workers(self._tiles, self._seed)
 
     def run(
@@ -78,6 +84,11 @@ class Device:
         fill: Any = None,
         placement: str = "packed",
         echo: bool = True,
+        sanitize: bool = False,
+        profile: bool = False,
+        trace: TracePath = None,
+        trace_tiles: int | Iterable[int] | None = None,
+        trace_cycles: tuple[int | None, int | None] | range | None = None,
     ) -> Result:
         """Runs one vertex on every tile. The keywords are those of `ipusim.run`.
 
@@ -86,6 +97,14 @@ class Device:
         if threads is not None and not (is_integer(threads) and threads >= 1):
             raise UsageError(f"threads must be a positive integer, not {threads!r}")
         control = modes.float_control(float_mode)
+        request = requested_tools(
+            self._tiles.count,
+            sanitize=sanitize,
+            profile=profile,
+            trace=trace,
+            trace_tiles=trace_tiles,
+            trace_cycles=trace_cycles,
+        )
         with self._lock:
             self._tiles.threads = threads
             launch = self._prepare(
@@ -97,16 +116,19 @@ class Device:
                 seed=seed,
                 fill=fill,
                 placement=placement,
+                request=request,
             )
-            for note in launch.notes:
-                warnings.warn(note, stacklevel=2 if self._links_everything else 3)
             usual_control = self._tiles.get(SUPERVISOR, "fp_ictl")
             try:
+                for note in launch.notes:
+                    warnings.warn(note, stacklevel=2 if self._links_everything else 3)
                 if float_mode is not None:
                     self._tiles.set(SUPERVISOR, "fp_ictl", control)
                 launch.run(threads)
                 result = launch.result()
             finally:
+                if launch.tools:
+                    launch.tools.close()
                 if float_mode is not None:
                     self._tiles.set(SUPERVISOR, "fp_ictl", usual_control)
         if echo:
@@ -137,6 +159,7 @@ class Device:
         seed: int | None = None,
         fill: Any = None,
         placement: str = "packed",
+        request: Request | None = None,
     ) -> Launch:
         """Loads a vertex and starts the launcher. Wrong arguments leave the tiles as they were."""
         _require_choice("kind", kind, KINDS)
@@ -188,6 +211,13 @@ class Device:
                 f"{symbol} reads its worker's id from $WSR at {location and location.origin.place},"
                 ' but runs on one worker; if it shares work among six, pass kind="multi"'
             )
+        kept, self._sanitizer = self._sanitizer, None
+        if request is not None:
+            from ipusim._vertex.tools import watch_launch
+
+            launch.tools = watch_launch(launch, request, kept, is_first=is_first)
+            self._sanitizer = launch.tools.watch if request.sanitize else None
+        launch.start()
         return launch
 
     def _start_cycles(self, start_cycle: Any) -> np.ndarray:
@@ -249,6 +279,11 @@ def run(
     placement: str = "packed",
     stack_size: int | None = None,
     echo: bool = True,
+    sanitize: bool = False,
+    profile: bool = False,
+    trace: TracePath = None,
+    trace_tiles: int | Iterable[int] | None = None,
+    trace_cycles: tuple[int | None, int | None] | range | None = None,
 ) -> Result:
     """Runs one vertex of a program, or of the files at a path, on fresh tiles.
 
@@ -268,6 +303,10 @@ def run(
     placement: "hostile" gives each buffer only what it declared.
     stack_size: bytes in each context's stack.
     echo: False keeps printed text off stdout; it is in the result either way.
+    sanitize: stops at stray writes, races, uninitialised values and more; see docs/sanitizer.md.
+    profile: gives `result.profile`, the cycles of each line, label and context.
+    trace: True gives `result.trace`. A path also saves it: for Perfetto if it ends in .json.
+    trace_tiles, trace_cycles: what to trace; by default tile 0, and (start, stop) is everything.
     """
     device = Device(
         program, tiles=tiles, target=target, seed=seed, lockstep=lockstep, stack_size=stack_size
@@ -284,7 +323,21 @@ def run(
         fill=fill,
         placement=placement,
         echo=echo,
+        sanitize=sanitize,
+        profile=profile,
+        trace=trace,
+        trace_tiles=trace_tiles,
+        trace_cycles=trace_cycles,
     )
+
+
+def requested_tools(count: int, **keywords: Any) -> Request | None:
+    """Most runs use no tool, and do not pay for importing any."""
+    if all(value is None or value is False for value in keywords.values()):
+        return None
+    from ipusim._vertex.tools import read_request
+
+    return read_request(count, **keywords)
 
 
 def _require_choice(name: str, value: Any, choices: Sequence[str]) -> None:

@@ -31,6 +31,7 @@ def tile_error(
     regions: Sequence[Region] = (),
     notes: Sequence[str] = (),
     printed: str = "",
+    shows_registers: bool = True,
 ) -> TileError:
     """The error for a stop. `regions` are those of its tile; `notes` become lines of their own."""
     registers = tiles.registers()[stop.tile, stop.context]
@@ -59,7 +60,7 @@ def tile_error(
     lines += [f"  {line}" for line in (*_advice(stop, regions, image, target), *notes)]
     if stop.cause == "cycle_limit":
         lines += _contexts(image, tiles.pcs[stop.tile])
-    lines += _register_dump(stop.context, registers)
+    lines += _register_dump(stop.context, registers) if shows_registers else []
     lines += _last_printed(printed, stop.tile)
 
     owners = [region_at(regions, address, _NEAR_BYTES) for address in stop.addresses]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,16 +20,18 @@ from ipusim._vertex.stacks import Stacks
 from ipusim._vertex.stops import Stop, Stopped, find_fault, find_stray_sync, find_timeout
 from ipusim._vertex.transfer import read_back
 
+if TYPE_CHECKING:
+    from ipusim._vertex.tools import Tools
+
 # Long runs go in doubling stretches, so that one tile's fault does not wait for another's loop.
 _FIRST_STRETCH = 1 << 22
 _MOST_LAUNCH_CYCLES = 30
 
 
 class Launch:
-    """A vertex whose code and data are in the tiles, with the supervisors at the launcher.
+    """A vertex whose code and data are in the tiles.
 
-    `run` then `result` is a whole run. A tool that watches the run takes what it needs to know
-    from `image`, `regions` and `stacks`, steps with `advance`, and reports through `error`.
+    `start`, `run` and then `result` is a whole run. The debugger steps with `advance` instead.
     """
 
     def __init__(
@@ -49,17 +52,22 @@ class Launch:
         self.start_cycles, self.max_cycles = start_cycles, max_cycles
         self.console = Console(tiles, self.image, self.target)
         self.notes: list[str] = []
+        self.tools: Tools | None = None
+        self.launcher, self.launcher_code = linked.launchers[kind], linked.launcher_code
         self._linked, self._tile_axis = linked, tile_axis
         self._launches = np.stack([tiles.get(w, "launches") for w in range(WORKERS)], axis=1)
         self._cycle_totals = tiles.ganged_cycles, tiles.total_cycles
 
         self.console.take_estimated()  # a run that faulted leaves its marks behind
-        address = self.image.symbols[entry]
+
+    def start(self) -> None:
+        """Puts the supervisors at the launcher. Tools come first: they keep tiles out of gangs."""
+        tiles, address = self.tiles, self.image.symbols[self.entry]
         tiles.set(SUPERVISOR, "m1", address)
-        tiles.set(SUPERVISOR, "m11", stacks.base(SUPERVISOR))
-        tiles.mark(address, linked.return_address)
-        state = plan.state_address - (self.target.memory_base if kind == "worker" else 0)
-        tiles.start(linked.launchers[kind], start_cycles, state)
+        tiles.set(SUPERVISOR, "m11", self.stacks.base(SUPERVISOR))
+        tiles.mark(address, self._linked.return_address)
+        origin = self.target.memory_base if self.kind == "worker" else 0
+        tiles.start(self.launcher, self.start_cycles, self.plan.state_address - origin)
 
     @property
     def regions(self) -> list[Region]:
@@ -69,6 +77,7 @@ class Launch:
     def run(self, threads: int | None = None) -> None:
         """Runs to the end, or raises TileError."""
         cycles = _FIRST_STRETCH
+        threads = self.tools.threads(threads) if self.tools else threads
         while not self.advance(cycles, threads):
             cycles *= 2
 
@@ -84,22 +93,21 @@ class Launch:
         return has_ended
 
     def error(self, stop: Stop, notes: Sequence[str] = ()) -> TileError:
-        return tile_error(
-            self._ran_off_the_end(stop) or stop,
-            self.tiles,
-            self.image,
-            self.target,
-            regions=self.regions,
-            notes=[*notes, *self._wrong_kind(stop)],
-            printed=self.console.text(),
-        )
+        notes, printed = [*notes, *self._wrong_kind(stop)], self.console.text()
+        if stop.cause != "sanitizer":
+            stop = self._ran_off_the_end(stop) or stop
+        if self.tools:
+            entry = self.image.symbols[self.entry]
+            return self.tools.error(stop, entry, self.regions, notes, printed)
+        places = self.tiles, self.image, self.target
+        return tile_error(stop, *places, regions=self.regions, notes=notes, printed=printed)
 
     def result(self) -> Result:
         tiles, plan = self.tiles, self.plan
         cycles, registers = self._own_cycles(), tiles.registers()
         ganged, total = np.subtract((tiles.ganged_cycles, tiles.total_cycles), self._cycle_totals)
         estimated = self.console.take_estimated()
-        return Result(
+        result = Result(
             entry=self.entry,
             kind=self.kind,
             target=self.target,
@@ -115,9 +123,12 @@ class Launch:
             notes=(*self.notes, *self._caveats(estimated)),
             gang_share=float(ganged / total) if total else 0.0,
         )
+        if self.tools:
+            self.tools.add_to(result, self.entry)
+        return result
 
     def _run_until(self, cycles: int, threads: int | None) -> bool:
-        tiles, own_code = self.tiles, self._linked.launcher_code
+        tiles, own_code = self.tiles, self.launcher_code
         going_on = tiles.status == Status.TIMED_OUT
         while True:
             if going_on.any():
@@ -151,7 +162,7 @@ class Launch:
 
     def _ran_off_the_end(self, stop: Stop) -> Stop | None:
         """The same stop at the vertex's last instruction, if the vertex went on past it."""
-        guard = self._linked.launcher_code.start
+        guard = self.launcher_code.start
         ends = [p.address + len(p.section.data) for p in self.image.sections if p.address < guard]
         end = max(ends, default=guard)
         if stop.cause == "cycle_limit" or not end <= stop.pc <= guard:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, KeysView
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,6 +11,10 @@ from ipusim._machine.tiles import ROW, SUPERVISOR
 from ipusim._report.run import RunRecord, run_html, run_text
 from ipusim._target import WORKERS, Target
 from ipusim._vertex.modes import FLAG_BITS
+
+if TYPE_CHECKING:
+    from ipusim._vertex.profile import Profile
+    from ipusim._vertex.trace import Trace
 
 _MAIN = tuple(f"m{index}" for index in range(16))
 _WORKER_REGISTERS = (
@@ -33,7 +37,13 @@ class Result:
     notes: sentences on what limits trust in this result.
     addresses: where each field's data lay.
     gang_share: the share of tile cycles that were simulated in gangs, from 0 to 1.
+    profile, trace: None unless they were asked for.
+    stack_use: under the sanitizer, the bytes that each worker and then the supervisor used.
     """
+
+    profile: Profile | None = None
+    trace: Trace | None = None
+    stack_use: np.ndarray | None = None
 
     def __init__(
         self,
@@ -107,10 +117,10 @@ class Result:
         return {name: self._per_tile(rows[:, ROW[name]]) for name in (*_MAIN, "fp_ictl")}
 
     def __repr__(self) -> str:
-        return run_text(self._record())
+        return run_text(self._record()) + (f"\n\n{self.profile}" if self.profile else "")
 
     def _repr_html_(self) -> str:
-        return run_html(self._record())
+        return run_html(self._record()) + (self.profile._repr_html_() if self.profile else "")
 
     def _worker_row(self, name: str) -> np.ndarray:
         return self._registers[:, :WORKERS, ROW[name]]

@@ -1,0 +1,226 @@
+/* Follows uninitialised bits through the instructions that touch only registers.
+ *
+ * Where it can, a rule learns what an instruction does by running it on a probe: bits that change
+ * when the unknown ones are flipped are unknown, and so is a sum that a NaN reaches. */
+#pragma once
+
+#include "tile.h"
+
+enum { MAX_WORDS = 4, FURTHEST_STEP = 1 << 18 };
+
+/* The sources of an instruction, by operand. */
+typedef struct {
+    uint32_t bits[MAX_OPERANDS][MAX_WORDS];
+    Origin origin[MAX_OPERANDS];
+} Sources;
+
+INLINE uint32_t whole(uint32_t bits) { return bits ? ~0u : 0; }
+
+INLINE uint32_t whole_halves(uint32_t bits) {
+    return (bits & 0xFFFF ? 0xFFFF : 0) | (bits >> 16 ? 0xFFFF0000u : 0);
+}
+
+static Sources sources_of(const Taint *taints, const Instruction *in) {
+    Sources sources = {0};
+    EACH_OPERAND (operand, at, &ipu_forms[in->form]) {
+        for (int word = 0; operand->reads && word < operand->words; word++) {
+            const Taint *taint = &taints[row_of(in->from[at]) + word];
+            sources.bits[at][word] = taint->bits;
+            if (taint->bits)
+                sources.origin[at] = likelier(sources.origin[at], taint->origin);
+        }
+    }
+    return sources;
+}
+
+static Origin likeliest(const Sources *sources) {
+    Origin origin = {0};
+    for (int at = 0; at < MAX_OPERANDS; at++)
+        origin = likelier(origin, sources->origin[at]);
+    return origin;
+}
+
+/* The result when the unknown bits of the operands in `raised` are ones, and the others zeros. */
+static void try_corner(const Gang *gang, const Context *context, const Instruction *in,
+                       const Sources *sources, unsigned raised, uint32_t result[2]) {
+    const FormInfo *form = &ipu_forms[in->form];
+    Context probe = probe_context(gang, context);
+    EACH_OPERAND (operand, at, form) {
+        for (int word = 0; operand->reads && word < operand->words; word++) {
+            int row = row_of(in->from[at]) + word;
+            uint32_t value = *value_at(context, row), unknown = sources->bits[at][word];
+            *value_at(&probe, row) = raised >> at & 1 ? value | unknown : value & ~unknown;
+        }
+    }
+    run_probe(gang, &probe, in);
+    for (int word = 0; word < form->operands[0].words; word++)
+        result[word] = *value_at(&probe, row_of(in->to[0]) + word);
+}
+
+/* Exact wherever a result bit depends on at most one bit of each operand. */
+static void follow_bits(const Gang *gang, const Context *context, const Instruction *in,
+                        const Sources *sources, Taint result[]) {
+    unsigned unknown = 0;
+    uint32_t corners[1 << MAX_WORDS][2] = {0};
+    for (int at = 0; at < MAX_WORDS; at++)
+        unknown |= (sources->bits[at][0] || sources->bits[at][1]) << at;
+    for (unsigned raised = 0; raised <= unknown; raised++) {
+        if (raised & ~unknown)
+            continue;
+        try_corner(gang, context, in, sources, raised, corners[raised]);
+        EACH_LANE_OF (at, raised) {
+            for (int word = 0; word < 2; word++) {
+                uint32_t changed = corners[raised][word] ^ corners[raised ^ 1u << at][word];
+                result[word].bits |= changed;
+                if (changed)
+                    result[word].origin = likelier(result[word].origin, sources->origin[at]);
+            }
+        }
+    }
+}
+
+static uint32_t operand_value(const Context *context, const Instruction *in, int at) {
+    bool is_register = ipu_forms[in->form].operands[at].words;
+    return is_register ? *value_at(context, row_of(in->from[at])) : in->immediate;
+}
+
+/* The unknown bits of one word of a result that is made lane by lane. */
+static uint32_t follow_lanes(const Context *context, const Instruction *in, const Sources *sources,
+                             int word) {
+    const FormInfo *form = &ipu_forms[in->form];
+    const uint32_t *s = sources->bits[1], *t = sources->bits[2];
+    uint32_t own = s[form->operands[1].words > 1 ? word : 0];
+    if (FLOWS[in->form].broadcast)
+        own = FLOWS[in->form].broadcast == BROADCAST_BL ? twice_low(own) : twice_high(own);
+    switch (FLOWS[in->form].flow) {
+    case FLOW_HALF:
+        return whole_halves(own | t[word]);
+    case FLOW_CLAMP16:
+        return whole_halves(own) | whole(t[0]);
+    case FLOW_CLAMP32:
+        return whole(own | t[0] | t[1]);
+    case FLOW_CLASS16:
+        return (s[0] & 0xFFFF ? 0xFF : 0) | (s[0] >> 16 ? 0xFF00 : 0) |
+               (s[1] & 0xFFFF ? 0xFF0000 : 0) | (s[1] >> 16 ? 0xFF000000u : 0);
+    case FLOW_CLASS32:
+        return (s[0] ? 0xFF : 0) | (s[1] ? 0xFF00 : 0);
+    case FLOW_WIDEN:
+        return whole(s[0] >> 16 * word & 0xFFFF);
+    case FLOW_NARROW:
+        if (form->operands[1].words == 1)
+            return whole(s[0]);
+        return (s[2 * word] ? 0xFFFF : 0) | (s[2 * word + 1] ? 0xFFFF0000u : 0);
+    case FLOW_EQUAL: {
+        uint32_t difference = operand_value(context, in, 1) ^ operand_value(context, in, 2);
+        bool is_itself = form->operands[2].words && in->from[1] == in->from[2];
+        return !(difference & ~(own | t[0])) && !is_itself;
+    }
+    default:
+        return whole(own | t[word]);
+    }
+}
+
+static void commit_taints(Taint *taints, const Instruction *in, const Taint result[]) {
+    const OperandInfo *first = &ipu_forms[in->form].operands[0];
+    for (int word = 0; first->writes && word < first->words; word++)
+        taints[row_of(in->to[0]) + word] = result[word];
+}
+
+static __attribute__((noinline)) void follow_unknown(const Gang *gang, const Context *context,
+                                                     const Instruction *in) {
+    Taint *taints = taints_of(gang, context), result[2] = {0};
+    Sources sources = sources_of(taints, in);
+    int flow = FLOWS[in->form].flow;
+    if (flow == FLOW_SHIFT && sources.bits[2][0] & 31) {
+        result[0] = (Taint){~0u, .origin = likeliest(&sources)};
+    } else if (flow == FLOW_BITS || flow == FLOW_SHIFT || flow == FLOW_CARRY) {
+        follow_bits(gang, context, in, &sources, result);
+        if (flow == FLOW_CARRY)
+            result[0].bits |= -result[0].bits;
+    } else {
+        for (int word = 0; word < 2; word++)
+            result[word] =
+                (Taint){follow_lanes(context, in, &sources, word), .origin = likeliest(&sources)};
+    }
+    commit_taints(taints, in, result);
+}
+
+/* The accumulators and the AMP unit. */
+static __attribute__((noinline)) void follow_units(const Gang *gang, const Context *context,
+                                                   const Instruction *in) {
+    const FormInfo *form = &ipu_forms[in->form];
+    Taint *taints = taints_of(gang, context), result[2] = {0};
+    Context probe = probe_context(gang, context);
+    Origin *origin = &taints[ROW_ACC].origin;
+    EACH_OPERAND (operand, at, form) {
+        for (int word = 0; operand->reads && word < operand->words; word++) {
+            const Taint *taint = &taints[row_of(in->from[at]) + word];
+            *value_at(&probe, row_of(in->from[at]) + word) = FLOWS[in->form].flow == FLOW_SUMS32
+                                                                 ? whole(taint->bits)
+                                                                 : whole_halves(taint->bits);
+            if (taint->bits)
+                *origin = likelier(*origin, taint->origin);
+        }
+    }
+    run_probe(gang, &probe, in);
+    Origin blamed = likelier(*origin, taints[ROW_TAS].origin);
+    if (form->traits & TRAIT_WEIGHTS)
+        blamed = likelier(blamed, gang->watched->shadow.weights_origin);
+    for (int word = 0; form->operands[0].writes && word < form->operands[0].words; word++) {
+        uint32_t value = *value_at(&probe, row_of(in->to[0]) + word);
+        result[word].bits =
+            FLOWS[in->form].flow == FLOW_SUMS32 ? whole(value) : whole_halves(value);
+        result[word].origin = likelier((Origin){.source = SOURCE_UNITS}, blamed);
+    }
+    commit_taints(taints, in, result);
+}
+
+static bool check_stack(Gang *gang, const Context *context, uint32_t address) {
+    TileWatch *tile = gang->watched;
+    int32_t depth = (int32_t)(stack_base(tile->watch, context->id) - address);
+    if (depth > (int32_t)tile->watch->stack_bytes) {
+        find(gang, context, CHECK_STACK, address)->detail = (uint32_t)depth;
+        return false;
+    }
+    if (depth > (int32_t)*stack_depth(tile, context->id))
+        *stack_depth(tile, context->id) = (uint32_t)depth;
+    return true;
+}
+
+/* A pointer keeps its anchor through a small step. The difference of two pointers is no such step.
+ */
+static __attribute__((noinline)) bool follow_anchor(Gang *gang, const Context *context,
+                                                    const Instruction *in, int at) {
+    Taint *taints = taints_of(gang, context);
+    uint32_t result[2];
+    try_corner(gang, context, in, &(Sources){0}, 0, result);
+    uint32_t step = result[0] - operand_value(context, in, at);
+    Taint moved = {.anchor = step + FURTHEST_STEP - 1 < 2 * FURTHEST_STEP - 1
+                                 ? taints[row_of(in->from[at])].anchor
+                                 : ANCHOR_NONE};
+    taints[row_of(in->to[0])] = moved;
+    return row_of(in->to[0]) != ROW_STACK || moved.anchor != ANCHOR_STACK ||
+           check_stack(gang, context, result[0]);
+}
+
+INLINE bool follow_registers(Gang *gang, const Context *context, const Instruction *in) {
+    const Flow *flow = &FLOWS[in->form];
+    Taint *taints = taints_of(gang, context);
+    uint32_t unknown = 0, anchored = 0;
+    for (int read = 0; read < flow->read_count; read++) {
+        int operand = flow->reads[read].operand;
+        const Taint *taint = &taints[row_of(in->from[operand]) + flow->reads[read].word];
+        unknown |= taint->bits;
+        anchored = taint->anchor ? (uint32_t)operand : anchored;
+    }
+    if (unlikely(unknown)) {
+        follow_unknown(gang, context, in);
+        return true;
+    }
+    if (unlikely(anchored) && flow->result_words == 1 &&
+        (flow->flow == FLOW_CARRY || flow->flow == FLOW_BITS))
+        return follow_anchor(gang, context, in, (int)anchored);
+    Taint *result = &taints[row_of(in->to[0])];
+    result[0] = result[flow->result_words - 1] = (Taint){0};
+    return true;
+}

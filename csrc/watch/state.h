@@ -1,0 +1,129 @@
+/* What the instrumented build keeps beside each tile. */
+#pragma once
+
+#include "../state.h"
+#include "api.h"
+
+enum { ROW_LINK = ROW_M + 10, ROW_STACK = ROW_M + 11, PRESERVED = 7, MOST_ANSWERS = 1 << 15 };
+
+/* Where a value stopped being trustworthy. */
+typedef struct {
+    uint64_t address : 24, pc : 24, context : 8, source : 8;
+} Origin;
+
+/* What a register points into, as far as small steps from a known pointer tell. */
+enum Anchor { ANCHOR_NONE, ANCHOR_STATE, ANCHOR_STACK };
+
+typedef struct {
+    uint32_t bits; /* those that are uninitialised */
+    uint32_t anchor;
+    Origin origin;
+} Taint;
+
+typedef struct {
+    int64_t cycle;
+    uint32_t pc, return_address;
+    uint32_t checked; /* a bit for each of `preserved` */
+    uint32_t preserved[PRESERVED];
+} Call;
+
+/* The innermost calls: number n is at n % CALL_DEPTH. Those below `lost` have been overwritten. */
+typedef struct {
+    uint32_t depth, lost;
+    Call calls[CALL_DEPTH];
+} Calls;
+
+/* All that a replay winds back, apart from the tile itself. */
+typedef struct {
+    int64_t epoch; /* rises at each launch of workers and each sync */
+    int64_t launched[CONTEXTS];
+    uint32_t vertices_started, vertex[CONTEXTS];
+    Origin weights_origin;
+    Taint registers[CONTEXTS][ROWS];
+} Shadow;
+
+/* The last write to a word, and who has used it in the present window. */
+typedef struct {
+    int64_t epoch, cycle, read_in;
+    Origin origin;
+    uint32_t pc;
+    uint8_t writer;
+    uint8_t readers, writers, writers_so_far; /* a bit for each context */
+    uint8_t changed;                          /* a bit for each byte */
+    bool varied;                              /* its writers have given it more than one value */
+} Cell;
+
+typedef struct {
+    uint32_t word, value, defined;
+    Origin origin;
+} Undo;
+
+enum { WEIGHT_ROWS = WEIGHT_COLUMNS * MAX_UNITS * (2 + 4 + 1) };
+
+typedef struct {
+    uint32_t rows[CONTEXTS * ROWS], weights[WEIGHT_ROWS];
+} Lane;
+
+/* What a tile needs only while it runs. The tiles of a gang mostly run one after another, so they
+ * mostly share one. Two arrays follow it, with a Cell and an Undo for each word of memory. */
+typedef struct {
+    int64_t uses;
+    uint32_t undo_count, answer_count, answers_replayed;
+    Group group;
+    int64_t worker_turns;
+    Lane real, probe;
+    Shadow shadow;
+    Calls calls;
+    uint32_t answers[MOST_ANSWERS]; /* $m0 after each trap that the host served */
+} Workspace;
+
+typedef struct {
+    /* Runs instructions on shadow values. Its accumulators, $TAS and weights last from one
+     * instruction to the next, and hold NaN where the real ones are uninitialised. */
+    Gang probe;
+    int64_t launch;
+    LaneMask busy_workspaces;
+} GangWatch;
+
+typedef struct TileWatch {
+    Watch *watch;
+    int64_t index, launch;
+
+    /* The op that is being issued. */
+    const Instruction *instruction;
+    int64_t now;
+    uint32_t pc, addresses[MAX_ACCESSES];
+    uint8_t workers_before;
+
+    bool is_recorded, is_debugged, is_ready, is_syncing, is_replaying, needs_replay;
+    uint8_t trapped; /* one more than the context that waits for the host */
+    uint32_t sync_pc;
+    int64_t accounted[CONTEXTS]; /* the first cycle that the profile has not counted, or -1 */
+
+    uint32_t *defined; /* NULL without the sanitizer */
+    Gang *probe;
+    Workspace *workspace;
+    int workspace_index;
+    Cell *cells;
+    Undo *undo;
+    int64_t first_epoch;
+    int64_t window; /* the epoch since which workers have run with no sync, or NO_WINDOW */
+    Shadow shadow;
+    Calls calls[CONTEXTS];
+} TileWatch;
+
+#define NO_WINDOW INT64_MAX
+
+INLINE size_t memory_words(const Chip *chip) { return (chip->memory_end - chip->memory_base) / 4; }
+
+/* The bits of the word at `word` that lie in a range. */
+INLINE uint32_t bits_within(uint32_t word, uint32_t start, uint32_t end) {
+    if (start >= word + 4 || end <= word)
+        return 0;
+    return (start > word ? ~0u << 8 * (start - word) : ~0u) &
+           (end < word + 4 ? ~0u >> 8 * (word + 4 - end) : ~0u);
+}
+
+/* These follow the host's transfers, whose rows are known to lie in tile memory. */
+void ipu_watch_read(Chip *chip, const int64_t *spans, int64_t count);
+void ipu_watch_move(Chip *chip, const int64_t *moves, int64_t count);

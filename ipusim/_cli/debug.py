@@ -1,0 +1,73 @@
+"""`ipusim debug`: steps through a codelet, from a prompt or a list of commands."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import io
+import sys
+from collections.abc import Iterator
+
+from ipusim._cli.run import add_launch_arguments, launch_keywords, read_program
+from ipusim._cli.state import build_state
+from ipusim._debug import Debugger
+from ipusim._debug.commands import Commands
+from ipusim._errors import UsageError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_launch_arguments(parser)
+    add = parser.add_argument_group("debugging").add_argument
+    add("--tile", type=int, default=0, help="the tile to watch, with --tiles")
+    add(
+        "-c",
+        "--command",
+        action="append",
+        metavar="'COMMAND; ...'",
+        help="run these, instead of reading commands from stdin; 'help' lists them",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    program = read_program(arguments)
+    keywords = launch_keywords(arguments)
+    del keywords["threads"], keywords["lockstep"]
+    debugger = Debugger(program, state=build_state(arguments), tile=arguments.tile, **keywords)
+    commands = Commands(debugger)
+    print(commands.describe(debugger.halt))
+    is_interactive = not arguments.command and sys.stdin is not None and sys.stdin.isatty()
+    for line in _typed_lines() if is_interactive else _given_lines(arguments.command):
+        try:
+            if text := commands.execute(line):
+                print(text, flush=True)
+        except (UsageError, KeyboardInterrupt) as error:
+            if not is_interactive:
+                raise
+            print(str(error) or f"interrupted at cycle {debugger.cycle}", file=sys.stderr)
+        if commands.has_quit:
+            break
+    return 1 if debugger.error else 0
+
+
+def _given_lines(given: list[str] | None) -> Iterator[str]:
+    if not given and isinstance(sys.stdin, io.TextIOWrapper):
+        sys.stdin.reconfigure(encoding="utf-8-sig", errors="replace")
+    for line in given or sys.stdin or ():
+        yield from line.partition("#")[0].split(";")
+
+
+def _typed_lines() -> Iterator[str]:
+    """An empty line repeats the last."""
+    with contextlib.suppress(ImportError):
+        import readline  # noqa: F401  It gives `input` line editing.
+    line = ""
+    while True:
+        try:
+            line = input("(ipusim) ").strip() or line
+        except KeyboardInterrupt:
+            print()
+            continue
+        except EOFError:
+            print()
+            return
+        yield from line.split(";")

@@ -1,0 +1,199 @@
+"""The commands of `ipusim debug`. Each takes words and gives text."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ipusim._asm.diagnostics import suggestion
+from ipusim._debug import names
+from ipusim._debug.debugger import Debugger, Halt
+from ipusim._errors import UsageError
+from ipusim._report.grids import Grid, plain
+
+_SHORT = {"s": "step", "c": "continue", "b": "break", "r": "registers", "x": "memory", "p": "print"}
+_SHORT |= {"q": "quit", "h": "help", "bt": "backtrace", "regs": "registers", "run": "continue"}
+_SHOWN_VALUES = 64
+_VALUES_ON_A_LINE = 8
+_LAST_BEFORE_A_FAULT = 8
+
+
+class Commands:
+    """A method `do_NAME` is a command. Its docstring is its arguments, a colon, and its help."""
+
+    def __init__(self, debugger: Debugger) -> None:
+        self._debugger = debugger
+        self._pieces_shown = 0
+        self._commands: dict[str, Callable[..., str]] = {
+            name.removeprefix("do_"): getattr(self, name)
+            for name in vars(Commands)
+            if name.startswith("do_")
+        }
+        self.has_quit = False
+
+    def execute(self, line: str) -> str:
+        """Raises UsageError for a command that is wrong."""
+        words = line.partition("#")[0].split()
+        if not words:
+            return ""
+        name = _SHORT.get(words[0], words[0])
+        if name not in self._commands:
+            hint = suggestion(name, self._commands) or "; try help"
+            raise UsageError(f"unknown command {name!r}{hint}")
+        command = self._commands[name]
+        try:
+            inspect.signature(command).bind(*words[1:])
+        except TypeError:
+            raise UsageError(f"use: {name} {_help(command)[0]}".rstrip()) from None
+        return command(*words[1:])
+
+    def describe(self, halt: Halt) -> str:
+        debugger = self._debugger
+        lines = self._newly_printed()
+        if debugger.result is not None:
+            return "\n".join([*lines, repr(debugger.result)])
+        if debugger.error is not None:
+            before = debugger.history(_LAST_BEFORE_A_FAULT, halt.context)
+            lines += [str(debugger.error), *["before that:"] * bool(before), *map(str, before)]
+            return "\n".join(lines)
+        place = f"{halt.file}:{halt.line}" if halt.line else f"{halt.pc:#x}"
+        why = {"exit": "the worker has exited; ", "start": "stopped at the start; "}.get(
+            halt.reason, ""
+        )
+        why = why if halt.point is None else f"{halt.reason} {halt.point}; "
+        verb = "has issued" if halt.reason == "watchpoint" else "is at"
+        now = f"{halt.context} {verb} {place}: {halt.instruction}" if halt.pc else "no context runs"
+        return "\n".join([*lines, plain(f"{why}cycle {halt.cycle}, {now}")])
+
+    def do_step(self, count: str = "1") -> str:
+        """[COUNT]: issue so many instructions or bundles of the present context"""
+        return self.describe(self._debugger.step(_integer(count)))
+
+    def do_cycle(self, count: str = "1") -> str:
+        """[COUNT]: run for so many cycles"""
+        return self.describe(self._debugger.step_cycles(_integer(count)))
+
+    def do_continue(self) -> str:
+        """: run to a breakpoint, a watchpoint, a fault or the end"""
+        return self.describe(self._debugger.run())
+
+    def do_break(self, place: str, context: str | None = None) -> str:
+        """PLACE [CONTEXT]: stop before a label, LINE, FILE:LINE or 0xADDRESS"""
+        return self._point(self._debugger.break_at(place, context))
+
+    def do_watch(self, what: str, on: str = "write") -> str:
+        """FIELD [write|read|access]: stop after a use of a field, FIELD[INDEX] or 0xADDRESS"""
+        name, index = _element(what)
+        return self._point(self._debugger.watch(name, index, on=on))
+
+    def do_points(self) -> str:
+        """: list the breakpoints and watchpoints"""
+        return "\n".join(map(self._point, self._debugger.points)) or "there are none"
+
+    def do_delete(self, number: str) -> str:
+        """NUMBER: remove a breakpoint or a watchpoint"""
+        self._debugger.delete(_integer(number))
+        return ""
+
+    def do_context(self, context: str, number: str = "") -> str:
+        """CONTEXT: look at, and step, worker 0 to 5 or the supervisor"""
+        self._debugger._context = names.context_number(context + number)
+        return self.do_where()
+
+    def do_where(self) -> str:
+        """: show where each context is"""
+        return repr(self._debugger)
+
+    def do_backtrace(self) -> str:
+        """: show the calls that led here"""
+        return "\n".join(map(plain, self._debugger.backtrace())) or "the context is idle"
+
+    def do_registers(self, kind: str | None = None) -> str:
+        """[TYPE]: show the general registers, in every form or as one type, such as f16"""
+        return self._registers(list(self._debugger.registers()), kind)
+
+    def do_print(self, name: str, kind: str | None = None) -> str:
+        """$REGISTER [TYPE]: show a register, or a group such as $a0:1 or $acc0:7"""
+        is_field = name.partition("[")[0] in [m.name for m in self._debugger._launch.plan.members]
+        if is_field:
+            return self.do_memory(name, kind)
+        return self._registers(names.register_names(name, self._debugger._context), kind)
+
+    def do_memory(self, what: str, kind: str | None = None, count: str | None = None) -> str:
+        """FIELD [TYPE [COUNT]]: show a field, FIELD[INDEX], a data symbol or 0xADDRESS"""
+        name, index = _element(what)
+        found = self._debugger.memory(name, kind, None if count is None else _integer(count))
+        rows = found if isinstance(found, list) else [found]
+        values = np.concatenate([np.ravel(row) for row in rows] or [np.zeros(0)])
+        if index is not None and index >= len(values):
+            raise UsageError(f"{name} has {len(values)} elements")
+        first = index or 0
+        shown = values[
+            first : first + (len(values) if count else _SHOWN_VALUES if index is None else 1)
+        ]
+        lines = [
+            f"[{first + at}] {_values(shown[at : at + _VALUES_ON_A_LINE])}"
+            for at in range(0, len(shown), _VALUES_ON_A_LINE)
+        ]
+        hidden = len(values) - len(shown) if index is None else 0
+        return "\n".join(lines + [f"and {hidden:,} more; give a type and a count"] * (hidden > 0))
+
+    def do_history(self, count: str = "16", context: str | None = None) -> str:
+        """[COUNT [CONTEXT]]: show the last instructions"""
+        events = self._debugger.history(_integer(count), context)
+        return "\n".join(map(str, events)) or "nothing has issued"
+
+    def do_help(self) -> str:
+        """: show this"""
+        short = {name: letters for letters, name in reversed(_SHORT.items())}
+        rows = [(name, short.get(name, ""), *_help(do)) for name, do in self._commands.items()]
+        return Grid(("command", "or", "arguments", ""), rows, left=(0, 1, 2, 3)).text()
+
+    def do_quit(self) -> str:
+        """: leave"""
+        self.has_quit = True
+        return ""
+
+    def _point(self, number: int) -> str:
+        return plain(f"{number}: {self._debugger.points[number]}")
+
+    def _registers(self, shown: list[str], kind: str | None) -> str:
+        kinds = [kind] if kind else ["i32", "f16", "f32"]
+        register = self._debugger.register
+        rows = [
+            (f"${name}", f"{register(name):#010x}", *(_values(register(name, k)) for k in kinds))
+            for name in shown
+        ]
+        return Grid(("", "hex", *kinds), rows, left=(0,)).text()
+
+    def _newly_printed(self) -> list[str]:
+        pieces = self._debugger._launch.console.printed
+        fresh, self._pieces_shown = pieces[self._pieces_shown :], len(pieces)
+        text = b"".join(piece.text for piece in fresh).decode("utf-8", "replace")
+        return [plain(line) for line in text.splitlines()]
+
+
+def _help(command: Callable[..., str]) -> tuple[str, str]:
+    arguments, _, meaning = (command.__doc__ or "").partition(": ")
+    return arguments, meaning
+
+
+def _integer(text: str) -> int:
+    try:
+        return int(text, 0)
+    except ValueError:
+        raise UsageError(f"{text!r} is not a whole number") from None
+
+
+def _element(text: str) -> tuple[str | int, int | None]:
+    found = re.fullmatch(r"(.+)\[([0-9]{1,9})\]", text)
+    name, index = (found[1], int(found[2])) if found else (text, None)
+    return _integer(name) if name[0].isdecimal() else name, index
+
+
+def _values(values: Any) -> str:
+    return " ".join(str(value) for value in np.ravel(values))

@@ -1,0 +1,368 @@
+"""A vertex that runs a little at a time, and can be looked into."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ipusim._debug import names
+from ipusim._errors import TileError, UsageError
+from ipusim._machine.tiles import SUPERVISOR
+from ipusim._machine.watch import WATCHPOINTS, Pause
+from ipusim._report.grids import Grid
+from ipusim._report.trace import Event
+from ipusim._vertex import modes, transfer
+from ipusim._vertex.device import DEFAULT_MAX_CYCLES, Device, FloatMode, Source
+from ipusim._vertex.faults import instruction_text
+from ipusim._vertex.fields import is_integer
+from ipusim._vertex.result import Result
+from ipusim._vertex.sanitizer import where
+from ipusim._vertex.stacks import CONTEXTS
+from ipusim._vertex.tools import read_request
+from ipusim._vertex.trace import events_of
+
+_ALL_CONTEXTS = (1 << len(CONTEXTS)) - 1
+_STRETCH = 1 << 22
+_MOST_STEPS = 1 << 60
+_ACCESSES = {"read": (True, False), "write": (False, True), "access": (True, True)}
+
+
+class Halt(NamedTuple):
+    """Why the debugger stopped, and the instruction that its context issues next.
+
+    `reason` is "start", "step", "cycle", "breakpoint", "watchpoint", "exit", "fault" or "end".
+    At a watchpoint, the place is that of the access, which has happened.
+    """
+
+    reason: str
+    cycle: int
+    context: str
+    pc: int
+    file: str | None
+    line: int | None
+    instruction: str
+    point: int | None = None  # the number of the breakpoint or watchpoint
+
+
+class _Point(NamedTuple):
+    description: str
+    addresses: tuple[int, ...]  # of a breakpoint; a watchpoint has its start and end
+    contexts: int = 0
+    access: str = ""
+
+
+class Debugger:
+    """Loads a vertex as `ipusim.run` does, and stops before its first instruction.
+
+    With `tiles=`, all of them run and `tile` is the one that is watched. A fault does not raise: it
+    ends the run, and everything can still be looked at. A `context` is a worker's number or
+    "supervisor", and by default the one that stopped last.
+
+    halt: where it stands. error: the TileError after a fault. result: the Result after the end.
+    """
+
+    def __init__(
+        self,
+        program: Source,
+        entry: str | None = None,
+        state: Mapping[str, Any] | None = None,
+        *,
+        kind: str = "worker",
+        tiles: int | None = None,
+        tile: int = 0,
+        target: str | None = None,
+        max_cycles: int = DEFAULT_MAX_CYCLES,
+        seed: int = 0,
+        start_cycle: Any = 0,
+        float_mode: FloatMode = None,
+        fill: Any = None,
+        placement: str = "packed",
+        stack_size: int | None = None,
+        sanitize: bool = False,
+    ) -> None:
+        device = Device(program, tiles=tiles, target=target, seed=seed, stack_size=stack_size)
+        device._links_everything = False
+        self._tiles = device._tiles
+        self._tile = _require_count(tile, "tile", 0, self._tiles.count - 1)
+        self._tiles.set(SUPERVISOR, "fp_ictl", modes.float_control(float_mode))
+        self._launch = launch = device._prepare(
+            entry,
+            state,
+            kind=kind,
+            max_cycles=max_cycles,
+            start_cycle=start_cycle,
+            fill=fill,
+            placement=placement,
+            request=read_request(self._tiles.count, sanitize=sanitize),
+        )
+        assert launch.tools is not None
+        self._tools, self._image = launch.tools, launch.image
+        self._core, self._breakpoints = launch.tools.watch.start_debugging(self._tile)
+        self._points = {0: _Point("", (self._image.symbols[launch.entry],), _ALL_CONTEXTS)}
+        self._points_made = 0
+        self._context = SUPERVISOR
+        self.error: TileError | None = None
+        self.result: Result | None = None
+        self.halt = self._go(None)
+        del self._points[0]
+        if self.halt.reason == "breakpoint":
+            self.halt = self.halt._replace(reason="start", point=None)
+
+    # Going on
+
+    def run(self) -> Halt:
+        """Goes on to a breakpoint, a watchpoint, a fault or the end."""
+        return self._go(None)
+
+    def step(self, count: int = 1, context: int | str | None = None) -> Halt:
+        """Lets one context issue so many times. The others keep pace, and pass their breakpoints."""
+        steps, number = _require_count(count, "the count", 1, _MOST_STEPS), self._number(context)
+        if not self._has_ended and not self._pc(number):
+            raise UsageError(f"{CONTEXTS[number]} is not running the vertex")
+        return self._go(None, 1 << number, steps)
+
+    def step_cycles(self, count: int = 1) -> Halt:
+        return self._go(self.cycle + _require_count(count, "the count", 1, _MOST_STEPS))
+
+    # Breakpoints and watchpoints
+
+    def break_at(self, place: str | int, context: int | str | None = None) -> int:
+        """Stops any context, or one, before a label, a line, "file:line" or an address ("0x...").
+
+        Gives the breakpoint's number.
+        """
+        addresses = tuple(names.code_addresses(self._image, place))
+        contexts = _ALL_CONTEXTS if context is None else 1 << names.context_number(context)
+        only = "" if context is None else f", for {CONTEXTS[names.context_number(context)]}"
+        description = f"breakpoint at {where(self._image, addresses[0])}{only}"
+        return self._add(_Point(description, addresses, contexts))
+
+    def watch(
+        self, field: str | int, index: int | None = None, *, on: str = "write", size: int = 4
+    ) -> int:
+        """Stops after a "write", "read" or any "access" of a field, or of one of its elements.
+
+        In place of a field it takes an address, and the `size` in bytes. Gives the point's number.
+        """
+        if not isinstance(on, str) or on not in _ACCESSES:
+            raise UsageError(f"on must be one of {', '.join(map(repr, _ACCESSES))}, not {on!r}")
+        if sum(bool(point.access) for point in self._points.values()) == WATCHPOINTS:
+            raise UsageError(f"there can be {WATCHPOINTS} watchpoints; delete one")
+        start, size, element = self._extent(field, _require_count(size, "the size", 1, 1 << 20))
+        name = field if isinstance(field, str) else f"{start:#x}"
+        if index is not None:
+            index = _require_count(index, f"the index into {name}", 0, size // element - 1)
+            start, size, name = start + index * element, element, f"{name}[{index}]"
+        return self._add(_Point(f"watchpoint on {on} of {name}", (start, start + size), access=on))
+
+    def delete(self, point: int) -> None:
+        if not is_integer(point) or self._points.pop(point, None) is None:
+            raise UsageError(f"there is no breakpoint or watchpoint {point!r}")
+
+    @property
+    def points(self) -> dict[int, str]:
+        """A description of each breakpoint and watchpoint, by number."""
+        return {number: point.description for number, point in self._points.items()}
+
+    # Looking
+
+    @property
+    def cycle(self) -> int:
+        """The tile's counter: the first cycle that has not run."""
+        return int(self._tiles.clock[self._tile])
+
+    @property
+    def printed(self) -> str:
+        return self._launch.console.text()
+
+    def register(self, name: str, dtype: Any = "u32", context: int | str | None = None) -> Any:
+        """A register, or a group such as "a0:1". One value is a scalar, and several an array."""
+        number = self._number(context)
+        words = [self._tiles.get(number, n)[self._tile] for n in names.register_names(name, number)]
+        values = np.array(words, "<u4").view(names.element_type(dtype))
+        return values if len(values) > 1 else values[0]
+
+    def registers(self, dtype: Any = "u32", context: int | str | None = None) -> dict[str, Any]:
+        """The general registers, as `register` gives them."""
+        is_worker = self._number(context) != SUPERVISOR
+        shown = [f"m{number}" for number in range(14 if is_worker else 12)]
+        shown += [f"a{number}" for number in range(8 * is_worker)]
+        return {name: self.register(name, dtype, context) for name in shown}
+
+    def memory(self, field: str | int, dtype: Any = None, count: int | None = None) -> Any:
+        """A field as it is now; or `count` elements at a field, a data symbol or an address."""
+        plan = self._launch.plan
+        if dtype is None and count is None and field in [member.name for member in plan.members]:
+            return self._field(str(field))
+        element = names.element_type("u32" if dtype is None else dtype)
+        start, size, _ = self._extent(field, element.itemsize)
+        if count is not None:
+            most = (plan.target.memory_end - start) // element.itemsize
+            size = _require_count(count, "the count", 0, most) * element.itemsize
+        return self._tiles.read(start, size - size % element.itemsize)[self._tile].view(element)
+
+    def history(self, count: int = 16, context: int | str | None = None) -> list[Event]:
+        """The last issues of all contexts, or of one, oldest first. The tile's last 256 are kept."""
+        count, records = _require_count(count, "the count", 1), self._tools.watch.history()
+        keeps = [self._is_vertex_code(pc) for pc in records["pc"].tolist()]
+        records = records[np.array(keeps, bool)]
+        if context is not None:
+            records = records[records["context"] == names.context_number(context)]
+        return events_of(records[-min(count, len(records) + 1) :], self._image)
+
+    def backtrace(self, context: int | str | None = None) -> list[str]:
+        """Where a context is, and then each call that led there."""
+        number = self._number(context)
+        places = [self._pc(number), *self._tools.calls(self._tile, number)[0]]
+        return [where(self._image, pc) for pc in places] if places[0] else []
+
+    def __repr__(self) -> str:
+        return f"{self._headline()}\n{self._grid().text()}"
+
+    def _repr_html_(self) -> str:
+        from html import escape
+
+        return f"<div><p><b>{escape(self._headline())}</b></p>{self._grid().html()}</div>"
+
+    @property
+    def _has_ended(self) -> bool:
+        return self.error is not None or self.result is not None
+
+    def _headline(self) -> str:
+        return f"{self._launch.entry} on tile {self._tile}, cycle {self.cycle}: {self.halt.reason}"
+
+    def _grid(self) -> Grid:
+        rows = []
+        for number, name in enumerate(CONTEXTS):
+            pc = self._pc(number)
+            place = (where(self._image, pc), instruction_text(self._image, pc))
+            rows.append((">" * (number == self._context), name, *(place if pc else ("idle", ""))))
+        return Grid(("", "context", "place", "next"), rows, left=(0, 1, 2, 3))
+
+    def _number(self, context: int | str | None) -> int:
+        return self._context if context is None else names.context_number(context)
+
+    def _is_vertex_code(self, pc: int) -> bool:
+        return pc not in self._launch.launcher_code
+
+    def _pc(self, context: int) -> int:
+        """0 for a context that is not running the vertex."""
+        pc = int(self._tiles.pcs[self._tile, context])
+        return pc if self._is_vertex_code(pc) else 0
+
+    def _add(self, point: _Point) -> int:
+        self._points_made += 1
+        self._points[self._points_made] = point
+        return self._points_made
+
+    def _field(self, name: str) -> Any:
+        plan = self._launch.plan
+        if name not in plan.owners:
+            start, size, _ = self._extent(name, 0)
+            dtype = next(m for m in plan.members if m.name == name).pieces[0].array.dtype
+            return self._tiles.read(start, size)[self._tile].view(dtype.newbyteorder("<"))[0]
+        value = transfer.read_buffer(self._tiles, plan.buffer_of(name), tile_axis=True)
+        return [row[self._tile] for row in value] if isinstance(value, list) else value[self._tile]
+
+    def _extent(self, name: str | int, size: int) -> tuple[int, int, int]:
+        """The address, the size and the element size of what a name or an address stands for."""
+        plan = self._launch.plan
+        for member, offset in zip(plan.members, plan.offsets, strict=True):
+            if member.name == name and member.field is None:
+                return plan.state_address + offset, member.pieces[0].size, member.pieces[0].size
+            if member.name == name:
+                buffer = plan.buffer_of(member.name)
+                return buffer.address, buffer.size, buffer.dtype.itemsize
+        address = self._image.symbols.get(name) if isinstance(name, str) else name
+        if not is_integer(address) or address is None:
+            known = ", ".join(member.name for member in plan.members) or "none"
+            raise UsageError(f"there is no field or symbol {name!r}; the fields are: {known}")
+        if not plan.target.memory_base <= address <= plan.target.memory_end - size:
+            raise UsageError(f"{size} bytes at {address:#x} are outside tile memory")
+        return int(address), size, size
+
+    def _arm(self, points: dict[int, _Point], stepping: int, steps: int) -> list[int]:
+        """Tells the core where to pause. Gives the numbers of the watchpoints, in its order."""
+        core, base = self._core, self._launch.target.memory_base
+        core.pause, core.stepping, core.steps = Pause.NONE, stepping, steps
+        self._breakpoints[:] = 0
+        watched = [number for number, point in points.items() if point.access]
+        for point in points.values():
+            for address in () if point.access else point.addresses:
+                self._breakpoints[(address - base) // 4] |= point.contexts & (stepping or ~0)
+        core.watchpoint_count = len(watched)
+        for at, number in enumerate(watched):
+            core.watchpoints[at] = (*points[number].addresses, *_ACCESSES[points[number].access])
+        return watched
+
+    def _go(self, until: int | None, stepping: int = 0, steps: int = 0) -> Halt:
+        if self._has_ended:
+            raise UsageError(f"the vertex has {'faulted' if self.error else 'ended'}")
+        watched = self._arm(self._points, stepping, steps)
+        try:
+            reason = self._advance(until)
+        except TileError as error:
+            self.error, reason = error, "fault"
+        self.halt = self._describe(reason, watched)
+        # A breakpoint that has not been reported yet must not be passed.
+        self._core.resumed_at = self.cycle if reason in ("breakpoint", "step", "cycle") else -1
+        return self.halt
+
+    def _advance(self, until: int | None) -> str:
+        launch, core = self._launch, self._core
+        start = int(launch.start_cycles[self._tile])
+        # Nothing pauses in the last cycle, where a paused tile would pass for a late one.
+        last = launch.max_cycles - 1
+        stop = last if until is None else min(until - start, last)
+        reached = max(self.cycle - start, 0)
+        while reached < stop:
+            reached = min(reached + _STRETCH, stop)
+            has_ended = launch.advance(reached, 1)
+            if core.pause == Pause.STEP and not self._is_vertex_code(core.pc):
+                return self._finish()
+            if core.pause == Pause.EXIT and not any(map(self._pc, range(len(CONTEXTS)))):
+                return self._finish()
+            if core.pause:
+                return Pause(core.pause).name.lower()
+            if has_ended:
+                return self._finish()
+        return "cycle" if until is not None and until - start <= last else self._finish()
+
+    def _finish(self) -> str:
+        self._arm({}, 0, 0)
+        self._launch.run(1)
+        self.result = self._launch.result()
+        return "end"
+
+    def _describe(self, reason: str, watched: list[int]) -> Halt:
+        core, point = self._core, None
+        if self.error is not None:
+            self._context, pc = CONTEXTS.index(self.error.context), self.error.pc
+        elif reason in ("step", "breakpoint", "watchpoint"):
+            self._context, pc = core.context, core.pc
+            found = (n for n, p in self._points.items() if not p.access and pc in p.addresses)
+            point = watched[core.watchpoint] if reason == "watchpoint" else None
+            point = next(found, None) if reason == "breakpoint" else point
+        else:
+            # The context whose slot comes next, or the one that was being stepped.
+            order = [
+                *((self.cycle + ahead) % SUPERVISOR for ahead in range(SUPERVISOR)),
+                SUPERVISOR,
+            ]
+            self._context = next((number for number in order if self._pc(number)), self._context)
+            pc = self._pc(self._context)
+        location = self._image.locate(pc)
+        file, line = (location.file, location.line) if location else (None, None)
+        text = instruction_text(self._image, pc)
+        return Halt(reason, self.cycle, CONTEXTS[self._context], pc, file, line, text, point)
+
+
+def _require_count(value: Any, what: str, least: int, most: int | None = None) -> int:
+    if not is_integer(value) or value < least or (most is not None and value > most):
+        bounds = (
+            f"at least {least}" if most is None or most == _MOST_STEPS else f"{least} to {most}"
+        )
+        raise UsageError(f"{what} must be an integer, {bounds}; not {value!r}")
+    return int(value)

@@ -1,0 +1,108 @@
+"""Reads what a user calls a context, a register, a type or a place in the code."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+
+from ipusim._asm import Image
+from ipusim._asm.diagnostics import suggestion
+from ipusim._errors import UsageError
+from ipusim._machine.tiles import ROW, SUPERVISOR
+from ipusim._target import WORKERS
+from ipusim._vertex.fields import is_integer
+from ipusim._vertex.stacks import CONTEXTS
+
+TYPES = {
+    f"{letter}{8 * size}": np.dtype(f"<{letter}{size}")
+    for letter, sizes in (("u", (1, 2, 4)), ("i", (1, 2, 4)), ("f", (2, 4)))
+    for size in sizes
+}
+TYPES |= {"int": TYPES["i32"], "half": TYPES["f16"], "float": TYPES["f32"]}
+
+_ALIASES = {"bp": "m8", "fp": "m9", "lr": "m10", "sp": "m11", "mzero": "m15", "azero": "a15"}
+_ALIASES |= {"mworker_base": "m12", "mvertex_base": "m13"}
+_MAIN = [f"m{number}" for number in range(16)]
+_SUPERVISORS = (*_MAIN, "fp_ictl", "cccsload")
+_NOT_WORKERS = ("fp_ictl", "cccsload", "tile_id", "launches")
+
+
+def context_number(name: Any) -> int:
+    """Of a worker's number, "worker 3", "w3" or "supervisor"."""
+    if is_integer(name) and 0 <= name < WORKERS:
+        return int(name)
+    text = name.strip().lower() if isinstance(name, str) else ""
+    if text in ("s", "supervisor"):
+        return SUPERVISOR
+    if found := re.fullmatch(r"(?:worker|w)? ?([0-5])", text):
+        return int(found[1])
+    raise UsageError(f"a context is a worker's number, 0 to 5, or 'supervisor'; not {name!r}")
+
+
+def register_names(name: Any, context: int) -> list[str]:
+    """Of one register, or of a group such as "a0:1"."""
+    text = name.removeprefix("$").lower() if isinstance(name, str) else ""
+    names = [_ALIASES.get(text, text)]
+    if group := re.fullmatch(r"(m|a|acc)([0-9]{1,2}):([0-9]{1,2})", text):
+        names = [f"{group[1]}{number}" for number in range(int(group[2]), int(group[3]) + 1)]
+    known = _SUPERVISORS if context == SUPERVISOR else ROW.keys() - _NOT_WORKERS
+    if not names or not all(each in known for each in names):
+        raise UsageError(f"{CONTEXTS[context]} has no register {name!r}")
+    return names
+
+
+def element_type(name: Any) -> np.dtype[Any]:
+    try:
+        found = TYPES[name] if isinstance(name, str) and name in TYPES else np.dtype(name)
+    except (TypeError, ValueError, SyntaxError):
+        found = None
+    if found is None or found not in TYPES.values():
+        raise UsageError(f"unknown type {name!r}; use one of {', '.join(TYPES)}")
+    return found
+
+
+def code_addresses(image: Image, where: Any) -> list[int]:
+    """Of a label, a line, "file:line" or an address. A line of a macro may have several."""
+    text = str(where).strip() if isinstance(where, str) or is_integer(where) else ""
+    if re.fullmatch("0x[0-9a-fA-F]{1,8}", text):
+        found = [pc for pc in [int(text, 16)] if pc in _issue_addresses(image)]
+    elif line := re.fullmatch(r"(?:(.+):)?([0-9]{1,9})", text):
+        found = _line_addresses(image, line[1], int(line[2]))
+    else:
+        labels = [(s.name, p.address + s.value) for p in image.sections for s in p.labels]
+        issues = _issue_addresses(image)
+        found = [address for name, address in labels if name == text and address in issues]
+        if not found:
+            hint = suggestion(text, [name for name, address in labels if address in issues])
+            raise UsageError(f"the linked code has no label {where!r}{hint}")
+    if not found:
+        raise UsageError(f"no linked instruction starts at {where}")
+    return found
+
+
+def _issue_addresses(image: Image) -> dict[int, int]:
+    """Where each instruction or bundle starts, and how many words it has."""
+    sizes = {}
+    for placed in image.sections:
+        end = 0
+        for offset in placed.section.code:
+            if offset >= end:
+                sizes[placed.address + offset] = words = 1 + (placed.section.word(offset) >> 31)
+                end = offset + 4 * words
+    return sizes
+
+
+def _line_addresses(image: Image, file: str | None, line: int) -> list[int]:
+    """A line with no code stands for the next that has some. By default, in the entry's file."""
+    found: dict[int, dict[Any, int]] = {}
+    for pc, words in _issue_addresses(image).items():
+        for location in filter(None, (image.locate(pc + 4 * word) for word in range(words))):
+            for place in location.origin.place.chain():
+                file = file or place.file
+                if (place.file == file or place.file.endswith(f"/{file}")) and place.line >= line:
+                    # Of all that one call of a macro makes, the first stands for that line.
+                    is_call = place is not location.origin.place
+                    found.setdefault(place.line, {}).setdefault(id(place) if is_call else pc, pc)
+    return list(found[min(found)].values()) if found else []

@@ -1,0 +1,240 @@
+"""The memory and the switches of the core's instrumented build. See `csrc/watch/api.h`."""
+
+from __future__ import annotations
+
+from enum import IntEnum, IntFlag
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ipusim._machine.core import CONTEXTS, ffi, lib
+from ipusim._machine.pages import Pages
+from ipusim._machine.tiles import Tiles
+
+HISTORY: int = lib.HISTORY
+WATCHPOINTS: int = lib.WATCHPOINTS
+
+# The columns of a profile's counts, and the `count` of a record.
+ISSUES: int = lib.COUNT_ISSUES
+CALLED: int = lib.COUNT_CALLED
+STALLS: dict[str, int] = {
+    "slow instruction": lib.COUNT_SLOW,
+    "split fetch": lib.COUNT_FETCH,
+    "dependency": lib.COUNT_DEPENDENCY,
+    "branch": lib.COUNT_BRANCH,
+    "control register": lib.COUNT_CONTROL_REGISTER,
+    "sync": lib.COUNT_SYNC,
+    "no free slot": lib.COUNT_SLOT,
+}
+
+
+class Code(IntFlag):
+    LAUNCHER = lib.CODE_LAUNCHER
+    RUNTIME = lib.CODE_RUNTIME
+    COMPILED = lib.CODE_COMPILED
+    CONVENTIONAL = lib.CODE_CONVENTIONAL
+
+
+class Rights(IntFlag):
+    READABLE = 0
+    WRITABLE = lib.RANGE_WRITABLE
+    FRESH = lib.RANGE_FRESH
+    CHECKED = lib.RANGE_CHECKED
+    SHARED = lib.RANGE_SHARED
+
+
+class Check(IntEnum):
+    STRAY_WRITE = lib.CHECK_STRAY_WRITE
+    PAST_STATE = lib.CHECK_PAST_STATE
+    TWO_WRITERS = lib.CHECK_TWO_WRITERS
+    ADDRESS = lib.CHECK_ADDRESS
+    BRANCH = lib.CHECK_BRANCH
+    OUTPUT = lib.CHECK_OUTPUT
+    UNWRITTEN = lib.CHECK_UNWRITTEN
+    STACK = lib.CHECK_STACK
+    PRESERVED = lib.CHECK_PRESERVED
+    REPEAT_COUNT = lib.CHECK_REPEAT_COUNT
+
+
+class Source(IntEnum):
+    UNITS = lib.SOURCE_UNITS
+    OUTSIDE = lib.SOURCE_OUTSIDE
+    REGISTER = lib.SOURCE_REGISTER
+    MEMORY = lib.SOURCE_MEMORY
+    RACE = lib.SOURCE_RACE
+
+
+class Pause(IntEnum):
+    NONE = lib.PAUSE_NONE
+    STEP = lib.PAUSE_STEP
+    BREAKPOINT = lib.PAUSE_BREAKPOINT
+    WATCHPOINT = lib.PAUSE_WATCHPOINT
+    EXIT = lib.PAUSE_EXIT
+
+
+def _dtype_of(struct: str) -> np.dtype:
+    def of(kind: Any) -> Any:
+        return (
+            (of(kind.item), kind.length) if kind.kind == "array" else kind.cname.removesuffix("_t")
+        )
+
+    fields = [(name, of(field.type)) for name, field in ffi.typeof(struct).fields]
+    return np.dtype(fields, align=True)
+
+
+FINDING, RECORD = _dtype_of("Finding"), _dtype_of("Record")
+
+
+class Territory(NamedTuple):
+    """What each vertex of a launch may touch."""
+
+    ranges: np.ndarray
+    common_ranges: int
+    vertices: np.ndarray
+    first_vertex: np.ndarray
+
+
+def map_territory(
+    count: int, tiles: np.ndarray, states: np.ndarray, ranges: np.ndarray
+) -> Territory:
+    """Vertex i runs on `tiles[i]`, which ascend, and its state is (start, end) in `states[i]`.
+
+    Each of `ranges` is (vertex, start, end, Rights); those of vertex -1 belong to all.
+    """
+    ranges = ranges[ranges[:, 1] < ranges[:, 2]]
+    owners, starts, ends, rights = ranges[np.lexsort((ranges[:, 1], ranges[:, 0]))].T
+    reaches = np.maximum.accumulate((owners << 32) + ends) - (owners << 32)
+    bounds = np.searchsorted(owners, np.arange(len(tiles) + 1))
+    return Territory(
+        np.column_stack([starts, ends, reaches, rights]).astype(np.uint32),
+        int(bounds[0]),
+        np.column_stack([bounds[:-1], bounds[1:], states]).astype(np.uint32),
+        np.searchsorted(tiles, np.arange(count + 1)).astype(np.uint32),
+    )
+
+
+class Watch:
+    """Tools for a set of tiles. Each is off until it is started, and all only while attached."""
+
+    def __init__(self, tiles: Tiles) -> None:
+        self._tiles, self._chip, self._target = tiles, tiles._chip, tiles.target
+        self._watch = ffi.new("Watch *")
+        self._memory: dict[str, Any] = {}
+        self._code_words = (self._target.interleaved_base - self._target.memory_base) // 4 + 2
+        self.code = self._map("code", self._code_words)
+        self._map("tile_state", tiles.count * lib.ipu_watch_tile_bytes())
+
+    def attach(self) -> None:
+        self._chip.watch = self._watch
+        self._tiles.watch = self
+
+    def detach(self) -> None:
+        self._chip.watch = ffi.NULL
+        self._tiles.watch = None
+
+    def begin_launch(self) -> None:
+        """Call before tiles that have been started anew first run."""
+        self._watch.launch += 1
+
+    def calls(self, tile: int, context: int) -> tuple[list[int], int]:
+        """The addresses of a context's calls, innermost first, and how many there are in all."""
+        found = ffi.new("uint32_t[]", lib.CALL_DEPTH)
+        depth = lib.ipu_watch_calls(self._chip, tile, context, found) if self._is_attached else 0
+        return [pc for pc in found if pc], depth
+
+    # The sanitizer
+
+    def start_sanitizer(self, *, inherits: bool, forgets: bool) -> None:
+        """All memory starts uninitialised, and so do the registers unless it `inherits` them."""
+        count, gangs = self._tiles.count, self._tiles.gangs
+        self._watch.inherits, self._watch.forgets = inherits, forgets
+        self._map("defined", count * self._target.memory_bytes)
+        self._map("gang_state", gangs * lib.ipu_watch_gang_bytes())
+        self._map("workspaces", count * lib.ipu_watch_workspace_bytes(self._chip))
+        self.findings = self._map("findings", count * FINDING.itemsize).view(FINDING)
+        depths = self._map("stack_depths", count * CONTEXTS * 4)
+        self.stack_depths = depths.view(np.uint32).reshape(count, CONTEXTS)
+
+    def set_stacks(self, start: int, size: int, scratch: int) -> None:
+        watch = self._watch
+        watch.stack_start, watch.stack_bytes, watch.scratch_bytes = start, size, scratch
+
+    def set_territory(self, territory: Territory) -> None:
+        self._watch.common_ranges = territory.common_ranges
+        for name in ("ranges", "vertices", "first_vertex"):
+            self._point(name, getattr(territory, name))
+
+    def define(self, spans: np.ndarray, is_defined: bool) -> None:
+        """Spans are as for `Tiles.write_spans`. While attached, writes define their bytes too."""
+        spans = np.ascontiguousarray(spans, np.int64)
+        assert self._is_attached and spans.shape[1:] == (4,)
+        pointer = ffi.cast("int64_t *", spans.ctypes.data)
+        lib.ipu_watch_define(self._chip, pointer, len(spans), is_defined)
+
+    def guard_reads(self, guards: bool) -> None:
+        self._watch.guards_reads = guards
+
+    def take_bad_read(self) -> tuple[int, int] | None:
+        """The tile and address of an uninitialised byte that a guarded read has met."""
+        place, self._watch.bad_read = self._watch.bad_read, 0
+        return divmod(place, 1 << 32) if place else None
+
+    # The profile and the trace
+
+    def set_counting(self, counts: bool) -> None:
+        """Starts the profile from zero, or stops it."""
+        words = self._tiles.gangs * self._code_words
+        self._map("counts", counts * words * CONTEXTS * lib.COUNTS * 8)
+
+    def counts(self, code_end: int) -> np.ndarray:
+        """As [word of code, context, column], summed over the tiles."""
+        counts = self._memory["counts"].view(np.int64)
+        counts = counts.reshape(self._tiles.gangs, self._code_words, CONTEXTS, lib.COUNTS)
+        return np.asarray(counts[:, : (code_end - self._target.memory_base) // 4].sum(axis=0))
+
+    def set_tracing(self, tiles: np.ndarray, start: int, stop: int, capacity: int) -> None:
+        """Starts an empty trace of some tiles and cycles. A capacity of 0 stops it."""
+        watch = self._watch
+        watch.trace_start, watch.trace_stop = start, stop
+        watch.trace_capacity, watch.traced = capacity, 0
+        self._map("trace", capacity * RECORD.itemsize)
+        self._map("traced_tiles", self._tiles.count)[tiles] = True
+
+    def records(self) -> tuple[np.ndarray, int]:
+        """A copy of the trace, and how many records did not fit."""
+        records = self._memory["trace"].view(RECORD)[: self._watch.traced].copy()
+        return records, self._watch.traced - len(records)
+
+    # The debugger
+
+    def start_debugging(self, tile: int) -> tuple[Any, np.ndarray]:
+        """Gives the `Debugging` structure, and its breakpoints."""
+        debugging = self._watch.debugging = self._memory["debugging"] = ffi.new("Debugging *")
+        breakpoints = self._memory["breakpoints"] = np.zeros(self._code_words, np.uint8)
+        debugging.tile, debugging.resumed_at = tile, -1
+        debugging.breakpoints = ffi.cast("uint8_t *", breakpoints.ctypes.data)
+        return debugging, breakpoints
+
+    def history(self) -> np.ndarray:
+        """The records of the last issues, oldest first."""
+        debugging = self._watch.debugging
+        ring = np.frombuffer(ffi.buffer(debugging.history), RECORD)
+        return np.asarray(
+            ring[np.arange(max(debugging.issues - HISTORY, 0), debugging.issues) % HISTORY]
+        )
+
+    @property
+    def _is_attached(self) -> bool:
+        return self._tiles.watch is self
+
+    def _map(self, name: str, size: int) -> np.ndarray:
+        array = Pages(size).array if size else np.zeros(0, np.uint8)
+        self._point(name, array)
+        if not size:
+            setattr(self._watch, name, ffi.NULL)
+        return array
+
+    def _point(self, name: str, array: np.ndarray) -> None:
+        self._memory[name] = array
+        kind = ffi.typeof(getattr(self._watch, name))
+        setattr(self._watch, name, ffi.cast(kind, array.ctypes.data))

@@ -1,0 +1,104 @@
+"""A trace as text, as HTML, and in the Trace Event Format that Perfetto opens."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from ipusim._report.grids import Grid, plain
+
+TRACE_VERSION = 1
+
+_HEADINGS = ("cycle", "tile", "context", "source", "instruction", "effect")
+
+
+class Event(NamedTuple):
+    """An issue, or a stall beside an instruction. `registers` are those that it wrote."""
+
+    cycle: int
+    cycles: int
+    tile: int
+    context: str
+    pc: int
+    file: str | None
+    line: int | None
+    label: str
+    instruction: str
+    stall: str
+    addresses: tuple[int, ...]
+    registers: dict[str, int]
+
+    def __str__(self) -> str:
+        cycle, tile, context, source, instruction, effect = _cells(self)
+        line = f"{cycle:>8} {tile:>4}  {context:<10}  {source:<16}  {instruction:<44}  {effect}"
+        return plain(line.rstrip())
+
+
+def trace_text(events: Sequence[Event], dropped: int) -> str:
+    lines = [f"# ipusim trace, version {TRACE_VERSION}: {', '.join(_HEADINGS)}", *map(str, events)]
+    return "\n".join(lines + [f"# {full_trace_note(dropped)}"] * (dropped > 0)) + "\n"
+
+
+def trace_html(events: Sequence[Event], more: int) -> str:
+    table = Grid(_HEADINGS, [_cells(event) for event in events], left=(2, 3, 4, 5)).html()
+    return f"<div>{table}{f'<p>and {more:,} more events</p>' * (more > 0)}</div>"
+
+
+def full_trace_note(dropped: int) -> str:
+    return f"the trace is full, and {dropped:,} events are missing: trace fewer tiles or cycles"
+
+
+def perfetto_json(events: Sequence[Event], dropped: int) -> str:
+    """A tile is a process and a context a thread. The viewer's microsecond is one cycle."""
+    document = {
+        "version": TRACE_VERSION,
+        "otherData": {"time": "one microsecond stands for one cycle", "dropped": dropped},
+        "traceEvents": list(_slices(events)),
+    }
+    return json.dumps(document, separators=(",", ":"))
+
+
+def _slices(events: Sequence[Event]) -> Iterator[dict[str, Any]]:
+    by_track = sorted(events, key=lambda event: (event.tile, event.context))
+    for thread, ((tile, context), track) in enumerate(
+        groupby(by_track, lambda event: (event.tile, event.context))
+    ):
+        # Perfetto keeps the id 0 for itself.
+        ids = {"pid": tile + 1, "tid": 100_000 + thread}
+        yield {"ph": "M", "name": "process_name", "args": {"name": f"tile {tile}"}, **ids}
+        yield {"ph": "M", "name": "thread_name", "args": {"name": context}, **ids}
+        for label, stretch in _stretches(list(track)):
+            start, end = stretch[0].cycle, stretch[-1].cycle + stretch[-1].cycles
+            yield {"ph": "X", "cat": "label", "name": label, "ts": start, "dur": end - start, **ids}
+            for event in stretch:
+                _, _, _, source, name, effect = _cells(event)
+                yield {
+                    "ph": "X",
+                    "cat": "stall" if event.stall else "issue",
+                    "name": f"stall: {event.stall}" if event.stall else name,
+                    "ts": event.cycle,
+                    "dur": event.cycles,
+                    "args": {"source": source, "effect": effect},
+                    **ids,
+                }
+
+
+def _stretches(track: list[Event]) -> Iterator[tuple[str, list[Event]]]:
+    """Runs of events under one label, with no idle time between them."""
+    first = 0
+    for at, event in enumerate(track):
+        after = track[at + 1] if at + 1 < len(track) else None
+        if not after or after.label != event.label or after.cycle != event.cycle + event.cycles:
+            yield event.label, track[first : at + 1]
+            first = at + 1
+
+
+def _cells(event: Event) -> tuple[str, ...]:
+    name = (event.file or "").rpartition("/")[2]
+    source = f"{name}:{event.line}" if event.line else f"{event.pc:#x}"
+    effects = [f"[{address:#x}]" for address in event.addresses]
+    effects += [f"${name}={value:#x}" for name, value in event.registers.items()]
+    what = f"(stall of {event.cycles}: {event.stall})" if event.stall else event.instruction
+    return str(event.cycle), str(event.tile), event.context, source, what, " ".join(effects)
