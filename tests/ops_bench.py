@@ -61,6 +61,7 @@ class Bench:
         borders = [whole[:: whole.size - 1] for whole, layout in self.inputs if layout == "offset"]
         for index, tensor in enumerate([*tensors, *borders]):
             self.graph.create_host_read(str(index), tensor)
+        options.setdefault("sanitize", self.graph.num_tiles == 3)  # the others run in gangs
         self.engine = Engine(self.graph, self.program, **options)
         self.engine.run()
         values = [self.engine.read_tensor(str(i)) for i in range(len(tensors) + len(borders))]
