@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import html
+import shutil
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,6 +14,7 @@ from ipusim._report.tables import print_table
 OK, WRONG, NO_ROOM, FAILED, CRASHED = "ok", "wrong", "does not fit", "failed", "crashed"
 
 _HEADINGS = ("dispatch", "cycles", "time (us)", "GFLOPS", "of peak", "verification", "best")
+_WIDTH_BESIDE_NAMES = 66
 
 
 class Row(NamedTuple):
@@ -41,7 +44,11 @@ class Row(NamedTuple):
 
 def print_rows(rows: Sequence[Row]) -> None:
     print(describe_chips(rows), end="\n\n")
-    print_table(_HEADINGS, map(_cells, rows), left=("dispatch", "verification", "best"))
+    width = max(len(row.dispatch) for row in rows) + _WIDTH_BESIDE_NAMES
+    if sys.stdout.isatty() and shutil.get_terminal_size().columns < width:
+        _print_grouped(rows)
+    else:
+        print_table(_HEADINGS, map(_cells, rows), left=("dispatch", "verification", "best"))
     print()
     for row in rows:
         if row.reason:
@@ -73,6 +80,19 @@ def count_statuses(rows: Sequence[Row]) -> str:
 def describe_chips(rows: Sequence[Row]) -> str:
     chips = dict.fromkeys((row.tiles, row.target) for row in rows)
     return "On " + "; ".join(f"{n:,} tile{'s' * (n != 1)} of {name}" for n, name in chips)
+
+
+def _print_grouped(rows: Sequence[Row]) -> None:
+    """For a narrow terminal: each operation's name stands once, above its configurations."""
+    lines = [["", *_HEADINGS[1:-2], "", ""]]
+    lines += [[row.configuration.removeprefix("tile_config_"), *_cells(row)[1:]] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    above = ""
+    for operation, cells in zip(["", *(row.operation for row in rows)], lines, strict=True):
+        if operation != above:
+            print(above := operation)
+        set_out = map("{:{}{}}".format, cells, "<>>>><<", widths)
+        print("  " + "  ".join(set_out).rstrip())
 
 
 def _cells(row: Row) -> list[str]:

@@ -62,7 +62,7 @@ def _curves(
     for operations, marker in zip(series.values(), itertools.cycle("os^Dv<>")):
         ranked = [sorted(points) for points in operations.values()]
         best = sorted(points[0][1:] for points in ranked)
-        style = "-" if joined else ""
+        style = "-" if joined and len(dict(best)) == len(best) else ""
         lines += axes.plot(*zip(*best, strict=True), marker=marker, markersize=5, linestyle=style)
         if others := [point[1:] for points in ranked for point in points[1:]]:
             axes.plot(*zip(*others, strict=True), ".", color=lines[-1].get_color(), alpha=0.35)

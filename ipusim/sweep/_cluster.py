@@ -6,6 +6,7 @@ A worker hands each task to a child process, as a local sweep does, so no task c
 from __future__ import annotations
 
 import contextlib
+import logging
 import threading
 import time
 import uuid
@@ -19,6 +20,7 @@ from ipusim.sweep._processes import Processes
 _CONNECT_SECONDS = 10
 _CENSUS_SECONDS = 1
 _MOST_IN_FLIGHT = 2048
+_CLIENT_LOG = logging.getLogger("distributed.client")
 
 
 class Cluster:
@@ -34,6 +36,8 @@ class Cluster:
         self._client = self._connect(scheduler, wait) if self._owns_client else scheduler
         self._address = scheduler if self._owns_client else scheduler.scheduler.address
         self._sweep, self._wait, self._threads = uuid.uuid4().hex, wait, 0
+        if self._owns_client:
+            _CLIENT_LOG.addFilter(self._is_news)
         self._futures: set[Any] = set()
         self._last_staffed = time.monotonic()
         self._next_census = 0.0
@@ -79,6 +83,11 @@ class Cluster:
         if self._owns_client:
             with contextlib.suppress(OSError):
                 self._client.close()
+            _CLIENT_LOG.removeFilter(self._is_news)
+
+    def _is_news(self, record: logging.LogRecord) -> bool:
+        """A lost scheduler becomes an error of ours; the client would add tracebacks to that."""
+        return bool(self._client.status == "running")
 
     def _connect(self, address: Any, wait: float) -> Any:
         # Given no address, a Client would start a cluster of its own.

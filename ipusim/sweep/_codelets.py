@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 import re
+import unicodedata
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
@@ -222,4 +223,4 @@ def _default_name(program: Any) -> str:
 def _text(given: Any, what: str) -> str:
     if not isinstance(given, str) or not given.strip() or not given.isprintable():
         raise UsageError(f"{what} must be one line of printable text, not {given!r}")
-    return given.strip()
+    return unicodedata.normalize("NFC", given.strip())

@@ -6,6 +6,7 @@ import codecs
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -28,9 +29,8 @@ def read_sheet(data: bytes, marks: set[str]) -> Sheet | None:
     """
     text = _decode(data)
     for delimiter in _DELIMITERS:
-        reader = csv.reader(
-            io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True
-        )
+        source = io.StringIO(text, newline=None)
+        reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True)
         titles = []
         try:
             for line in reader:
@@ -59,7 +59,7 @@ def column_name(heading: str) -> str:
 
 def unguarded(cell: str) -> str:
     """The text that was written, whether or not a spreadsheet has kept its apostrophe."""
-    text = cell.strip()
+    text = unicodedata.normalize("NFC", cell).replace("\N{NO-BREAK SPACE}", " ").strip()
     return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text
 
 

@@ -42,6 +42,7 @@ class Store:
             raise UsageError(f"cannot write {self._name}: there is no such folder")
         # A pipe or a device is written once, at the end.
         self.is_stream = os.path.exists(self._path) and not os.path.isfile(self._path)
+        self._stump = ""  # what is left of the last line's name, if the file was cut short there
         self._stamp_seen: tuple[int, ...] | None = None
         self._load()
 
@@ -65,6 +66,8 @@ class Store:
             remarks = self._lines[places[0]][len(COLUMNS) :] if places else []
             ours.append([*map(_cell, row), key, str(VERSION), *remarks])
             replaced.update(places)
+        if self._stump and any(row.dispatch.startswith(self._stump) for row in rows):
+            replaced.add(len(self._lines) - 1)
         others = [line for index, line in enumerate(self._lines) if index not in replaced]
         headings = [*COLUMNS, *self._own_headings]
         lines = [line + [""] * (len(headings) - len(line)) for line in (*others, *ours)]
@@ -76,7 +79,7 @@ class Store:
         self._own_headings: list[str] = []
         self._lines: list[list[str]] = []  # in the order of COLUMNS, and then the user's own
         self._places: dict[Identity, list[int]] = {}
-        self._stamp_seen = self._stamp()
+        self._stamp_seen, self._stump = self._stamp(), ""
         if self._stamp_seen is None or not (data := self._read()).strip():
             return
         try:
@@ -100,6 +103,8 @@ class Store:
         for cells in lines:
             if cells != headings:  # as where two files were joined
                 self._add([cells[column] for column in (*known, *own)])
+        if self._lines and len(sheet.lines[-1]) <= names.index(VERSION_COLUMN):
+            self._stump = unguarded(self._lines[-1][0])
 
     def _add(self, line: list[str]) -> None:
         cells = dict(zip(COLUMNS, map(unguarded, line), strict=False))

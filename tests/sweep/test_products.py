@@ -1,4 +1,5 @@
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -8,7 +9,9 @@ from sweep_kit import read_csv
 
 from ipusim import UsageError, ops, sweep
 from ipusim._cli.main import main
+from ipusim._report.sweep import print_rows
 from ipusim.graph import Engine, Graph, Sequence
+from ipusim.sweep._dispatch import Outcome
 from ipusim.sweep._products import Matmul, make_operands
 
 
@@ -59,6 +62,16 @@ def test_what_does_not_fit_is_a_row(capsys):
     assert (rows[0]["verified"], rows[1]["cycles"]) == (None, None)
     assert "needs 4 tiles" in rows[1]["reason"]
     assert "bytes of memory" in rows[2]["reason"]
+
+
+def test_a_narrow_terminal_folds_no_names(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "80")
+    print_rows([one._row(Outcome("ok", 1850, True)) for one in sweep.matmul(8, 8, 8, plans=None)])
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[3] == "matmul_8x8x8_f16t_f16t_f16t"
+    assert lines[4].split() == ["auto_partials_f32", "1850", "1.000", "1.02", "0.00%", "verified"]
+    assert max(map(len, lines)) <= 80
 
 
 TYPES = st.sampled_from(["f16", "f32", "i32", "f16t_f16t_f32t"])

@@ -140,13 +140,21 @@ def test_a_rounded_count_is_measured_again(finished, tmp_path):
     assert (results.resumed, results.rows) == (1, rows)
 
 
+@pytest.mark.parametrize("kept", [5, 25])
+def test_a_file_cut_short_is_made_whole(finished, tmp_path, kept):
+    made, _, lines = finished
+    (tmp_path / "rows.csv").write_bytes(saved(lines[:2]) + saved(lines[2:])[:kept])
+    assert sweep.run(made, output=tmp_path / "rows.csv").resumed == 1
+    assert (tmp_path / "rows.csv").read_bytes() == saved(lines, lineterminator="\n")
+
+
 @pytest.mark.parametrize(
     "content",
     [
         b"dispatch,cycles\nmine,1\n",
         b"\x00\xff\xfe" * 100_000,
         b"dispatch,key,ipusim_sweep_version\nnewer,k0,2\n",
-        b'dispatch,ipusim_sweep_version\n"' + b"x" * 200_000,
+        b'dispatch,ipusim_sweep_version\n"open,1\nswallowed,1\n',
     ],
     ids=["foreign", "binary", "newer", "damaged"],
 )
