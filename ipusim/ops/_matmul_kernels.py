@@ -23,6 +23,7 @@ PANEL_BYTES = 32
 
 # As far as a packed stride reaches: the longest row of x, and of the partial sums.
 MAX_ROW_BYTES = 4096
+_STRIDE_BITS = 10
 
 
 class Kernel(NamedTuple):
@@ -106,6 +107,9 @@ class Kernel(NamedTuple):
         """
         batches, rows, summed, columns = shape
         panels, words = summed // self.depth, PANEL_BYTES // 8
+        row_stride, panel_stride = (words, words * rows) if x_in_panels else (words * panels, words)
+        out_words, group_words = (n * self.partials.itemsize // 8 for n in (columns, self.width))
+        strides = (row_stride - words + 1) | (out_words - group_words + 1) << _STRIDE_BITS
         amp = self.uses_amp
         return {
             "x": Input(x),
@@ -117,9 +121,14 @@ class Kernel(NamedTuple):
             "rows": np.uint32(rows),
             "panels": np.uint32(panels),
             "groups": np.uint32(columns // self.width),
-            "row_stride": np.uint32(words if x_in_panels else words * panels),
-            "panel_stride": np.uint32(words * rows if x_in_panels else words),
+            "row_stride": np.uint32(row_stride),
+            "panel_stride": np.uint32(panel_stride),
             "accumulate": np.uint32(accumulate),
+            "share": np.uint32(ceil_div(rows, WORKERS)),
+            "x_row_bytes": np.uint32(8 * row_stride),
+            "panel_bytes": np.uint32(8 * panel_stride),
+            "out_row_bytes": np.uint32(8 * out_words),
+            "packed_strides": np.uint32(strides),
         }
 
     def estimate(self, batches: Any, rows: Any, summed: Any, columns: Any) -> Any:

@@ -181,43 +181,6 @@
 .Lidle:
   exitz $mzero
 
-.Lfirst_batch:
-  // Each worker takes ceil(rows / 6) rows, until none are left.
-  ld32 $m0, $mvertex_base, $mzero, STATE_ROWS
-  add $loops, $m0, 5
-  setzi $scratch, 43691
-  mul $loops, $loops, $scratch
-  shr $loops, $loops, 18
-  get $first_row, $WSR
-  and $first_row, $first_row, CSR_W_WSR__CTXTID_M1__MASK
-  mul $first_row, $first_row, $loops
-  sub $m0, $m0, $first_row
-  min $loops, $loops, $m0
-  add $loops, $loops, -3
-
-  ld32 $m0, $mvertex_base, $mzero, STATE_ROW_STRIDE
-  add $strides, $m0, -3
-  mul $m0, $m0, $first_row
-  shl $m0, $m0, 3
-  ld32 $x_batch, $mvertex_base, $mzero, STATE_X
-  add $x_batch, $x_batch, $m0
-  ld32 $panel_bytes, $mvertex_base, $mzero, STATE_PANEL_STRIDE
-  shl $panel_bytes, $panel_bytes, 3
-
-  ld32 $m0, $mvertex_base, $mzero, STATE_GROUPS
-  mul $row_bytes, $m0, 8 * OUT_WORDS
-  mul $m0, $m0, OUT_WORDS
-  add $m0, $m0, 1 - OUT_WORDS
-  shl $m0, $m0, 10
-  or $strides, $strides, $m0
-  mul $m0, $row_bytes, $first_row
-  ld32 $out_batch, $mvertex_base, $mzero, STATE_OUT
-  { add $out_batch, $out_batch, $m0; setzi $a0, 1 << CSR_W_FP_CLR__ZAACC__SHIFT }
-#if INPUT_BYTES == 4 && SETS == 2
-  uput $TAS, $azero
-#endif
-  { bri .Lbatch; uput $FP_CLR, $a0 }
-
 .Lnext_batch:
   ld32 $m0, $mvertex_base, $mzero, STATE_ROWS
   mul $m1, $m0, $row_bytes
@@ -226,8 +189,38 @@
   mul $m1, $m1, $m0
   shl $m1, $m1, 5
   add $x_batch, $x_batch, $m1
+  bri .Lbatch
+
   .align 8
+#if INPUT_BYTES != 4 || SETS != 2
   nop
+#endif
+.Lfirst_batch:
+  // Each worker takes its share of the rows, until none are left.
+  get $first_row, $WSR
+  and $first_row, $first_row, CSR_W_WSR__CTXTID_M1__MASK
+  ld32 $loops, $mvertex_base, $mzero, STATE_SHARE
+  mul $first_row, $first_row, $loops
+  ld32 $m0, $mvertex_base, $mzero, STATE_ROWS
+  sub $m0, $m0, $first_row
+  min $loops, $loops, $m0
+  add $loops, $loops, -3
+
+  ld32 $m0, $mvertex_base, $mzero, STATE_X_ROW_BYTES
+  mul $m0, $m0, $first_row
+  ld32 $x_batch, $mvertex_base, $mzero, STATE_X
+  add $x_batch, $x_batch, $m0
+  ld32 $panel_bytes, $mvertex_base, $mzero, STATE_PANEL_BYTES
+  ld32 $strides, $mvertex_base, $mzero, STATE_PACKED_STRIDES
+
+  ld32 $row_bytes, $mvertex_base, $mzero, STATE_OUT_ROW_BYTES
+#if INPUT_BYTES == 4 && SETS == 2
+  { mul $m0, $row_bytes, $first_row; uput $TAS, $azero }
+#else
+  mul $m0, $row_bytes, $first_row
+#endif
+  { ld32 $out_batch, $mvertex_base, $mzero, STATE_OUT; setzi $a0, 1 << CSR_W_FP_CLR__ZAACC__SHIFT }
+  { add $out_batch, $out_batch, $m0; uput $FP_CLR, $a0 }
 .Lbatch:
   mov $x_start, $x_batch
   mov $out_start, $out_batch

@@ -17,3 +17,10 @@
 #define STATE_ROW_STRIDE 7   // of x, in 8-byte words
 #define STATE_PANEL_STRIDE 8 // of x, in 8-byte words
 #define STATE_ACCUMULATE 9   // not 0: add to what out holds
+
+// These follow from the above. They shorten the workers' set-up in the AMP kernel.
+#define STATE_SHARE 10          // ceil(rows / 6)
+#define STATE_X_ROW_BYTES 11
+#define STATE_PANEL_BYTES 12
+#define STATE_OUT_ROW_BYTES 13
+#define STATE_PACKED_STRIDES 14 // from the last word of a row to the next row: of x, then of out
