@@ -12,11 +12,11 @@ from ipusim._asm import limits
 from ipusim._asm.builder import Builder
 from ipusim._asm.code import Code
 from ipusim._asm.data_directives import DATA_DIRECTIVES
-from ipusim._asm.diagnostics import Diagnostic, Place, Refusal, quoted, suggestion
+from ipusim._asm.diagnostics import Place, Refusal, quoted, suggestion
 from ipusim._asm.flow import Flow
 from ipusim._asm.instructions import known_mnemonics, usable_mnemonics
 from ipusim._asm.log import Abandoned, Log
-from ipusim._asm.objects import Unit
+from ipusim._asm.objects import Program, Unit
 from ipusim._asm.preprocess import Preprocessor
 from ipusim._asm.repeats import repeat_faults
 from ipusim._asm.stack_sizes import declared_stack_sizes
@@ -36,13 +36,14 @@ _CPP_WORDS = ("struct", "class", "using", "template", "namespace", "extern", "vo
 
 def assemble_text(
     source: str, file: str, target: Target, include: Sequence[str], defines: Mapping[str, str]
-) -> tuple[Unit, list[Diagnostic]]:
-    """The unit, and all that is wrong with it. After a fatal error the unit is empty."""
-    log = Log()
+) -> Program:
+    """One unit, and all that is wrong with it. After a fatal error the unit is empty."""
+    log, unit = Log(), Unit(file, target.architecture)
+    preprocessor = Preprocessor(target, include, defines, log)
     with contextlib.suppress(Abandoned):
-        preprocessor = Preprocessor(target, include, defines, log)
-        return _Assembler(file, target, preprocessor, log).read(source), log.distinct()
-    return Unit(file, target.architecture), log.distinct()
+        unit = _Assembler(file, target, preprocessor, log).read(source)
+    unit.annotated = preprocessor.annotated
+    return Program([unit], target, log.distinct())
 
 
 class _Assembler:
@@ -93,7 +94,7 @@ class _Assembler:
                 elif word.lower() in mnemonics:
                     code.instruction(word.lower(), rest, place)
                 elif word:
-                    code.refuse(self._unknown_instruction(word), place)
+                    code.refuse(self._unknown_instruction(word, place), place)
                 else:
                     raise Refusal(f"a statement cannot start with {quoted(rest[0])}")
             except Refusal as refusal:
@@ -115,7 +116,7 @@ class _Assembler:
         unit.stack_sizes = declared_stack_sizes(unit)
         return unit
 
-    def _unknown_instruction(self, word: str) -> Refusal:
+    def _unknown_instruction(self, word: str, place: Place) -> Refusal:
         hint = ""
         if word.startswith("DEF_STACK_"):
             hint = '; #include "poplar/StackSizeDefs.hpp" defines it'
@@ -124,7 +125,9 @@ class _Assembler:
         elif self._log.wants_suggestions:
             hint = suggestion(word.lower(), usable_mnemonics())
             hint = suggestion(word, self._flow.macros) or hint or "; `ipusim isa` lists them"
-        return Refusal(f"unknown instruction {quoted(word)}{hint}", "unknown-mnemonic")
+        may_be_comment = place.text[: place.column - 1].rstrip().endswith(";")
+        notes = ["a semicolon separates statements; a comment begins with // or #"] * may_be_comment
+        return Refusal(f"unknown instruction {quoted(word)}{hint}", "unknown-mnemonic", notes=notes)
 
     def _directive(self, word: str, rest: str, place: Place) -> None:
         if word in _LAYOUT:

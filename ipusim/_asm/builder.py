@@ -9,7 +9,7 @@ from ipusim._asm.diagnostics import Place, Refusal, quoted, suggestion
 from ipusim._asm.expressions import Address, Postfix
 from ipusim._asm.log import Log
 from ipusim._asm.objects import ABSOLUTE, UNDEFINED, ZERO, Origin, Relocation, Section, Symbol, Unit
-from ipusim._asm.scope import HERE, Scope, written_name
+from ipusim._asm.scope import HERE, Scope, written_reference
 from ipusim._encoding import NOP
 from ipusim._target import Target
 
@@ -224,7 +224,7 @@ class Builder:
                 raise self._undefined(name)
 
     def _undefined(self, name: str) -> Refusal:
-        written = written_name(name)
+        written = written_reference(name)
         if written != name:
             message = f"no label {written[:-1]}: comes after this {written}"
         else:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ipusim._asm import limits
-from ipusim._asm.diagnostics import Refusal, quoted
+from ipusim._asm.diagnostics import Place, Refusal, quoted
 from ipusim._asm.text import CHARACTER, STRING
 
 NAME = re.compile(r"[A-Za-z_]\w*")
@@ -22,6 +22,10 @@ class Macro(NamedTuple):
     parameters: tuple[str, ...] | None  # None if it takes no parentheses
     body: str
     is_variadic: bool = False
+
+
+# These two stand for the place where they are used.
+_LINE, _FILE = Macro(None, "__LINE__"), Macro(None, "__FILE__")
 
 
 class _Spent(str):
@@ -36,7 +40,8 @@ class Macros:
     """The macros that are defined now."""
 
     def __init__(self) -> None:
-        self.table: dict[str, Macro] = {}
+        self.table = {_LINE.body: _LINE, _FILE.body: _FILE}
+        self.place = Place("")  # of the line being read
         self._bodies: dict[str, list[str]] = {}
         self._active: set[str] = set()
         self._tokens = 0
@@ -145,6 +150,8 @@ class Macros:
         return dict(zip(parameters, arguments, strict=True))
 
     def _substitute(self, macro: Macro, given: dict[str, list[str]], depth: int) -> list[str]:
+        if macro is _LINE or macro is _FILE:
+            return [str(self.place.line) if macro is _LINE else _as_string(self.place.file)]
         body = self._bodies.get(macro.body)
         if body is None:
             body = self._bodies[macro.body] = _body_tokens(macro.body)
@@ -160,9 +167,8 @@ class Macros:
             if token not in given:
                 piece = [token]
             elif before == "#":
-                text = "".join(given[token]).replace("\\", "\\\\").replace('"', '\\"')
                 output.pop()
-                piece = [f'"{text}"']
+                piece = [_as_string("".join(given[token]))]
                 _check_length(piece)
                 before = body[index - 2] if index > 1 else ""
             elif before == "##" or body[index + 1 : index + 2] == ["##"]:
@@ -190,6 +196,11 @@ def _body_tokens(text: str) -> list[str]:
         for index, token in enumerate(tokens)
         if token != " " or (tokens[index - 1] not in ("#", "##") and tokens[index + 1] != "##")
     ]
+
+
+def _as_string(text: str) -> str:
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"')
+    return f'"{escaped}"'
 
 
 def _check_length(tokens: list[str]) -> None:

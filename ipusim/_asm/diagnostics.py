@@ -120,7 +120,8 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     slack = 1 + len(word) // 4
     alike = [other for other in known if other != word and abs(len(other) - len(word)) <= slack]
     close = difflib.get_close_matches(word, alike[:2000], n=8, cutoff=0.5)
-    nearest = min(close, key=lambda other: _edits(word, other), default=None)
+    # Of those equally near, a word of the same letters is the likeliest: `ad` is `add`, not `and`.
+    nearest = min(close, key=lambda o: (_edits(word, o), set(o) != set(word)), default=None)
     return f"; did you mean {nearest}?" if nearest and _edits(word, nearest) <= slack else ""
 
 

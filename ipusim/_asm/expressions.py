@@ -33,6 +33,10 @@ class Address(NamedTuple):
     constant: int
 
 
+class Unsigned(int):
+    """A literal that C takes to be unsigned."""
+
+
 Postfix = tuple[int | str | Operator, ...]
 # None is a value that cannot be worked out, such as a product of labels.
 Value = int | Address | None
@@ -44,7 +48,7 @@ _TOKEN = re.compile(
 )
 # Most operands are one decimal number or one name.
 _SINGLE = re.compile(r"[1-9]\d{0,17}|0|(?!infh$)\.?[A-Za-z_][\w.$]*", re.ASCII)
-_MASK = (1 << 64) - 1
+MASK = (1 << 64) - 1
 
 
 def _divide(left: int, right: int) -> int:
@@ -71,8 +75,8 @@ def _operators(levels: str, true: int, shift_right: Callable[..., int]) -> dict[
         "*": operator.mul,
         "/": _divide,
         "%": lambda a, b: a - b * _divide(a, b),
-        "<<": lambda a, b: a << min(b & _MASK, 64),
-        ">>": lambda a, b: shift_right(a, min(b & _MASK, 64)),
+        "<<": lambda a, b: a << min(b & MASK, 64),
+        ">>": lambda a, b: shift_right(a, min(b & MASK, 64)),
     }
     return {
         text: Operator(text, 2, precedence, functions[text])
@@ -83,9 +87,9 @@ def _operators(levels: str, true: int, shift_right: Callable[..., int]) -> dict[
 
 # Loosest first. The assembler's order is GNU's: 1+2<<3 is 17, and a true comparison is -1.
 _ASSEMBLY = _operators(
-    "||, &&, == != <> < <= > >=, + -, | ! ^ &, * / % << >>", -1, lambda a, b: (a & _MASK) >> b
+    "||, &&, == != <> < <= > >=, + -, | ! ^ &, * / % << >>", -1, lambda a, b: (a & MASK) >> b
 )
-_C = _operators("||, &&, |, ^, &, == !=, < <= > >=, << >>, + -, * / %", 1, operator.rshift)
+C_OPERATORS = _operators("||, &&, |, ^, &, == !=, < <= > >=, << >>, + -, * / %", 1, operator.rshift)
 _UNARY = {
     "-": Operator("-", 1, 20, operator.neg),
     "+": Operator("+", 1, 20, operator.pos),
@@ -99,16 +103,17 @@ ADD = _ASSEMBLY["+"]
 
 
 @lru_cache(maxsize=1 << 14)
-def parse(text: str) -> int | Postfix:
-    """An assembler expression: its value if it names no symbol."""
+def parse(text: str) -> tuple[int | Postfix, int]:
+    """An assembler expression, as its value if it names no symbol, and its number of terms."""
     if _SINGLE.fullmatch(text):
-        return int(text) if text.isdigit() else (text,)
-    postfix = _to_postfix(text, _ASSEMBLY)
+        return int(text) if text.isdigit() else (text,), 1
+    postfix = to_postfix(text, _ASSEMBLY)
+    terms = len(postfix) + 2 * text.count("(")
     if any(type(item) is str for item in postfix):
-        return postfix
+        return postfix, terms
     value = evaluate(postfix, {})
     assert isinstance(value, int)
-    return value
+    return value, terms
 
 
 def evaluate(postfix: Iterable[int | str | Operator], labels: Mapping[str, Symbol]) -> Value:
@@ -124,7 +129,7 @@ def evaluate(postfix: Iterable[int | str | Operator], labels: Mapping[str, Symbo
             del stack[-item.arity :]
             if type(operands[0]) is int and type(operands[-1]) is int:
                 try:
-                    stack.append(_wrap(item.function(*operands)))
+                    stack.append(wrap(item.function(*operands)))
                 except ZeroDivisionError:
                     raise Refusal("division by zero", "expression", near=item.text) from None
             else:
@@ -132,31 +137,8 @@ def evaluate(postfix: Iterable[int | str | Operator], labels: Mapping[str, Symbo
     return stack[0]
 
 
-def condition(text: str) -> bool:
-    """The truth of an #if line whose macros are expanded. A name that remains is 0."""
-    stack: list[int | None] = []  # None after a division by zero, which && || ?: may discard
-    for item in _to_postfix(text, _C):
-        if not isinstance(item, Operator):
-            stack.append(int(item == "true") if isinstance(item, str) else item)
-            continue
-        operands = stack[-item.arity :]
-        del stack[-item.arity :]
-        first = operands[0]
-        if first is not None and item is _CHOICE:
-            stack.append(operands[1 if first else 2])
-        elif first is not None and item.text == ("||" if first else "&&"):
-            stack.append(int(bool(first)))
-        elif None in operands or (item.text in ("/", "%") and operands[1] == 0):
-            stack.append(None)
-        else:
-            stack.append(_wrap(item.function(*operands)))
-    if stack[0] is None:
-        raise Refusal("division by zero", "expression")
-    return bool(stack[0])
-
-
-def _wrap(value: int) -> int:
-    return (value + (1 << 63) & _MASK) - (1 << 63)
+def wrap(value: int) -> int:
+    return (value + (1 << 63) & MASK) - (1 << 63)
 
 
 def _sum(operation: Operator, operands: list[Value], labels: Mapping[str, Symbol]) -> Value:
@@ -185,10 +167,10 @@ def _sum(operation: Operator, operands: list[Value], labels: Mapping[str, Symbol
                 terms[minus.name] += times
                 constant += times * (plus.value - minus.value)
     terms = {name: factor for name, factor in terms.items() if factor}
-    return Address(terms, _wrap(constant)) if terms else _wrap(constant)
+    return Address(terms, wrap(constant)) if terms else wrap(constant)
 
 
-def _to_postfix(text: str, binary: dict[str, Operator]) -> Postfix:
+def to_postfix(text: str, binary: dict[str, Operator]) -> Postfix:
     output: list[int | str | Operator] = []
     waiting: list[Operator] = []
     wants_value, depth = True, 0
@@ -202,12 +184,14 @@ def _to_postfix(text: str, binary: dict[str, Operator]) -> Postfix:
             if real:
                 sign = waiting.pop().text if waiting and waiting[-1] is _UNARY["-"] else ""
                 output.append(_half(sign + real))
+            elif number:
+                output.append(_number(number, is_c=binary is C_OPERATORS))
             else:
-                output.append(_number(number) if number else name.strip('"'))
+                output.append(name.strip('"'))
             wants_value = False
         elif wants_value and mark in _UNARY:
             waiting.append(_UNARY[mark])
-        elif mark == ("(" if wants_value else "?" if binary is _C else None):
+        elif mark == ("(" if wants_value else "?" if binary is C_OPERATORS else None):
             if mark == "?":
                 flush(2)
             waiting.append(_PARENTHESIS if mark == "(" else _QUESTION)
@@ -237,7 +221,7 @@ def _to_postfix(text: str, binary: dict[str, Operator]) -> Postfix:
     return tuple(output)
 
 
-def _number(text: str) -> int | str:
+def _number(text: str, *, is_c: bool) -> int | str:
     """A literal's value. A reference to a numeric label, such as 1f, stays as it is."""
     if text[0] == "'":
         return int.from_bytes(string_bytes(f'"{text[1:-1]}"')[:4], "little")
@@ -251,9 +235,10 @@ def _number(text: str) -> int | str:
     except ValueError:
         hint = "; a leading 0 means octal" if digits[0] == "0" and digits.isdigit() else ""
         raise Refusal(f"{quoted(text)} is not a number{hint}", near=text) from None
-    if value > _MASK:
+    if value > MASK:
         raise Refusal(f"{quoted(text)} does not fit in 64 bits", "range", near=text)
-    return _wrap(value)
+    is_unsigned = is_c and ("u" in text.lower() or value != wrap(value))
+    return Unsigned(wrap(value)) if is_unsigned else wrap(value)
 
 
 def _half(text: str) -> int:

@@ -48,6 +48,23 @@ class _Frame(NamedTuple):
     passes: int  # how often its statements are sure to be read
 
 
+class _Allowance:
+    """How many statements, and how much text, may still be read."""
+
+    def __init__(self, statements: int, characters: int, subject: str) -> None:
+        self._statements = self._most_statements = statements
+        self._characters = self._most_characters = characters
+        self._subject = subject
+
+    def spend(self, text: str) -> None:
+        self._statements -= 1
+        self._characters -= len(text)
+        if self._statements < 0:
+            raise limits.exceeded(f"{self._subject} too many statements", self._most_statements)
+        if self._characters < 0:
+            raise limits.exceeded(f"{self._subject} too many characters", self._most_characters)
+
+
 class Flow:
     """Gives the statements that remain for the assembler, as (first word, the rest, place).
 
@@ -59,7 +76,11 @@ class Flow:
         self._preprocessor, self._scope, self._log = preprocessor, scope, log
         self._conditions = Conditions(".")
         self._frames: list[_Frame] = []
-        self._statements = self._characters = self._calls = 0
+        self._calls = 0
+        self._written = _Allowance(limits.STATEMENTS, limits.TEXT_CHARACTERS, "the file has")
+        self._expanded = _Allowance(
+            limits.EXPANDED_STATEMENTS, limits.EXPANDED_CHARACTERS, "macros and loops make"
+        )
         self.directives: dict[str, Callable[[str, str, Place], None]] = {
             **dict.fromkeys(_CONDITIONALS, self._conditional),
             **dict.fromkeys(_LOOPS, self._loop),
@@ -83,14 +104,11 @@ class Flow:
                     self._log.diagnostics += self._leave()
                     continue
                 text, place = statement
-                self._count(text)
-                word, mark, rest = _split(text)
-                while mark == ":":
+                labels, word, mark, rest = self._take(text)
+                for label, following in labels:
                     if conditions.active:
-                        yield ":", word, place
-                    self._count(rest)
-                    place = _place_of(rest, place, len(word))
-                    word, mark, rest = _split(rest)
+                        yield ":", label, place
+                    place = _place_of(following, place, len(label))
                 lower = word.lower()
                 if not conditions.active:
                     if lower in _CONDITIONALS:
@@ -106,13 +124,19 @@ class Flow:
             except Refusal as refusal:
                 self._log.refuse(refusal, place)
 
-    def _count(self, text: str) -> None:
-        self._statements += 1
-        self._characters += len(text)
-        if self._statements > limits.STATEMENTS:
-            raise limits.exceeded("the file expands to too many statements", limits.STATEMENTS)
-        if self._characters > limits.TEXT_CHARACTERS:
-            raise limits.exceeded("the file expands to too much text", limits.TEXT_CHARACTERS)
+    def _take(self, text: str) -> tuple[list[tuple[str, str]], str, str, str]:
+        """Counts a statement and splits it. Each label comes with the start of what follows it."""
+        allowance = self._written if self._frames[-1].kind == "file" else self._expanded
+        allowance.spend(text)
+        labels: list[tuple[str, str]] = []
+        word, mark, rest = _split(text)
+        while mark == ":":
+            if len(labels) == limits.STATEMENT_LABELS:
+                raise limits.exceeded("the statement has too many labels", limits.STATEMENT_LABELS)
+            allowance.spend(word)
+            labels.append((word, rest[:2]))
+            word, mark, rest = _split(rest)
+        return labels, word, mark, rest
 
     def _enter(self, body: Iterator[Statement], place: Place, kind: str, passes: int = 1) -> None:
         if len(self._frames) > limits.MACRO_DEPTH:
@@ -134,16 +158,10 @@ class Flow:
         body: list[Statement] = []
         depth = 0
         for text, place in self._frames[-1].statements:
-            self._count(text)
-            word, mark, rest = _split(text)
-            labels = ""
-            while mark == ":":
-                self._count(rest)
-                labels += f"{word}:"
-                word, mark, rest = _split(rest)
+            labels, word, _, _ = self._take(text)
             depth += (word.lower() in openers) - (word.lower() in ends)
             if depth < 0:
-                return [*body, (labels, place)] if labels else body
+                return body + [(f"{label}:", place) for label, _ in labels]
             if depth > limits.MACRO_DEPTH:
                 raise limits.exceeded("macros and loops nest too deeply", limits.MACRO_DEPTH)
             body.append((text, place))
@@ -198,8 +216,8 @@ class Flow:
         # A loop that stands directly in another is refused without running either.
         is_certain = self._conditions.depth == self._conditions.floor
         total = count * (self._frames[-1].passes if is_certain else 1)
-        if total * max(len(body), 1) >= limits.STATEMENTS:
-            raise limits.exceeded(f"this {word} makes too many statements", limits.STATEMENTS)
+        if total * max(len(body), 1) > (most := limits.EXPANDED_STATEMENTS):
+            raise limits.exceeded(f"this {word} makes too many statements", most)
         self._enter(chain.from_iterable(passes if body else ()), place, "loop", total)
 
     def _conditional(self, word: str, rest: str, place: Place) -> None:
@@ -238,9 +256,9 @@ def _split(text: str) -> tuple[str, str, str]:
     return (found[1], found[2], text[found.end() :]) if found[1] else ("", "", text)
 
 
-def _place_of(rest: str, place: Place, skipped: int) -> Place:
+def _place_of(following: str, place: Place, skipped: int) -> Place:
     """The place of what follows a label."""
-    found = place.text.find(rest[:2], place.column + skipped) if rest else -1
+    found = place.text.find(following, place.column + skipped) if following else -1
     return place._replace(column=found + 1) if found >= 0 else place
 
 

@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from ipusim._asm.diagnostics import Refusal, quoted, suggestion
-from ipusim._asm.expressions import Postfix, parse
+from ipusim._asm.expressions import Postfix
 from ipusim._asm.registers import IMMEDIATE, NAMES, Shape, parse_register, shape_of
 from ipusim._asm.scope import Scope
 from ipusim._asm.strings import split_commas
@@ -82,7 +82,7 @@ class Encoder:
         for text, (shape, number) in zip(texts, written, strict=True):
             if shape is not IMMEDIATE:
                 values.append(number if shape.words == 1 else self._aligned(text, shape, number))
-            elif isinstance(value := parse(text), int):
+            elif isinstance(value := self._scope.parse(text), int):
                 values.append(value)
             else:
                 is_last = len(values) == len(texts) - 1
@@ -191,7 +191,8 @@ def _range(operand: Operand, sign: int) -> str:
 
 def _unknown_register(text: str) -> Refusal:
     known = [f"${name}" for name in (*NAMES, *control_registers())]
-    hint = suggestion(text.lower() if text.lower() in known else text, known)
+    same = [name for name in known if name.lower() == text.lower()]
+    hint = f"; did you mean {same[0]}?" if same else suggestion(text, known)
     message = f"{quoted(text)} is not a register{hint or '; is its #define missing?'}"
     return Refusal(message, "register", near=text)
 

@@ -9,6 +9,7 @@ from ipusim._asm.diagnostics import Diagnostic, Refusal, quoted, raise_errors, s
 from ipusim._asm.image import Image, Placed
 from ipusim._asm.load import require_architecture
 from ipusim._asm.objects import ABSOLUTE, UNDEFINED, Program, Relocation, Section, Symbol, Unit
+from ipusim._asm.predefined import header_hint
 from ipusim._asm.runtime import runtime_index, runtime_unit
 from ipusim._asm.symbol_table import Definition, SymbolTable
 from ipusim._errors import OutOfMemory, UsageError
@@ -143,7 +144,7 @@ class _Linker:
             own = [s.name for s in unit.symbols.values() if s.section != UNDEFINED]
             known = [*own, *self._definitions, *runtime_index()]
             hint = suggestion(name, known) if len(self._missing) < 20 else ""
-        message = f"undefined symbol {quoted(name)}, needed by {caller}{hint}"
+        message = f"undefined symbol {quoted(name)}, needed by {caller}{hint or header_hint(name)}"
         return Refusal(message, "undefined-symbol", near=name).at(relocation.place)
 
     def _place(self, sections: list[tuple[Unit, Section]], address: int) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ipusim._asm.diagnostics import Place, printable
 from ipusim._asm.objects import Section, Symbol, Unit
-from ipusim._asm.scope import written_name
+from ipusim._asm.scope import written_name, written_reference
 from ipusim._encoding import decode
 
 _SHOWN_DATA = 64
@@ -29,7 +29,7 @@ def listing(unit: Unit) -> str:
 def _section(section: Section, labels: dict[int, list[Symbol]]) -> Iterator[str]:
     yield f"{section.name}: {len(section.data)} bytes, aligned to {section.alignment}"
     references = {
-        offset: f"{written_name(name)}{addend:+}".removesuffix("+0")
+        offset: f"{written_reference(name)}{addend:+}".removesuffix("+0")
         for offset, _, name, addend, _ in section.relocations
     }
     size = len(section.data)
@@ -40,8 +40,7 @@ def _section(section: Section, labels: dict[int, list[Symbol]]) -> Iterator[str]
     shown: Place | None = None
     for offset, end in zip(stops, [*stops[1:], size], strict=True):
         for symbol in labels.get(offset, ()):
-            name = written_name(symbol.name)
-            yield f"{name.removesuffix('f') if name != symbol.name else name}:"
+            yield f"{written_name(symbol.name)}:"
         if offset in section.code:
             word, place = section.word(offset), section.code[offset].place
             instruction = decode(word)

@@ -9,8 +9,9 @@ from collections.abc import Iterable, Mapping
 from ipusim._asm import limits
 from ipusim._asm.assembler import assemble_text
 from ipusim._asm.c_macros import Macros
-from ipusim._asm.diagnostics import Diagnostic, Fatal, Place, Refusal, raise_errors
-from ipusim._asm.objects import Program, Unit
+from ipusim._asm.collection import without_collection
+from ipusim._asm.diagnostics import Fatal, Place, Refusal, raise_errors
+from ipusim._asm.objects import Program
 from ipusim._asm.symbol_table import SymbolTable
 from ipusim._asm.text import decode, read_bytes
 from ipusim._errors import UsageError
@@ -19,7 +20,6 @@ from ipusim._target import Target, find_target
 Path = str | os.PathLike[str]
 Input = Path | Program | Iterable[Path | Program]
 
-TEXT_NAME = "<text>"
 _CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".c", ".c++", ".ll")
 
 
@@ -28,11 +28,12 @@ def assemble(
     text: str | None = None,
     include: Path | Iterable[Path] = (),
     defines: Mapping[str, object] | None = None,
-    target: str | Target = "ipu2",
+    target: str | Target | None = None,
 ) -> Program:
     """Assembles source files and `text`, and loads ELF objects and .gp files, as one program.
 
     `include` names the folders to search for #include, and `defines` gives macros as -D does.
+    The target is "ipu2", unless it is given or one of the inputs is a Program.
     Raises AssemblyError, with every error found, or UsageError if a file cannot be read.
     """
     program = diagnose(*paths, text=text, include=include, defines=defines, target=target)
@@ -40,41 +41,38 @@ def assemble(
     return program
 
 
+@without_collection()
 def diagnose(
     *paths: Input,
-    text: str | None = None,
+    text: str | bytes | None = None,
     include: Path | Iterable[Path] = (),
     defines: Mapping[str, object] | None = None,
-    target: str | Target = "ipu2",
-    name: str = TEXT_NAME,
+    target: str | Target | None = None,
+    name: str = "<text>",
 ) -> Program:
     """As `assemble`, but errors are left in the program's `_diagnostics`. `name` is the text's."""
-    chip = find_target(target)
     inputs = [item for path in paths for item in _as_list(path)]
+    own = next((item._target for item in inputs if isinstance(item, Program)), "ipu2")
+    chip = find_target(own if target is None else target)
     folders = [_as_path(folder, "an include folder") for folder in _as_list(include or ())]
     macros = _as_macros(defines)
     if not inputs and text is None:
         raise UsageError("there is nothing to assemble: give a path or text=")
     if text is not None and not isinstance(text, str | bytes):
         raise UsageError(f"text= takes a string, not {type(text).__name__}")
-    units: list[Unit] = []
-    diagnostics: list[Diagnostic] = []
+    parts: list[Program] = []
     seen = set()
     for item in inputs:
         if isinstance(item, Program):
             require_architecture(item, chip)
-            units += item._units
-            diagnostics += item._diagnostics
+            parts.append(item)
         elif (real := os.path.realpath(path := _as_path(item, "a source"))) not in seen:
             seen.add(real)
-            more_units, more_diagnostics = _load(path, chip, folders, macros)
-            units += more_units
-            diagnostics += more_diagnostics
+            parts.append(_load(path, chip, folders, macros))
     if text is not None:
-        more_units, more_diagnostics = _load(name, chip, folders, macros, text)
-        units += more_units
-        diagnostics += more_diagnostics
-    units = list(dict.fromkeys(units))
+        parts.append(_load(name, chip, folders, macros, text))
+    units = list(dict.fromkeys(unit for part in parts for unit in part._units))
+    diagnostics = [diagnostic for part in parts for diagnostic in part._diagnostics]
     return Program(units, chip, diagnostics + SymbolTable(units).duplicates)
 
 
@@ -90,9 +88,7 @@ def as_program(
         if target is not None:
             require_architecture(source, find_target(target))
         return source
-    inputs = _as_list(source)
-    own = next((item._target for item in inputs if isinstance(item, Program)), "ipu2")
-    return assemble(inputs, include=include, defines=defines, target=target or own)
+    return assemble(source, include=include, defines=defines, target=target)
 
 
 def require_architecture(program: Program, target: Target) -> None:
@@ -109,7 +105,7 @@ def _load(
     include: list[str],
     defines: dict[str, str],
     text: str | bytes | None = None,
-) -> tuple[list[Unit], list[Diagnostic]]:
+) -> Program:
     try:
         if text is not None and len(text) > limits.FILE_BYTES:
             raise limits.exceeded("the text has too many characters", limits.FILE_BYTES)
@@ -118,12 +114,11 @@ def _load(
             if b"\x7fELF" in content or name.lower().endswith((".o", ".gp", ".elf")):
                 from ipusim._asm.object_files import read_object
 
-                return [read_object(content, name, target)], []
+                return Program([read_object(content, name, target)], target)
             content = decode(content)
     except Refusal as refusal:
-        return [], [refusal.at(Place(name))]
-    unit, diagnostics = assemble_text(content, name, target, include, defines)
-    return [unit], diagnostics
+        return Program([], target, [refusal.at(Place(name))])
+    return assemble_text(content, name, target, include, defines)
 
 
 def _read(path: str) -> bytes:

@@ -11,7 +11,7 @@ from ipusim._asm.text import CHARACTER, STRING
 
 Statement = tuple[str, Place]
 
-_BOUNDARY = re.compile(rf"{STRING}?|{CHARACTER}|[;{{}}#]")
+_BOUNDARY = re.compile(rf"{STRING}?|{CHARACTER}|;[;\s]*|[{{}}#]")
 _ANY_BOUNDARY = re.compile("[;{}#]")
 _TOKEN = re.compile(rf"[\w$.@\\]+|\s+|{STRING}?|{CHARACTER}|.")
 _REFERENCE = re.compile(r"\\(\(\)|@|[\w$.]+)")
@@ -29,9 +29,9 @@ def statements(lines: Iterable[Statement]) -> Iterator[Statement]:
                 yield text.rstrip(), Place(file, number, column, written, parent, via)
             continue
         start = 0
-        cuts = [found for found in _BOUNDARY.finditer(line) if found.group() in ";{}#"]
+        cuts = [found for found in _BOUNDARY.finditer(line) if found.group()[0] in ";{}#"]
         for cut in [*cuts, None]:
-            end, mark = (cut.start(), cut.group()) if cut else (len(line), "#")
+            end, mark = (cut.start(), cut.group()[0]) if cut else (len(line), "#")
             for offset, piece in ((start, line[start:end]), (end, mark.strip(";#"))):
                 if text := piece.strip():
                     offset += column + piece.index(text[0])
@@ -40,9 +40,9 @@ def statements(lines: Iterable[Statement]) -> Iterator[Statement]:
                         found = written.find(text.split(None, 1)[0], column - 1)
                         offset = found + 1 or len(written) - len(written.lstrip()) + 1
                     yield text, Place(file, number, offset, written, parent, via)
-            if mark == "#":
+            if not cut or mark == "#":
                 break
-            start = end + 1
+            start = cut.end()
 
 
 class Macro:

@@ -41,6 +41,7 @@ def write_notes(unit: Unit, *, with_source: bool) -> bytes:
             ]
             for section in unit.sections
         ],
+        "annotated": unit.annotated if with_source else {},
         "relocations": [[number(r.place) for r in s.relocations] for s in unit.sections],
         "symbols": {name: number(symbol.place) for name, symbol in unit.symbols.items()},
     }
@@ -105,6 +106,7 @@ def _restore(unit: Unit, notes: dict[str, Any]) -> None:
     for name, number in notes["symbols"].items():
         if name in unit.symbols and number >= 0:
             unit.symbols[name] = unit.symbols[name]._replace(place=places[number])
+    unit.annotated = {file: str(text) for file, text in notes["annotated"].items()}
     for name in _SWITCHES:
         setattr(unit, name, bool(notes[name]))
 

@@ -88,6 +88,7 @@ class Unit:
         self.name = name
         self.architecture = architecture
         self.files = [name]  # all that were read for it
+        self.annotated: dict[str, str] = {}  # the text of those that have a comment for `check`
         self.sections: list[Section] = []
         self.symbols: dict[str, Symbol] = {}
         self.stack_sizes: list[StackSize] = []

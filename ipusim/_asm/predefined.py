@@ -9,6 +9,12 @@ from ipusim._encoding import control_registers
 from ipusim._target import BANK_BYTES, WORKERS, Target
 
 _AUX_SPACE_BASE = 256
+_HEADER_PREFIXES = ("CSR_", "CTXT_", "TAMP_", "TEXCH_", "TFPU_", "TMEM_", "TREG_", "TSLIC_")
+
+
+def header_hint(name: str) -> str:
+    """The end of a message about an unknown name that looks like one of the SDK's constants."""
+    return '; is #include "poplar/TileConstants.hpp" missing?' * name.startswith(_HEADER_PREFIXES)
 
 
 def compiler_macros(target: Target) -> dict[str, Macro]:

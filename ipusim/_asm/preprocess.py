@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from ipusim._asm import limits, text
-from ipusim._asm.c_macros import NAME, Macro, Macros
+from ipusim._asm.c_conditions import condition
+from ipusim._asm.c_macros import NAME, Macros
 from ipusim._asm.conditions import Conditions
 from ipusim._asm.diagnostics import Fatal, Place, Refusal, quoted
-from ipusim._asm.expressions import condition
 from ipusim._asm.log import Log
 from ipusim._asm.predefined import compiler_macros, header_macros
 from ipusim._kernels import KERNELS
@@ -36,6 +36,7 @@ class Preprocessor:
         self._conditions = Conditions("#")
         self._once: set[str] = set()
         self.included: list[str] = []
+        self.annotated: dict[str, str] = {}
         self._characters = 0
 
     def lines(
@@ -44,19 +45,18 @@ class Preprocessor:
         """The lines of a file and of those it includes, with macros expanded."""
         conditions, macros = self._conditions, self._macros
         outer_floor, conditions.floor = conditions.floor, conditions.depth
+        if "ipusim:" in source:
+            self.annotated[file] = source
         lines = text.Lines(source, file, parent, self._log.diagnostics)
         place = None
         try:
             for line in lines:
-                place = lines.place
+                place = macros.place = lines.place
                 try:
                     if "#" in line and (found := _DIRECTIVE.match(line)):
                         place = place._replace(column=line.index("#") + 1)
                         yield from self._directive(*found.groups(), place=place)
                     elif conditions.active:
-                        if "__LINE__" in line or "__FILE__" in line:
-                            macros.table["__LINE__"] = Macro(None, str(place.line))
-                            macros.table["__FILE__"] = Macro(None, f'"{file}"')
                         expanded = macros.expand(line, lambda: next(lines, None))
                         self._count(max(len(expanded) - len(line), 0))
                         yield expanded, place

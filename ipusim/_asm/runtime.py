@@ -37,6 +37,6 @@ def runtime_index() -> dict[str, list[str]]:
 @cache
 def _assembled(path: str, target: Target) -> Unit:
     with open(path, encoding="utf-8") as file:
-        unit, diagnostics = assemble_text(file.read(), path, target, (), {})
-    raise_errors(diagnostics)
-    return unit
+        program = assemble_text(file.read(), path, target, (), {})
+    raise_errors(program._diagnostics)
+    return program._units[0]

@@ -9,6 +9,7 @@ from ipusim._asm import limits
 from ipusim._asm.diagnostics import Place, Refusal, quoted
 from ipusim._asm.expressions import ADD, Address, Operator, Postfix, Value, evaluate, parse
 from ipusim._asm.objects import Symbol
+from ipusim._asm.predefined import header_hint
 from ipusim._asm.registers import parse_register
 from ipusim._encoding import control_registers
 
@@ -42,6 +43,7 @@ class Scope:
         self._first_values: dict[str, Postfix] = {}  # what a use before the definition means
         self._instances: dict[str, int] = {}
         self._here = here
+        self._terms = 0
 
     def is_defined(self, name: str) -> bool:
         return name in self.labels or name in self.variables
@@ -69,9 +71,15 @@ class Scope:
         self.variables[name] = postfix, place
         self._first_values.setdefault(name, postfix)
 
+    def parse(self, text: str) -> int | Postfix:
+        """An expression's value if it names no symbol, or else its terms."""
+        parsed, terms = parse(text)
+        self._spend(terms)
+        return parsed
+
     def bind(self, text: str) -> int | Postfix:
         """The number that an expression stands for, or else what to work out at the end."""
-        parsed = parse(text)
+        parsed = self.parse(text)
         if isinstance(parsed, int):
             return parsed
         bound: list[int | str | Operator] = []
@@ -82,6 +90,7 @@ class Scope:
                     raise limits.exceeded("the expression is too long", limits.EXPRESSION_TERMS)
             else:
                 bound.append(item)
+        self._spend(len(bound) - len(parsed))
         if len(bound) == 1 and bound[0] not in self._first_values:
             return bound[0] if isinstance(bound[0], int) else tuple(bound)
         value = self.value(tuple(bound))
@@ -103,10 +112,16 @@ class Scope:
     def not_constant(self, bound: Postfix, what: str) -> Refusal:
         names = [item for item in self._with_later_variables(bound) if isinstance(item, str)]
         unknown = [name for name in names if name not in self.labels]
-        name = written_name((unknown or names)[0])
+        name = written_reference((unknown or names)[0])
         why = "is not defined yet" if unknown else "is an address, which only the linker knows"
         message = f"{what} must be a number that is known here, and {quoted(name)} {why}"
+        message += header_hint(name) if unknown else ""
         return Refusal(message, "not-constant", near=name)
+
+    def _spend(self, terms: int) -> None:
+        self._terms += terms
+        if self._terms > limits.UNIT_TERMS:
+            raise limits.exceeded("the file's expressions have too many terms", limits.UNIT_TERMS)
 
     def _refuse_second(self, name: str, *, even_variable: bool) -> None:
         if name in self.labels:
@@ -165,14 +180,21 @@ class Scope:
                 continue
             pending += self._first_values[item][::-1]
             steps += len(self._first_values[item])
+            self._spend(len(self._first_values[item]))
             if steps > limits.EXPRESSION_TERMS:
                 hint = f"is {quoted(item)} defined in terms of itself?"
                 raise limits.exceeded("the expression is too long", limits.EXPRESSION_TERMS, hint)
 
 
 def written_name(name: str) -> str:
-    """A label as the source spells it."""
-    if name.startswith(HERE):
-        return "."
+    """A label as the source spells it where it is defined."""
+    if not name.startswith(INTERNAL):
+        return name
     found = re.fullmatch(r"\.L\.(\d+)\.\d+", name)
-    return f"{found[1]}f" if found else name
+    return found[1] if found else "." if name.startswith(HERE) else name
+
+
+def written_reference(name: str) -> str:
+    """A label as the source spells it before it is defined."""
+    written = written_name(name)
+    return f"{written}f" if written.isdigit() and written != name else written

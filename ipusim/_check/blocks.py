@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from ipusim._check.code import Function, Issue, written_name
+from ipusim._asm.scope import written_name
+from ipusim._check.code import Function, Issue
 from ipusim._check.operations import LINK
 from ipusim._check.timing import Step, time_path
 from ipusim._errors import UsageError

@@ -19,6 +19,7 @@ from ipusim._asm import (
     Unit,
     runtime_index,
 )
+from ipusim._asm.scope import written_name
 from ipusim._asm.symbol_table import SymbolTable
 from ipusim._check.operations import LINK, VERTEX_BASE, WORKER_BASE, Operation, operation
 from ipusim._encoding import BUNDLE_BIT
@@ -178,7 +179,8 @@ class Code:
 
     def resolve(self, unit: Unit, name: str, addend: int = 0) -> Reference:
         symbol = unit.symbols.get(name)
-        if (symbol is None or symbol.section == UNDEFINED) and name in self.globals:
+        is_own = symbol is not None and symbol.binding != "weak" and symbol.section != UNDEFINED
+        if not is_own and name in self.globals:
             unit, symbol = self.globals[name]
         if symbol is None or symbol.section == UNDEFINED:
             return Reference(name, None, addend, is_defined=False)
@@ -241,11 +243,6 @@ def _note_use(target: Issue, user: Issue | None, *, is_branch: bool) -> None:
 def is_supplied(symbol: str) -> bool:
     """Whether the runtime or the launcher defines it."""
     return symbol in _STACK_SYMBOLS or symbol in runtime_index()
-
-
-def written_name(symbol: str) -> str:
-    """A label as its author wrote it: the assembler renames numeric ones."""
-    return symbol.split(".")[2] if symbol.startswith(".L.") and symbol.count(".") == 3 else symbol
 
 
 def _split_into_issues(area: Area) -> None:

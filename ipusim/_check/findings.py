@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ipusim._asm import Diagnostic, Program, diagnose, find_entry
+from ipusim._asm.collection import without_collection
 from ipusim._asm.diagnostics import suggestion
-from ipusim._asm.load import TEXT_NAME, Input, Path
+from ipusim._asm.load import Input, Path
 from ipusim._check.code import Code
 from ipusim._check.listing import check_empty_functions, check_issue, check_symbols
 from ipusim._check.routines import check_routines
@@ -31,6 +32,7 @@ class Finding(NamedTuple):
         return f"{place}: {self.severity}: {self.message} [{self.rule}]"
 
 
+@without_collection()
 def check(
     *paths: Input,
     text: str | None = None,
@@ -45,10 +47,8 @@ def check(
     The inputs are those of `assemble`. `entries` names vertices that cannot be recognised as such,
     and `ignore` names rules to leave out. Faults in the code are returned, never raised.
     """
-    own = next((path.target for path in paths if isinstance(path, Program)), "ipu2")
-    program = diagnose(*paths, text=text, include=include, defines=defines, target=target or own)
-    texts = {TEXT_NAME: text} if isinstance(text, str) else {}
-    return [as_finding(found) for found in examine(program, texts, entries, ignore)]
+    program = diagnose(*paths, text=text, include=include, defines=defines, target=target)
+    return [as_finding(found) for found in examine(program, entries, ignore)]
 
 
 def as_finding(diagnostic: Diagnostic) -> Finding:
@@ -58,10 +58,7 @@ def as_finding(diagnostic: Diagnostic) -> Finding:
 
 
 def examine(
-    program: Program,
-    texts: Mapping[str, str],
-    entries: str | Iterable[str],
-    ignore: str | Iterable[str],
+    program: Program, entries: str | Iterable[str], ignore: str | Iterable[str]
 ) -> list[Diagnostic]:
     """The assembler's findings and ours, by file and line, less those that are silenced."""
     ignored = _names(ignore, "ignore")
@@ -71,6 +68,7 @@ def examine(
     found = [*program._diagnostics, *_apply_rules(program, _names(entries, "entries"))]
     files = {unit.name: index for index, unit in enumerate(program._units)}
     distinct: dict[tuple[object, ...], Diagnostic] = {}
+    texts = {file: text for unit in program._units for file, text in unit.annotated.items()}
     for each in Silencer(texts).keep_audible(found):
         if each.rule not in ignored:
             distinct.setdefault((each.place[:3], each.rule, each.message), each)

@@ -12,6 +12,7 @@ import re
 from collections.abc import Generator
 from typing import cast
 
+from ipusim._asm.registers import NAMES
 from ipusim._check import accesses, values
 from ipusim._check.code import Area, Code, Issue, Reference, is_supplied
 from ipusim._check.conventions import PRESERVED, check_fall, follows_convention
@@ -23,7 +24,6 @@ from ipusim._check.summary import Departure, Depth, Launch, Routine, Summary, de
 from ipusim._check.values import UNKNOWN, Base, Value
 
 _NEVER_RETURN = frozenset(("abort", "_stackoverflow", "__assert_fail", "exit", "_exit"))
-_NICKNAMES = {"bp": 8, "fp": 9, "lr": LINK, "sp": STACK}
 _MOST_DEPARTURES = 8
 _MOST_VISITORS = 6
 
@@ -180,10 +180,10 @@ class _Trace:
         """Goes past a statement that the assembler refused, without inventing faults from it."""
         text = ";".join(re.split(r"#|//", place.text)[0] for place in issue.places())
         for name in re.findall(r"(?:^|;)[^$;]*\$(\w+)", text):
-            numbered = re.fullmatch(r"([ma])(\d\d?)", name)
-            register = int(numbered[2]) + AUX * (numbered[1] == "a") if numbered else None
-            register = _NICKNAMES.get(name, register)
-            for doubted in WRITABLE if register is None else WRITABLE & {register}:
+            # A name that is no register is a #define, which may stand for any.
+            file, first, count = NAMES.get(name, ("m", 0, 2 * AUX))
+            first += AUX * (file == "a")
+            for doubted in WRITABLE.intersection(range(first, first + count)):
                 self.part.doubted.add(doubted)
                 state.registers[doubted] = UNKNOWN
         looks_like_one = re.search(r"\b(br|exit|call|ret|j)\w*(\s|$)", text)

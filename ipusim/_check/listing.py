@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator
 
 from ipusim._asm import UNDEFINED, Diagnostic, Place
 from ipusim._asm.diagnostics import suggestion
-from ipusim._check.code import Area, Code, Issue, is_supplied, written_name
+from ipusim._asm.predefined import header_hint
+from ipusim._asm.scope import written_name
+from ipusim._check.code import Area, Code, Issue, is_supplied
 from ipusim._check.operations import AUX, VERTEX_BASE, WORKER_BASE, Operation, register_name
 from ipusim._check.rules import finding
 from ipusim._encoding import BUNDLE_BIT, control_registers
@@ -46,7 +48,7 @@ def check_symbols(code: Code, roots: Iterable[Area]) -> Iterator[Diagnostic]:
                 continue  # the assembler reports a missing local label itself
             if name not in hints and len(hints) < _MOST_SUGGESTIONS:
                 defined = (s.name for s in area.unit.symbols.values() if s.section != UNDEFINED)
-                hints[name] = suggestion(name, [*defined, *code.globals])
+                hints[name] = suggestion(name, [*defined, *code.globals]) or header_hint(name)
             user = area.function_at(relocation.offset)
             message = (
                 f"{user.name if user else area.section.name} uses {written_name(name)},"

@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from ipusim._asm import Diagnostic, Place
-from ipusim._asm.diagnostics import Refusal, suggestion
-from ipusim._asm.text import decode, read_bytes
+from ipusim._asm.diagnostics import suggestion
 from ipusim._check.rules import RULES, SEVERITIES
 
 _COMMENT = r"ipusim:\s*ignore(-file)?(?![\w-])(?:\s*\[([^\]]*)\])?"
@@ -43,13 +42,9 @@ class Silencer:
         return self._silenced[file]
 
     def _read_comments(self, file: str) -> dict[int, set[str]]:
-        try:
-            text = self._texts[file] if file in self._texts else decode(read_bytes(file))
-        except (OSError, Refusal):
-            return {}  # a Program can outlive its files
         by_line: dict[int, set[str]] = {}
         waiting: set[str] = set()
-        for number, line in enumerate(re.split(r"\r\n?|\n", text) if "ipusim:" in text else (), 1):
+        for number, line in enumerate(re.split(r"\r\n?|\n", self._texts.get(file, "")), 1):
             for found in re.finditer(_COMMENT, line):
                 names = set((found[2] or _EVERY_RULE).replace(",", " ").split())
                 self._check_names(names, Place(file, number, found.start() + 1, line))

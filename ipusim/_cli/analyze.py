@@ -6,9 +6,10 @@ import argparse
 import sys
 
 from ipusim._asm import Diagnostic, Program
+from ipusim._asm.collection import without_collection
 from ipusim._check.analysis import analyze
 from ipusim._check.findings import as_finding
-from ipusim._cli.inputs import add_inputs, read_inputs, without_collection
+from ipusim._cli.inputs import add_inputs, read_inputs
 from ipusim._report.analysis import analysis_json, analysis_text
 from ipusim._report.findings import print_json
 
@@ -20,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @without_collection()
 def run(arguments: argparse.Namespace) -> int:
-    program, _ = read_inputs(arguments)
+    program = read_inputs(arguments)
     diagnostics = _as_fragment(program)
     for diagnostic in diagnostics:
         print(diagnostic, file=sys.stderr)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import argparse
 
+from ipusim._asm.collection import without_collection
 from ipusim._check.findings import as_finding, examine
-from ipusim._cli.inputs import add_inputs, read_inputs, without_collection
+from ipusim._cli.inputs import add_inputs, read_inputs
 from ipusim._report.findings import print_findings, print_json
 
 
@@ -27,9 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @without_collection()
 def run(arguments: argparse.Namespace) -> int:
-    program, texts = read_inputs(arguments)
+    program = read_inputs(arguments)
     ignored = [rule for rules in arguments.ignore for rule in rules.replace(",", " ").split()]
-    found = examine(program, texts, arguments.entry, ignored)
+    found = examine(program, arguments.entry, ignored)
     severities = [diagnostic.severity for diagnostic in found]
     if arguments.json:
         print_json(findings=[as_finding(diagnostic)._asdict() for diagnostic in found])

@@ -3,18 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import gc
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from ipusim._asm import Program, diagnose
 from ipusim._asm.limits import FILE_BYTES
-from ipusim._asm.text import decode
 from ipusim._cli.sources import add_source_arguments, source_options
 from ipusim._errors import UsageError
-
-_STDIN_NAME = "<stdin>"
 
 
 def add_inputs(parser: argparse.ArgumentParser) -> None:
@@ -24,29 +18,14 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
     add_source_arguments(parser)
 
 
-def read_inputs(arguments: argparse.Namespace) -> tuple[Program, dict[str, str]]:
-    """The program, and the text of any source that is in no file."""
+def read_inputs(arguments: argparse.Namespace) -> Program:
     paths = [path for path in arguments.files if path != "-"]
-    text = _read_stdin() if "-" in arguments.files else None
-    program = diagnose(*paths, text=text, name=_STDIN_NAME, **source_options(arguments))
-    return program, {_STDIN_NAME: text or ""}
+    content = _read_stdin() if "-" in arguments.files else None
+    return diagnose(*paths, text=content, name="<stdin>", **source_options(arguments))
 
 
-@contextmanager
-def without_collection() -> Iterator[None]:
-    """Nearly all that these commands make stays alive, and searching it takes half their time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+def _read_stdin() -> bytes:
     try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-def _read_stdin() -> str:
-    try:
-        # Enough for the assembler to see that its limit is passed, in any encoding.
-        return decode(sys.stdin.buffer.read(4 * (FILE_BYTES + 2)))
+        return sys.stdin.buffer.read(FILE_BYTES + 1)  # enough to see that the limit is passed
     except (OSError, AttributeError):
         raise UsageError("cannot read standard input") from None

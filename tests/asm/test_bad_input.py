@@ -47,8 +47,17 @@ PAST_A_LIMIT = {
         65536,
     ),
     "doubling symbols": (".set a, x * y\n" + ".set a, a * a\n" * 60, 10_000),
-    "rept": (".rept 1000000000\nnop\n.endr", 1_000_000),
-    "nested rept": (".rept 1000\n" * 3 + "nop\n" + ".endr\n" * 3, 1_000_000),
+    "rept": (".rept 1000000000\nnop\n.endr", 500_000),
+    "nested rept": (".rept 1000\n" * 3 + "nop\n" + ".endr\n" * 3, 500_000),
+    "long statements": (".rept 999\n.ident " + "x" * 60_000 + "\n.endr", 16 << 20),
+    "doubling macros": (
+        "".join(f".macro m{i}\nm{i + 1}\nm{i + 1}\n.endm\n" for i in range(40))
+        + ".macro m40\n.endm\nm0",
+        50_000,
+    ),
+    "long expressions": (".set a, 1\n.rept 999\n.set b, " + "a+" * 4000 + "a\n.endr", 1_000_000),
+    "long constants": (".rept 999\n.long " + "1*" * 9999 + "1\n.endr", 1_000_000),
+    "labels": (".rept 100\n" + "1:" * 30_000 + "\n.endr", 256),
     "space": (".space 1 << 40", 2 << 20),
     "many spaces": ("".join(f".section s{i}\n.space 1 << 20\n" for i in range(99)), 8 << 20),
     "alignment": (".p2align 40", 1 << 20),
@@ -69,6 +78,32 @@ def test_input_past_a_limit_is_refused_with_the_place_and_the_limit(case):
     assert error.line
     assert f"the limit is {limit:,}" in str(error)
     assert len(str(error)) < 1000
+
+
+def test_the_limits_leave_room_to_fill_a_tile_with_code():
+    (unit,) = ipusim.assemble(text=".rept 26624\n{ nop ; fnop }\n.endr")._units
+    assert len(unit.sections[0].data) == 208 * 1024
+
+
+@pytest.mark.parametrize(
+    ("text", "hint"),
+    [
+        ("ad $m0, $m0, 1", "did you mean add?"),
+        ("setzi $M0, 1", "did you mean $m0?"),
+        ("get $m0, $wsr", "did you mean $WSR?"),
+        ("nop ; wait a while", "a comment begins with //"),
+        (".supervisor\nsync TEXCH_SYNCZONE_LOCAL", "TileConstants.hpp"),
+    ],
+)
+def test_a_common_slip_gets_its_cure(text, hint):
+    assert hint in str(refusal(text))
+
+
+def test_a_constant_of_the_sdk_that_reaches_the_linker_names_its_header():
+    text = ".globl f\nf: setzi $m0, TMEM_REGION0_BASE_ADDR\nexitz $m15"
+    assert "TileConstants.hpp" in ipusim.check(text=text)[0].message
+    with pytest.raises(ipusim.AssemblyError, match="TileConstants"):
+        ipusim.run(ipusim.assemble(text=text))
 
 
 def test_an_include_cycle_is_named(tmp_path):

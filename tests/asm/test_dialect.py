@@ -254,3 +254,27 @@ def test_malformed_sources(text, line, rule):
     error = refusal(text)
     assert (error.line, error.rule) == (line, rule)
     assert rule in RULES
+
+
+@pytest.mark.parametrize(
+    "truth",
+    [
+        "-1 < 0",
+        "-1 > 0U",
+        "0xFFFFFFFFFFFFFFFF > 0",
+        "~0u >> 63 == 1",
+        "-2 >> 1U == -1",
+        "-1U / 2 == 0x7FFFFFFFFFFFFFFF",
+        "(1 ? -1 : 0U) > 0",
+        "(0U < 1) - 2 < 0",
+        "__LINE__ == 1 && defined __FILE__",
+    ],
+)
+def test_conditions_of_the_preprocessor_follow_c(truth):
+    unit = unit_of(f"#if {truth}\n.byte 1\n#else\n.byte 2\n#endif")
+    assert unit.sections[0].data == b"\1"
+
+
+def test_line_and_file_are_those_of_a_macros_use():
+    unit = unit_of("#define HERE .byte __LINE__; .ascii __FILE__\nHERE\n\nHERE")
+    assert unit.sections[0].data == b"\2<text>\4<text>"

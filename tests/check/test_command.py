@@ -152,3 +152,35 @@ def test_nothing_heavy_is_imported(write, command):
     write("a.S", FAULTY)
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.endswith("set()\n"), done.stderr
+
+
+SILENCED = "// ipusim: ignore-file[unpopulated-register]\n" + WARNED
+
+
+def test_silencing_comments_outlive_their_file(write, tmp_path):
+    program = ipusim.assemble(write("a.S", SILENCED))
+    assert main(["asm", "a.S"]) == 0
+    (tmp_path / "a.S").unlink()
+    assert ipusim.check(program) == ipusim.check("a.o") == []
+    assert ipusim.check(ipusim.assemble(text=SILENCED)) == []
+
+
+def test_an_object_on_standard_input(write, tmp_path, monkeypatch, capsys):
+    assert main(["asm", write("a.S", WARNED)]) == 0
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO((tmp_path / "a.o").read_bytes())))
+    assert [finding["rule"] for finding in json_findings(capsys, "-")] == ["unpopulated-register"]
+
+
+def test_a_call_of_a_weak_function_goes_to_the_one_that_the_linker_keeps(write):
+    caller = vertex("call $lr, hook\nld32 $m1, $m0, 0\nexitz $m15")
+    hook = '.section .text.hook, "ax"\n{} hook\nhook: add $m0, $m12, {}\nbr $lr\n'
+    write("weak.S", caller + hook.format(".weak", 2))
+    write("strong.S", hook.format(".globl", 4))
+    assert [finding.rule for finding in ipusim.check("weak.S")] == ["misaligned-access"]
+    assert ipusim.check("weak.S", "strong.S") == []
+
+
+def test_a_list_of_programs_keeps_their_target():
+    program = ipusim.assemble(text=vertex("exitz $m15"), target="ipu1")
+    assert ipusim.check([program]) == []
+    assert ipusim.assemble([program]).target == "ipu1"
