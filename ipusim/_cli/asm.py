@@ -17,7 +17,7 @@ _SOURCE_SUFFIXES = (".s", ".h", ".hpp", ".inc", ".cpp", ".gp")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="the source")
+    parser.add_argument("file", nargs="?", metavar="FILE", help="the source")
     parser.add_argument(
         "-o", "--output", metavar="FILE.o", help="the object (default: FILE's name with .o, here)"
     )
@@ -36,6 +36,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.file is None:
+        if arguments.listing in (None, "-"):
+            raise UsageError("name the source file to assemble")
+        arguments.file, arguments.listing = arguments.listing, "-"  # as in `asm --listing a.S`
     program = assemble(arguments.file, **source_options(arguments))
     for warning in program._diagnostics:
         print(warning, file=sys.stderr)

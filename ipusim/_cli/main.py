@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -29,21 +30,12 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser(
-        prog="ipusim", description="A cycle-accurate simulator of the Graphcore IPU."
-    )
-    parser.add_argument("--version", action="version", version=f"ipusim {__version__}")
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    if sys.stdout is None:  # it was closed before we started
+        sys.stdout = io.TextIOWrapper(io.BytesIO())
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # it quotes sources, in any locale
     try:
-        for name, summary in COMMANDS.items():
-            command = commands.add_parser(name, help=summary, description=summary)
-            if words[:1] == [name]:
-                module = importlib.import_module(f"ipusim._cli.{name.replace('-', '_')}")
-                module.add_arguments(command)
-                command.set_defaults(run_command=module.run)
-        arguments = parser.parse_args(words)
-        status: int = arguments.run_command(arguments)
+        status = _run_command(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()
         return status
     except Error as error:
@@ -56,7 +48,39 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("ipusim: interrupted", file=sys.stderr)
         return 130
-    except BrokenPipeError:
-        # The reader has gone; keep Python's last flush from complaining about it.
+    except OSError as error:
+        _finish_output()
+        if isinstance(error, BrokenPipeError):
+            return 141
+        print(f"ipusim: error: {error}", file=sys.stderr)
+        return 2
+
+
+def _finish_output() -> None:
+    """If standard output is what failed, keeps Python's last flush from complaining again."""
+    try:
+        sys.stdout.flush()
+    except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+
+
+def _run_command(words: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="ipusim", description="A cycle-accurate simulator of the Graphcore IPU."
+    )
+    parser.add_argument("--version", action="version", version=f"ipusim {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    parsers = {
+        name: commands.add_parser(name, help=summary, description=summary)
+        for name, summary in COMMANDS.items()
+    }
+    if not words or words[0] not in parsers:
+        parser.parse_args(words)  # exits, with the help, the version or what is wrong
+        parser.error("the command comes first")
+    module = importlib.import_module(f"ipusim._cli.{words[0].replace('-', '_')}")
+    command = parsers[words[0]]
+    module.add_arguments(command)
+    # Flags may stand between the files. That kind of parsing would lose a `--`.
+    parse = command.parse_args if "--" in words else command.parse_intermixed_args
+    status: int = module.run(parse(words[1:]))
+    return status

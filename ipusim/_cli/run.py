@@ -13,10 +13,10 @@ import numpy as np
 from ipusim._asm import Program, assemble
 from ipusim._cli import ranges
 from ipusim._cli.arrays import load_arrays, save_arrays
-from ipusim._cli.sources import add_source_arguments, source_options
+from ipusim._cli.sources import add_source_arguments, refuse_overwriting, source_options
 from ipusim._cli.state import add_state_arguments, build_state, read_scalar
 from ipusim._cli.tools import ToolOptions, add_tool_arguments
-from ipusim._errors import TileError, UsageError
+from ipusim._errors import AssemblyError, Error, OutOfMemory, TileError, UsageError
 from ipusim._report.run import JSON_VERSION, run_json, run_text
 from ipusim._report.scaling import scaling_json
 from ipusim._vertex import device
@@ -88,20 +88,19 @@ def launch_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    program = read_program(arguments)
     keywords = launch_keywords(arguments) | {"echo": not arguments.json}
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
+            program = read_program(arguments)
+            _protect_inputs(program, arguments)
             job = _run_once if arguments.sizes is None else _run_sizes
             report, failures = job(program, keywords, arguments)
-    except TileError as error:
-        if arguments.trace == "-":
+    except (AssemblyError, OutOfMemory, TileError) as error:
+        if arguments.trace == "-" and isinstance(error, TileError):
             print(error.trace, end="", flush=True)
         if arguments.json:
-            names = ("cause", "tile", "tiles", "context", "cycle", "pc", "file", "line", "field")
-            facts = {name: getattr(error, name) for name in names} | {"message": str(error)}
-            _print_json({"version": JSON_VERSION, "error": facts})
+            _print_json({"version": JSON_VERSION, "error": _facts(error)})
         raise
     finally:
         for message in dict.fromkeys(str(warning.message) for warning in caught):
@@ -114,6 +113,22 @@ def run(arguments: argparse.Namespace) -> int:
     for failure in failures:
         print(f"ipusim: error: {failure}", file=sys.stderr)
     return 1 if failures else 0
+
+
+def _protect_inputs(program: Program, arguments: argparse.Namespace) -> None:
+    kept = [file for unit in program._units for file in unit.files]
+    kept += [arguments.expect] if arguments.expect else []
+    for output in filter(None, (arguments.save, arguments.trace, arguments.save_profile)):
+        refuse_overwriting(kept, output)
+        kept.append(output)
+
+
+def _facts(error: Error) -> dict[str, Any]:
+    names = ("cause", "tile", "tiles", "context", "cycle", "pc", "file", "line", "field")
+    facts = {name: getattr(error, name, None) for name in names} | {"message": str(error)}
+    if not isinstance(error, TileError):
+        facts["cause"] = "assembly" if isinstance(error, AssemblyError) else "out_of_memory"
+    return facts
 
 
 def _run_once(
