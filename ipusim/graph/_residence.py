@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -152,19 +152,21 @@ class Residence:
         keep: Sequence[Tensor] = (),
         *,
         high: bool = False,
+        tiles: Integers | None = None,
         **options: Any,
     ) -> tuple[Engine, list[Stored]]:
         """Compiles and runs a graph once, and stores the variables that hold `keep`.
 
         Each tile goes on from its own clock. With `high`, what is kept goes to the top of
-        interleaved memory if there is room.
+        interleaved memory if there is room. `tiles` may name all that the graph uses beyond those
+        of its attached arrays, which spares the allocator the arrays that lie elsewhere.
         `options` are those of `Engine.run`. The engine is good for its cycles, its profiles and
         its host reads until the next graph runs.
         """
         attached = {s: _index(t) for s, t in self._attached.get(graph, {}).items()}
         kept = [_index(tensor) for tensor in keep]
         engine = Engine.__new__(Engine)
-        lodgers = Lodgers(self._floor, list(self._stored), attached, kept)
+        lodgers = Lodgers(self._floor, self._stored_near(tiles, attached), attached, kept)
         lodgers.high = kept if high else []
         engine._compile(graph, program, None, lodgers)
         self._require_room(engine._compiled)
@@ -189,6 +191,12 @@ class Residence:
     def write(self, stored: Stored, data: Any) -> None:
         data = exact(data, stored.dtype, stored.shape, repr(stored.name))
         self.tiles.write_spans(stored.spans, data)
+
+    def _stored_near(self, tiles: Integers | None, attached: Iterable[Stored]) -> list[Stored]:
+        used = np.zeros(self.tiles.count, bool)
+        for some in (slice(None) if tiles is None else tiles, *(each.tiles for each in attached)):
+            used[some] = True
+        return [each for each in self._stored if used[each.tiles].any()]
 
     def _require_room(self, compiled: Compiled) -> None:
         if compiled.stacks.end > self._floor:

@@ -5,12 +5,12 @@ Each primitive of the library is also an attribute, under its name and "_p".
 
 from typing import Any as _Any
 
-from ipusim.tessellate import _indexed  # noqa: F401 (it enters its primitives in the library)
+from ipusim.tessellate import _indexed, _reductions  # noqa: F401 (they enter primitives)
 from ipusim.tessellate._array import ShapedArray, TileShardedArray
 from ipusim.tessellate._custom import create_ipu_tile_primitive, declare_ipu_tile_primitive
 from ipusim.tessellate._device import devices, use_device
 from ipusim.tessellate._dot import IpuConvVertexType
-from ipusim.tessellate._elementwise import tile_copy, tile_fill
+from ipusim.tessellate._elementwise import tile_copy, tile_fill, tile_sharded_identity
 from ipusim.tessellate._hardware import (
     ipu_cycle_count,
     ipu_cycle_count_overhead,
@@ -52,6 +52,7 @@ __all__ = [
     "tile_random_normal",
     "tile_random_uniform",
     "tile_set_hw_seeds",
+    "tile_sharded_identity",
     "use_device",
 ]
 

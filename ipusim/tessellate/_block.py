@@ -79,6 +79,6 @@ def _store(device: IpuDevice, tiles: Integers, data: np.ndarray) -> Stored:
         graph = device._residence.new_graph()
         tensor = add_rows(graph, tiles, data.dtype, data.shape[1:], "array")
         is_small = data[0].nbytes <= _SMALL_BYTES
-        _, (stored,) = device._run(graph, Sequence(), [tensor], high=is_small)
+        _, (stored,) = device._run(graph, Sequence(), [tensor], tiles, high=is_small)
         device._residence.write(stored, data)
         return stored

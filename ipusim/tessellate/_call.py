@@ -144,7 +144,9 @@ class Call(Checks):
         kept = [result for result in settled if isinstance(result, Tensor) and result.size]
         blocks: list[Block] = []
         if self.program._steps or kept:
-            self.engine, stored = self.device._run(self.graph, self.program, kept)
+            self.engine, stored = self.device._run(
+                self.graph, self.program, kept, self._tile_numbers
+            )
             shared = {each: Block(self.device, self._tile_numbers, each) for each in stored}
             blocks = [shared[each] for each in stored]
         return tuple(

@@ -17,6 +17,7 @@ from ipusim._vertex.modes import check_seed
 from ipusim.graph import Engine, Graph, Program, Tensor
 from ipusim.graph._contents import check_count
 from ipusim.graph._residence import Residence, Stored
+from ipusim.graph._runs import Integers
 
 Tiles = tuple[int, ...]
 
@@ -64,16 +65,22 @@ class IpuDevice:
         return Residence(self.target, tiles_per_ipu=self._size, seed=self._seed)
 
     def _run(
-        self, graph: Graph, program: Program, keep: Sequence[Tensor], *, high: bool = False
+        self,
+        graph: Graph,
+        program: Program,
+        keep: Sequence[Tensor],
+        tiles: Integers,
+        *,
+        high: bool = False,
     ) -> tuple[Engine, list[Stored]]:
-        options = {"high": high, "max_cycles": self._max_cycles}
+        options: dict[str, Any] = {"high": high, "tiles": tiles, "max_cycles": self._max_cycles}
         try:
-            return self._residence.run(graph, program, keep, **options)  # type: ignore[arg-type]
+            return self._residence.run(graph, program, keep, **options)
         except OutOfMemory:
             # Dropped arrays may still be held by a cycle of references.
             if not gc.collect():
                 raise
-        return self._residence.run(graph, program, keep, **options)  # type: ignore[arg-type]
+        return self._residence.run(graph, program, keep, **options)
 
     def _check_tiles(self, tiles: Any, user: str) -> Tiles:
         if isinstance(tiles, np.ndarray):

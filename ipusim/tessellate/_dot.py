@@ -79,7 +79,8 @@ def _matrices(
         groups = batch, [axis for axis in range(array.ndim - 1) if axis not in named], summed
         lengths = [[array.tile_shape[axis] for axis in group] for group in groups]
         tensor = call.tensor(array).transpose(0, *(axis + 1 for group in groups for axis in group))
-        matrices.append((tensor.reshape(len(array), *map(math.prod, lengths)), *lengths[:2]))
+        matrix = tensor.reshape(len(array), *map(math.prod, lengths))
+        matrices.append((matrix, lengths[0], lengths[1]))
         shared.append(lengths[::2])
     if shared[0] != shared[1]:
         raise call.error(

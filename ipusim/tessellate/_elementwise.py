@@ -31,6 +31,7 @@ from ipusim.ops._kernel import (
 from ipusim.tessellate._array import TileShardedArray as Array
 from ipusim.tessellate._array import tile_dtype
 from ipusim.tessellate._call import Call, rows, shard_size
+from ipusim.tessellate._device import current_device
 from ipusim.tessellate._formulas import FORMULAS, Term, population_count
 from ipusim.tessellate._primitive import primitive, tile_map
 
@@ -70,6 +71,15 @@ def tile_fill(shape: Any, fill_value: Any, dtype: Any, tiles: Iterable[int]) -> 
     """An array with shards of that shape, which the tiles fill."""
     filled: Array = tile_map("fill", shape=shape, fill_value=fill_value, dtype=dtype, tiles=tiles)
     return filled
+
+
+def tile_sharded_identity(dtype: Any, tiles: Iterable[int]) -> Array:
+    """The identity matrix, with one row on each tile."""
+    tiles = current_device()._check_tiles(tiles, "tile_sharded_identity")
+    columns = tile_map("iota", dtype=INT32, shape=(len(tiles),), tiles=tiles)
+    diagonal = tile_map("eq", columns, Array(np.arange(len(tiles)), tiles))
+    identity: Array = tile_map("convert_element_type", diagonal, new_dtype=dtype)
+    return identity
 
 
 def _enter(name: str, arity: int, dtypes: Collection[DType], function: Function) -> None:

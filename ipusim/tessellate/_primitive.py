@@ -6,7 +6,7 @@ import difflib
 import inspect
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from ipusim._errors import UsageError
 from ipusim.graph import Sync
@@ -16,6 +16,7 @@ from ipusim.tessellate._call import Call, Result
 from ipusim.tessellate._device import current_device
 
 Rule = Callable[..., Result | tuple[Result, ...]]
+_AnyRule = TypeVar("_AnyRule", bound=Rule)
 
 # Parameters of JAX's primitives that are only hints, and so change nothing here.
 _HINTS = frozenset(
@@ -41,10 +42,10 @@ LIBRARY: dict[str, Primitive] = {}
 USERS: dict[str, Primitive] = {}
 
 
-def primitive(*names: str) -> Callable[[Rule], Rule]:
+def primitive(name: str) -> Callable[[_AnyRule], _AnyRule]:
     """Enters a rule in the library."""
 
-    def enter(rule: Rule) -> Rule:
+    def enter(rule: _AnyRule) -> _AnyRule:
         signature = inspect.signature(rule)
 
         def checked(call: Call, /, *arrays: TileShardedArray, **parameters: Any) -> Any:
@@ -55,7 +56,7 @@ def primitive(*names: str) -> Callable[[Rule], Rule]:
                 raise call.error(f"{error}; it takes ({_describe(signature)})") from None
             return rule(call, *arrays, **parameters)
 
-        LIBRARY.update({name: Primitive(name, checked) for name in names})
+        LIBRARY[name] = Primitive(name, checked)
         return rule
 
     return enter

@@ -199,3 +199,21 @@ def test_threads_take_turns():
 def test_mistakes_are_explained(mistake, words):
     with pytest.raises(ipusim.UsageError, match=words):
         mistake(tile_put_sharded(np.zeros((2, 3, 4), F32), (0, 1)))
+
+
+@settings(max_examples=4)
+@given(seeds)
+def test_no_call_disturbs_a_living_array(seed):
+    random, living = np.random.default_rng(seed), []
+    for _ in range(40):
+        tiles = random.choice([0, 1, 2, 32], random.integers(1, 4))
+        data = small_integers(random, (len(tiles), random.choice([1, 3, 50, 5000])), F32)
+        living.append((tile_put_sharded(data, tiles), data))
+        x, data = living[random.integers(len(living))]
+        if (choice := random.integers(3)) == 0:
+            living.append((tile_gather(x, [0] * len(tiles), tiles), data[[0] * len(tiles)]))
+        else:
+            living.append((tile_map(("neg", "neg_inplace")[choice - 1], x[-1]), -data[-1:]))
+        living = [pair for pair in living if random.random() < 0.8]
+        for x, data in living:
+            assert_same(x, data)

@@ -65,7 +65,7 @@ def test_tiles_keep_their_own_time_until_they_sync():
 def test_the_product_takes_24_cycles_for_6_rows_like_the_silicon():
     cycles = {rows: product_cycles(rows, (0, 700)) for rows in SILICON}
     assert len({cycles[rows] - 24 * rows // 6 for rows in (48, 96, 384, 768)}) == 1
-    assert all(abs(cycles[rows] - SILICON[rows]) < 90 for rows in SILICON)
+    assert all(abs(cycles[rows] - SILICON[rows]) < 25 for rows in SILICON)
     assert product_cycles(48, range(1472)) == cycles[48]
 
 

@@ -27,12 +27,10 @@ from ipusim.tessellate import tile_map, tile_put_sharded
 
 numbers = st.sampled_from([F16, F32, I32, U32])
 
+NAMED_AS_IN_NUMPY = "abs sign square exp exp2 expm1 sin cos tanh floor ceil cbrt"
 # The oracle, and the range of its arguments.
 FLOAT_FUNCTIONS = {
-    **{
-        name: (getattr(np, name), -4, 4)
-        for name in "abs sign square exp exp2 expm1 sin cos tanh floor ceil cbrt".split()
-    },
+    **{name: (getattr(np, name), -4, 4) for name in NAMED_AS_IN_NUMPY.split()},
     **{name: (getattr(np, name), 0.01, 50) for name in ("sqrt", "log", "log1p")},
     "neg": (np.negative, -4, 4),
     "tan": (np.tan, -1.5, 1.5),
@@ -119,6 +117,7 @@ def test_primitives_with_parameters():
     assert_same(mapped("reshape", tiles, x, new_sizes=(2, 2), dimensions=None), square)
     assert_same(mapped("transpose", tiles, square, permutation=(1, 0)), square.swapaxes(1, 2))
     assert_same(tl.tile_fill((3,), 2, F16, tiles), np.full((2, 3), 2, F16))
+    assert_same(tl.tile_sharded_identity(F16, (7, 0, 3)), np.eye(3, dtype=F16))
     iota = tile_map("iota", dtype=F16, shape=(5, 3), dimension=0, tiles=tiles)
     assert_same(iota, np.indices((2, 5, 3))[1].astype(F16))
 
@@ -136,7 +135,10 @@ def test_shards_broadcast(tiles, shape, data, dtype, seed):
     other = [data.draw(st.sampled_from([1, n])) for n in shape[data.draw(st.integers(0, 3)) :]]
     x = small_integers(seed, (len(tiles), *shape), dtype)
     y = small_integers(seed + 1, (len(tiles), *other), dtype)
-    assert_same(mapped("sub", tiles, y, x), np.stack([b - a for a, b in zip(x[:, None], y)])[:, 0])
+    assert_same(
+        mapped("sub", tiles, y, x),
+        np.stack([b - a for a, b in zip(x[:, None], y, strict=True)])[:, 0],
+    )
     assert_same(mapped("mul_inplace", tiles, x, y), np.stack(list(map(np.multiply, x, y))))
 
 
