@@ -133,7 +133,7 @@ INLINE Pair widen(Vec halves) {
 }
 
 INLINE Vec narrow(Pair pair) {
-    return (Vec)_mm_cvtsi128_si32(_mm_cvtps_ph((__m128){pair.low, pair.high}, 0));
+    return (Vec)_mm_cvtsi128_si32(_mm_cvtps_ph(_mm_setr_ps(pair.low, pair.high, 0, 0), 0));
 }
 #else
 INLINE Real widen_one(Vec half) {
