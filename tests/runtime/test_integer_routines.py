@@ -46,3 +46,26 @@ def test_64_bits(name):
 def test_each_bit_of_the_quotient_costs_one_pass():
     x = np.uint32(1) << np.arange(32, dtype=np.uint32)
     assert set(np.diff(call("__udivsi3", m0=x, m1=np.ones_like(x)).turns)) == {8}
+
+
+def test_64_bit_multiplication():
+    x, y = operands(np.uint64)
+    multiplied = call("__muldi3", m0=x, m2=y)
+    np.testing.assert_array_equal(multiplied.wide, x * y)
+    assert multiplied.turns.max() == 24
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "shift"),
+    [
+        ("__ashldi3", np.uint64, np.left_shift),
+        ("__lshrdi3", np.uint64, np.right_shift),
+        ("__ashrdi3", np.int64, np.right_shift),
+    ],
+)
+def test_64_bit_shifts(name, dtype, shift):
+    x = operands(dtype)[1]
+    by = np.arange(len(x), dtype=np.uint32) % 64
+    shifted = call(name, m0=x, m2=by)
+    np.testing.assert_array_equal(shifted.wide.view(dtype), shift(x, by.astype(dtype)))
+    assert set(shifted.turns) == {9, 12}
