@@ -211,6 +211,12 @@ class Code:
                 area.symbols.append(symbol)
                 # A function cut out of a listing has lost the .ident, but keeps these labels.
                 area.is_compiled |= symbol.name.startswith((".Lfunc_begin", ".Lfunc_end"))
+        # Only a compiler ties a .stack_sizes section to its function's; the SDK's macros do not.
+        for section in unit.sections:
+            if section.name == ".stack_sizes" and section.linked:
+                for relocation in section.relocations:
+                    if area := self.areas.get((unit, unit.symbols[relocation.symbol].section)):
+                        area.is_compiled = True
 
     def _resolve_references(self, area: Area) -> None:
         for relocation in area.section.relocations:

@@ -92,7 +92,11 @@ class _Trace:
 
     def run(self) -> Asking:
         is_whole = self.start is self.function.start
-        has_stack = self.context == "supervisor" or follows_convention(self.function)
+        # With no caller in sight, a global function can only be given the usual $sp.
+        is_for_others = self.function.is_exported and not self.start.callers
+        has_stack = (
+            self.context == "supervisor" or follows_convention(self.function) or is_for_others
+        )
         self._go(self.start, State.at_entry(stack_is_aligned=is_whole and has_stack), self.start)
         while self.queue:
             node = heapq.heappop(self.queue)[-1]

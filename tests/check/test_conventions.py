@@ -222,3 +222,15 @@ def test_the_repeat_counter_is_the_target_s():
     source = vertex(f"setzi $m0, 4096\nrpt $m0, 0\n{BUNDLE}\nexitz $m15")
     assert rules(source) == []
     assert rules(source, target="ipu1") == ["rpt-count"]
+
+
+def test_a_compilers_stack_sizes_record_binds_a_function_to_the_convention():
+    source = compiled("add $m7, $m7, 1\nbr $lr", name="plain").replace(".ident", "// ")
+    assert [(f.severity, f.rule) for f in ipusim.check(text=source)] == [
+        ("error", "preserved-register")
+    ]
+
+
+@pytest.mark.parametrize(("offset", "found"), [(4, ["misaligned-access"]), (8, [])])
+def test_a_global_function_is_given_an_aligned_stack(offset, found):
+    assert rules(f".globl f\nf: add $m0, $sp, {offset}\nld64 $a0:1, $m0, 0\nbr $lr") == found
