@@ -1,8 +1,8 @@
 """The assembler and the linker: preprocess, parse and lay out, make objects, link."""
 
-from ipusim._asm.diagnostics import Diagnostic, Place, raise_errors
+from ipusim._asm.diagnostics import Diagnostic, Place
 from ipusim._asm.entries import CODELET_PREFIX, find_entry, mangle
-from ipusim._asm.image import Image, Location, Placed
+from ipusim._asm.image import Image, Location
 from ipusim._asm.link import link
 from ipusim._asm.load import as_program, assemble, diagnose
 from ipusim._asm.objects import (
@@ -17,7 +17,7 @@ from ipusim._asm.objects import (
     Unit,
 )
 from ipusim._asm.rules import RULES
-from ipusim._asm.runtime import runtime_index, runtime_unit
+from ipusim._asm.runtime import runtime_index
 
 __all__ = [
     "ABSOLUTE",
@@ -29,7 +29,6 @@ __all__ = [
     "Location",
     "Origin",
     "Place",
-    "Placed",
     "Program",
     "Relocation",
     "Section",
@@ -42,7 +41,5 @@ __all__ = [
     "find_entry",
     "link",
     "mangle",
-    "raise_errors",
     "runtime_index",
-    "runtime_unit",
 ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from ipusim._asm import relocations
-from ipusim._asm.diagnostics import Diagnostic, Refusal, quoted, raise_errors, suggestion
+from ipusim._asm.diagnostics import Diagnostic, Place, Refusal, quoted, raise_errors, suggestion
 from ipusim._asm.image import Image, Placed
 from ipusim._asm.load import require_architecture
 from ipusim._asm.objects import ABSOLUTE, UNDEFINED, Program, Relocation, Section, Symbol, Unit
@@ -58,6 +58,7 @@ class _Linker:
         if found is None:
             hint = suggestion(name, self._definitions)
             raise UsageError(f"the program has no function {quoted(name)}{hint}")
+        _require_code(found)
         self._entries[name] = found
         pending = [found]
         while pending:
@@ -216,6 +217,13 @@ class _Linker:
         }
         unique = {name: found[0] for name, found in local.items() if len(found) == 1}
         return {**unique, **exported, **self._absolutes, **chosen}
+
+
+def _require_code(entry: Definition) -> None:
+    unit, symbol = entry
+    if symbol.section >= 0 and symbol.value >= len(unit.sections[symbol.section].data):
+        refusal = Refusal(f"no instruction follows the entry {symbol.name}", "section")
+        raise_errors([refusal.at(symbol.place or Place(unit.name))])
 
 
 def _round_up(value: int, multiple: int) -> int:

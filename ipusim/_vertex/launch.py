@@ -174,12 +174,14 @@ class Launch:
         return stop._replace(cause="invalid_pc", reason=reason, pc=pc)
 
     def _wrong_kind(self, stop: Stop) -> list[str]:
-        if stop.cause not in ("invalid_instr", "invalid_pc"):
+        # The kinds find their state in different registers, so the first load may be what fails.
+        is_near_null = stop.cause == "invalid_addr" and 0 <= max(stop.addresses, default=-1) < 4096
+        if stop.cause not in ("invalid_instr", "invalid_pc") and not is_near_null:
             return []
         written_for = self.image.context_at(self.image.symbols[self.entry])
         if written_for == "supervisor" and self.kind != "supervisor":
             return [f'{self.entry} is supervisor code: run it with kind="supervisor"']
-        if written_for == "worker" and self.kind == "supervisor":
+        if written_for == "worker" and stop.context == SUPERVISOR:
             return [f'if {self.entry} is worker code, run it with kind="worker" or "multi"']
         if stop.cause == "invalid_pc" and self.kind != "supervisor":
             return ['a worker vertex ends with an exit; one that returns needs kind="supervisor"']

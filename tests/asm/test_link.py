@@ -124,3 +124,9 @@ def test_more_than_a_tile_holds_names_the_largest_section():
         linked("main: setzi $m0, big\n.bss\nbig: .space 700000")
     with pytest.raises(ipusim.OutOfMemory, match="code takes 300,000 bytes"):
         linked("main: .space 300000")
+
+
+def test_an_entry_with_no_code_is_refused_at_its_label():
+    with pytest.raises(ipusim.AssemblyError, match="no instruction follows") as caught:
+        linked(".globl main\nnop\nmain:")
+    assert caught.value.line == 3

@@ -72,6 +72,8 @@ def test_a_sync_between_tiles_is_refused_by_name():
 def test_the_wrong_kind_is_pointed_out():
     assert 'kind="supervisor"' in str(fault(supervisor("br $lr")))
     assert 'kind="worker"' in str(fault(worker("nop"), kind="supervisor"))
+    assert 'kind="worker"' in str(fault(worker("ld32 $m0, $m13, 1"), kind="supervisor"))
+    assert 'kind="supervisor"' in str(fault(supervisor("ld32 $m0, $m0, 1\nbr $lr")))
 
 
 @pytest.mark.parametrize("kind", ["worker", "multi", "supervisor"])
