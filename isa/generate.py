@@ -12,7 +12,7 @@ _KINDS = {"m": "KIND_M", "a": "KIND_A", "u": "KIND_UNSIGNED", "s": "KIND_SIGNED"
 _BROADCASTS = {"": "{}", "B": "{}", "BL": "twice_low({})", "BU": "twice_high({})"}
 _FLOWS = (
     *("word", "half", "bits", "shift", "carry", "equal", "clamp16", "clamp32", "class16"),
-    *("class32", "widen", "narrow", "sums16", "sums32", "fresh", "memory"),
+    *("class32", "widen", "narrow", "sums", "fresh", "memory"),
 )
 _BUCKET_SHIFT, _BUCKETS = 24, 128
 
@@ -89,7 +89,8 @@ def _flows(table: tuple[Form, ...]) -> str:
 
 
 def _flow(form: Form) -> str:
-    name = form.behaviour if form.flow == "control" else form.flow
+    name, _, letters = (form.behaviour if form.flow == "control" else form.flow).partition(":")
+    singles = sum(1 << at for at, operand in enumerate(form.operands) if operand.letter in letters)
     half = next((o.broadcast for o in form.operands if o.broadcast in ("BL", "BU")), "NONE")
     reads = [
         f"{{{at}, {word}}}"
@@ -98,8 +99,8 @@ def _flow(form: Form) -> str:
     ]
     result_words = form.operands[0].words * form.operands[0].writes
     return (
-        f"{{FLOW_{name.upper()}, BROADCAST_{half}, {result_words}, {len(reads)},"
-        f" {{{', '.join(reads)}}}}}"
+        f"{{FLOW_{name.upper()}, BROADCAST_{half}, {singles}, {'tas' in form.state:d},"
+        f" {result_words}, {len(reads)}, {{{', '.join(reads)}}}}}"
     )
 
 

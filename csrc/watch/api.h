@@ -42,6 +42,7 @@ enum Check {
 /* Why a value cannot be trusted. Where several meet, the last in this list is reported. */
 enum Source {
     SOURCE_NONE,
+    SOURCE_RESULT,   /* a load of a result that is not written yet, often only to merge with it */
     SOURCE_UNITS,    /* the accumulators or $TAS */
     SOURCE_OUTSIDE,  /* a load from outside the vertex's fields */
     SOURCE_REGISTER, /* `source_address` is its row */
@@ -50,7 +51,7 @@ enum Source {
 };
 
 /* `detail` is the row of a damaged register, or the bytes that are at fault. `other_*` is the other
- * party to a race, or the call that damaged a register. */
+ * party to a race, or the function that damaged a register. */
 typedef struct {
     int64_t cycle;
     uint32_t check, vertex, context, pc, address, detail, value, old_value;

@@ -18,7 +18,8 @@ static void push_call(Gang *gang, const Context *context, uint32_t target,
     bool is_conventional = caller & CODE_COMPILED || code_flags(gang, target) & CODE_CONVENTIONAL;
     Call *call = &calls->calls[calls->depth++ % CALL_DEPTH];
     calls->lost += calls->depth - calls->lost > CALL_DEPTH;
-    *call = (Call){tile->now, tile->pc, return_address, is_conventional ? KEPT_BY_FUNCTIONS : 0};
+    *call = (Call){tile->now, tile->pc, target, return_address,
+                   is_conventional ? KEPT_BY_FUNCTIONS : 0};
     for (int at = 0; at < PRESERVED; at++)
         call->preserved[at] = *value_at(context, PRESERVED_ROWS[at]);
     if (caller & CODE_LAUNCHER) {
@@ -33,7 +34,7 @@ static bool check_preserved(Gang *gang, const Context *context, const Call *call
         uint32_t value = *value_at(context, PRESERVED_ROWS[at]);
         if (value != call->preserved[at]) {
             Finding *finding = find(gang, context, CHECK_PRESERVED, 0);
-            finding->detail = PRESERVED_ROWS[at], finding->other_pc = call->pc;
+            finding->detail = PRESERVED_ROWS[at], finding->other_pc = call->target;
             finding->value = value, finding->old_value = call->preserved[at];
             return false;
         }
@@ -84,7 +85,7 @@ static void follow_upper_register(Gang *gang, const Context *context, const Inst
     } else if (in->immediate == UPPER_FP_CLR && *value_at(context, row) & FP_ZAACC) {
         *value_at(&probe, row) = FP_ZAACC;
         run_probe(gang, &probe, in);
-        taints[ROW_ACC].origin = (Origin){0};
+        taints[ROW_ACC] = (Taint){0};
     }
 }
 

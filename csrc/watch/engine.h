@@ -34,7 +34,7 @@ INLINE bool watch_instruction(Gang *gang, Context *context, const Instruction *i
         return true;
     if (flow > FLOW_MEMORY)
         return check_control(gang, context, in);
-    if (flow != FLOW_SUMS16 && flow != FLOW_SUMS32)
+    if (flow != FLOW_SUMS)
         return follow_registers(gang, context, in);
     follow_units(gang, context, in);
     return true;

@@ -145,32 +145,40 @@ static __attribute__((noinline)) void follow_unknown(const Gang *gang, const Con
     commit_taints(taints, in, result);
 }
 
-/* The accumulators and the AMP unit. */
+INLINE uint32_t whole_lanes(const Flow *flow, int operand, uint32_t bits) {
+    return flow->singles >> operand & 1 ? whole(bits) : whole_halves(bits);
+}
+
+/* The accumulators and the AMP unit. The taint of ROW_ACC sums up all of the accumulators. */
 static __attribute__((noinline)) void follow_units(const Gang *gang, const Context *context,
                                                    const Instruction *in) {
-    const FormInfo *form = &ipu_forms[in->form];
-    Taint *taints = taints_of(gang, context), result[2] = {0};
+    const Flow *flow = &FLOWS[in->form];
+    Taint *taints = taints_of(gang, context), *sums = &taints[ROW_ACC], result[2] = {0};
     Context probe = probe_context(gang, context);
-    Origin *origin = &taints[ROW_ACC].origin;
-    EACH_OPERAND (operand, at, form) {
-        for (int word = 0; operand->reads && word < operand->words; word++) {
-            const Taint *taint = &taints[row_of(in->from[at]) + word];
-            *value_at(&probe, row_of(in->from[at]) + word) = FLOWS[in->form].flow == FLOW_SUMS32
-                                                                 ? whole(taint->bits)
-                                                                 : whole_halves(taint->bits);
-            if (taint->bits)
-                *origin = likelier(*origin, taint->origin);
-        }
+    for (int read = 0; read < flow->read_count; read++) {
+        int row = row_of(in->from[flow->reads[read].operand]) + flow->reads[read].word;
+        *value_at(&probe, row) = whole_lanes(flow, flow->reads[read].operand, taints[row].bits);
+        if (taints[row].bits)
+            *sums = (Taint){~0u, .origin = likelier(sums->origin, taints[row].origin)};
     }
-    run_probe(gang, &probe, in);
-    Origin blamed = likelier(*origin, taints[ROW_TAS].origin);
-    if (form->traits & TRAIT_WEIGHTS)
-        blamed = likelier(blamed, gang->watched->shadow.weights_origin);
-    for (int word = 0; form->operands[0].writes && word < form->operands[0].words; word++) {
-        uint32_t value = *value_at(&probe, row_of(in->to[0]) + word);
-        result[word].bits =
-            FLOWS[in->form].flow == FLOW_SUMS32 ? whole(value) : whole_halves(value);
-        result[word].origin = likelier((Origin){.source = SOURCE_UNITS}, blamed);
+    if (flow->uses_tas && *value_at(&probe, ROW_TAS)) {
+        *value_at(&probe, ROW_TAS) = whole_lanes(flow, 1, *value_at(&probe, ROW_TAS));
+        *sums = (Taint){~0u, .origin = likelier(sums->origin, taints[ROW_TAS].origin)};
+    }
+    Origin of_weights = gang->watched->shadow.weights_origin;
+    if (ipu_forms[in->form].traits & TRAIT_WEIGHTS && of_weights.source)
+        *sums = (Taint){~0u, .origin = likelier(sums->origin, of_weights)};
+    if (sums->bits) {
+        run_probe(gang, &probe, in);
+        for (int word = 0; word < flow->result_words; word++)
+            result[word] =
+                (Taint){whole_lanes(flow, 0, *value_at(&probe, row_of(in->to[0]) + word)),
+                        .origin = likelier((Origin){.source = SOURCE_UNITS}, sums->origin)};
+        uint32_t left = 0;
+        for (int row = ROW_ACC; row < ROW_ACC + 2 * MAX_UNITS; row++)
+            left |= *value_at(&probe, row);
+        if (!left)
+            *sums = (Taint){0};
     }
     commit_taints(taints, in, result);
 }

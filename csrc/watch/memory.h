@@ -64,10 +64,9 @@ static Taint load_taint(const Gang *gang, const Context *context, uint32_t addre
     if (likely(!taint.bits))
         return taint;
     uint32_t first = __builtin_ctz(racing ? racing : unset ? unset : taint.bits) / 8;
-    taint.origin = (Origin){address + first, users_pc(gang, context), context->id,
-                            racing  ? SOURCE_RACE
-                            : unset ? SOURCE_MEMORY
-                                    : SOURCE_OUTSIDE};
+    int of_unset = rights.flags & RANGE_CHECKED ? SOURCE_RESULT : SOURCE_MEMORY;
+    int source = racing ? SOURCE_RACE : unset ? of_unset : SOURCE_OUTSIDE;
+    taint.origin = (Origin){address + first, users_pc(gang, context), context->id, source};
     if (!racing && unset && cell->epoch >= tile->first_epoch && cell->origin.source)
         taint.origin = cell->origin;
     return taint;

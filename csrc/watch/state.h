@@ -22,7 +22,7 @@ typedef struct {
 
 typedef struct {
     int64_t cycle;
-    uint32_t pc, return_address;
+    uint32_t pc, target, return_address;
     uint32_t checked; /* a bit for each of `preserved` */
     uint32_t preserved[PRESERVED];
 } Call;

@@ -8,7 +8,9 @@ enum { BROADCAST_NONE, BROADCAST_BL, BROADCAST_BU };
 
 /* A form's `flow` in the table, and the register words that it reads. */
 typedef struct {
-    uint8_t flow, broadcast, result_words, read_count;
+    uint8_t flow, broadcast;
+    uint8_t singles; /* a bit for each operand */
+    uint8_t uses_tas, result_words, read_count;
     struct {
         uint8_t operand, word;
     } reads[8];
@@ -118,7 +120,8 @@ INLINE Origin likelier(Origin a, Origin b) { return b.source > a.source ? b : a;
 /* The probe's registers for a context. Its general registers are only scratch. */
 INLINE Context probe_context(const Gang *gang, const Context *context) {
     return (Context){.rows = (char *)&gang->watched->probe->rows[context->id][0][gang->leader],
-                     .id = context->id};
+                     .id = context->id,
+                     .sums_are_normal = true};
 }
 
 /* Runs the instruction's own behaviour on whatever is in the probe's registers. */

@@ -23,6 +23,7 @@ static void forget_everything(Gang *gang) {
     TileWatch *tile = gang->watched;
     for (int context = 0; context < CONTEXTS; context++) {
         forget_registers(tile, context);
+        tile->shadow.registers[context][ROW_ACC].bits = ~0u;
         tile->probe->rows[context][ROW_TAS][gang->leader] = ~0u;
         for (int row = ROW_ACC; row < ROW_ACC + 2 * MAX_UNITS; row++)
             tile->probe->rows[context][row][gang->leader] = ~0u;
@@ -129,7 +130,7 @@ static bool holds_junk(const Gang *gang, uint32_t word) {
     const TileWatch *tile = gang->watched;
     const Cell *cell = &tile->cells[word];
     bool is_own =
-        cell->origin.source == SOURCE_MEMORY && word_of(gang, cell->origin.address) == word;
+        cell->origin.source == SOURCE_RESULT && word_of(gang, cell->origin.address) == word;
     return cell->epoch >= tile->first_epoch && cell->origin.source &&
            !(is_own && tile->defined[word]);
 }

@@ -57,7 +57,7 @@ class ToolOptions:
             report["stack_use"] = result.stack_use.tolist()
         if profile := result.profile:
             figures = ("cycles", "flops", "bytes", "idle_workers")
-            tables = {"lines": profile.lines, "labels": profile.labels, "calls": profile.calls}
+            tables: dict[str, Any] = {n: getattr(profile, n) for n in ("lines", "labels", "calls")}
             tables["contexts"] = list(profile.contexts.values())
             report["profile"] = {name: getattr(profile, name) for name in figures} | {
                 name: [row._asdict() for row in rows] for name, rows in tables.items()

@@ -117,7 +117,7 @@ class Debugger:
         return self._go(None)
 
     def step(self, count: int = 1, context: int | str | None = None) -> Halt:
-        """Lets one context issue so many times. The others keep pace, and pass their breakpoints."""
+        """Lets one context issue so many times. The others keep pace, and pass breakpoints."""
         steps, number = _require_count(count, "the count", 1, _MOST_STEPS), self._number(context)
         if not self._has_ended and not self._pc(number):
             raise UsageError(f"{CONTEXTS[number]} is not running the vertex")
@@ -204,7 +204,7 @@ class Debugger:
         return self._tiles.read(start, size - size % element.itemsize)[self._tile].view(element)
 
     def history(self, count: int = 16, context: int | str | None = None) -> list[Event]:
-        """The last issues of all contexts, or of one, oldest first. The tile's last 256 are kept."""
+        """The last issues of all contexts, or of one, oldest first. A tile keeps 256."""
         count, records = _require_count(count, "the count", 1), self._tools.watch.history()
         keeps = [self._is_vertex_code(pc) for pc in records["pc"].tolist()]
         records = records[np.array(keeps, bool)]
@@ -306,7 +306,7 @@ class Debugger:
         except TileError as error:
             self.error, reason = error, "fault"
         self.halt = self._describe(reason, watched)
-        # A breakpoint that has not been reported yet must not be passed.
+        # A breakpoint where the halt points lets it pass; one elsewhere in this cycle does not.
         self._core.resumed_at = self.cycle if reason in ("breakpoint", "step", "cycle") else -1
         return self.halt
 

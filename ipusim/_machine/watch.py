@@ -57,6 +57,7 @@ class Check(IntEnum):
 
 
 class Source(IntEnum):
+    RESULT = lib.SOURCE_RESULT
     UNITS = lib.SOURCE_UNITS
     OUTSIDE = lib.SOURCE_OUTSIDE
     REGISTER = lib.SOURCE_REGISTER
@@ -118,7 +119,7 @@ class Watch:
 
     def __init__(self, tiles: Tiles) -> None:
         self._tiles, self._chip, self._target = tiles, tiles._chip, tiles.target
-        self._watch = ffi.new("Watch *")
+        self._watch = ffi.new("Watch *", {"launch": 1})
         self._memory: dict[str, Any] = {}
         self._code_words = (self._target.interleaved_base - self._target.memory_base) // 4 + 2
         self.code = self._map("code", self._code_words)
@@ -148,6 +149,7 @@ class Watch:
         """All memory starts uninitialised, and so do the registers unless it `inherits` them."""
         count, gangs = self._tiles.count, self._tiles.gangs
         self._watch.inherits, self._watch.forgets = inherits, forgets
+        self._map("first_vertex", 4 * (count + 1))  # no vertices, until there is a territory
         self._map("defined", count * self._target.memory_bytes)
         self._map("gang_state", gangs * lib.ipu_watch_gang_bytes())
         self._map("workspaces", count * lib.ipu_watch_workspace_bytes(self._chip))

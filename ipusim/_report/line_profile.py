@@ -133,8 +133,8 @@ class Difference:
     def _lines(self) -> Iterator[tuple[str, ...]]:
         """The lines whose text or cycles changed. They are paired by text, as lines move."""
         old, new = self._before.lines, self._after.lines
-        texts = ([_source(line) for line in lines] for lines in (old, new))
-        for kind, a, b, c, d in SequenceMatcher(None, *texts).get_opcodes():
+        matcher = SequenceMatcher(None, [*map(_source, old)], [*map(_source, new)])
+        for kind, a, b, c, d in matcher.get_opcodes():
             if kind == "equal":
                 for was, now in zip(old[a:b], new[c:d], strict=True):
                     if was.cycles != now.cycles:

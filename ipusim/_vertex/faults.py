@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from ipusim._vertex.stacks import CONTEXTS, describe_context
 from ipusim._vertex.stops import Stop
 
 _NEAR_BYTES = 64
+_DEEPEST_FRAME = 1 << 18
 _SHOWN_TILE_RUNS = 6
 _SHOWN_PRINTED_LINES = 10
 _SHOWN_WIDTH = 200
@@ -123,12 +124,25 @@ def _overflow(stop: Stop, image: Image, registers: np.ndarray) -> str:
     base = int(registers[ROW["m12"]]) if is_worker else image.symbols["__supervisor_base"]
     size = image.symbols["__worker_stack_max_growth_plus_one"] - 1
     depth = base - int(registers[ROW["m11"]])
+    if is_worker and not size < depth < _DEEPEST_FRAME:
+        depth = max(_entry_frames(image), default=0)
     if depth <= size:
         return "the stack check failed: the stack pointer is not in this context's stack"
     return (
         f"stack overflow by {depth - size:,} bytes: {depth:,} are needed and the stack has"
         f" {size:,}; raise stack_size"
     )
+
+
+def _entry_frames(image: Image) -> Iterator[int]:
+    """A worker's entry checks the size of its frame as a constant, before it sets $sp."""
+    handler = image.symbols["_stackoverflow"]
+    for placed in image.sections:
+        for address in (placed.address + offset for offset in placed.section.code):
+            branch, first = instruction_at(image, address), instruction_at(image, address - 8)
+            is_check = branch and 4 * (branch.value("j") or 0) == handler
+            if is_check and first and first.form.mnemonic == "setzi":
+                yield first.value("i") or 0
 
 
 def _way_there(location: Location | None) -> list[str]:

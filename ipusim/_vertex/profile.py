@@ -57,7 +57,8 @@ class Sample(NamedTuple):
 class Profile:
     """The cycles of a run, attributed to its source. On several tiles, every figure is their sum.
 
-    cycles: the run's own. flops, bytes: the floating-point operations, and the bytes loaded and stored.
+    cycles: the run's own.
+    flops, bytes: the floating-point operations, and the bytes loaded and stored.
     """
 
     def __init__(
@@ -208,7 +209,7 @@ def _samples_at(image: Image, pc: int, counts: list[list[int]]) -> Iterator[Samp
     location, first, placed = image.locate(pc), instruction_at(image, pc), image.section_at(pc)
     if location is None or first is None or placed is None:
         return
-    halves = [first, *filter(None, [first.bundled and instruction_at(image, pc + 4)])]
+    aux = instruction_at(image, pc + 4) if first.bundled else None
     second = image.locate(pc + 4) if first.bundled else None
     is_whole = location.line and (second is None or second.line == location.line)
     label = location.function if location.is_runtime else location.label
@@ -227,7 +228,7 @@ def _samples_at(image: Image, pc: int, counts: list[list[int]]) -> Iterator[Samp
                 context=context,
                 issues=row[ISSUES],
                 bundled=first.bundled,
-                flops=sum(map(_flops, halves)),
+                flops=_flops(first) + (_flops(aux) if aux else 0),
                 bytes=sum(access.size for access in first.form.accesses),
                 stalls={name: row[column] for name, column in STALLS.items() if row[column]},
                 callee=(target.label if target else "(indirect)") if row[CALLED] else "",

@@ -161,9 +161,9 @@ class Explainer:
 
     def _preserved(self) -> tuple[str, str]:
         found = self._found
-        here = self._image.locate(found["pc"])
+        callee = self._image.locate(found["other_pc"])
         return "preserved_register", (
-            f"{here.function if here else 'the function'} must preserve"
+            f"{callee.label if callee else 'the function'} must preserve"
             f" ${_REGISTER_NAMES[found['detail']]}, but it was {found['old_value']:#x} at the call"
             f" and is {found['value']:#x} at the return"
         )
@@ -193,7 +193,7 @@ class Explainer:
             return "race", sentence.format(f"a value that races with {writer}") + ending
         if source == Source.REGISTER:
             self._notes.append(f"it comes from ${_REGISTER_NAMES[address]}, which nothing had set")
-        elif source == Source.MEMORY:
+        elif source in (Source.MEMORY, Source.RESULT):
             self._field = self._field_at(address)
             self._notes.append(f"{load} {self._describe(address)}, which held no value")
         elif source == Source.OUTSIDE:

@@ -138,7 +138,7 @@ class Tools:
         if stop.cause == "sanitizer":
             places = self._image, self._stacks, regions
             verdict = sanitizer.Explainer(self.watch, self.tiles, stop.tile, *places).verdict(entry)
-        chain = [] if verdict.afterwards else self.call_chain(stop.tile, stop.context)
+        chain = [] if verdict.afterwards else self._call_chain(stop)
         error = tile_error(
             verdict.stop,
             self.tiles,
@@ -158,8 +158,14 @@ class Tools:
         own = [pc for pc in calls if self._image.section_at(pc) is not self._launcher]
         return own, depth - (len(calls) - len(own))
 
-    def call_chain(self, tile: int, context: int) -> list[str]:
-        calls, depth = self.calls(tile, context)
+    def _call_chain(self, stop: Stop) -> list[str]:
+        """From the user's own code outwards: the error itself names a call of a runtime routine."""
+        calls, depth = self.calls(stop.tile, stop.context)
+        pc = stop.pc
+        while calls and (placed := self._image.section_at(pc)) and placed.is_runtime:
+            if pc == self._image.symbols.get("_stackoverflow"):
+                break  # it is reached by a branch
+            pc, depth = calls.pop(0), depth - 1
         lines = [f"called from {sanitizer.where(self._image, pc)}" for pc in calls[:_SHOWN_CALLS]]
         return lines + ([f"and {depth - len(lines):,} calls before those"] * (depth > len(lines)))
 

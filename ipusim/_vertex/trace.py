@@ -64,18 +64,21 @@ def events_of(records: np.ndarray, image: Image) -> list[Event]:
     for cycle, cycles, tile, context, pc, count, rows, addresses, values in zip(
         *columns, strict=True
     ):
-        *place, accesses = places[pc]
+        place, accesses = places[pc]
         stall = _STALL_NAMES.get(count, "")
         reached = tuple(addresses[:accesses]) if count == ISSUES else ()
         registers = dict(zip(written[rows], values, strict=False))
         events.append(
-            Event(cycle, cycles, tile, CONTEXTS[context], pc, *place, stall, reached, registers)  # type: ignore[call-arg]
+            Event(cycle, cycles, tile, CONTEXTS[context], pc, *place, stall, reached, registers)
         )
     return events
 
 
-def _place(image: Image, pc: int) -> tuple[str | None, int | None, str, str, int]:
+def _place(image: Image, pc: int) -> tuple[tuple[str | None, int | None, str, str], int]:
+    """The file, line, label and text of an instruction, and how many accesses it makes."""
     location, instruction = image.locate(pc), instruction_at(image, pc)
     accesses = len(instruction.form.accesses) if instruction else 0
-    source = (location.file, location.line, location.label) if location else (None, None, "")
-    return *source, instruction_text(image, pc), accesses
+    text = instruction_text(image, pc)
+    if location is None:
+        return (None, None, "", text), accesses
+    return (location.file, location.line, location.label, text), accesses

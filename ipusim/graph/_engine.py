@@ -144,7 +144,7 @@ class Engine(Profiled):
             finally:
                 self._running = False
                 self.printed = "".join(self._host.printed) + console.text()
-                self.trace = watch and watch.tools.trace()
+                self.trace = watch.tools.trace() if watch else None
             self.gang_share = (tiles.ganged_cycles - ganged) / max(tiles.total_cycles - total, 1)
             self.estimated = console.take_estimated(compiled.busy_tiles)
             if watch and watch.tools.request.profile:
@@ -177,7 +177,7 @@ class Engine(Profiled):
     def connect_stream_to_callback(
         self,
         name: str,
-        callback: Callable[[np.ndarray], Any],
+        callback: Callable[..., Any],
         *,
         replica: int | None = None,
         prefetch: bool = False,
@@ -185,8 +185,8 @@ class Engine(Profiled):
         """Calls `callback(array)` for each transfer.
 
         From the device, the array holds the data. Towards it, the callback fills the array or
-        returns another; False says that there is nothing yet. With `prefetch`, it is asked for
-        the next transfer as soon as one has been made.
+        returns another, and then need take no argument; False says that there is nothing yet.
+        With `prefetch`, it is asked for the next transfer as soon as one has been made.
         """
         with self._lock:
             self._host.connect_callback(name, callback, replica, bool(prefetch))

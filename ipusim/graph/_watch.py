@@ -130,7 +130,7 @@ def _field_ranges(compiled: Compiled, launch: Launch) -> Iterator[Integers]:
             rights = Rights.WRITABLE | Rights.SHARED
             yield _rows(vertices, target.memory_base, target.memory_bytes, rights)
             continue
-        for field, connection in group.connections.items():
+        for connection in group.connections.values():
             addresses = storage.address_at(connection.places)
             rights = RIGHTS[field_kind(connection)]
             yield _rows(vertices[connection.vertices], addresses, connection.sizes, rights)

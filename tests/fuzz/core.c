@@ -1,12 +1,14 @@
-/* Runs random words as code on every engine. Build it with AddressSanitizer: tests/fuzz/core.py.
+/* Runs random words as code on every engine, the instrumented one too. Build it with
+ * AddressSanitizer: tests/fuzz/core.py.
  *
  * Usage: core SEED ROUNDS */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "decode.h"
+#include "watch/api.h"
 
-enum { TILES = 37, CODE_WORDS = 512, FORMS = 360 };
+enum { TILES = 37, CODE_WORDS = 512, FORMS = 360, RANGES = 4 };
 
 static uint64_t state;
 
@@ -87,6 +89,77 @@ static void set_registers(Chip *chip) {
             }
 }
 
+static void *zeros(int64_t size) { return memset(aligned_alloc(64, size), 0, size); }
+
+/* Every tool at once, with stacks at the top of memory and any ranges at all. */
+static Watch *new_watch(const Chip *chip) {
+    int64_t code_words = (chip->interleaved_base - chip->memory_base) / 4 + 2;
+    Watch *watch = malloc(sizeof *watch);
+    *watch = (Watch){.code = calloc(code_words, 1),
+                     .tile_state = calloc(TILES, ipu_watch_tile_bytes()),
+                     .defined = calloc(TILES, chip->memory_end - chip->memory_base),
+                     .gang_state = zeros(2 * ipu_watch_gang_bytes()),
+                     .workspaces = calloc(TILES, ipu_watch_workspace_bytes(chip)),
+                     .stack_start = chip->memory_end - CONTEXTS * 128,
+                     .stack_bytes = 64,
+                     .scratch_bytes = 64,
+                     .ranges = calloc(RANGES, sizeof(Range)),
+                     .vertices = calloc(TILES, sizeof(Vertex)),
+                     .first_vertex = calloc(TILES + 1, sizeof(uint32_t)),
+                     .findings = calloc(TILES, sizeof(Finding)),
+                     .stack_depths = calloc(TILES * CONTEXTS, sizeof(uint32_t)),
+                     .counts = calloc(2 * code_words * CONTEXTS * COUNTS, sizeof(int64_t)),
+                     .trace = calloc(100, sizeof(Record)),
+                     .trace_capacity = 100,
+                     .trace_stop = 1000,
+                     .traced_tiles = memset(malloc(TILES), 1, TILES),
+                     .debugging = calloc(1, sizeof(Debugging))};
+    watch->debugging->breakpoints = calloc(code_words, 1);
+    return watch;
+}
+
+static void free_watch(Watch *watch) {
+    void *parts[] = {watch->code,         watch->tile_state,
+                     watch->defined,      watch->gang_state,
+                     watch->workspaces,   watch->ranges,
+                     watch->vertices,     watch->first_vertex,
+                     watch->findings,     watch->stack_depths,
+                     watch->counts,       watch->trace,
+                     watch->traced_tiles, watch->debugging->breakpoints,
+                     watch->debugging,    watch};
+    for (size_t at = 0; at < sizeof parts / sizeof *parts; at++)
+        free(parts[at]);
+}
+
+static void set_tools(Chip *chip, Watch *watch) {
+    watch->launch++, watch->traced = 0;
+    watch->inherits = below(4) != 0, watch->forgets = !below(8);
+    /* Registers stay uninitialised once they are, and then few programs get far. */
+    if (below(2))
+        memset(watch->tile_state, 0, TILES * ipu_watch_tile_bytes());
+    for (int at = 0; at < 8; at++)
+        watch->code[(code_address(chip) - chip->memory_base) / 4] = below(2) * below(16);
+    watch->ranges[0] =
+        (Range){chip->memory_base, chip->memory_end, chip->memory_end, RANGE_WRITABLE};
+    watch->common_ranges = below(8) != 0;
+    for (int at = 1; at < RANGES; at++) {
+        uint32_t start = telling_value(chip), end = start + below(200);
+        watch->ranges[at] = (Range){start, end, end, below(16)};
+    }
+    for (int tile = 0; tile < TILES; tile++) {
+        watch->vertices[tile] =
+            (Vertex){1, 1 + below(RANGES), telling_value(chip), telling_value(chip)};
+        watch->first_vertex[tile + 1] = tile + 1;
+        ipu_watch_define(chip, (int64_t[]){tile, telling_value(chip), below(20000), 0}, 1,
+                         below(8));
+    }
+    Debugging *debugging = watch->debugging;
+    debugging->tile = below(TILES), debugging->pause = PAUSE_NONE;
+    debugging->stepping = below(128), debugging->steps = below(100);
+    debugging->watchpoint_count = 1;
+    debugging->watchpoints[0] = (Watchpoint){telling_value(chip), telling_value(chip), 1, 1};
+}
+
 static int64_t run_round(Chip *chip) {
     int64_t pcs[2 * GANG_LANES], cycles[2 * GANG_LANES], arguments[2 * GANG_LANES] = {0};
     int64_t pc = below(4) ? chip->memory_base + 4 * below(32) : telling_value(chip), turns = 0;
@@ -111,8 +184,6 @@ static int64_t run_round(Chip *chip) {
     return turns;
 }
 
-static void *zeros(int64_t size) { return memset(aligned_alloc(64, size), 0, size); }
-
 static int64_t fuzz(Chip chip, long rounds) {
     int64_t launches = 0;
     chip.tiles = TILES, chip.gangs = 2;
@@ -121,13 +192,18 @@ static int64_t fuzz(Chip chip, long rounds) {
     chip.decoded = zeros(2 * ipu_decoded_bytes(&chip));
     chip.figures = zeros(2 * GANG_LANES * FIGURES * sizeof(int64_t));
     ipu_prepare(&chip);
+    Watch *watch = new_watch(&chip);
     for (long round = 0; round < rounds; round++) {
+        chip.watch = below(3) ? NULL : watch;
+        if (chip.watch)
+            set_tools(&chip, watch);
         if (round % 8 == 0) {
             write_code(&chip, chip.memory_base);
             write_code(&chip, chip.interleaved_base - 4 * CODE_WORDS);
         }
         launches += run_round(&chip);
     }
+    free_watch(watch);
     free(chip.sram), free(chip.gang_state), free(chip.decoded), free(chip.figures);
     return launches;
 }
