@@ -47,10 +47,12 @@ class _Blocks(NamedTuple):
 
 
 class _Sending(NamedTuple):
-    """The first three are by block. `arrivals` is (receiver and cycle as one key, cycles)."""
+    """By block, but for `arrivals`, which is (receiver and cycle as one key, cycles)."""
 
     senders: Integers
     sizes: Integers
+    lengths: Integers
+    reaches_all: Integers  # when its first word would be at every receiver, if it were sent first
     sent_by: Integers
     arrivals: Integers
 
@@ -83,22 +85,28 @@ def schedule_on_chip(fabric: Fabric, moves: Integers) -> Schedule:
     """Messages that stay on their chips.
 
     Each sender and each receiver handles one message at a time. A message leaves once both ends
-    are out of the sync and the sender is free, and is taken in once the receiver is.
+    are out of the sync and the sender is free, and is taken in once the receiver is. A compiler
+    may cut and reorder messages, so no tile ends later than the busiest port of its group must.
     """
     tiles = fabric.system.tiles
     group, release = _sync(fabric, moves[:, 0], moves[:, 2])
     received = _totals(moves[:, 2], moves[:, 4], tiles)
-    sent, finish = np.zeros((2, tiles), np.int64)
+    sent, finish, opens, sending_for, receiving_for = np.zeros((5, tiles), np.int64)
     arrivals = []
     order = np.argsort(_place(moves[:, 0], moves[:, 1]) * tiles + moves[:, 2])
     head_starts = _head_starts(moves, order, tiles)
     for batch in _batches(moves[:, 0]):
         sending = _send(fabric, moves.take(order[batch], axis=0), release, received, head_starts)
         np.add.at(sent, sending.senders, sending.sizes)
+        np.add.at(sending_for, sending.senders, sending.lengths)
+        np.maximum.at(opens, sending.senders, sending.reaches_all)
         np.maximum.at(finish, sending.senders, sending.sent_by)
         arrivals.append(sending.arrivals)
     for receiver, arrives, length in _by_receiver(np.concatenate(arrivals, axis=1)):
         np.maximum.at(finish, receiver, _queue(receiver, arrives, length))
+        np.add.at(receiving_for, receiver, length)
+    busiest = _greatest_in_group(group, np.maximum(sending_for, receiving_for))
+    finish = np.minimum(finish, _greatest_in_group(group, opens) + busiest)
     return _schedule(group, release, finish, sent, received)
 
 
@@ -185,8 +193,10 @@ def _send(
 
     width = width[blocks.of_row]
     leaves = (sent_by - length)[blocks.of_row] + (start - blocks.start[blocks.of_row]) // width
-    key = (destination << _TIME_BITS) + leaves + fabric.latency(source, destination)
-    return _Sending(sender, blocks.size, sent_by, np.stack([key, -(-size // width)]))
+    latency = fabric.latency(source, destination)
+    arrivals = np.stack([(destination << _TIME_BITS) + leaves + latency, -(-size // width)])
+    reaches_all = ready + np.maximum.reduceat(latency, blocks.first_row)
+    return _Sending(sender, blocks.size, length, reaches_all, sent_by, arrivals)
 
 
 def _link_times(
@@ -312,6 +322,13 @@ def _queue(port: Integers, ready: Integers, length: Integers) -> Integers:
     apart = port << _TIME_BITS
     ends: Integers = total + np.maximum.accumulate(ready - total + length + apart) - apart
     return ends
+
+
+def _greatest_in_group(group: Integers, values: Integers) -> Integers:
+    """For each tile, the greatest value among the tiles of its sync group."""
+    greatest = np.zeros(group.max() + 2, np.int64)
+    np.maximum.at(greatest, group, values)
+    return greatest.take(group)
 
 
 def _place(owner: Integers, address: Integers) -> Integers:

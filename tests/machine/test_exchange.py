@@ -99,7 +99,7 @@ def test_random_messages_obey_both_ends_and_ignore_the_order_of_rows(seed, count
     cycles = schedule.finish - schedule.release
     assert (cycles >= out).all()
     assert (cycles >= into + 59 * (into > 0)).all()
-    assert schedule.finish.max() <= 149 + 165 + out.max() + into.max()
+    assert schedule.finish.max() <= 149 + 165 + max(out.max(), into.max())
     again = exchange.schedule_on_chip(fabric(), random.permutation(moves))
     np.testing.assert_array_equal(again.finish, schedule.finish)
 
@@ -156,3 +156,10 @@ def test_four_mk2_chips_share_a_host_link():
         return schedule.finish.max() / 1850
 
     assert [round(microseconds(ipus)) for ipus in (1, 4, 8)] == [109, 409, 409]
+
+
+@pytest.mark.parametrize("tiles", [3, 5, 8])
+def test_a_few_long_messages_between_all_tiles_leave_no_port_idle(tiles):
+    source, receiver = np.nonzero(1 - np.eye(tiles))
+    schedule = on_chip(source, HERE + 4000 * receiver, receiver, THERE + 4000 * source, 4000)
+    assert 59 <= (schedule.finish - schedule.release).max() - 1000 * (tiles - 1) < 80
