@@ -20,6 +20,7 @@ from ipusim.graph._runs import (
     OFFSET_BITS,
     OFFSET_MASK,
     Runs,
+    distinct,
     first_overlap,
     offsets_within,
     pair_up,
@@ -211,7 +212,7 @@ class Lowering:
         writer = f"the Copy from {source._label} to {destination._label}"
         name = name or f"Copy {source._label} to {destination._label}".replace("'", "")
         names = (f"{name}/OnTileCopy", f"{name}/Exchange")
-        if source.size > _PATTERN_ELEMENTS and source._view.in_source_order().size == 1:
+        if source._view.in_source_order().size == 1 and self._is_long_on_its_tiles(destination):
             return self._fill(source.flatten()[:_PATTERN_ELEMENTS], destination, writer, names)
         if source.shape == destination.shape and source.ndim > 1:
             # The order is free, and the destination's own has the fewest intervals.
@@ -235,6 +236,11 @@ class Lowering:
             # What stays where it is counts as read here, so that its memory is not given away.
             *self._move(back, Effects(reads, ordered, [block]), f"{name}/PostArrange", ""),
         ]
+
+    def _is_long_on_its_tiles(self, tensor: Tensor) -> bool:
+        """Whether a pattern repays its extra step; otherwise one multicast serves every element."""
+        tiles = distinct(self._storage.tile_at(self.locate(tensor).starts))
+        return tensor.size * tensor._replicas > _PATTERN_ELEMENTS * len(tiles)
 
     def _fill(
         self, pattern: Tensor, destination: Tensor, writer: str, names: tuple[str, str]
