@@ -31,17 +31,17 @@ class _Formatter(logging.Formatter):
 def _configure(environment: Mapping[str, str]) -> None:
     """A wrong setting is a warning: it should not cost anyone a run."""
     log.addHandler(logging.NullHandler())
-    level = environment.get("IPUSIM_LOG_LEVEL", "").strip().upper()
+    variable = "IPUSIM_LOG_LEVEL" if environment.get("IPUSIM_LOG_LEVEL") else "POPLAR_LOG_LEVEL"
+    level = environment.get(variable, "").strip().upper()
     if not level:
         return
     if level not in _LEVELS:
-        warnings.warn(
-            f"IPUSIM_LOG_LEVEL is {level!r}, not one of {', '.join(_LEVELS)}", stacklevel=1
-        )
+        warnings.warn(f"{variable} is {level!r}, not one of {', '.join(_LEVELS)}", stacklevel=1)
         return
     log.setLevel(_LEVELS[level])
     if level != "OFF":
-        handler = _handler(environment.get("IPUSIM_LOG_DEST") or "stderr")
+        destination = environment.get("IPUSIM_LOG_DEST") or environment.get("POPLAR_LOG_DEST")
+        handler = _handler(destination or "stderr")
         handler.setFormatter(_Formatter())
         log.addHandler(handler)
         log.propagate = False

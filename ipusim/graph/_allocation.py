@@ -50,12 +50,19 @@ def allocate(storage: Storage, lifetimes: Sequence[int]) -> None:
     waiting = np.ones(len(tiles), bool)
     for asked, width, from_the_top in attempts:
         packing = _Packing(storage, lifetimes, asked, waiting, width, from_the_top)
-        waiting &= packing.place_all()[tiles // width]
+        waiting &= packing.place_all(storage.addresses)[tiles // width]
         if not waiting.any():
             return
     if packing.clash:
         raise UsageError(packing.clash)
     raise out_of_memory(storage, lifetimes, waiting)
+
+
+def tight_addresses(storage: Storage, lifetimes: Sequence[int]) -> Integers:
+    """Where allocated chunks would lie without the gaps that only buy speed."""
+    everywhere, tight = np.ones(storage.contents.tiles, bool), storage.addresses.copy()
+    failed = _Packing(storage, lifetimes, storage.demands, everywhere, 1, False).place_all(tight)
+    return np.where(failed[storage.tiles], storage.addresses, tight)
 
 
 def out_of_memory(storage: Storage, lifetimes: Sequence[int], suspects: Flags) -> OutOfMemory:
@@ -79,7 +86,7 @@ def out_of_memory(storage: Storage, lifetimes: Sequence[int], suspects: Flags) -
         need += ", but gaps, alignment and memory element constraints take the rest"
     others = int(suspects.sum()) - 1
     lines = [f"tile {tile} is out of memory: it {need}"]
-    lines[0] += f" ({others:,} other tiles are too)" if others else ""
+    lines[0] += f" ({others + 1:,} tiles are too full)" if others else ""
     lines += ["the largest variables there:"]
     lines += [f"  {size:>11,}  {storage.names[block]}" for size, block in live[:_LISTED_VARIABLES]]
     return OutOfMemory("\n".join(lines), tile=tile)
@@ -125,8 +132,8 @@ class _Packing:
         self._measure()
         self.clash = ""
 
-    def place_all(self) -> Flags:
-        """Stores the addresses, and says which units did not fit."""
+    def place_all(self, addresses: Integers) -> Flags:
+        """Fills in the addresses of its chunks, and says which units did not fit."""
         largest = self._sizes.max(axis=1, initial=0).tolist()
 
         def urgency(index: int) -> tuple[bool, bool, int, bool, bool, int]:
@@ -151,7 +158,7 @@ class _Packing:
         for index in sorted(np.flatnonzero(largest).tolist(), key=urgency):
             self._place(index)
         starts = self._starts[self._bundle_of_chunk, self._units]
-        self._storage.addresses[self._chunks] = starts + self._offsets
+        addresses[self._chunks] = starts + self._offsets
         return self._failed
 
     def _bundle(self, lifetimes: Sequence[int]) -> None:

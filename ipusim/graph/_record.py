@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ipusim._asm import Image
+from ipusim.graph._allocation import tight_addresses
 from ipusim.graph._compiler import Compiled
 from ipusim.graph._launch import CopyGroup, Launch
 from ipusim.graph._profile_records import ComputeSetRecord, GraphRecord, MemoryRecord, VertexType
@@ -61,7 +62,8 @@ def _compute_set(launch: Launch, types: dict[str, int]) -> ComputeSetRecord:
 def _memory(compiled: Compiled) -> MemoryRecord:
     storage = compiled.storage
     shown = np.flatnonzero([category != "gap" for category in storage.categories])
-    pieces = np.stack([storage.blocks, storage.tiles, storage.addresses, storage.sizes], axis=1)
+    addresses = tight_addresses(storage, compiled.lifetimes)
+    pieces = np.stack([storage.blocks, storage.tiles, addresses, storage.sizes], axis=1)
     pieces = pieces[np.isin(storage.blocks, shown)]
     pieces[:, 0] = np.searchsorted(shown, pieces[:, 0])
     return MemoryRecord(

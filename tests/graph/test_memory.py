@@ -162,3 +162,11 @@ def test_stored_arrays_stay_in_place_from_graph_to_graph():
     del first
     assert residence.read(store(np.full((2, LARGE), 3, np.int32))).min() == 3
     assert residence.read(second)[1, 0] == 7
+
+
+def test_a_tile_is_not_charged_for_the_variables_of_its_neighbour():
+    graph = small_graph(2)
+    variable(graph, "large", LARGE, 0)
+    variable(graph, "small", 2, 1)
+    by_tile = Engine(graph, Sequence()).graph_profile()["memory"]["byTile"]
+    assert by_tile["totalIncludingGaps"] == by_tile["total"] == [4 * LARGE, 8]

@@ -455,3 +455,9 @@ def test_the_environment_sets_the_level_and_the_destination(level, destination, 
     )
     for pattern, text in ((out, done.stdout), (err, done.stderr)):
         assert re.search(pattern, text) if pattern else text == ""
+
+
+def test_poplars_variables_set_the_level_too():
+    code = "from ipusim._report.log import log; log.info('hello')"
+    environment = {**os.environ, "POPLAR_LOG_LEVEL": "INFO", "POPLAR_LOG_DEST": "stdout"}
+    assert b"INFO: hello" in subprocess.check_output([sys.executable, "-c", code], env=environment)
