@@ -46,7 +46,6 @@ class Variable:
         "base",
         "constant",
         "dtype",
-        "initial",
         "name",
         "original",
         "replicas",
@@ -62,7 +61,6 @@ class Variable:
         self.shape = shape
         self.size = math.prod(shape) * dtype.itemsize
         self.constant = False
-        self.initial = False
         self.replicas = 1
         self.original = self
         self.tile_shift = 0

@@ -217,9 +217,6 @@ class Graph(Tiling):
         state = self._check_vertex(compute_set, codelet, kind, state)
         compute_set._add_many(codelet, program, kind, self._physical(tiles).ravel(), state, wishes)
 
-    def _all_replicas(self, tensor: Tensor) -> Tensor:
-        return self.get_non_replicated_tensor(tensor)
-
     def _parent_view(self) -> Graph:
         """An unreplicated graph over the tiles of all replicas, one replica after another."""
         view = copy.copy(self)

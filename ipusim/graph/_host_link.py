@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Mapping
+from itertools import cycle
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -51,7 +53,8 @@ class HostLink:
         stream = self._find(name, DataStream)
         what = stream._label
         if not isinstance(buffer, np.ndarray):
-            raise UsageError(f"{what} needs a NumPy array, not {type(buffer).__name__}")
+            hint = "; use connect_stream_to_callback" if callable(buffer) else ""
+            raise UsageError(f"{what} needs a NumPy array, not {type(buffer).__name__}{hint}")
         require_dtype(buffer, stream.dtype, what)
         if replica is None and _ends(stream) > 1:
             if buffer.ndim < 2 or len(buffer) != _ends(stream):
@@ -67,19 +70,22 @@ class HostLink:
                 f"{what} carries {stream.size:,} elements at a time; a buffer of shape"
                 f" {buffer.shape} does not hold a whole number of such transfers"
             )
-        if stream._to_device:
-            buffer = np.ascontiguousarray(buffer, stream.dtype)
-        elif not (buffer.flags.c_contiguous and buffer.flags.writeable and buffer.dtype.isnative):
-            raise UsageError(f"{what} writes to its buffer, which must be contiguous and writable")
-        slots = buffer.reshape(-1, stream.size).view(np.uint8)
-        self._connect(Port(stream, _replica(stream, replica)), slots)
+        if not (stream._to_device or buffer.flags.writeable):
+            raise UsageError(f"{what} writes to its buffer, which must be writable")
+        if buffer.flags.c_contiguous and buffer.dtype.isnative:
+            slots = buffer.reshape(-1, stream.size).view(np.uint8)
+            self._connect(Port(stream, _replica(stream, replica)), slots)
+        else:
+            self.connect_callback(name, _strided_access(stream, buffer), replica, False)
 
     def connect_callback(
-        self, name: str, callback: Callback, replica: int | None, prefetch: bool
+        self, name: str, callback: Callable[..., Any], replica: int | None, prefetch: bool
     ) -> None:
         stream = self._find(name, DataStream)
         if not callable(callback):
             raise UsageError(f"{stream._label} needs a function, not {type(callback).__name__}")
+        if not _accepts(callback, 1) and not (stream._to_device and _accepts(callback, 0)):
+            raise UsageError(f"the callback of {stream._label} must take one argument, the array")
         if prefetch and not stream._to_device:
             raise UsageError(f"{stream._label} goes to the host, so there is nothing to prefetch")
 
@@ -133,9 +139,10 @@ class HostLink:
 class _Source:
     """Asks a callback for each transfer to the device; with prefetch, one transfer ahead."""
 
-    def __init__(self, stream: DataStream, callback: Callback, prefetch: bool) -> None:
+    def __init__(self, stream: DataStream, callback: Callable[..., Any], prefetch: bool) -> None:
         self._stream, self._callback, self._prefetch = stream, callback, prefetch
         self._buffer = np.zeros(stream._shape, stream.dtype)
+        self._arguments = [self._buffer] if _accepts(callback, 1) else []
         self._ahead: np.ndarray | Exception | None = None
 
     def fill(self, slot: np.ndarray) -> None:
@@ -154,13 +161,39 @@ class _Source:
 
     def _ask(self) -> np.ndarray | None:
         try:
-            answer = self._callback(self._buffer)
+            answer = self._callback(*self._arguments)
         except StopIteration:
             return None
-        if answer is False:
+        if answer is False or (answer is None and not self._arguments):
             return None
         data = self._buffer if answer is None or answer is True else answer
         return exact(data, self._stream.dtype, self._stream._shape, self._stream._label).copy()
+
+
+def _accepts(function: Callable[..., Any], arguments: int) -> bool:
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # some built-in functions do not say
+        return True
+    try:
+        signature.bind(*[None] * arguments)
+    except TypeError:
+        return False
+    return True
+
+
+def _strided_access(stream: DataStream, buffer: np.ndarray) -> Callback:
+    """A callback that uses, in place, a buffer that the controller cannot address itself."""
+    starts = cycle(range(0, buffer.size, stream.size))
+
+    def transfer(data: np.ndarray) -> None:
+        start = next(starts)
+        if stream._to_device:
+            data.flat[:] = buffer.flat[start : start + stream.size]
+        else:
+            buffer.flat[start : start + stream.size] = data.ravel()
+
+    return transfer
 
 
 def _ends(channel: Channel) -> int:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ipusim._errors import UsageError
+from ipusim._vertex.fields import is_integer
 from ipusim.graph._contents import Contents, check_dtype, check_shape
 from ipusim.graph._runs import OFFSET_BITS, Runs, integers
 from ipusim.graph._views import Shape, Table, View, concatenate, dense_strides
@@ -67,7 +68,8 @@ class Tensor:
         )
 
     def __repr__(self) -> str:
-        return f"<Tensor {self._label} {self.dtype}{list(self.shape)}>"
+        name = f" {self._label}" if self.size else ""
+        return f"<Tensor{name} {self.dtype}{list(self.shape)}>"
 
     def __getitem__(self, key: Any) -> Tensor:
         source, offset, shape, strides = self._view
@@ -95,11 +97,20 @@ class Tensor:
 
     def slice(self, begin: Any, end: Any, axis: int = 0) -> Tensor:
         """Poplar's slice: from `begin` to `end` on one axis, or with a bound for each axis."""
-        if np.ndim(begin) == 0:
-            return self[(*[np.s_[:]] * self._axis(axis), np.s_[begin:end])]
         if np.shape(begin) != np.shape(end):
             raise UsageError(f"slice needs as many ends as beginnings, not {begin} and {end}")
-        return self[tuple(np.s_[a:b] for a, b in zip(begin, end, strict=True))]
+        several = np.ndim(begin) > 0
+        bounds = zip(begin, end, strict=True) if several else [(begin, end)]
+        key: list[Any] = [] if several else [np.s_[:]] * self._axis(axis)
+        for first, last in bounds:
+            length = self.shape[self._axis(len(key))]
+            if not (is_integer(first) and is_integer(last) and 0 <= first <= last <= length):
+                raise BadIndex(
+                    f"cannot slice axis {len(key)} of {self._label}, of shape {self.shape},"
+                    f" from {first} to {last}"
+                )
+            key.append(np.s_[first:last])
+        return self[tuple(key)]
 
     def reshape(self, *shape: Any) -> Tensor:
         """The same elements in row-major order. One length may be -1."""
@@ -198,23 +209,32 @@ class Tensor:
         """One integer, slice or integer array for each axis, with None where an axis is added."""
         items: list[Any] = []
         dots = []
+        spanned: list[tuple[np.ndarray, int]] = []  # for each axis of a mask: indexes, length
         for item in key:
             if item is Ellipsis:
                 dots.append(len(items))
             elif item is None or type(item) is slice:
                 items.append(item)
-            elif isinstance(item, int | np.integer) and not isinstance(item, bool):
+            elif is_integer(item):
                 items.append(operator.index(item))
+            elif (array := self._index_array(item)).dtype != bool:
+                items.append(array)
             else:
-                items += self._index_arrays(item)
+                spanned += zip(indexes := np.nonzero(array), array.shape, strict=True)
+                items += indexes
         spare = self.ndim - sum(item is not None for item in items)
         if spare < 0 or len(dots) > 1:
             raise BadIndex(f"too many indexes for {self._label}, of shape {self.shape}")
         at = dots[0] if dots else len(items)
         items[at:at] = [np.s_[:]] * spare
+        for index, length in spanned:
+            axis = [item is index for item in items if item is not None].index(True)
+            if length != self.shape[axis]:
+                raise BadIndex(f"a mask of length {length} does not fit axis {axis} of {self!r}")
         return items
 
-    def _index_arrays(self, item: Any) -> list[Any]:
+    def _index_array(self, item: Any) -> np.ndarray:
+        """A mask, or an array of integers."""
         if isinstance(item, Tensor):
             raise BadIndex("a view is fixed when the graph is built; use ops.dynamic_slice")
         try:
@@ -222,10 +242,10 @@ class Tensor:
         except ValueError as error:
             raise BadIndex(f"cannot index {self._label}: {error}") from None
         if array.dtype == bool and array.ndim:
-            return list(np.nonzero(array))
+            return array
         if array.dtype.kind not in "iu" and array.size:
             raise BadIndex(f"cannot index {self._label} with {item!r}")
-        return [integers(array)]
+        return integers(array)
 
     def _pick(self, items: list[Any]) -> Tensor:
         """Indexing with arrays. The whole axes at the end stay intervals."""
@@ -257,8 +277,13 @@ def from_runs(
     return Tensor(contents, dtype, view, replicas)
 
 
-def concat(tensors: Iterable[Tensor], axis: int = 0) -> Tensor:
-    """A view that joins tensors along an axis."""
+def concat(tensors: Iterable[Tensor] | Tensor, *more: Tensor | int, axis: int = 0) -> Tensor:
+    """A view that joins tensors along an axis: `concat([a, b], axis)` or `concat(a, b, axis)`."""
+    rest: list[Any] = list(more)
+    if rest and not isinstance(rest[-1], Tensor):
+        axis = rest.pop()
+    if rest or isinstance(tensors, Tensor):
+        tensors = [tensors, *rest]  # type: ignore[list-item]
     if not isinstance(tensors, Iterable):
         raise UsageError(f"concat takes a list of tensors, not {type(tensors).__name__}")
     parts = [require_tensor(tensor, "concat") for tensor in tensors]
@@ -295,6 +320,6 @@ def require_same_graph(first: Tensor, second: Tensor) -> None:
 
 def _one_sequence(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
     """Both f(2, 3) and f((2, 3)) give (2, 3)."""
-    if len(arguments) == 1 and isinstance(arguments[0], Iterable):
+    if len(arguments) == 1 and np.iterable(arguments[0]):
         return tuple(arguments[0])
     return arguments

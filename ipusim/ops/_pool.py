@@ -49,7 +49,7 @@ def pool(
     for axis, windows in enumerate(plan, 1):
         idle = windows.size == windows.stride == 1
         if windows.count == 1:  # a reduction can share one long window between tiles
-            covered = total.slice(0, windows.first + windows.size, axis)
+            covered = total.slice(0, min(windows.first + windows.size, total.shape[axis]), axis)
             total = combine_axes(site, covered, [axis], combination)
         elif not idle or (total is images and axis == len(plan)):
             shape = (*total.shape[:axis], windows.count, *total.shape[axis + 1 :])

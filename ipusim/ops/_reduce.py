@@ -87,8 +87,8 @@ def all_reduce(
     # Each replica's tiles combine a part of the tensor, and then send it to all the others.
     everywhere = copy.copy(site)
     everywhere.graph = graph._parent_view()
-    total = _reduce_to(everywhere, graph._all_replicas(tensor), [0], operation, dtype)
-    copies = graph._all_replicas(out)
+    parts, copies = map(graph.get_non_replicated_tensor, (tensor, out))
+    total = _reduce_to(everywhere, parts, [0], operation, dtype)
     program.add(Copy(total.broadcast_to(copies.shape), copies, name=site.name))
     return out
 

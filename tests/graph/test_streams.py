@@ -89,7 +89,6 @@ def test_an_unconnected_stream_is_refused_before_anything_runs():
         ("in", np.zeros(6), "dtype int32.*float64"),
         ("in", np.zeros(7, np.int32), "6 elements at a time"),
         ("in", [0] * 6, "NumPy array"),
-        ("out", np.zeros(12, np.int32)[::2], "contiguous"),
         ("out", np.frombuffer(bytes(24), np.int32), "writable"),
         ("other", np.zeros(6, np.int32), "no stream named 'other'; it has 'in', 'out'"),
     ],
@@ -140,3 +139,27 @@ def test_io_tiles_overlap_transfers_with_compute():
         return engine.cycles
 
     assert cycles(io=True) < 0.6 * cycles(io=False)
+
+
+@pytest.mark.parametrize("dtype", ["<i4", ">i4"])
+def test_strided_buffers_are_used_in_place_too(dtype):
+    engine, data, out = pipeline(3), np.zeros((6, 2), dtype), np.zeros((3, 12), dtype)
+    engine.connect_stream("in", data.T)
+    engine.connect_stream("out", out[:, ::2])
+    data[:] = np.arange(12).reshape(6, 2)
+    engine.run()
+    np.testing.assert_array_equal(out[:, ::2], data.T[[0, 1, 0]] + 100)
+    assert not out[:, 1::2].any()
+
+
+def test_a_callback_that_returns_its_data_needs_no_argument():
+    engine, received = pipeline(2), []
+    batches = iter(np.arange(12, dtype=np.int32).reshape(2, 6))
+    engine.connect_stream_to_callback("in", lambda: next(batches, None))
+    with pytest.raises(ipusim.UsageError, match="stream 'out' must take one argument"):
+        engine.connect_stream_to_callback("out", lambda: None)
+    engine.connect_stream_to_callback("out", received.extend)
+    engine.run()
+    assert received == list(range(100, 112))
+    with pytest.raises(ipusim.UsageError, match="no more data"):
+        engine.run()

@@ -237,3 +237,26 @@ def test_a_clone_and_a_mapping_read_back_lie_on_the_same_tiles():
     graph.set_tile_mapping(second, graph.get_tile_mapping(first))
     for tensor in (first, second, graph.clone(first, dtype=np.float16)):
         assert graph.get_tile_mapping(tensor) == expected
+
+
+def test_concat_takes_a_list_or_poplars_two_tensors():
+    t = small_graph().add_variable(np.int32, (2, 3))
+    assert concat(t, t).shape == concat([t, t]).shape == (4, 3)
+    assert concat(t, t, 1).shape == concat([t, t], 1).shape == concat(t, t, axis=1).shape == (2, 6)
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda t: t[[True]],
+        lambda t: t[None, ..., [True, False]],
+        lambda t: t[np.ones((2, 2), bool)],
+        lambda t: t.slice(1, 3),
+        lambda t: t.slice(2, 1, axis=1),
+        lambda t: t.slice((0, 0), (2, 4)),
+        lambda t: t.slice((0, 0, 0), (1, 1, 1)),
+    ],
+)
+def test_a_mask_or_a_slice_that_does_not_fit_is_refused(view):
+    with pytest.raises(IndexError, match="'t'"):
+        view(small_graph().add_variable(np.int32, (2, 3), "t"))
