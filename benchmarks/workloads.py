@@ -1,4 +1,4 @@
-"""Codelets to time. Each run goes through `Device.run`, so it includes loading and reading back."""
+"""Codelets to time."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from peers import LOOPS
+from peers import LOOPS, best_seconds
 
 import ipusim
 from ipusim import ops
@@ -18,21 +18,30 @@ TILES = 1472
 WORKERS = 6
 
 
+class Runner:
+    """Runs one vertex again and again on one device."""
+
+    def __init__(self, source: Any, entry: str, state: dict[str, Any], tiles: int, **options: Any):
+        self._device = ipusim.Device(source, tiles=tiles)
+        self._vertex = entry, state
+        self._options = {"kind": "multi", "threads": 1} | options
+        self()  # maps the memory and loads numba
+
+    def __call__(self) -> ipusim.Result:
+        """What a user waits for: loading, simulating and reading back."""
+        return self._device.run(*self._vertex, **self._options)
+
+    def simulating_seconds(self) -> float:
+        """The middle part alone."""
+        launch = self._device._prepare(*self._vertex, kind=self._options["kind"])
+        return best_seconds(lambda: launch.run(self._options["threads"]), 1)
+
+
 class Workload(NamedTuple):
-    simulate: Callable[[], ipusim.Result]
+    simulate: Runner
     work: int  # instructions, elements or multiply-adds
     numpy: Callable[[], Any] | None = None  # the same values, with no timing
     output: str = ""
-
-
-def _runner(
-    source: Any, entry: str, state: dict[str, Any], tiles: int, **options: Any
-) -> Callable[[], ipusim.Result]:
-    """The first run maps the memory and loads numba, so it is made here."""
-    device = ipusim.Device(source, tiles=tiles)
-    options = {"kind": "multi", "threads": 1} | options
-    device.run(entry, state, **options)
-    return lambda: device.run(entry, state, **options)
 
 
 def integer_loop(
@@ -40,7 +49,7 @@ def integer_loop(
 ) -> Workload:
     seeds = np.random.default_rng(0).integers(1, 1 << 32, tiles, np.uint32)
     state = {"seed": ipusim.sharded(seeds), "passes": np.uint32(passes)}
-    simulate = _runner(LOOPS / "integer.S", entry, state, tiles, **options)
+    simulate = Runner(LOOPS / "integer.S", entry, state, tiles, **options)
     return Workload(simulate, tiles * WORKERS * passes * 8)
 
 
@@ -53,7 +62,7 @@ def axpy(n: int = 8192, tiles: int = TILES, **options: Any) -> Workload:
         "n": np.uint32(n),
         "a": a,
     }
-    simulate = _runner(KERNELS / "axpy.S", "axpy", state, tiles, **options)
+    simulate = Runner(KERNELS / "axpy.S", "axpy", state, tiles, **options)
     return Workload(simulate, tiles * n, lambda: a * x + y, "y")
 
 
@@ -70,7 +79,7 @@ def amp_matmul(rows: int = 2048, tiles: int = TILES, **options: Any) -> Workload
         "n": np.uint32(rows),
     }
     source, columns = KERNELS / "amp_matmul.S", w.transpose(0, 2, 1).copy()
-    simulate = _runner(source, "amp_matmul", state, tiles, kind="supervisor", **options)
+    simulate = Runner(source, "amp_matmul", state, tiles, kind="supervisor", **options)
     return Workload(simulate, x.size * peak.WIDTH, lambda: numpy_matmul(x, columns), "out")
 
 
@@ -86,7 +95,7 @@ def stencil(n: int = 6144, sweeps: int = 10, tiles: int = TILES) -> Workload:
         "b": b,
     }
     return Workload(
-        _runner(LOOPS / "stencil.S", "stencil", state, tiles),
+        Runner(LOOPS / "stencil.S", "stencil", state, tiles),
         tiles * n * sweeps,
         lambda: a * (values[:, :-2] + values[:, 2:]) + b * values[:, 1:-1],
         "out",

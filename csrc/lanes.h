@@ -156,3 +156,29 @@ INLINE Vec narrow_one(Real value) {
 INLINE Pair widen(Vec halves) { return (Pair){widen_one(halves), widen_one(halves >> 16)}; }
 INLINE Vec narrow(Pair pair) { return narrow_one(pair.low) | narrow_one(pair.high) << 16; }
 #endif
+
+/* The same, but with the halves in whatever places are quickest, which is all that arithmetic on
+ * each half alone needs. */
+#if VECTOR == 16
+INLINE Pair widen_anyhow(Vec halves) {
+    return (Pair){_mm512_cvtph_ps(_mm512_castsi512_si256((__m512i)halves)),
+                  _mm512_cvtph_ps(_mm512_extracti64x4_epi64((__m512i)halves, 1))};
+}
+
+INLINE Vec narrow_anyhow(Pair pair) {
+    __m256i low = _mm512_cvtps_ph(pair.low, 0), high = _mm512_cvtps_ph(pair.high, 0);
+    return (Vec)_mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1);
+}
+#elif VECTOR == 8
+INLINE Pair widen_anyhow(Vec halves) {
+    return (Pair){_mm256_cvtph_ps(_mm256_castsi256_si128((__m256i)halves)),
+                  _mm256_cvtph_ps(_mm256_extracti128_si256((__m256i)halves, 1))};
+}
+
+INLINE Vec narrow_anyhow(Pair pair) {
+    return (Vec)_mm256_set_m128i(_mm256_cvtps_ph(pair.high, 0), _mm256_cvtps_ph(pair.low, 0));
+}
+#else
+INLINE Pair widen_anyhow(Vec halves) { return widen(halves); }
+INLINE Vec narrow_anyhow(Pair pair) { return narrow(pair); }
+#endif

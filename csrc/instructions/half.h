@@ -6,26 +6,25 @@
 
 #include "instructions/single.h"
 
-RARE Vec settle_arithmetic(Issue x, Pair value, Vec s, Vec t) {
+typedef enum { SUM, PRODUCT } Arithmetic;
+
+INLINE Pair combine(Arithmetic arithmetic, Pair a, Pair b) {
+    return arithmetic == SUM ? (Pair){a.low + b.low, a.high + b.high}
+                             : (Pair){a.low * b.low, a.high * b.high};
+}
+
+RARE Vec settle_arithmetic(Issue x, Arithmetic arithmetic, Vec s, Vec t) {
     raise_flags(x, FP_INV, has_invalid_half(s) | has_invalid_half(t));
-    return settle_halves(x, value, rounds_stochastically(x), 0);
+    return settle_halves(x, combine(arithmetic, widen(s), widen(t)), rounds_stochastically(x), 0);
 }
 
-INLINE Vec half_result(Issue x, Pair value, Vec s, Vec t) {
-    Vec nearest = narrow(value);
-    return is_settled(x, nearest) ? nearest : settle_arithmetic(x, value, s, t);
+INLINE Vec half_arithmetic(Issue x, Arithmetic arithmetic, Vec s, Vec t) {
+    Vec nearest = narrow_anyhow(combine(arithmetic, widen_anyhow(s), widen_anyhow(t)));
+    return is_settled(x, nearest) ? nearest : settle_arithmetic(x, arithmetic, s, t);
 }
 
-BEHAVIOUR Vec do_f16add(Issue x, Vec s, Vec t) {
-    Pair a = widen(s), b = widen(t);
-    return half_result(x, (Pair){a.low + b.low, a.high + b.high}, s, t);
-}
-
-BEHAVIOUR Vec do_f16mul(Issue x, Vec s, Vec t) {
-    Pair a = widen(s), b = widen(t);
-    return half_result(x, (Pair){a.low * b.low, a.high * b.high}, s, t);
-}
-
+BEHAVIOUR Vec do_f16add(Issue x, Vec s, Vec t) { return half_arithmetic(x, SUM, s, t); }
+BEHAVIOUR Vec do_f16mul(Issue x, Vec s, Vec t) { return half_arithmetic(x, PRODUCT, s, t); }
 BEHAVIOUR Vec do_f16sub(Issue x, Vec s, Vec t) { return do_f16add(x, s, t ^ HALF_SIGNS); }
 
 BEHAVIOUR Vec do_f16absadd(Issue x, Vec s, Vec t) {

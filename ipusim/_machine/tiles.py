@@ -21,7 +21,7 @@ from ipusim._machine.core import (
     ffi,
     lib,
 )
-from ipusim._machine.pages import Pages
+from ipusim._machine.pages import HUGE_PAGE, Pages
 from ipusim._machine.threads import in_parallel, thread_count
 from ipusim._target import Target
 
@@ -103,6 +103,8 @@ class Tiles:
 
     def expect_use(self, address: int, size: int, gangs: Iterable[int] | None = None) -> None:
         """A hint that these gangs, or all, will use every byte of a range."""
+        if GANG * size < HUGE_PAGE // 2:
+            return
         for gang in range(self.gangs) if gangs is None else gangs:
             start = gang * self.target.memory_bytes + address - self.target.memory_base
             self._sram.expect_use(GANG * start, GANG * size)
@@ -175,11 +177,10 @@ class Tiles:
             values = padded
         self._rows[:, context, ROW[name]] = values
 
-    def registers(self, first: int = 0, stop: int | None = None) -> NDArray[np.uint32]:
-        """A copy of those rows, as [tile, context, row]."""
-        lanes = min(self.count, GANG)
-        rows = self._rows[:, :, first:stop, :lanes].transpose(0, 3, 1, 2).copy()
-        return rows.reshape(self.gangs * lanes, CONTEXTS, -1)[: self.count]
+    def registers(self) -> NDArray[np.uint32]:
+        """A copy of them all, as [tile, context, row]."""
+        by_row = self._rows.transpose(1, 2, 0, 3).copy().reshape(CONTEXTS, lib.ROWS, -1)
+        return by_row[..., : self.count].transpose(2, 0, 1)
 
     # Running
 
