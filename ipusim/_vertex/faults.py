@@ -79,6 +79,22 @@ def tile_error(
     )
 
 
+def wrong_kind(stop: Stop, image: Image, entry: str, kind: str) -> list[str]:
+    """Advice, if the stop suggests that the vertex was run as the wrong kind."""
+    # The kinds find their state in different registers, so the first load may be what fails.
+    is_near_null = stop.cause == "invalid_addr" and 0 <= max(stop.addresses, default=-1) < 4096
+    if stop.cause not in ("invalid_instr", "invalid_pc") and not is_near_null:
+        return []
+    written_for = image.context_at(image.symbols[entry])
+    if written_for == "supervisor" and kind != "supervisor":
+        return [f'{entry} is supervisor code: run it with kind="supervisor"']
+    if written_for == "worker" and stop.context == SUPERVISOR:
+        return [f'if {entry} is worker code, run it with kind="worker" or "multi"']
+    if stop.cause == "invalid_pc" and kind != "supervisor":
+        return ['a worker vertex ends with an exit; one that returns needs kind="supervisor"']
+    return []
+
+
 def instruction_at(image: Image, address: int) -> Instruction | None:
     word = image.word(address)
     return None if word is None else decode(word)

@@ -10,7 +10,7 @@ import numpy as np
 from ipusim._errors import TileError
 from ipusim._machine.tiles import ROW, SUPERVISOR, Status, Tiles
 from ipusim._target import WORKERS
-from ipusim._vertex.faults import instruction_at, tile_error
+from ipusim._vertex.faults import instruction_at, tile_error, wrong_kind
 from ipusim._vertex.host import Console
 from ipusim._vertex.linking import Linked
 from ipusim._vertex.plan import Plan
@@ -93,7 +93,8 @@ class Launch:
         return has_ended
 
     def error(self, stop: Stop, notes: Sequence[str] = ()) -> TileError:
-        notes, printed = [*notes, *self._wrong_kind(stop)], self.console.text()
+        notes = [*notes, *wrong_kind(stop, self.image, self.entry, self.kind)]
+        printed = self.console.text()
         if stop.cause != "sanitizer":
             stop = self._ran_off_the_end(stop) or stop
         if self.tools:
@@ -172,17 +173,3 @@ class Launch:
         reason = f"execution ran off the end of the code; a vertex ends with {ending}"
         pc = max(end - 8 if last and last.bundled else end - 4, self.image.base)
         return stop._replace(cause="invalid_pc", reason=reason, pc=pc)
-
-    def _wrong_kind(self, stop: Stop) -> list[str]:
-        # The kinds find their state in different registers, so the first load may be what fails.
-        is_near_null = stop.cause == "invalid_addr" and 0 <= max(stop.addresses, default=-1) < 4096
-        if stop.cause not in ("invalid_instr", "invalid_pc") and not is_near_null:
-            return []
-        written_for = self.image.context_at(self.image.symbols[self.entry])
-        if written_for == "supervisor" and self.kind != "supervisor":
-            return [f'{self.entry} is supervisor code: run it with kind="supervisor"']
-        if written_for == "worker" and stop.context == SUPERVISOR:
-            return [f'if {self.entry} is worker code, run it with kind="worker" or "multi"']
-        if stop.cause == "invalid_pc" and self.kind != "supervisor":
-            return ['a worker vertex ends with an exit; one that returns needs kind="supervisor"']
-        return []
