@@ -7,7 +7,7 @@ import numpy as np
 from ipusim._errors import TileError
 from ipusim._machine import steps
 from ipusim._machine.tiles import SUPERVISOR, Tiles
-from ipusim._vertex.faults import tile_error
+from ipusim._vertex.faults import tile_error, wrong_kind
 from ipusim._vertex.regions import Region
 from ipusim._vertex.stops import Stop, find_stray_sync
 from ipusim.graph._codelets import DISPATCH
@@ -24,9 +24,12 @@ def graph_error(
     """The error for a stop in a compute set. It also has `.compute_set` and `.vertex`."""
     vertex = running_vertex(tiles, compiled, launch, stop.tile, stop.context)
     note, regions = describe_vertex(compiled, launch, vertex)
-    target = compiled.contents.target
+    target, notes = compiled.contents.target, [note]
+    if vertex is not None:
+        group = launch.groups[launch.group_of[vertex]]
+        notes += wrong_kind(stop, compiled.image, group.entry, group.batch.kind)
     error = tile_error(
-        stop, tiles, compiled.image, target, regions=regions, notes=[note], printed=printed
+        stop, tiles, compiled.image, target, regions=regions, notes=notes, printed=printed
     )
     return name_vertex(error, launch, vertex)
 

@@ -274,3 +274,9 @@ def test_a_codelet_for_six_workers_on_one_worker_gets_a_warning():
     graph = small_graph()
     with pytest.warns(UserWarning, match='number_workers reads .* kind="multi"'):
         Engine(graph, vertex(graph, "number_workers", {"out": variable(graph, "out", 6)}))
+
+
+def test_a_fault_from_the_wrong_kind_says_so():
+    graph = small_graph()
+    with pytest.raises(ipusim.TileError, match="if stamp is worker code"):
+        run(graph, vertex(graph, "stamp", {"out": variable(graph, "out")}, kind="supervisor"))
