@@ -225,7 +225,12 @@ static bool check_access(Gang *gang, Context *context, Shape shape, const uint32
     if (!is_plain(gang, shape, address) && check_lane(gang, context, shape, address, &culprit))
         return true; /* the hardware's own exception follows */
 
-    Taint loaded[MAX_ACCESSES][MAX_WORDS] = {0};
+    Taint loaded[MAX_ACCESSES][MAX_WORDS];
+    UNROLLED
+    for (int access = 0; access < MAX_ACCESSES; access++) {
+        if (access < shape.count) /* clearing all of it at once is far slower */
+            memset(loaded[access], 0, sizeof loaded[access]);
+    }
     if (code_flags(gang, tile->pc) & CODE_LAUNCHER) {
         follow_results(gang, context, shape, loaded, of_data, of_pointers);
         return true;

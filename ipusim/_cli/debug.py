@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _given_lines(given: list[str] | None) -> Iterator[str]:
     if not given and isinstance(sys.stdin, io.TextIOWrapper):
-        sys.stdin.reconfigure(encoding="utf-8-sig", errors="replace")
+        sys.stdin.reconfigure(encoding="utf-8-sig", errors="replace", newline=None)
     for line in given or sys.stdin or ():
         yield from line.partition("#")[0].split(";")
 

@@ -45,4 +45,6 @@ class Grid(NamedTuple):
             for row, heat in zip(self.rows, heats, strict=True)
         )
         head = f"<tr>{cells('th', self.headings)}</tr>"
-        return f'<table style="font-family:monospace;border-collapse:collapse">{head}{body}</table>'
+        # Without these classes, a notebook would set what lies between two registers as TeX.
+        style = 'class="tex2jax_ignore mathjax_ignore" style="font-family:monospace"'
+        return f"<table {style} cellspacing=0>{head}{body}</table>"

@@ -283,5 +283,7 @@ def _from_document(document: Any) -> Profile:
     for value, model in pairs:
         if type(value) is not type(model) or (type(value) is int and not 0 <= value < 1 << 64):
             raise ValueError
+    if any(sample.context not in CONTEXTS for sample in samples):
+        raise ValueError
     target = find_target(document["target"])
     return Profile(name, target, cycles, tiles, document["estimated"], samples)

@@ -129,6 +129,7 @@ def test_the_difference_pairs_lines_that_have_moved(tmp_path):
         lambda text: text.replace('"issues": 1', '"issues": "1"'),
         lambda text: text.replace('"stalls": {}', '"stalls": {"x": null}'),
         lambda text: text.replace("ipu2", "ipu9"),
+        lambda text: text.replace("worker 0", "worker 9"),
     ],
 )
 def test_a_damaged_profile_is_refused(damage, tmp_path):
