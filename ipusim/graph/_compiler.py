@@ -67,10 +67,10 @@ class Compiled:
         self.busy_tiles = distinct(join([launch.step.tiles for launch in lowering.launches]))
         self._reserve_code_and_stacks(lodgers.floor if lodgers else 0)
 
-        reads = {name: lowering.bytes_of(t) for name, t in contents.host_reads.items()}
-        writes = {name: lowering.bytes_of(t) for name, t in contents.host_writes.items()}
+        reads = {name: storage.bytes_of(t) for name, t in contents.host_reads.items()}
+        writes = {name: storage.bytes_of(t) for name, t in contents.host_writes.items()}
         for name, runs in writes.items():
-            lowering.check_destination(runs, f"the host write {name!r}")
+            storage.check_destination(runs, f"the host write {name!r}")
         initial = self._initial_values()
         given = Runs.joined([*writes.values(), *(runs for runs, _ in initial)])
         always = [*distinct(given.starts >> OFFSET_BITS).tolist(), *storage.fixed]

@@ -13,8 +13,8 @@ from ipusim._errors import UsageError
 from ipusim._report.run import echo
 from ipusim._report.tensors import tensor_text
 from ipusim.graph._contents import Contents, check_count
+from ipusim.graph._host_copies import Port
 from ipusim.graph._host_data import exact, look_up, require_dtype
-from ipusim.graph._lowering import Port
 from ipusim.graph._programs import PrintTensor
 from ipusim.graph._streams import Channel, DataStream, RemoteBuffer
 

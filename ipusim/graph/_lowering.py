@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from ipusim._machine import steps
 from ipusim.graph import _programs as programs
 from ipusim.graph._codelets import Linker
 from ipusim.graph._connections import Wiring
-from ipusim.graph._contents import replicate
+from ipusim.graph._host_copies import HostCopies, PlannedTransfer
 from ipusim.graph._launch import CopyGroup, Group, Launch, UserGroup
 from ipusim.graph._liveness import Effects
 from ipusim.graph._local_copies import LocalCopies
@@ -21,37 +20,17 @@ from ipusim.graph._runs import (
     OFFSET_MASK,
     Runs,
     distinct,
-    first_overlap,
-    offsets_within,
     pair_up,
 )
 from ipusim.graph._storage import Moves, Storage
-from ipusim.graph._streams import Channel, DataStream
 from ipusim.graph._tensor import Tensor
 from ipusim.graph._vertices import ComputeSet
 
 MAX_NESTING = 100
 MAX_STEPS = 1_000_000
-MAX_STREAM_BYTES = 128 << 20
 
 _PATTERN_ELEMENTS = 128
 _UNSET = steps.Scalar(0, 0)
-
-
-class Port(NamedTuple):
-    """A channel of the controller: a replica's end of a stream or remote buffer, or a print."""
-
-    channel: Channel | programs.PrintTensor
-    replica: int
-    first_slot: bool = False  # for a remote buffer that is used without an offset
-
-
-class _Transfer(NamedTuple):
-    copy: programs.Copy
-    effects: Effects
-    to_device: bool
-    bytes_by_ipu: np.ndarray
-    finish: Callable[[], list[steps.Transfer]]
 
 
 class Lowering:
@@ -61,7 +40,8 @@ class Lowering:
         self._storage, self._linker, self._contents = storage, linker, storage.contents
         self.effects: dict[steps.Step, list[Effects]] = {}
         self.launches: list[Launch] = []
-        self.ports: dict[Port, int] = {}
+        self._host = HostCopies(storage, self.effects)
+        self.ports = self._host.ports
         self.undefined: dict[steps.Step, Runs] = {}  # the places that each WriteUndef names
         self._finishers: list[Callable[[], None]] = []
         self._lowered: dict[programs.Program | ComputeSet, list[steps.Step]] = {}
@@ -84,29 +64,7 @@ class Lowering:
     def finish(self) -> None:
         for finisher in self._finishers:
             finisher()
-
-    def locate(self, tensor: Tensor) -> Runs:
-        """The places of a tensor's bytes, owned by their replicas."""
-        return self._storage.locate(self.bytes_of(tensor))
-
-    def bytes_of(self, tensor: Tensor) -> Runs:
-        if tensor._contents is not self._contents:
-            raise UsageError(f"{tensor._label} belongs to another graph than the Engine's")
-        capacity = self._contents.tiles * self._contents.target.memory_bytes
-        if tensor.size * tensor.dtype.itemsize > max(capacity, MAX_STREAM_BYTES):
-            raise UsageError(f"{tensor!r} is a view of more bytes than all the tiles hold")
-        return replicate(tensor._runs(), tensor._replicas, 1)
-
-    def check_destination(self, runs: Runs, writer: str) -> Runs:
-        """The bytes in rising order. Refuses constants, and bytes that would be written twice."""
-        self._storage.require_writable(runs, writer)
-        ordered = runs.in_order()
-        at = first_overlap(ordered)
-        if at is not None:
-            start, end = int(ordered.starts[at + 1]), int(ordered.ends[at : at + 2].min())
-            twice = self._contents.variable_at(start).describe(start, end - start)
-            raise UsageError(f"overlapping writes: {writer} writes more than once to {twice}")
-        return ordered
+        self._host.finish()
 
     def _optional(self, program: programs.Program | None) -> steps.Step | None:
         return None if program is None else self.lower(program)
@@ -136,11 +94,11 @@ class Lowering:
                 yield inner
 
     def _steps_of(self, program: programs.Program) -> Iterator[steps.Step]:
-        waiting: list[_Transfer] = []
+        waiting: list[PlannedTransfer] = []
         for leaf in self._leaves(program):
-            transfer = self._transfer(leaf) if isinstance(leaf, programs.Copy) else None
-            if waiting and not (transfer and _can_follow(waiting, transfer)):
-                yield self._host_copy(waiting)
+            transfer = self._host.plan(leaf) if isinstance(leaf, programs.Copy) else None
+            if waiting and not (transfer and transfer.can_follow(waiting)):
+                yield self._host.add_copy(waiting)
                 waiting = []
             if transfer:
                 waiting.append(transfer)
@@ -150,7 +108,7 @@ class Lowering:
                 self._lowered[key] = self._lower_leaf(leaf)
             yield from self._lowered[key]
         if waiting:
-            yield self._host_copy(waiting)
+            yield self._host.add_copy(waiting)
 
     def _lower_leaf(self, program: programs.Program) -> list[steps.Step]:
         step: steps.Step
@@ -160,7 +118,7 @@ class Lowering:
             case programs.Copy(_source=Tensor() as source, _destination=Tensor() as destination):
                 return self._copy(source, destination, program._name)
             case programs.PrintTensor():
-                step = self._print(program)
+                step = self._host.add_print(program)
             case programs.Repeat():
                 step = steps.Repeat(program._count, self.lower(program._body))
             case programs.RepeatWhile():
@@ -180,7 +138,7 @@ class Lowering:
             case programs.Sync():
                 step = steps.Sync(program._external)
             case programs.WriteUndef():
-                step, runs = steps.WriteUndef(), self.bytes_of(program._tensor)
+                step, runs = steps.WriteUndef(), self._storage.bytes_of(program._tensor)
                 self._storage.require_writable(runs, "WriteUndef")
                 self.effects[step] = [Effects(writes=runs)]
                 self.undefined[step] = self._storage.locate(runs)
@@ -218,8 +176,8 @@ class Lowering:
             # The order is free, and the destination's own has the fewest intervals.
             axes = np.argsort(-np.abs(destination._view.strides), kind="stable")
             source, destination = source.transpose(axes), destination.transpose(axes)
-        reads, writes = self.bytes_of(source), self.bytes_of(destination)
-        ordered = self.check_destination(writes, writer)
+        reads, writes = storage.bytes_of(source), storage.bytes_of(destination)
+        ordered = storage.check_destination(writes, writer)
         moves = Moves(*pair_up(storage.locate(reads), storage.locate(writes)))
         if not reads.touching(ordered).any():
             return self._move(moves, Effects(reads, ordered), *names)
@@ -239,7 +197,8 @@ class Lowering:
 
     def _is_long_on_its_tiles(self, tensor: Tensor) -> bool:
         """Whether a pattern repays its extra step; otherwise one multicast serves every element."""
-        tiles = distinct(self._storage.tile_at(self.locate(tensor).starts))
+        storage = self._storage
+        tiles = distinct(storage.tile_at(storage.locate(storage.bytes_of(tensor)).starts))
         return tensor.size * tensor._replicas > _PATTERN_ELEMENTS * len(tiles)
 
     def _fill(
@@ -247,8 +206,8 @@ class Lowering:
     ) -> list[steps.Step]:
         """One element for many: repeat it a few times on its tile, and send that stretch out."""
         storage, length = self._storage, pattern.size * pattern.dtype.itemsize
-        reads, writes = self.bytes_of(pattern), self.bytes_of(destination)
-        ordered = self.check_destination(writes, writer)
+        reads, writes = storage.bytes_of(pattern), storage.bytes_of(destination)
+        ordered = storage.check_destination(writes, writer)
         places, sizes, _ = storage.locate(reads)
         block, stretch = storage.add_block(
             f"{names[0]}/pattern", "rearrangement", storage.tile_at(places), sizes
@@ -295,10 +254,10 @@ class Lowering:
         return self.launches[-1].step
 
     def _steer(self, step: steps.Step, attribute: str, tensor: Tensor) -> None:
-        self.effects[step] = [Effects(reads=self.bytes_of(tensor))]
+        self.effects[step] = [Effects(reads=self._storage.bytes_of(tensor))]
 
         def finish() -> None:
-            scalars, replicas = self._scalars(tensor), tensor._replicas
+            scalars, replicas = self._storage.scalars(tensor), tensor._replicas
             scalar = scalars[0]
             if replicas > 1:
                 tiles, addresses = np.array([(s.tile, s.address) for s in scalars], np.int64).T
@@ -307,94 +266,6 @@ class Lowering:
             setattr(step, attribute, scalar)
 
         self._finishers.append(finish)
-
-    def _scalars(self, tensor: Tensor) -> list[steps.Scalar]:
-        """Where each replica keeps a one-element tensor."""
-        spans = self._storage.spans(self.locate(tensor).starts, tensor.dtype.itemsize)
-        signed = tensor.dtype.kind == "i"
-        return [steps.Scalar(tile, at, size, signed) for tile, at, size, _ in spans.tolist()]
-
-    def _port(
-        self, channel: Channel | programs.PrintTensor, replica: int, first_slot: bool = False
-    ) -> int:
-        return self.ports.setdefault(Port(channel, replica, first_slot), len(self.ports))
-
-    def _transfer(self, copy: programs.Copy) -> _Transfer | None:
-        """The work of a copy to or from the host; None for a copy between tensors."""
-        ends, storage = (copy._source, copy._destination), self._storage
-        to_device = isinstance(copy._source, Channel)
-        channel, tensor = ends if to_device else ends[::-1]
-        if not isinstance(channel, Channel) or not isinstance(tensor, Tensor):
-            return None
-        runs = self.bytes_of(tensor)
-        reads = [] if copy._offset is None else [self.bytes_of(copy._offset)]
-        if to_device:
-            written = self.check_destination(runs, f"the Copy from {channel._label}")
-            effects = Effects(Runs.joined(reads), written)
-        else:
-            effects = Effects(Runs.joined([*reads, runs]))
-        places, sizes, replicas = storage.locate(runs)
-        ipus = storage.tile_at(places) // self._contents.tiles_per_ipu
-        bytes_by_ipu = np.bincount(ipus, sizes, self._contents.ipus)
-        if bytes_by_ipu.max() > MAX_STREAM_BYTES:
-            raise UsageError(
-                f"{channel._label} moves {int(bytes_by_ipu.max()):,} bytes at once on one IPU;"
-                f" the limit is {MAX_STREAM_BYTES >> 20} MiB, so split it into several copies"
-            )
-        shared = isinstance(channel, DataStream) and channel._broadcast
-        first_slot = copy._offset is None and not isinstance(channel, DataStream)
-        ports = [
-            self._port(channel, r, first_slot) for r in range(1 if shared else tensor._replicas)
-        ]
-
-        def finish() -> list[steps.Transfer]:
-            spans = storage.spans(places, sizes, offsets_within(replicas, sizes))
-            slots = [None] * len(ports) if copy._offset is None else self._scalars(copy._offset)
-            return [
-                steps.Transfer(port, to_device, spans if shared else spans[replicas == r], slots[r])
-                for r, port in enumerate(ports)
-            ]
-
-        return _Transfer(copy, effects, to_device, bytes_by_ipu, finish)
-
-    def _host_copy(self, transfers: list[_Transfer]) -> steps.Step:
-        step = steps.HostCopy([], name=", ".join(_transfer_name(t.copy) for t in transfers))
-        self.effects[step] = [transfer.effects for transfer in transfers]
-
-        def finish() -> None:
-            step.transfers = [part for transfer in transfers for part in transfer.finish()]
-
-        self._finishers.append(finish)
-        return step
-
-    def _print(self, program: programs.PrintTensor) -> steps.Step:
-        step, runs = steps.HostCopy([], name=program._title), self.bytes_of(program._tensor)
-        self.effects[step] = [Effects(reads=runs)]
-        ports = [self._port(program, replica) for replica in range(program._tensor._replicas)]
-
-        def finish() -> None:
-            places, sizes, replicas = self._storage.locate(runs)
-            spans = self._storage.spans(places, sizes, offsets_within(replicas, sizes))
-            step.transfers = [
-                steps.Transfer(port, False, spans[replicas == r]) for r, port in enumerate(ports)
-            ]
-
-        self._finishers.append(finish)
-        return step
-
-
-def _can_follow(earlier: list[_Transfer], transfer: _Transfer) -> bool:
-    """Whether a transfer can share one trip to the host with those before it."""
-    total = sum((other.bytes_by_ipu for other in earlier), transfer.bytes_by_ipu)
-    same_way = earlier[0].to_device == transfer.to_device
-    same_ipus = np.array_equal(earlier[0].bytes_by_ipu > 0, transfer.bytes_by_ipu > 0)
-    fits = total.max() <= MAX_STREAM_BYTES and len(earlier) < 64
-    return same_way and same_ipus and fits and transfer.copy._offset is None
-
-
-def _transfer_name(copy: programs.Copy) -> str:
-    ends = (copy._source, copy._destination)
-    return copy._name or next(end.name for end in ends if isinstance(end, Channel))
 
 
 def _require_few_steps(count: int) -> None:

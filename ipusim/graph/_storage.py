@@ -13,17 +13,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ipusim._errors import UsageError
-from ipusim.graph._contents import UNMAPPED, Contents, mapping_of
+from ipusim._machine.steps import Scalar
+from ipusim.graph._contents import UNMAPPED, Contents, mapping_of, replicate
 from ipusim.graph._runs import (
     OFFSET_BITS,
     OFFSET_MASK,
     Integers,
     Runs,
+    first_overlap,
     firsts,
     offsets_within,
     starts_of,
     sums,
 )
+from ipusim.graph._tensor import Tensor
+
+MAX_STREAM_BYTES = 128 << 20
 
 
 class Moves(NamedTuple):
@@ -104,6 +109,32 @@ class Storage:
         if constant.any():
             name = self.contents.variable_at(runs.starts[constant][0]).name
             raise UsageError(f"{writer} writes to {name!r}, which is a constant")
+
+    def bytes_of(self, tensor: Tensor) -> Runs:
+        """A tensor's bytes among the variables, owned by their replicas."""
+        if tensor._contents is not self.contents:
+            raise UsageError(f"{tensor._label} belongs to another graph than the Engine's")
+        capacity = self.contents.tiles * self.contents.target.memory_bytes
+        if tensor.size * tensor.dtype.itemsize > max(capacity, MAX_STREAM_BYTES):
+            raise UsageError(f"{tensor!r} is a view of more bytes than all the tiles hold")
+        return replicate(tensor._runs(), tensor._replicas, 1)
+
+    def check_destination(self, runs: Runs, writer: str) -> Runs:
+        """The bytes in rising order. Refuses constants, and bytes that would be written twice."""
+        self.require_writable(runs, writer)
+        ordered = runs.in_order()
+        at = first_overlap(ordered)
+        if at is not None:
+            start, end = int(ordered.starts[at + 1]), int(ordered.ends[at : at + 2].min())
+            twice = self.contents.variable_at(start).describe(start, end - start)
+            raise UsageError(f"overlapping writes: {writer} writes more than once to {twice}")
+        return ordered
+
+    def scalars(self, tensor: Tensor) -> list[Scalar]:
+        """Where each replica keeps a one-element tensor."""
+        spans = self.spans(self.locate(self.bytes_of(tensor)).starts, tensor.dtype.itemsize)
+        signed = tensor.dtype.kind == "i"
+        return [Scalar(tile, at, size, signed) for tile, at, size, _ in spans.tolist()]
 
     def block_at(self, places: Integers) -> Integers:
         return self.blocks.take(places >> OFFSET_BITS)
