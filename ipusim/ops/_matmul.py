@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from ipusim._errors import OutOfMemory
 from ipusim._report.log import log
 from ipusim.graph import Graph, Program, Sequence, Tensor
 from ipusim.graph._contents import check_count
-from ipusim.graph._runs import Runs, sums
+from ipusim.graph._runs import Integers, Runs, sums
 from ipusim.ops._apply import apply
 from ipusim.ops._kernel import FLOAT32, NUMBERS, DType
 from ipusim.ops._matmul_kernels import Kernel
@@ -23,7 +24,7 @@ from ipusim.ops._site import Checks, Site, is_number
 MEMORY_SHARE = 0.6
 
 # Each interval of an operand becomes a message, and takes some hundred bytes of the host's memory.
-MAX_INTERVALS = 2**24
+MAX_MESSAGES = 2**24
 
 
 def matmul(
@@ -118,20 +119,22 @@ class Choices(NamedTuple):
 
 def multiply(site: Site, x: Operand, w: Operand, choices: Choices, *before: Program) -> Tensor:
     """Adds `x @ w.T`, which is [batch, m, n]. The steps `before` wait until it has a plan."""
-    graph, (kernel, dtype, plan, memory) = site.graph, choices
+    kernel, dtype, plan, memory = choices
     (batch, m, k), n = x.shape, w.shape[1]
     if not batch * m * k * n:
         return apply(site, "fill", dtype.type(0), shape=(batch, m, n))
-    problem = _problem(graph, kernel, (batch, m, k, n), (x.transposed, w.transposed))
+    problem = _problem(site.graph, kernel, (batch, m, k, n), (x.transposed, w.transposed))
     _require_room(site, problem, batch * m * n * dtype.itemsize)
     for operand in (x, w):
-        if operand.intervals > MAX_INTERVALS:
+        if operand.intervals > MAX_MESSAGES:
             raise site.error(
                 f"gathering {operand.tensor._label} takes about {operand.intervals:,} messages, and"
-                f" the limit is {MAX_INTERVALS:,}; work on a part of it at a time, in a Repeat"
+                f" the limit is {MAX_MESSAGES:,}; work on a part of it at a time, in a Repeat"
             )
     if plan is None:
-        plan = best_plans(problem, memory, _most_held(graph, x, w), 1)[0]
+        site, held = _away_from_crowded_tiles(site, _held_by_tile(site.graph, x, w))
+        problem = _problem(site.graph, kernel, problem.sizes, problem.transposed)
+        plan = best_plans(problem, memory, held, 1)[0]
     else:
         plan = check_plan(site, problem, plan)
     block = problem.block(plan)
@@ -144,12 +147,22 @@ def _problem(graph: Graph, kernel: Kernel, sizes: Four, transposed: tuple[bool, 
     return Problem(kernel, sizes, transposed, graph.num_tiles, graph.tiles_per_ipu)
 
 
-def _most_held(graph: Graph, *operands: Operand) -> int:
-    """The bytes of the operands on the tile that has most. Unmapped ones will be spread evenly."""
+def _held_by_tile(graph: Graph, *operands: Operand) -> Integers:
+    """The operands' bytes on each of the graph's tiles. Unmapped ones will be spread evenly."""
     runs = Runs.joined([operand.tensor._runs() for operand in operands]).union()
     pieces, tiles = graph._contents.tiles_of(runs)
-    unmapped, *held = sums(tiles + 1, pieces.sizes, 2).tolist()
-    return int(max(held) + unmapped // graph.num_tiles)
+    held = sums(tiles + 1, pieces.sizes, graph._contents.tiles + 1)
+    return held.take(graph._tiles + 1) + int(held[0]) // graph.num_tiles
+
+
+def _away_from_crowded_tiles(site: Site, held: Integers) -> tuple[Site, int]:
+    """Where to work, and the most held there. A few half-full tiles would cramp every plan."""
+    roomy = held <= site.graph._target.memory_bytes // 2
+    if roomy.all() or roomy.mean() < 0.5:
+        return site, int(held.max())
+    site = copy.copy(site)
+    site.graph = site.graph.create_virtual_graph(np.flatnonzero(roomy))
+    return site, int(held[roomy].max())
 
 
 def _require_room(checks: Checks, problem: Problem, size: int) -> None:

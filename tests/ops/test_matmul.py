@@ -321,3 +321,15 @@ def test_products_that_cannot_fit_are_refused_at_once():
         ops.matmul_plans(graph, "f2", 16384, 16384, 16384)
     with pytest.raises(ipusim.OutOfMemory, match="more tiles or passes"):
         ops.matmul(graph, tall, tall[:8], Sequence(), plan=MatmulPlan((1, 1, 1, 1)))
+
+
+def test_an_operand_may_nearly_fill_one_tile():
+    graph, program, rng = Graph("ipu1", tiles_per_ipu=16), Sequence(), np.random.default_rng(0)
+    arrays = [small_integers(rng, shape, "f4") for shape in ((240, 240), (240, 20))]
+    a, b = (graph.add_constant("f4", array.shape, array) for array in arrays)
+    graph.set_tile_mapping(a, 0)
+    graph.set_tile_mapping(b, 0)
+    graph.create_host_read("product", ops.matmul(graph, a, b, program))
+    engine = Engine(graph, program)
+    engine.run()
+    np.testing.assert_array_equal(engine.read_tensor("product"), exact_product(*arrays))
