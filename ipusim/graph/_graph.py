@@ -76,8 +76,10 @@ class Graph(Tiling):
             lower = check_count(tiles, "the first tile", 0, self.num_tiles - 1)
             tiles = range(lower, check_count(upper, "the upper tile", lower + 1, self.num_tiles))
         elif not isinstance(tiles, Iterable):
-            count = check_count(tiles, "the tiles on each IPU", 1, self.tiles_per_ipu)
-            tiles = np.add.outer(np.arange(self.num_ipus) * self.tiles_per_ipu, range(count)).flat
+            ipus = self._tiles // self._contents.tiles_per_ipu
+            on_each = [np.flatnonzero(ipus == ipu) for ipu in dict.fromkeys(ipus.tolist())]
+            count = check_count(tiles, "the tiles on each IPU", 1, min(map(len, on_each)))
+            tiles = np.concatenate([own[:count] for own in on_each])
         view = copy.copy(self)
         view._tiles = self._physical(list(tiles))
         if view._tiles.ndim != 1 or not 0 < len(view._tiles) == len(np.unique(view._tiles)):

@@ -8,12 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ipusim._errors import UsageError
+
 Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 # A byte of a graph is named by `variable << OFFSET_BITS | offset`.
 OFFSET_BITS = 36
 OFFSET_MASK = (1 << OFFSET_BITS) - 1
+
+# Each takes some hundred bytes of the host's memory while a graph is compiled.
+MAX_INTERVALS = 2**25
 
 
 def integers(values: Any) -> Integers:
@@ -31,6 +36,11 @@ def starts_of(sizes: Integers) -> Integers:
 
 def expand(counts: Integers) -> tuple[Integers, Integers]:
     """Every pair (i, k) with k < counts[i], in order."""
+    if (total := int(counts.sum())) > MAX_INTERVALS:
+        raise UsageError(
+            f"a view falls into {total:,} separate intervals, and the limit is {MAX_INTERVALS:,};"
+            " one that transposes or broadcasts the last axis has an interval for each element"
+        )
     rows = np.repeat(np.arange(len(counts)), counts)
     return rows, np.arange(len(rows)) - starts_of(counts)[rows]
 

@@ -151,3 +151,10 @@ def test_a_mistake_is_refused(complaint, mistake):
     graph.create_host_write("x", scene.x)
     with pytest.raises(ipusim.UsageError, match=complaint):
         mistake(scene)
+
+
+def test_a_view_in_too_many_pieces_is_refused_before_they_are_listed():
+    graph = Graph()
+    square = graph.add_variable(np.uint8, (10_000, 10_000))
+    with pytest.raises(ipusim.UsageError, match="100,000,000 separate intervals"):
+        ipusim.ops.map_tensor_linearly(graph, square.T)

@@ -102,3 +102,9 @@ def test_each_replica_has_its_own_remote_buffer():
     engine.write_tensor("index", [1, 0])
     engine.run()
     assert engine.read_tensor("x").tolist() == [[0, 1], [1, 0]]
+
+
+def test_a_count_takes_tiles_from_each_ipu_of_an_uneven_graph():
+    graph = small_graph(8, ipus=2)
+    each = graph.create_virtual_graph([3, 4, 5, 6, 7, 9]).create_virtual_graph(1)
+    assert tiles_of(graph, variable(each, "x", 2, [0, 1])) == [3, 9]
