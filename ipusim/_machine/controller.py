@@ -34,25 +34,16 @@ _MOST_PARTS = 64
 
 
 class Controller:
-    """Programs, ready to run on `tiles`. `clock` has each tile's cycle, and `ledger` what has run.
-
-    Without `profile` the ledger has totals only.
-    """
+    """Programs, ready to run on `tiles`. `clock` has each tile's cycle, and `ledger` what ran."""
 
     def __init__(
-        self,
-        tiles: Tiles,
-        system: System,
-        programs: Iterable[Step],
-        channels: int = 0,
-        profile: bool = True,
+        self, tiles: Tiles, system: System, programs: Iterable[Step], channels: int = 0
     ) -> None:
         self.tiles = tiles
         self.fabric = Fabric(system)
         self.flat = flat = Flattened(self.fabric, programs)
         self.clock = np.zeros(system.tiles, np.int64)
         self.starts_together = True  # or else each tile goes on from its own `clock`
-        self._profile = profile
         self._fuel = layout.LONG_WORK
         self._connections: dict[int, tuple[Bytes, Callable[[Bytes], object] | None, str]] = {}
         self._state = State(
@@ -94,8 +85,8 @@ class Controller:
             runs=np.zeros(len(self.flat.actions), np.int64),
             cycles=np.zeros((len(self.flat.code.members), 3), np.int64),
             waits=np.zeros((len(self.clock), 2), np.int64),
-            trace=np.empty((TRACE_STEPS * self._profile, layout.TRACE_COLUMNS), np.int64),
-            timeline=np.empty((TIMELINE_BARS * self._profile, 4), np.int64),
+            trace=np.empty((TRACE_STEPS, layout.TRACE_COLUMNS), np.int64),
+            timeline=np.empty((TIMELINE_BARS, 4), np.int64),
         )
 
     def connect(
@@ -130,12 +121,11 @@ class Controller:
         threads: int | None = None,
         on_stop: Callable[[Compute], object],
         on_step: Callable[[Step], object] | None = None,
-        progress: Callable[[int], object] | None = None,
     ) -> int:
         """Runs a program and returns its cycles.
 
         `on_stop` raises for the tiles that have faulted or timed out, or resumes them. `on_step`
-        comes before each step that reads or writes memory. `progress` gets the cycles so far.
+        comes before each step that reads or writes memory.
         """
         start = self.next_start
         deadline = start + min(_FOR_EVER if max_cycles is None else max_cycles, _FOR_EVER)
@@ -148,14 +138,6 @@ class Controller:
         self.clock[:] = self._state.released[:] = start if self.starts_together else self.clock
         self._state.enabled[:] = True
         self.tiles.deadline[:] = deadline
-        reported = time.monotonic()
-
-        def report(*_: object) -> None:
-            nonlocal reported
-            if progress is not None and time.monotonic() - reported > _QUANTUM_SECONDS:
-                reported = time.monotonic()
-                progress(int(max(self.clock.max(), self.tiles.clock.max())) - start)
-
         try:
             while (pause := self._advance()) != Pause.DONE:
                 item = int(registers[layout.ITEM])
@@ -165,12 +147,11 @@ class Controller:
                     step = self.flat.actions[item].step
                     if pause == Pause.TILE_STOPPED and isinstance(step, Compute):
                         on_stop(step)
-                    self.tiles.run(deadline=deadline, threads=threads, progress=report)
+                    self.tiles.run(deadline=deadline, threads=threads)
                 elif pause == Pause.CYCLE_LIMIT:
                     raise self._cycle_limit(item, deadline - start)
                 elif pause != Pause.QUANTUM:
                     self._serve(pause, item, threads)
-                report()
         except BaseException as error:
             self.tiles.abandon()
             log.error("program %d stopped: %s", index, str(error) or type(error).__name__)

@@ -1,5 +1,6 @@
 """Control programs on real tiles, with small supervisor routines as their compute steps."""
 
+import _thread
 import threading
 
 import numpy as np
@@ -338,15 +339,14 @@ def test_an_endless_program_meets_the_cycle_limit(machine):
 
 @pytest.mark.parametrize("turns", [10, 2**30])
 def test_an_interrupted_run_leaves_the_controller_fit_for_another(machine, turns):
-    def interrupt(cycles):
-        raise KeyboardInterrupt
-
     chip = machine()
     chip.load(Repeat(10**12, chip.compute("spin", turns, [0])), chip.compute("increment", A, [1]))
+    chip.run(index=1)  # so that the interrupt does not come while numba compiles
     with pytest.raises(KeyboardInterrupt):
-        chip.run(progress=interrupt, max_cycles=None)
+        threading.Timer(0.1, _thread.interrupt_main).start()
+        chip.run(max_cycles=None)
     assert chip.run(index=1) < 100
-    assert chip.words() == [0, 1, 0, 0]
+    assert chip.words() == [0, 2, 0, 0]
 
 
 def test_the_trace_is_bounded_and_the_totals_are_not(machine, monkeypatch):
