@@ -11,7 +11,7 @@ from setuptools.command.build_ext import build_ext
 
 sys.path.insert(0, str(Path(__file__).parent))
 
-from isa.build import CSRC, compile_core  # noqa: E402
+from isa.build import CSRC, compile_core
 
 
 class BuildCore(build_ext):

@@ -11,7 +11,7 @@ BANK_BYTES = 16 * 1024
 
 
 class Target(NamedTuple):
-    """One chip. Memory runs from `memory_base` to `memory_end`; code runs below `interleaved_base`."""
+    """One chip. Its memory is executable below `interleaved_base`."""
 
     name: str
     architecture: str

@@ -58,7 +58,7 @@ def _pointer(kind: str, array: NDArray[Any]) -> Any:
 class Tiles:
     """Tiles 32g to 32g + 31 form gang g. Arguments are one value for all tiles, or one for each.
 
-    `status`, `clock`, `deadline` and the other figures are live arrays that the core reads and writes.
+    `status`, `clock`, `deadline` and the other figures are live: the core uses them in place.
     """
 
     def __init__(self, target: Target, count: int, *, lockstep: bool = True) -> None:

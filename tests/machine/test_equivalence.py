@@ -138,7 +138,7 @@ def outcome(image, seed, instruction_set, *, lockstep=True, threads=1):
     for address in BUFFERS:
         tiles.write(address, random_words(random, (COUNT, BUFFER_BYTES // 4))[kinds].view(np.uint8))
     for worker in range(6):
-        for name in "m0 m1 m2 m3 m4 m5 a0 a1 a2 a3 a4 a5 a6 a7 prng0 prng3".split():
+        for name in [f"{file}{n}" for file in "ma" for n in range(8)] + ["prng0", "prng3"]:
             tiles.set(worker, name, random_words(random, (COUNT,))[kinds])
     tiles.set(SUPERVISOR, "fp_ictl", random.choice([0, 0, 0, 1 << 19, 1 << 20, 2, 4, 7]))
     cycles = random.integers(random.choice([1, 20]), size=COUNT)
