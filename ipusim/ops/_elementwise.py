@@ -176,6 +176,8 @@ def select(
 ) -> Tensor:
     """a where the Boolean `condition` is true and b elsewhere, like `np.where`."""
     site = Site("select", graph, program, name)
+    if isinstance(b, Tensor) and b.dtype == BOOL and site.tensor(condition).dtype != BOOL:
+        raise site.error("the condition comes first, as in np.where, and not last, as in PopLibs")
     condition = site.tensor(condition, [BOOL])
     if is_number(a) and is_number(b):
         dtype = _dtype_of_numbers([a, b]) if out is None else site.tensor(out).dtype

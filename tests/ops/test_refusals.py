@@ -7,7 +7,7 @@ import pytest
 from ops_bench import Bench
 
 from ipusim import UsageError, ops
-from ipusim.graph import Graph, Repeat
+from ipusim.graph import Graph, Repeat, Sequence
 
 SHAPES = {
     "half": ("f2", (4, 6)),
@@ -132,3 +132,10 @@ def test_an_output_must_be_writable_and_have_each_element_once():
         out = row.broadcast_to((1 if message == "constant" else 3, 4))
         with pytest.raises(UsageError, match=message):
             bench.run(ops.add(bench.graph, out, 1, bench.program, out=out))
+
+
+def test_select_with_the_condition_last_is_told_the_order():
+    graph = Graph(tiles_per_ipu=1)
+    values, condition = graph.add_variable(np.float32, 4), graph.add_variable(bool, 4)
+    with pytest.raises(UsageError, match="the condition comes first"):
+        ops.select(graph, values, values, condition, Sequence())
