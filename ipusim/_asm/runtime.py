@@ -9,6 +9,7 @@ from ipusim._asm.assembler import assemble_text
 from ipusim._asm.diagnostics import raise_errors
 from ipusim._asm.objects import UNDEFINED, Unit
 from ipusim._kernels import KERNELS
+from ipusim._once import made_once
 from ipusim._target import Target
 
 # How a runtime file announces a symbol: one name to a line, never made by a macro.
@@ -34,7 +35,7 @@ def runtime_index() -> dict[str, list[str]]:
     return index
 
 
-@cache
+@made_once
 def _assembled(path: str, target: Target) -> Unit:
     with open(path, encoding="utf-8") as file:
         program = assemble_text(file.read(), path, target, (), {})

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from functools import cache
 from weakref import WeakKeyDictionary
 
 from ipusim._asm import Image, Program, assemble, link
 from ipusim._kernels import KERNELS
+from ipusim._once import made_once
 from ipusim._target import Target
 from ipusim._vertex.stacks import Stacks
 from ipusim._vertex.survey import Survey, survey
@@ -54,6 +54,6 @@ def link_for_launch(
     return linked
 
 
-@cache
+@made_once
 def _launcher(target: str) -> Program:
     return assemble(KERNELS / "launch.S", target=target)

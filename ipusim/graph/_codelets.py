@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 from ipusim._asm import Image, Program, assemble, find_entry, link
 from ipusim._errors import UsageError
 from ipusim._kernels import KERNELS
+from ipusim._once import made_once
 from ipusim._target import BANK_BYTES, Target
 from ipusim._vertex.stacks import Stacks, stack_bytes
 from ipusim.graph._contents import Contents
@@ -23,7 +24,7 @@ def library(path: str, target: Target, defines: Mapping[str, Any] | None = None)
     return _assemble_once(path, target, tuple(sorted((defines or {}).items())))
 
 
-@cache
+@made_once
 def _assemble_once(path: str, target: Target, defines: tuple[tuple[str, Any], ...]) -> Program:
     return assemble(KERNELS / path, defines=dict(defines), target=target.name)
 

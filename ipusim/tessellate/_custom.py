@@ -186,7 +186,7 @@ class _Vertex:
         if not self._sources:
             raise call.error(f"Poplar's vertices are not here; give {self._name} in gp_filename=")
         if call.target not in self._programs:
-            self._programs[call.target] = as_program(self._sources, call.target.name)
+            self._programs.setdefault(call.target, as_program(self._sources, call.target.name))
         return self._programs[call.target]
 
     def _order(self, call: Call, given: list[str], needed: list[str]) -> dict[str, Any]:
