@@ -86,7 +86,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     truth: dict[str, Any] = {"type": _truth, "nargs": "?", "const": True, "default": True}
     add("--verify", "--verification-enabled", **truth, metavar="BOOL", help="false is --no-verify")
     add("--profiling-enabled", **truth, help=argparse.SUPPRESS)  # cycles come with every run
-    add("-j", "--jobs", type=int, metavar="N", help="local cores to use (all)")
+    add("-j", "--jobs", "--threads", type=int, metavar="N", help="local cores to use (all)")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler's workers")
     add(
         "--wait",

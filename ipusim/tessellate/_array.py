@@ -145,18 +145,18 @@ class TileShardedArray:
     def tile_aval(self) -> ShapedArray:
         return ShapedArray(self._tile_shape, self._dtype)
 
-    def reshape(self, shape: Any) -> TileShardedArray:
+    def reshape(self, shape: Any, *more: int) -> TileShardedArray:
         """The first length must be the number of tiles, or -1."""
-        lengths = Checks("reshape").integers(shape, "a shape")
+        lengths = Checks("reshape").integers((shape, *more) if more else shape, "a shape")
         if not lengths or lengths[0] not in (-1, len(self)):
             raise UsageError(
                 f"cannot reshape {self!r} to {tuple(lengths)}: the tile axis must stay as it is"
             )
         return self.tile_reshape(lengths[1:])
 
-    def tile_reshape(self, shape: Any) -> TileShardedArray:
+    def tile_reshape(self, shape: Any, *more: int) -> TileShardedArray:
         """Reshapes each shard. One length may be -1."""
-        lengths = Checks("tile_reshape").integers(shape, "a shape")
+        lengths = Checks("tile_reshape").integers((shape, *more) if more else shape, "a shape")
         try:
             if min(lengths, default=0) < -1:
                 raise ValueError

@@ -33,7 +33,7 @@ from ipusim.tessellate._array import tile_dtype
 from ipusim.tessellate._call import Call, rows, shard_size
 from ipusim.tessellate._device import current_device
 from ipusim.tessellate._formulas import FORMULAS, Term, population_count
-from ipusim.tessellate._primitive import primitive, tile_map
+from ipusim.tessellate._primitive import LIBRARY, OTHER_NAMES, primitive, tile_map
 
 _SAME_NAMES = (
     "abs neg sign square sqrt rsqrt exp exp2 log sin cos tanh floor ceil add sub mul div rem pow"
@@ -157,6 +157,8 @@ def _enter_all() -> None:
     for name, operation in _KERNELS.items():
         _, arity, dtypes, *_ = OPERATIONS[operation]
         _enter(name, arity, dtypes, partial(_kernel, operation))
+        for suffix in ("", "_inplace"):
+            OTHER_NAMES[operation + suffix] = LIBRARY[name + suffix]
     for name in FORMULAS:
         function = _round if name == "round" else partial(_formula, name)
         _enter(name, 1 + (name == "atan2"), FLOATS, function)

@@ -40,6 +40,8 @@ class Primitive:
 
 LIBRARY: dict[str, Primitive] = {}
 USERS: dict[str, Primitive] = {}
+# Where `ipusim.ops` names a primitive differently from JAX.
+OTHER_NAMES: dict[str, Primitive] = {}
 
 
 def primitive(name: str) -> Callable[[_AnyRule], _AnyRule]:
@@ -62,7 +64,7 @@ def primitive(name: str) -> Callable[[_AnyRule], _AnyRule]:
     return enter
 
 
-def tile_map(primitive: Any, /, *args: TileShardedArray, **kwargs: Any) -> Any:
+def tile_map(primitive: Any, *args: TileShardedArray, **kwargs: Any) -> Any:
     """Runs a primitive on each tile's shards, and gives an array or a tuple of them.
 
     primitive: a name, or any object with a `.name`.
@@ -104,7 +106,7 @@ def _look_up(given: Any) -> Primitive:
     name = given if isinstance(given, str) else getattr(given, "name", None)
     if not isinstance(name, str):
         raise UsageError(f"tile_map: a primitive is a name or has a .name, unlike {given!r}")
-    known = USERS | LIBRARY
+    known = OTHER_NAMES | USERS | LIBRARY
     spelled = name.replace("-", "_").removesuffix("_p")  # JAX has "scatter-add"
     if found := known.get(name) or known.get(spelled):
         return found

@@ -190,3 +190,8 @@ def test_bad_usage(capsys, tmp_path, monkeypatch, line, message):
 def test_bad_sizes(sizes):
     with pytest.raises(UsageError):
         sweep.matmul(sizes, 8, 8)
+
+
+def test_threads_is_another_name_for_jobs(capsys):
+    assert main(["sweep", "matmul", "--m", "8", "--tiles", "2", "--threads", "0"]) == 2
+    assert "jobs must be" in capsys.readouterr().err

@@ -217,3 +217,8 @@ def test_no_call_disturbs_a_living_array(seed):
         living = [pair for pair in living if random.random() < 0.8]
         for x, data in living:
             assert_same(x, data)
+
+
+def test_a_shape_may_be_given_length_by_length():
+    array = tile_put_sharded(np.zeros((2, 12), np.float32), (0, 1))
+    assert array.reshape(2, -1, 4).shape == array.tile_reshape(3, 4).shape == (2, 3, 4)

@@ -280,3 +280,15 @@ def test_mistakes_are_explained(mistake, words):
     x, i = (tile_put_sharded(a, (0, 1)) for a in (np.ones((2, 3, 4), F32), np.ones((2, 1), U32)))
     with pytest.raises(ipusim.UsageError, match=words):
         mistake(x, i)
+
+
+def test_the_names_of_the_operations_library_serve_too():
+    x, y = np.float32([[1, 5]]), np.float32([[3, 2]])
+    assert_same(mapped("maximum", [0], x, y), np.maximum(x, y))
+    assert_same(mapped("minimum_inplace", [0], x, y), np.minimum(x, y))
+    assert_same(mapped("less", [0], x, y), x < y)
+    assert_same(mapped("sigmoid", [0], 0 * x), np.float32([[0.5, 0.5]]))
+
+
+def test_the_primitive_may_be_a_keyword():
+    assert_same(tile_map(primitive="iota", shape=3, dtype=I32, tiles=[0]), np.int32([[0, 1, 2]]))
