@@ -4,8 +4,6 @@ What `__all__` lists here and in `graph`, `ops`, `tessellate` and `sweep` is pub
 a leading underscore is private and may change.
 """
 
-from __future__ import annotations
-
 import importlib as _importlib
 import typing as _typing
 

@@ -46,6 +46,19 @@ class _Binary(Protocol):
     ) -> Tensor: ...
 
 
+class _Gradient(Protocol):
+    def __call__(
+        self,
+        graph: Graph,
+        output: Value,
+        gradient: Value,
+        program: Sequence,
+        name: str = "",
+        *,
+        out: Tensor | None = None,
+    ) -> Tensor: ...
+
+
 def _unary(operation: str, meaning: str) -> _Unary:
     def function(
         graph: Graph, a: Tensor, program: Sequence, name: str = "", *, out: Tensor | None = None
@@ -67,6 +80,24 @@ def _binary(operation: str, meaning: str) -> _Binary:
     ) -> Tensor:
         return _check_and_apply(Site(operation, graph, program, name), [a, b], out)
 
+    return _named(function, operation, meaning)
+
+
+def _gradient(activation: str) -> _Gradient:
+    operation = f"{activation}_grad"
+
+    def function(
+        graph: Graph,
+        output: Value,
+        gradient: Value,
+        program: Sequence,
+        name: str = "",
+        *,
+        out: Tensor | None = None,
+    ) -> Tensor:
+        return _check_and_apply(Site(operation, graph, program, name), [output, gradient], out)
+
+    meaning = f"The gradient at {activation}'s input, from its output and the gradient there"
     return _named(function, operation, meaning)
 
 
@@ -125,15 +156,9 @@ bitwise_or = _binary("bitwise_or", "a | b")
 bitwise_xor = _binary("bitwise_xor", "a ^ b")
 left_shift = _binary("left_shift", "a << b")
 right_shift = _binary("right_shift", "a >> b")
-relu_grad = _binary(
-    "relu_grad", "The gradient at relu's input, from its output a and the gradient b there"
-)
-sigmoid_grad = _binary(
-    "sigmoid_grad", "The gradient at sigmoid's input, from its output a and the gradient b there"
-)
-tanh_grad = _binary(
-    "tanh_grad", "The gradient at tanh's input, from its output a and the gradient b there"
-)
+relu_grad = _gradient("relu")
+sigmoid_grad = _gradient("sigmoid")
+tanh_grad = _gradient("tanh")
 
 
 def clip(

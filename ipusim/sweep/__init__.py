@@ -1,7 +1,5 @@
 """Generates dispatches, then verifies and profiles them on local cores or on a Dask cluster."""
 
-from __future__ import annotations
-
 import importlib as _importlib
 import typing as _typing
 
