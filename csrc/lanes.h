@@ -84,6 +84,14 @@ INLINE bool any(Vec value) {
 #endif
 }
 
+INLINE bool any_nan(Real a, Real b) {
+#if VECTOR == 16
+    return _mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q) != 0;
+#else
+    return any(MASK(a != a) | MASK(b != b));
+#endif
+}
+
 /* a * b + c, only for products that are exact: then hosts with and without FMA agree. */
 INLINE Real add_exact_product(Real c, Real a, Real b) {
 #if VECTOR == 16

@@ -122,18 +122,25 @@ INLINE void step_half_units(Issue x, Step step, int set, const Pair input[2],
         put_row(x, E(set * UNITS_PER_SET + u), as_bits(sum));
         totals[u & 1] += sum;
     }
-    if (unlikely(any(is_nan(SINGLE, as_bits(totals[0] + totals[1])))))
+    if (unlikely(any_nan(totals[0], totals[1])))
         settle_half_sums(x, set * UNITS_PER_SET, step.units, step.column);
 }
 
-/* The usual case, all four engines on a whole gang, gets code with no tests in it. */
+/* The usual case, all four engines on a whole gang, gets code with no tests in it: the
+ * assignments only tell the compiler what is known. */
 INLINE void step_half_set(Issue x, Step step, int set, const Pair input[2], const Vec partials[2],
                           Vec out[2]) {
     take_results(x, step, set, out);
-    if (likely(x.full && step.units == UNITS_PER_SET)) {
-        x.full = true, step.units = UNITS_PER_SET;
+    if (unlikely(!x.full || step.units != UNITS_PER_SET)) {
+        step_half_units(x, step, set, input, partials);
+        return;
+    }
+    x.full = true, step.units = UNITS_PER_SET;
+    if (step.movement == MOVE_START) {
+        step.movement = MOVE_START;
         step_half_units(x, step, set, input, partials);
     } else {
+        step.movement = step.movement == MOVE_SLIDE ? MOVE_SLIDE : MOVE_DRAIN;
         step_half_units(x, step, set, input, partials);
     }
 }
