@@ -82,8 +82,7 @@ def tile_error(
 def wrong_kind(stop: Stop, image: Image, entry: str, kind: str) -> list[str]:
     """Advice, if the stop suggests that the vertex was run as the wrong kind."""
     # The kinds find their state in different registers, so the first load may be what fails.
-    is_near_null = stop.cause == "invalid_addr" and 0 <= max(stop.addresses, default=-1) < 4096
-    if stop.cause not in ("invalid_instr", "invalid_pc") and not is_near_null:
+    if stop.cause not in ("invalid_instr", "invalid_pc") and not _is_near_null(stop):
         return []
     written_for = image.context_at(image.symbols[entry])
     if written_for == "supervisor" and kind != "supervisor":
@@ -93,6 +92,19 @@ def wrong_kind(stop: Stop, image: Image, entry: str, kind: str) -> list[str]:
     if stop.cause == "invalid_pc" and kind != "supervisor":
         return ['a worker vertex ends with an exit; one that returns needs kind="supervisor"']
     return []
+
+
+def wrong_state(stop: Stop, regions: Sequence[Region]) -> list[str]:
+    """Advice, if the stop suggests that a pointer was read from a field that holds none."""
+    if not _is_near_null(stop):
+        return []
+    size = sum(region.size for region in regions if region.kind == "state")
+    given = f"the vertex state has {size:,} bytes" if size else "the vertex was given no fields"
+    return [f"{given}: is a field missing, out of order or in the wrong layout?"]
+
+
+def _is_near_null(stop: Stop) -> bool:
+    return stop.cause == "invalid_addr" and 0 <= max(stop.addresses, default=-1) < 4096
 
 
 def instruction_at(image: Image, address: int) -> Instruction | None:

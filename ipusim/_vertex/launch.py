@@ -10,7 +10,7 @@ import numpy as np
 from ipusim._errors import TileError
 from ipusim._machine.tiles import ROW, SUPERVISOR, Status, Tiles
 from ipusim._target import WORKERS
-from ipusim._vertex.faults import instruction_at, tile_error, wrong_kind
+from ipusim._vertex.faults import instruction_at, tile_error, wrong_kind, wrong_state
 from ipusim._vertex.host import Console
 from ipusim._vertex.linking import Linked
 from ipusim._vertex.plan import Plan
@@ -93,7 +93,8 @@ class Launch:
         return has_ended
 
     def error(self, stop: Stop, notes: Sequence[str] = ()) -> TileError:
-        notes = [*notes, *wrong_kind(stop, self.image, self.entry, self.kind)]
+        advice = wrong_kind(stop, self.image, self.entry, self.kind)
+        notes = [*notes, *(advice or wrong_state(stop, self.regions))]
         printed = self.console.text()
         if stop.cause != "sanitizer":
             stop = self._ran_off_the_end(stop) or stop

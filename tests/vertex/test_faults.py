@@ -130,3 +130,11 @@ def test_the_compilers_stack_check_follows_the_stack_size():
 def test_declared_frames_size_the_stack():
     declared = '.section .stack_sizes,"o",@progbits,.text\n.long big\n.uleb128 4000\n'
     assert ipusim.run(ipusim.assemble(text=source(CHECKED_FRAME) + declared)).exit_status.all()
+
+
+def test_a_null_pointer_casts_doubt_on_the_fields():
+    program = worker("ld32 $m0, $m13, $m15, 0\nld32 $m1, $m0, $m15, 0")
+    assert "the vertex was given no fields" in str(fault(program))
+    swapped = {"n": np.uint32(8), "x": np.zeros(8, np.float32)}
+    assert "has 8 bytes: is a field missing, out of order" in str(fault(program, state=swapped))
+    assert "is a field missing" not in str(fault(program, state={"x": np.uint32(0x50001)}))
