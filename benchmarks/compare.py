@@ -128,7 +128,10 @@ def two_threads() -> Iterator[Row]:
         ("integer loop", lambda threads: workloads.integer_loop(20_000, threads=threads)),
         ("AMP matmul", lambda threads: workloads.amp_matmul(threads=threads)),
     ):
-        one, two = simulating(make(1)), simulating(make(2))
+        alone, paired = make(1), make(2)
+        # In turns, so that a slow spell of the machine falls on both.
+        rounds = [(simulating(alone, 2), simulating(paired, 2)) for _ in range(8)]
+        one, two = map(min, zip(*rounds, strict=True))
         ratio = times(one.seconds / two.seconds, "one") if thread_count(None) > 1 else "one core"
         yield Row(f"Two threads, {name}", f"{two.seconds * 1e3:.0f} ms", ratio, "1.7x", two.ganged)
 

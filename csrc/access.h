@@ -195,9 +195,10 @@ typedef bool ReachEachLane(Gang *, Context *, const Addresses *, const char *sou
         return reach_each_lane(gang, context, name, at, source);                                   \
     }
 
-/* A host page holds only 128 bytes of each tile, and the host's own prefetcher stops at its end. */
+/* A host page holds only 128 bytes of each tile, and the host's own prefetcher stops at its end.
+ * The distance has to pass the shares of the other five workers, where they interleave. */
 INLINE void prefetch_ahead(const char *row, int size) {
-    enum { AHEAD = 24 * sizeof(Row), LINE = 64 };
+    enum { AHEAD = 96 * sizeof(Row), LINE = 64 };
     UNROLLED
     for (int line = 0; line < (size + 3) / 4 * LANES * 4 / LINE; line++) {
         __builtin_prefetch(row + AHEAD + line * LINE);
