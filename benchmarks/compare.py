@@ -5,13 +5,14 @@ python benchmarks/compare.py [WORD...] runs the rows whose function names hold a
 
 from __future__ import annotations
 
+import math
 import os
 import platform
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ import numpy as np
 import peers
 import scaling
 import workloads
-from peers import best_seconds
+from peers import in_turns, timer
 from threadpoolctl import threadpool_info, threadpool_limits
 from workloads import Workload
 
@@ -38,33 +39,23 @@ class Row(NamedTuple):
     ganged: float | None = None
 
 
-class Timed(NamedTuple):
-    seconds: float
-    rate: float
-    ganged: float
+def times(ratio: float, peer: str) -> str:
+    return f"no {peer}" if math.isnan(ratio) else f"{ratio:.3g}x {peer}"
 
 
-def timed(workload: Workload, repeats: int = 7) -> Timed:
+def gang_share(workload: Workload) -> float:
+    """Also makes sure that the values are NumPy's, where it has any."""
     if workload.numpy and not workloads.agrees_with_numpy(workload):
         raise SystemExit("the simulator and NumPy disagree")
-    seconds = best_seconds(workload.simulate, repeats)
-    return Timed(seconds, workload.work / seconds, workload.simulate().gang_share)
+    return workload.simulate().gang_share
 
 
-def simulating(workload: Workload, repeats: int = 7) -> Timed:
-    """Without loading the tiles or reading them back."""
-    seconds = min(workload.simulate.simulating_seconds() for _ in range(repeats))
-    return Timed(seconds, workload.work / seconds, workload.simulate().gang_share)
-
-
-def times(ratio: float, peer: str) -> str:
-    return f"{ratio:.3g}x {peer}"
-
-
-def against_qemu(ours: Timed, loop: str) -> str:
-    return (
-        "skipped" if peers.qemu_is_missing() else times(ours.rate / peers.qemu_rate(loop), "QEMU")
-    )
+def against_qemu(work: str, workload: Workload, loop: str, unit: str, target: str) -> Row:
+    with peers.qemu(loop) as qemu:
+        ours, qemu_each = in_turns(timer(workload.simulate), qemu)
+    rate = workload.work / ours
+    ratio = times(rate * qemu_each, "QEMU")
+    return Row(work, f"{rate / 1e6:,.0f} M {unit}/s", ratio, target, gang_share(workload))
 
 
 def integer_loops() -> Iterator[Row]:
@@ -75,32 +66,35 @@ def integer_loops() -> Iterator[Row]:
         ("The same, every tile branching differently", 0.03, loop(500, entry="branching")),
         ("The same on one tile, under the sanitizer", 0.005, loop(100_000, 1, sanitize=True)),
     ):
-        ours = timed(workload)
-        rate = f"{ours.rate / 1e6:,.0f} M instructions/s"
-        yield Row(work, rate, against_qemu(ours, "integer"), f"{target}x", ours.ganged)
+        yield against_qemu(work, workload, "integer", "instructions", f"{target}x")
+
+
+def kernel_timers(workload: Workload) -> list[Callable[[], float]]:
+    """The simulation alone, the same with its transfers, and NumPy."""
+    run = workload.simulate
+    return [run.simulating_seconds, timer(run, 2), timer(workload.numpy)]
 
 
 def axpy() -> Iterator[Row]:
     workload = workloads.axpy()
-    numpy_seconds = best_seconds(workload.numpy, 3)
-    for work, target, ours in (
-        ("f16v4 axpy", "10x, 20x", simulating(workload)),
-        (WITH_TRANSFERS, "", timed(workload)),
-    ):
-        ratios = f"{times(numpy_seconds / ours.seconds, 'NumPy')}, {against_qemu(ours, 'axpy')}"
-        yield Row(work, f"{ours.rate / 1e6:,.0f} M elements/s", ratios, target, ours.ganged)
+    with peers.qemu("axpy") as qemu:
+        alone, whole, numpy, qemu_each = in_turns(*kernel_timers(workload), qemu, rounds=15)
+    for work, target, ours in (("f16v4 axpy", "10x, 20x", alone), (WITH_TRANSFERS, "", whole)):
+        rate = workload.work / ours
+        ratios = f"{times(numpy / ours, 'NumPy')}, {times(rate * qemu_each, 'QEMU')}"
+        yield Row(work, f"{rate / 1e6:,.0f} M elements/s", ratios, target, gang_share(workload))
 
 
 def amp_matmul() -> Iterator[Row]:
     workload = workloads.amp_matmul()
-    numpy_seconds = best_seconds(workload.numpy, 3)
+    alone, whole, numpy = in_turns(*kernel_timers(workload), rounds=15)
     limit = f" (the host's limit: {peers.host_multiply_adds() / 1e9:.0f} G)"
     for work, target, note, ours in (
-        ("AMP matmul", "3x", limit, simulating(workload)),
-        (WITH_TRANSFERS, "", "", timed(workload)),
+        ("AMP matmul", "3x", limit, alone),
+        (WITH_TRANSFERS, "", "", whole),
     ):
-        rate = f"{ours.rate / 1e9:.1f} G multiply-adds/s{note}"
-        yield Row(work, rate, times(numpy_seconds / ours.seconds, "NumPy"), target, ours.ganged)
+        rate = f"{workload.work / ours / 1e9:.1f} G multiply-adds/s{note}"
+        yield Row(work, rate, times(numpy / ours, "NumPy"), target, gang_share(workload))
 
 
 def peak_flops_sweep() -> Iterator[Row]:
@@ -118,9 +112,7 @@ def peak_flops_sweep() -> Iterator[Row]:
 
 
 def stencil() -> Iterator[Row]:
-    ours = timed(workloads.stencil())
-    rate = f"{ours.rate / 1e6:,.0f} M elements/s"
-    yield Row("Scalar f32 stencil", rate, against_qemu(ours, "stencil"), "4x", ours.ganged)
+    yield against_qemu("Scalar f32 stencil", workloads.stencil(), "stencil", "elements", "4x")
 
 
 def two_threads() -> Iterator[Row]:
@@ -129,35 +121,37 @@ def two_threads() -> Iterator[Row]:
         ("AMP matmul", lambda threads: workloads.amp_matmul(threads=threads)),
     ):
         alone, paired = make(1), make(2)
-        # In turns, so that a slow spell of the machine falls on both.
-        rounds = [(simulating(alone, 2), simulating(paired, 2)) for _ in range(8)]
-        one, two = map(min, zip(*rounds, strict=True))
-        ratio = times(one.seconds / two.seconds, "one") if thread_count(None) > 1 else "one core"
-        yield Row(f"Two threads, {name}", f"{two.seconds * 1e3:.0f} ms", ratio, "1.7x", two.ganged)
+        timers = alone.simulate.simulating_seconds, paired.simulate.simulating_seconds
+        one, two = in_turns(*timers, rounds=30)
+        ratio = times(one / two, "one") if thread_count(None) > 1 else "one core"
+        yield Row(f"Two threads, {name}", f"{two * 1e3:.0f} ms", ratio, "1.7x", gang_share(paired))
 
 
 def graph_matmul() -> Iterator[Row]:
     a, b = workloads.square_matrices()
     wide_a, wide_b = a.astype(np.float32), b.astype(np.float32)
     ganged = workloads.graph_matmul(a, b).gang_share
-    ours = best_seconds(lambda: workloads.graph_matmul(a, b), 3)
-    ratio = times(ours / best_seconds(lambda: wide_a @ wide_b), "the time of NumPy's f32 product")
+    ours, numpy = in_turns(
+        timer(lambda: workloads.graph_matmul(a, b)), timer(lambda: wide_a @ wide_b), rounds=5
+    )
+    ratio = times(ours / numpy, "the time of NumPy's f32 product")
     work = "f16 2048³ graph matmul: build, compile, run"
     yield Row(work, f"{ours:.2f} s", ratio, "at most 25x", ganged)
 
 
 def start_up() -> Iterator[Row]:
-    def seconds(*arguments: str | Path) -> float:
+    def python(*arguments: str | Path) -> Callable[[], float]:
         command = [sys.executable, *arguments]
-        return best_seconds(lambda: subprocess.run(command, check=True, capture_output=True), 9)
+        return timer(lambda: subprocess.run(command, check=True, capture_output=True))
 
-    importing = seconds("-c", "import numpy")
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "codelet.S")
         source.write_text(scaling.source_of(200))
         for command in ("check", "run"):
-            ours = seconds("-m", "ipusim", command, source)
-            ratio = times(ours / importing, "the time of `import numpy`")
+            ours, numpy = in_turns(
+                python("-m", "ipusim", command, source), python("-c", "import numpy")
+            )
+            ratio = times(ours / numpy, "the time of `import numpy`")
             yield Row(f"`ipusim {command}`, 200 lines", f"{ours * 1e3:.0f} ms", ratio, "at most 3x")
 
 

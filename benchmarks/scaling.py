@@ -67,17 +67,18 @@ KINDS: dict[str, tuple[Callable[[int], Work], int]] = {
 
 def growth(kind: str) -> tuple[float, float]:
     """The factors by which time and peak memory grow, for ten times the size."""
-    small, large = (
-        np.array(
-            subprocess.check_output([sys.executable, __file__, kind, str(size)]).split(), float
-        )
-        for size in (KINDS[kind][1], 10 * KINDS[kind][1])
-    )
+
+    def measure(size: int) -> np.ndarray:
+        printed = subprocess.check_output([sys.executable, __file__, kind, str(size)])
+        return np.array(printed.split(), float)
+
+    size = KINDS[kind][1]
+    small, large = np.min([(measure(size), measure(10 * size)) for _ in range(3)], axis=0)
     seconds, memory = large / small
     return seconds, memory
 
 
 if __name__ == "__main__":
     make_work, _ = KINDS[sys.argv[1]]
-    print(best_seconds(make_work(int(sys.argv[2])), 3))
+    print(best_seconds(make_work(int(sys.argv[2])), 2))
     print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)

@@ -21,7 +21,7 @@ from ipusim._machine.core import (
     ffi,
     lib,
 )
-from ipusim._machine.pages import HUGE_PAGE, Pages
+from ipusim._machine.pages import WORTH_A_HUGE_PAGE, Pages
 from ipusim._machine.threads import in_parallel, thread_count
 from ipusim._target import Target
 
@@ -103,7 +103,7 @@ class Tiles:
 
     def expect_use(self, address: int, size: int, gangs: Iterable[int] | None = None) -> None:
         """A hint that these gangs, or all, will use every byte of a range."""
-        if GANG * size < HUGE_PAGE // 2:
+        if GANG * size < WORTH_A_HUGE_PAGE:
             return
         for gang in range(self.gangs) if gangs is None else gangs:
             start = gang * self.target.memory_bytes + address - self.target.memory_base

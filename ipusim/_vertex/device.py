@@ -184,6 +184,7 @@ class Device:
         hostile_seed = chosen_seed if placement == "hostile" else None
         plan = Plan(members, resident, free, self._target, hostile_seed)
 
+        transfer.announce(self._tiles, plan)
         if linked is not self._linked:
             self._load_image(linked.image)
         self._linked, self._stacks, self._resident = linked, stacks, plan.buffers

@@ -17,12 +17,18 @@ LARGEST_INPUT_READ_BACK = 1 << 20
 _ZEROS = np.zeros(1, "<u4")
 
 
+def announce(tiles: Tiles, plan: Plan) -> None:
+    """Tells the host which memory will be used. Once a page is touched, it is too late."""
+    whole = [(tiles.target.memory_base, tiles.target.memory_end)]
+    unused = subtract(whole, plan.claimed)
+    for start, end in subtract(whole, unused):  # neighbouring buffers are now one range
+        tiles.expect_use(start, end - start)
+
+
 def load(tiles: Tiles, plan: Plan, pattern: np.ndarray | None, *, is_clean: bool) -> None:
     """Writes the state and the buffers. `is_clean` says that memory still holds only zeros."""
     fresh = [m for m in plan.members if m.field is not None and m.alias is None]
     buffers = [plan.buffers[member.name] for member in fresh]
-    for buffer in buffers:
-        tiles.expect_use(buffer.address, buffer.size)
     padding = subtract(plan.claimed, [buffer.extent for buffer in buffers if not buffer.nested])
     if pattern is not None:
         outputs = [plan.buffers[m.name].extent for m in fresh if m.field and not m.field._reads]
