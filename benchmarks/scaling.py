@@ -1,14 +1,15 @@
 """How time and memory grow with tiles, cycles, source lines and vertices.
 
-Each size runs in a process of its own: python scaling.py KIND SIZE prints its seconds and bytes.
+Each size runs in a process of its own: python scaling.py KIND SIZE prints its seconds and memory.
 """
 
 from __future__ import annotations
 
-import resource
+import re
 import subprocess
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 from peers import LOOPS, best_seconds
@@ -78,7 +79,14 @@ def growth(kind: str) -> tuple[float, float]:
     return seconds, memory
 
 
+def peak_kilobytes() -> float:
+    """getrusage would give the parent's peak, which a process inherits."""
+    status = Path("/proc/self/status")
+    found = re.search(r"VmHWM:\s*(\d+)", status.read_text()) if status.exists() else None
+    return float(found[1]) if found else float("nan")
+
+
 if __name__ == "__main__":
     make_work, _ = KINDS[sys.argv[1]]
     print(best_seconds(make_work(int(sys.argv[2])), 2))
-    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    print(peak_kilobytes())
