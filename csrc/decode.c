@@ -3,8 +3,6 @@
 
 #include "forms.gen.h"
 
-#define BUNDLE_BIT 0x80000000u
-
 /* The general registers that an instruction touches, a bit for each row. */
 typedef struct {
     uint32_t reads, writes;

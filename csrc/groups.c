@@ -115,10 +115,11 @@ void ipu_start(Chip *chip, int64_t index, const int64_t *pcs, const int64_t *cyc
     }
 }
 
-/* The trap has taken its turn. */
-static void step_past_trap(Group *group) {
+/* The trap has taken its turn. Its op may since have been decoded from another lane's code. */
+static void step_past_trap(const Gang *gang, Group *group) {
     Context *context = &group->contexts[group->fault_context];
-    context->op += 1 + context->op->bundled;
+    uint32_t word = sram_row(gang, address_of(gang, context->op))[__builtin_ctz(group->lanes)];
+    context->op += word & BUNDLE_BIT ? 2 : 1;
     if (group->fault_context == SUPERVISOR)
         group->last_issue = group->now;
     group->now++;
@@ -135,7 +136,7 @@ void ipu_resume(Chip *chip, int64_t index, uint32_t lanes) {
             continue;
         group = ipu_split(gang, group, group->lanes & lanes);
         if (is_at_trap)
-            step_past_trap(group);
+            step_past_trap(gang, group);
         group->status = STATUS_RUNNING;
         group->fault_reason = REASON_NONE;
         set_figure(gang, FIGURE_STATUS, group->lanes, STATUS_RUNNING);

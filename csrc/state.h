@@ -21,6 +21,8 @@
     for (uint32_t rest_ = (lanes), lane; rest_ && (lane = __builtin_ctz(rest_), 1);                \
          rest_ &= rest_ - 1)
 
+#define BUNDLE_BIT 0x80000000u
+
 typedef uint32_t LaneMask;
 typedef uint32_t Row[GANG_LANES];
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
-from bare_tiles import DATA, INTERLEAVED, image_of, load
+from bare_tiles import DATA, INTERLEAVED, image_of, load, on_one_worker
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ipusim._encoding import encode
 from ipusim._encoding.table import forms
 from ipusim._machine.core import instruction_sets
-from ipusim._machine.tiles import SUPERVISOR, Status
+from ipusim._machine.tiles import CAUSES, SUPERVISOR, Status
 
 COUNT = 70  # two whole gangs and part of a third
 BUFFERS = (DATA, INTERLEAVED, INTERLEAVED + 0x8000)
@@ -81,6 +81,7 @@ class Writer:
             f"get {self.data()}, $COUNT_L",
             "{ add $m0, $m0, 1; uput $TAS, $a0 }",
             "uput $FP_CLR, $a1",
+            "trap 0",
             "uget $a2, $FP_STS",
             "setzi $a3, 0x80000\nand $a3, $a3, $a4\n{ add $m1, $m1, 1; uput $FP_CTL, $a3 }",
             "and $a5, $a5, 1\nf16v2exp $a5, $a5",
@@ -128,13 +129,32 @@ def random_words(random, shape):
     return np.where(random.random(shape) < random.choice([0, 0.02, 0.5]), wild, halves)
 
 
-def outcome(image, seed, instruction_set, *, lockstep=True, threads=1):
+def finish(tiles, deadline, threads, pauses):
+    """Runs past every trap, and stops each tile at so many times of its own on the way."""
+    stops = np.sort(np.random.default_rng(pauses).integers(1500, size=(pauses, COUNT)), axis=0)
+    for stop in [*np.minimum(stops, deadline), deadline]:
+        waiting = tiles.status == Status.TIMED_OUT
+        while True:
+            tiles.resume(waiting)
+            tiles.run(deadline=stop, threads=threads)
+            is_trap = tiles.faults().cause == CAUSES.index("pbrk0")
+            waiting = is_trap & (tiles.status == Status.FAULTED)
+            if not waiting.any():
+                break
+
+
+def outcome(image, seed, instruction_set, *, lockstep=True, threads=1, pauses=0, other=None):
+    """Some of the tiles hold the `other` image, if there is one."""
     random = np.random.default_rng(seed)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("IPUSIM_INSTRUCTION_SET", instruction_set)
         tiles = load(image, COUNT, lockstep=lockstep)
     # With few kinds of tile, groups stay large after they part.
     kinds = random.integers(random.choice([2, 6, COUNT]), size=COUNT)
+    for address, data in other.segments if other else ():
+        code = tiles.read(address, len(data))
+        code[kinds % 2 == 1] = np.frombuffer(data, np.uint8)
+        tiles.write(address, code)
     for address in BUFFERS:
         tiles.write(address, random_words(random, (COUNT, BUFFER_BYTES // 4))[kinds].view(np.uint8))
     for worker in range(6):
@@ -143,7 +163,7 @@ def outcome(image, seed, instruction_set, *, lockstep=True, threads=1):
     tiles.set(SUPERVISOR, "fp_ictl", random.choice([0, 0, 0, 1 << 19, 1 << 20, 2, 4, 7]))
     cycles = random.integers(random.choice([1, 20]), size=COUNT)
     tiles.start(image.symbols["main"], cycles, DATA)
-    tiles.run(deadline=random.choice([10**6, 10**6, 700]), threads=threads)
+    finish(tiles, random.choice([10**6, 10**6, 700]), threads, pauses)
     registers = tiles.registers()
     registers[..., 32:44] = 0  # the engine's scratch rows
     faults = np.array(tiles.faults()) * (tiles.status == Status.FAULTED)
@@ -170,3 +190,28 @@ def test_every_engine_gives_the_same_memory_registers_and_cycles(seed):
         found = outcome(image, seed, instruction_set, **options)
         for key, value in expected.items():
             assert np.array_equal(found[key], value), (key, instruction_set, options)
+
+
+@given(seed=st.integers(0, 2**32), is_mixed=st.booleans())
+@settings(max_examples=60)
+def test_pauses_and_a_neighbours_code_change_nothing(seed, is_mixed):
+    writer = Writer(np.random.default_rng(seed))
+    image, other = (image_of(writer.program()) for _ in range(2))
+    other = other if is_mixed else None
+    expected = outcome(image, seed, "baseline", lockstep=False, other=other)
+    found = outcome(image, seed, instruction_sets()[-1], pauses=12, other=other)
+    for key, value in expected.items():
+        assert np.array_equal(found[key], value), key
+
+
+def test_a_trap_is_one_word_though_a_neighbour_has_a_bundle_there():
+    trapping, bundled = (
+        image_of(on_one_worker(f"setzi $m0, 0\n{code}"))
+        for code in ("trap 0\nsetzi $m0, 7", "{ nop; fnop }")
+    )
+    tiles = load(trapping, 2)
+    for (address, first), (_, second) in zip(trapping.segments, bundled.segments, strict=True):
+        tiles.write(address, np.stack([np.frombuffer(data, np.uint8) for data in (first, second)]))
+    tiles.start(trapping.symbols["main"])
+    finish(tiles, 10**4, 1, 0)
+    assert sum(tiles.get(worker, "m0") for worker in range(6)).tolist() == [7, 0]
