@@ -112,6 +112,7 @@ typedef struct {
     uint32_t inherits; /* registers start initialised */
     uint32_t forgets;  /* each vertex starts with uninitialised registers and stacks */
     uint32_t stack_start, stack_bytes, scratch_bytes;
+    uint32_t declared_contexts, declared_bytes; /* these may use only so much of their stacks */
     uint32_t common_ranges; /* the first so many ranges belong to every vertex */
     Range *ranges;
     Vertex *vertices;

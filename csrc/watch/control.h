@@ -20,6 +20,7 @@ static void push_call(Gang *gang, const Context *context, uint32_t target,
     calls->lost += calls->depth - calls->lost > CALL_DEPTH;
     *call = (Call){tile->now, tile->pc, target, return_address,
                    is_conventional ? KEPT_BY_FUNCTIONS : 0};
+    call->had_stack = taints_of(gang, context)[ROW_STACK].anchor == ANCHOR_STACK;
     for (int at = 0; at < PRESERVED; at++)
         call->preserved[at] = *value_at(context, PRESERVED_ROWS[at]);
     if (caller & CODE_LAUNCHER) {
@@ -30,7 +31,11 @@ static void push_call(Gang *gang, const Context *context, uint32_t target,
 }
 
 static bool check_preserved(Gang *gang, const Context *context, const Call *call) {
-    EACH_LANE_OF (at, call->checked) {
+    /* Whatever its convention, a routine gives back the stack that it took. */
+    bool keeps_frame = call->had_stack &&
+                       taints_of(gang, context)[ROW_STACK].anchor == ANCHOR_STACK &&
+                       *value_at(context, ROW_STACK) < call->preserved[0];
+    EACH_LANE_OF (at, call->checked | keeps_frame) {
         uint32_t value = *value_at(context, PRESERVED_ROWS[at]);
         if (value != call->preserved[at]) {
             Finding *finding = find(gang, context, CHECK_PRESERVED, 0);

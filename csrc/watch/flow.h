@@ -139,8 +139,8 @@ static __attribute__((noinline)) void follow_unknown(const Gang *gang, const Con
             result[0].bits |= -result[0].bits;
     } else {
         for (int word = 0; word < 2; word++)
-            result[word] =
-                (Taint){follow_lanes(context, in, &sources, word), .origin = likeliest(&sources)};
+            result[word] = (Taint){follow_lanes(context, in, &sources, word),
+                                   .origin = computed(likeliest(&sources))};
     }
     commit_taints(taints, in, result);
 }
@@ -171,9 +171,9 @@ static __attribute__((noinline)) void follow_units(const Gang *gang, const Conte
     if (sums->bits) {
         run_probe(gang, &probe, in);
         for (int word = 0; word < flow->result_words; word++)
-            result[word] =
-                (Taint){whole_lanes(flow, 0, *value_at(&probe, row_of(in->to[0]) + word)),
-                        .origin = likelier((Origin){.source = SOURCE_UNITS}, sums->origin)};
+            result[word] = (Taint){
+                whole_lanes(flow, 0, *value_at(&probe, row_of(in->to[0]) + word)),
+                .origin = computed(likelier((Origin){.source = SOURCE_UNITS}, sums->origin))};
         uint32_t left = 0;
         for (int row = ROW_ACC; row < ROW_ACC + 2 * MAX_UNITS; row++)
             left |= *value_at(&probe, row);
@@ -186,8 +186,13 @@ static __attribute__((noinline)) void follow_units(const Gang *gang, const Conte
 static bool check_stack(Gang *gang, const Context *context, uint32_t address) {
     TileWatch *tile = gang->watched;
     int32_t depth = (int32_t)(stack_base(tile->watch, context->id) - address);
-    if (depth > (int32_t)tile->watch->stack_bytes) {
-        find(gang, context, CHECK_STACK, address)->detail = (uint32_t)depth;
+    /* Our runtime's frames may be larger than those that the declaration allows for. */
+    bool is_declared = tile->watch->declared_contexts >> context->id & 1 &&
+                       !(code_flags(gang, tile->pc) & CODE_RUNTIME);
+    uint32_t size = is_declared ? tile->watch->declared_bytes : tile->watch->stack_bytes;
+    if (depth > (int32_t)size) {
+        Finding *finding = find(gang, context, CHECK_STACK, address);
+        finding->detail = (uint32_t)depth, finding->value = size;
         return false;
     }
     if (depth > (int32_t)*stack_depth(tile, context->id))

@@ -67,9 +67,18 @@ static Taint load_taint(const Gang *gang, const Context *context, uint32_t addre
     int of_unset = rights.flags & RANGE_CHECKED ? SOURCE_RESULT : SOURCE_MEMORY;
     int source = racing ? SOURCE_RACE : unset ? of_unset : SOURCE_OUTSIDE;
     taint.origin = (Origin){address + first, users_pc(gang, context), context->id, source};
-    if (!racing && unset && cell->epoch >= tile->first_epoch && cell->origin.source)
+    if (!racing && unset && cell->epoch >= tile->first_epoch && cell->origin.source) {
         taint.origin = cell->origin;
+        if (~rights.writable & wanted)
+            taint.origin.fate = FATE_MIXED;
+    }
     return taint;
+}
+
+/* Whether junk is known not to be this word's own, even if it happens to have the same bits. */
+INLINE bool is_foreign(Origin origin, uint32_t address) {
+    return origin.fate == FATE_COMPUTED ||
+           (origin.fate == FATE_MOVED && origin.address / 4 != address / 4);
 }
 
 /* A store is a whole word, so it may put back the bytes beside a field exactly as it found them. */
@@ -82,7 +91,8 @@ static bool check_store(Gang *gang, const Context *context, uint32_t address, in
     uint32_t *defined = &tile->defined[word];
     uint32_t changed = (*memory_at(gang, address) ^ *value_at(context, row)) |
                        (~taint.bits & ~(*defined & rights.readable));
-    uint32_t stray = rights.writable ? changed & ~rights.writable : ~0u;
+    uint32_t foreign = unlikely(taint.bits) && is_foreign(taint.origin, address) ? taint.bits : 0;
+    uint32_t stray = rights.writable ? (changed | foreign) & ~rights.writable : ~0u;
     if (unlikely(stray)) {
         find(gang, context, CHECK_STRAY_WRITE, address + __builtin_ctz(stray) / 8);
         return false;
@@ -190,9 +200,11 @@ static bool check_anchor(Gang *gang, const Context *context, Shape shape, uint32
         bool is_own = stack_owner(tile->watch, address) == context->id;
         return !(is_own || anchor == ANCHOR_STACK) || check_stack(gang, context, address);
     }
-    if (anchor != ANCHOR_STATE || address < vertex_of(tile, context->id)->state_end)
+    uint32_t end = vertex_of(tile, context->id)->state_end;
+    uint32_t last_word = address + ((shape.size[shape.count - 1] - 1u) & ~3u);
+    if (anchor != ANCHOR_STATE || last_word < end)
         return true;
-    find(gang, context, CHECK_PAST_STATE, address);
+    find(gang, context, CHECK_PAST_STATE, address < end ? last_word : address);
     return false;
 }
 

@@ -6,9 +6,12 @@
 
 enum { ROW_LINK = ROW_M + 10, ROW_STACK = ROW_M + 11, PRESERVED = 7, MOST_ANSWERS = 1 << 15 };
 
+/* What has become of junk since: only moved, used in arithmetic, or merged with other junk. */
+enum Fate { FATE_MOVED, FATE_COMPUTED, FATE_MIXED };
+
 /* Where a value stopped being trustworthy. */
 typedef struct {
-    uint64_t address : 24, pc : 24, context : 8, source : 8;
+    uint64_t address : 24, pc : 24, context : 8, source : 6, fate : 2;
 } Origin;
 
 /* What a register points into, as far as small steps from a known pointer tell. */
@@ -25,6 +28,7 @@ typedef struct {
     uint32_t pc, target, return_address;
     uint32_t checked; /* a bit for each of `preserved` */
     uint32_t preserved[PRESERVED];
+    bool had_stack; /* $m11 was a stack pointer, and no mere variable */
 } Call;
 
 /* The innermost calls: number n is at n % CALL_DEPTH. Those below `lost` have been overwritten. */

@@ -115,7 +115,17 @@ INLINE bool require_defined(Gang *gang, const Context *context, int check, const
     return false;
 }
 
-INLINE Origin likelier(Origin a, Origin b) { return b.source > a.source ? b : a; }
+INLINE Origin likelier(Origin a, Origin b) {
+    Origin chosen = b.source > a.source ? b : a;
+    if (unlikely(a.source && b.source) && (a.fate != b.fate || a.address / 4 != b.address / 4))
+        chosen.fate = FATE_MIXED;
+    return chosen;
+}
+
+INLINE Origin computed(Origin origin) {
+    origin.fate = FATE_COMPUTED;
+    return origin;
+}
 
 /* The probe's registers for a context. Its general registers are only scratch. */
 INLINE Context probe_context(const Gang *gang, const Context *context) {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from enum import IntEnum, IntFlag
 from typing import Any, NamedTuple
 
@@ -160,6 +161,11 @@ class Watch:
     def set_stacks(self, start: int, size: int, scratch: int) -> None:
         watch = self._watch
         watch.stack_start, watch.stack_bytes, watch.scratch_bytes = start, size, scratch
+
+    def limit_stacks(self, contexts: Iterable[int], size: int) -> None:
+        """Outside the runtime, these contexts may use only so much of their stacks."""
+        self._watch.declared_contexts = sum(1 << context for context in contexts)
+        self._watch.declared_bytes = size
 
     def set_territory(self, territory: Territory) -> None:
         self._watch.common_ranges = territory.common_ranges

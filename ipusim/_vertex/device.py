@@ -61,7 +61,8 @@ class Device:
             raise UsageError(f"tiles must be from 1 to {most}, not {tiles!r}")
         self._count = None if tiles is None else int(tiles)
         self._seed = modes.check_seed(seed)
-        self._stacks = Stacks(self._target.memory_end, stack_bytes(stack_size, [self._program]))
+        size = stack_bytes(stack_size, [self._program])
+        self._stacks = Stacks(self._target.memory_end, size, is_chosen=stack_size is not None)
         self._tiles = Tiles(self._target, self._count or 1, lockstep=bool(lockstep))
         self._lock = threading.RLock()
         self._linked: Linked | None = None

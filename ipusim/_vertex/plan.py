@@ -96,6 +96,12 @@ class Plan:
         """Whether any field may write the buffer that this field points at."""
         return any(field._writes for field in self._users[self.owners[name]].values())
 
+    def state_padding(self) -> list[Range]:
+        """The bytes of the state that belong to no field."""
+        ends = [at + self._shape(m)[0] for m, at in zip(self.members, self.offsets, strict=True)]
+        gaps = zip([0, *ends], [*self.offsets, self.state_size], strict=True)
+        return [(self.state_address + a, self.state_address + b) for a, b in gaps if a < b]
+
     def regions(self) -> list[Region]:
         """The state, the tables and every buffer that the state leads to."""
         found = [Region("the vertex state", self.state_address, self.state_size, "state")]

@@ -153,10 +153,11 @@ class Explainer:
         )
 
     def _stack(self) -> tuple[str, str]:
-        depth, size = self._found["detail"], self._stacks.size
+        depth, size = self._found["detail"], self._found["value"]
+        remedy = "stack_size" if size == self._stacks.size else "the entry's DEF_STACK_USAGE"
         return "stack_overflow", (
             f"stack overflow by {depth - size:,} bytes: {depth:,} are needed and the stack has"
-            f" {size:,}; raise stack_size"
+            f" {size:,}; raise {remedy}"
         )
 
     def _preserved(self) -> tuple[str, str]:

@@ -27,6 +27,7 @@ class Stacks(NamedTuple):
 
     end: int
     size: int
+    is_chosen: bool = False  # the user gave the size
 
     @property
     def start(self) -> int:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ipusim._asm import Image
+from ipusim._asm import Image, StackSize
 from ipusim._errors import TileError, UsageError
 from ipusim._machine.tiles import SUPERVISOR, Tiles
 from ipusim._machine.watch import Code, Watch, map_territory
@@ -203,12 +203,9 @@ def watch_launch(launch: Launch, request: Request, kept: Watch | None, *, is_fir
         watch.start_sanitizer(inherits=not is_first, forgets=False)
         filled += [] if is_first else [(stacks.start, stacks.end)]
     watch.stack_depths[:] = 0
-
-    spans = np.zeros((len(filled), 4), np.int64)
-    spans[:, 1:3] = [(start, end - start) for start, end in filled]
-    spans = np.tile(spans, (tiles.count, 1))
-    spans[:, 0] = np.arange(tiles.count).repeat(len(filled))
-    watch.define(spans, True)
+    _hold_to_declared_stack(watch, launch)
+    watch.define(_on_every_tile(filled, tiles.count), True)
+    watch.define(_on_every_tile(plan.state_padding(), tiles.count), False)
     # Every tile has the same vertex, so all share one list of ranges.
     state = np.array([[plan.state_address, plan.state_address + plan.state_size]])
     one = map_territory(1, np.zeros(1, np.int64), state, np.array(ranges, np.int64))
@@ -221,17 +218,39 @@ def watch_launch(launch: Launch, request: Request, kept: Watch | None, *, is_fir
     return tools
 
 
-def stack_notes(depths: np.ndarray, image: Image, entry: str, size: int) -> list[str]:
-    """The deepest use of the stacks, beside what the entry declares."""
+def _on_every_tile(extents: Sequence[tuple[int, int]], count: int) -> np.ndarray:
+    rows = [(0, start, end - start, 0) for start, end in extents]
+    spans = np.tile(np.array(rows, np.int64).reshape(-1, 4), (count, 1))
+    spans[:, 0] = np.arange(count).repeat(len(extents))
+    return spans
+
+
+def _hold_to_declared_stack(watch: Watch, launch: Launch) -> None:
+    """On the chip, DEF_STACK_USAGE sizes the stack, unless the user has chosen a size."""
+    image, stacks = launch.image, launch.stacks
+    sizes = [each.size for each in _declarations(image, launch.entry) if each.includes_callees]
+    if stacks.is_chosen or not sizes:
+        watch.limit_stacks((), 0)
+        return
+    contexts = [SUPERVISOR] if launch.kind == "supervisor" else range(SUPERVISOR)
+    watch.limit_stacks(contexts, min(max(sizes), stacks.size))
+
+
+def _declarations(image: Image, entry: str) -> list[StackSize]:
     address = image.symbols[entry]
     placed = image.section_at(address)
-    declared = [
+    return [
         declaration
         for declaration in (placed.unit.stack_sizes if placed else ())
         if placed
         and placed.unit.sections[declaration.section] is placed.section
         and (declaration.whole_section or placed.address + declaration.offset == address)
     ]
+
+
+def stack_notes(depths: np.ndarray, image: Image, entry: str, size: int) -> list[str]:
+    """The deepest use of the stacks, beside what the entry declares."""
+    declared = _declarations(image, entry)
     workers, supervisor = int(depths[..., :SUPERVISOR].max()), int(depths[..., SUPERVISOR].max())
     if not (workers or supervisor or declared):
         return []

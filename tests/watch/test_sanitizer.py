@@ -84,6 +84,29 @@ def test_the_last_half_of_an_odd_field_must_be_merged():
     assert clean(merged, state, fill="nan")["x"].tolist() == [1, 1, 0]
 
 
+TAILS = {
+    "copied": "ld32 $a0, $m2, $mzero, 0",
+    "doubled": "ld32 $a0, $m0, $mzero, 0\nf16v2add $a0, $a0, $a0",
+    "spilled": "ld32 $a1, $m2, $mzero, 0\nst32 $a1, $m12, $mzero, 0\nld32 $a0, $m12, $mzero, 0",
+    "never set": "setzi $a0, 1\nsort4x16lo $a0, $a0, $a5",
+}
+
+
+@pytest.mark.parametrize("fill", ["zero", "nan"])
+@pytest.mark.parametrize("tail", TAILS)
+def test_junk_overruns_an_odd_field_even_if_it_equals_what_lay_there(tail, fill):
+    state, start = {"y": f2([1]), "x": Input(f2([2]))}, FIRST + SECOND + TAILS[tail]
+    store = "\nst32 $a0, $m0, $mzero, 0"
+    assert finding("overrun", worker(start + store), state, fill=fill).field == "y"
+    merge = "\nldb16 $a1, $m0, $mzero, 1\nsort4x16lo $a0, $a0, $a1"
+    clean(worker(start + merge + store), state, fill=fill)
+
+
+def test_junk_may_be_merged_into_an_odd_field_and_then_replaced():
+    twice = f"{FIRST}call $lr, __st16\n{FIRST}setzi $m1, 5\ncall $lr, __st16"
+    assert clean(worker(twice), {"y": Output(np.zeros(1, np.uint16))})["y"].tolist() == [5]
+
+
 def test_a_row_of_a_list_ends_where_it_ends():
     def row_store(index):
         return worker(FIRST + f"ld32 $m0, $m0, $mzero, 0\nst32 $mzero, $m0, $mzero, {index}")
@@ -118,6 +141,21 @@ def test_a_read_past_the_state(pointer):
     state = {"x": words(4), "n": u4(4)}
     assert finding("state_overrun", read(2), state).line == 3
     clean(read(1), state)
+
+
+def test_a_wide_load_may_not_hang_over_the_end_of_the_state():
+    program = worker("ld64 $a0:1, $mvertex_base, $mzero, 0")
+    finding("state_overrun", program, {"n": u4(1)})
+    clean(program, {"n": u4(1), "m": np.uint16(2)})
+
+
+@pytest.mark.parametrize("rest", [{}, {"m": u4(2)}])
+def test_the_padding_of_the_state_holds_no_value(rest):
+    program = worker(FIRST + "exitz $m0")
+    assert "of the vertex state" in str(
+        finding("uninitialised", program, {"n": np.uint16(0), **rest})
+    )
+    clean(program, {"n": u4(0), **rest})
 
 
 def test_a_supervisor_and_its_workers_may_not_read_past_the_state():
@@ -373,6 +411,19 @@ def test_an_indirect_call_overflows_the_stack(check):
     assert "256 of 256 bytes in a worker; f declares 32" in repr(result)
 
 
+@pytest.mark.parametrize("kind", ["worker", "multi"])
+@pytest.mark.parametrize("check", ["", COMPILERS_CHECK])
+def test_a_vertex_is_held_to_the_stack_that_it_declares(check, kind):
+    def declaring(size):
+        declared = f'#include "poplar/StackSizeDefs.hpp"\nDEF_STACK_USAGE {size} f\n'
+        return ipusim.assemble(text=INDIRECT.replace("CHECK", check) + declared)
+
+    message = str(finding("stack_overflow", declaring(64), kind=kind))
+    assert "overflow by 192 bytes" in message and "DEF_STACK_USAGE" in message
+    assert "called from <text>:6:5 in f" in message
+    clean(declaring(256), kind=kind)
+
+
 @pytest.mark.parametrize("sanitize", [False, True])
 def test_an_entry_checks_its_frame_before_it_has_a_stack_pointer(sanitize):
     check = COMPILERS_CHECK.replace("sub $m6, $m12, $m11", "setzi $m6, 112")
@@ -414,6 +465,12 @@ def test_a_function_that_cpp_calls_must_preserve_registers(register):
     slot = f"${register}, $mworker_base, $mzero, 0"
     clean(calling("_Z1gv", f"st32 {slot}\n{damage}\nld32 {slot}"))
     clean(calling("private_helper", damage))
+
+
+def test_any_routine_must_give_back_its_frame():
+    lower = "add $sp, $sp, -8"
+    assert "$m11" in str(finding("preserved_register", calling("private_helper", lower)))
+    clean(calling("private_helper", lower + "\nadd $sp, $sp, 8"))
 
 
 def test_compiled_code_expects_the_convention_of_all_that_it_calls():
