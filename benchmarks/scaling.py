@@ -87,6 +87,13 @@ def peak_kilobytes() -> float:
 
 
 if __name__ == "__main__":
-    make_work, _ = KINDS[sys.argv[1]]
-    print(best_seconds(make_work(int(sys.argv[2])), 2))
+    (make_work, smaller), size = KINDS[sys.argv[1]], int(sys.argv[2])
+    work, repeats = make_work(size), max(10 * smaller // size, 1)
+
+    def equally_long() -> None:
+        """A short timing fits into a quiet spell of the machine more often than a long one."""
+        for _ in range(repeats):
+            work()
+
+    print(best_seconds(equally_long, 2) / repeats)
     print(peak_kilobytes())
