@@ -279,7 +279,7 @@ def test_a_device_remembers_what_earlier_vertices_have_set():
 
 
 def halves_of_words(shift, delay=""):
-    """Field report: worker i stores i + 1 with __st16."""
+    """Worker i stores i + 1 with __st16."""
     return worker(
         f"{WHO}{delay}shl $m2, $m1, {shift}\n{FIRST}add $m0, $m0, $m2\nadd $m1, $m1, 1\n"
         "call $m10, __st16"
