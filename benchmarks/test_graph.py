@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 from peers import best_seconds
+from scaling import peak_kilobytes
 
 import ipusim
 from ipusim import InOut, Input
@@ -143,6 +144,4 @@ def test_four_ipus_with_little_data_stay_under_a_gigabyte(benchmark, record_rati
 
 if __name__ == "__main__":
     four_chips()
-    # Unlike getrusage, this leaves out the memory of the process that started this one.
-    with open("/proc/self/status") as status:
-        print(next(int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM")))
+    print(int(peak_kilobytes()) * 1024)

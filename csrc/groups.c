@@ -1,12 +1,6 @@
 /* Forms a gang's lanes into groups that share a schedule, splits them, and joins them again. */
 #include "groups.h"
 
-static void shift_lanes(Gang *gang, int figure, LaneMask lanes, int64_t change) {
-    int64_t *figures = figures_of(gang, figure);
-    EACH_LANE_OF (lane, lanes)
-        figures[lane] += change;
-}
-
 Group *ipu_split(Gang *gang, Group *group, LaneMask lanes) {
     if (lanes == group->lanes)
         return group;
@@ -17,10 +11,18 @@ Group *ipu_split(Gang *gang, Group *group, LaneMask lanes) {
     return offshoot;
 }
 
-void ipu_drop_lanes(Gang *gang, LaneMask lanes) {
-    for (int at = gang->group_count - 1; at >= 0; at--)
-        if (!(gang->groups[at].lanes &= ~lanes) && at != --gang->group_count)
-            gang->groups[at] = gang->groups[gang->group_count];
+/* The last group takes its place. */
+static void remove_group(Gang *gang, int at) {
+    if (at != --gang->group_count)
+        gang->groups[at] = gang->groups[gang->group_count];
+}
+
+static void drop_lanes(Gang *gang, LaneMask lanes) {
+    for (int at = gang->group_count - 1; at >= 0; at--) {
+        gang->groups[at].lanes &= ~lanes;
+        if (!gang->groups[at].lanes)
+            remove_group(gang, at);
+    }
 }
 
 static bool is_same_worker(const Context *a, const Context *b) {
@@ -51,24 +53,21 @@ static void absorb(Gang *gang, Group *group, const Group *other) {
     EACH_LANE_OF (id, group->active_workers) {
         int64_t longer = lead - (other->contexts[id].started - group->contexts[id].started);
         group->contexts[id].sums_are_normal &= other->contexts[id].sums_are_normal;
-        shift_lanes(gang, FIGURE_WORKER_TURNS, other->lanes, longer / TIMING_SLOTS);
+        add_worker_turns(gang, other->lanes, longer / TIMING_SLOTS);
     }
     group->lanes |= other->lanes;
 }
 
-int ipu_join_groups(Gang *gang) {
-    int before = gang->group_count;
+void ipu_join_groups(Gang *gang) {
     for (int at = 0; at < gang->group_count; at++) {
         Group *group = &gang->groups[at];
         for (int other = gang->group_count - 1; group->meeting && other > at; other--) {
             if (!can_join(group, &gang->groups[other]))
                 continue;
             absorb(gang, group, &gang->groups[other]);
-            if (other != --gang->group_count)
-                gang->groups[other] = gang->groups[gang->group_count];
+            remove_group(gang, other);
         }
     }
-    return before - gang->group_count;
 }
 
 static void begin_group(Gang *gang, LaneMask lanes, int64_t pc, int64_t now) {
@@ -103,7 +102,7 @@ void ipu_start(Chip *chip, int64_t index, const int64_t *pcs, const int64_t *cyc
         set_figure(gang, figure, waiting, -1);
     set_figure(gang, FIGURE_WORKER_TURNS, waiting, 0);
     set_figure(gang, FIGURE_STATUS, waiting, STATUS_RUNNING);
-    ipu_drop_lanes(gang, waiting);
+    drop_lanes(gang, waiting);
     while (waiting) {
         int leader = __builtin_ctz(waiting);
         LaneMask lanes = 0;

@@ -169,9 +169,9 @@ INLINE void set_figure(Gang *gang, int figure, LaneMask lanes, int64_t value) {
             figures[lane] = value;
 }
 
-INLINE void add_worker_turns(Gang *gang, int64_t turns) {
+INLINE void add_worker_turns(Gang *gang, LaneMask lanes, int64_t turns) {
     int64_t *figures = figures_of(gang, FIGURE_WORKER_TURNS);
-    EACH_LANE_OF (lane, gang->lanes)
+    EACH_LANE_OF (lane, lanes)
         figures[lane] += turns;
 }
 

@@ -57,7 +57,7 @@ def words(tiles, address, count):
 
 def cause(tiles, tile=0):
     is_faulted = tiles.status[tile] == Status.FAULTED
-    return CAUSES[tiles.faults().cause[tile]] if is_faulted else None
+    return CAUSES[tiles.faults().reason[tile]] if is_faulted else None
 
 
 def supervisor(tiles, name):

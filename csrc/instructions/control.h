@@ -111,7 +111,7 @@ RARE const Op *exit_worker(Issue x, LaneMask successes) {
     uint32_t *statuses = register_at(x, 0, ROW_EXIT_STATUS);
     EACH_LANE_OF (lane, running_lanes(x.gang))
         statuses[lane] = successes >> lane & 1;
-    add_worker_turns(x.gang, (group->now - x.context->started) / TIMING_SLOTS + 1);
+    add_worker_turns(x.gang, group->lanes, (group->now - x.context->started) / TIMING_SLOTS + 1);
     group->active_workers &= ~(1 << x.context->id);
     group->last_issue = group->now++;
     if (!group->active_workers)

@@ -14,10 +14,10 @@ from ipusim._errors import Error, TileError, UsageError
 from ipusim._machine import control_code as layout
 from ipusim._machine import control_loop
 from ipusim._machine.control_code import Kind, Ledger, Pause, State
-from ipusim._machine.drive import in_parallel
 from ipusim._machine.fabric import Fabric
 from ipusim._machine.flatten import Flattened
 from ipusim._machine.steps import Compute, Integers, Step, System
+from ipusim._machine.threads import in_parallel
 from ipusim._machine.tiles import GANG, Tiles
 from ipusim._report.log import TRACE, log
 from ipusim._target import WORKERS

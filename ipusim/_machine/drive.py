@@ -14,18 +14,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ipusim._machine.core import ffi, lib
-from ipusim._machine.threads import in_parallel
-
-__all__ = [
-    "compiled",
-    "core_move",
-    "core_read_spans",
-    "core_run",
-    "core_start",
-    "core_write_spans",
-    "drive_gangs",
-    "in_parallel",
-]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

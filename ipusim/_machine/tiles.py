@@ -43,8 +43,7 @@ _PROGRESS_SECONDS = 0.1
 class Faults(NamedTuple):
     """Why each tile faulted. An address is -1 where the fault has none."""
 
-    cause: Integers  # indexes CAUSES
-    reason: Integers  # indexes REASONS
+    reason: Integers  # indexes CAUSES and REASONS
     context: Integers
     pc: Integers
     address: Integers
@@ -266,7 +265,7 @@ class Tiles:
         figures = self._figures[:, : self.count]
         reason, context = figures[[lib.FIGURE_FAULT_REASON, lib.FIGURE_FAULT_CONTEXT]]
         addresses = figures[[lib.FIGURE_FAULT_ADDRESS, lib.FIGURE_CLASHING_ADDRESS]]
-        return Faults(reason, reason, context, self.pcs[np.arange(self.count), context], *addresses)
+        return Faults(reason, context, self.pcs[np.arange(self.count), context], *addresses)
 
     @property
     def total_cycles(self) -> int:

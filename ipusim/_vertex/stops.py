@@ -38,8 +38,8 @@ def find_fault(tiles: Tiles, among: np.ndarray | bool = True) -> Stop | None:
     if not faulted.any():
         return None
     faults, tile = tiles.faults(), int(faulted.argmax())
-    alike = faulted & (faults.cause == faults.cause[tile]) & (faults.pc == faults.pc[tile])
-    cause = CAUSES[faults.cause[tile]]
+    alike = faulted & (faults.reason == faults.reason[tile]) & (faults.pc == faults.pc[tile])
+    cause = CAUSES[faults.reason[tile]]
     addresses = int(faults.address[tile]), int(faults.other_address[tile])
     return Stop(
         cause=cause,

@@ -137,7 +137,7 @@ def finish(tiles, deadline, threads, pauses):
         while True:
             tiles.resume(waiting)
             tiles.run(deadline=stop, threads=threads)
-            is_trap = tiles.faults().cause == CAUSES.index("pbrk0")
+            is_trap = tiles.faults().reason == CAUSES.index("pbrk0")
             waiting = is_trap & (tiles.status == Status.FAULTED)
             if not waiting.any():
                 break
