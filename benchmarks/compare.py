@@ -26,7 +26,7 @@ from workloads import Workload
 
 from ipusim._machine.core import chosen_instruction_set, instruction_sets
 from ipusim._machine.threads import thread_count
-from ipusim.sweep import _peak_flops as peak
+from ipusim._sweep import peak_flops as peak
 
 WITH_TRANSFERS = "The same, with loading and reading back"
 

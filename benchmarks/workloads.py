@@ -11,8 +11,8 @@ from peers import LOOPS, best_seconds
 import ipusim
 from ipusim import ops
 from ipusim._kernels import KERNELS
+from ipusim._sweep import peak_flops as peak
 from ipusim.graph import Engine, Graph, Sequence
-from ipusim.sweep import _peak_flops as peak
 
 TILES = 1472
 WORKERS = 6

@@ -7,14 +7,14 @@ a leading underscore is private and may change.
 import importlib as _importlib
 import typing as _typing
 
-from ipusim._errors import AssemblyError, Error, OutOfMemory, TileError, UsageError
+from ipusim._base.errors import AssemblyError, Error, OutOfMemory, TileError, UsageError
 
 if _typing.TYPE_CHECKING:
-    from ipusim._asm import Program, assemble
     from ipusim._check import Finding, check
     from ipusim._debug import Debugger
+    from ipusim._host.profile import Profile
+    from ipusim._toolchain import Program, assemble
     from ipusim._vertex import Device, InOut, Input, Output, Result, run, sharded, size_sweep
-    from ipusim._vertex.profile import Profile
 
 __version__ = "0.1.0"
 
@@ -48,10 +48,10 @@ _HOMES = {
     "InOut": "_vertex",
     "Input": "_vertex",
     "Output": "_vertex",
-    "Profile": "_vertex.profile",
-    "Program": "_asm",
+    "Profile": "_host.profile",
+    "Program": "_toolchain",
     "Result": "_vertex",
-    "assemble": "_asm",
+    "assemble": "_toolchain",
     "check": "_check",
     "run": "_vertex",
     "sharded": "_vertex",

@@ -5,7 +5,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from ipusim._once import made_once
+from ipusim._base.once import made_once
 
 WORK = """
 import os, sys

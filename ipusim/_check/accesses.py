@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from itertools import combinations
 from typing import cast
 
-from ipusim._asm import Diagnostic
+from ipusim._base.target import BANK_BYTES, Target
 from ipusim._check.code import Area, Issue
 from ipusim._check.effects import Touch
 from ipusim._check.operations import VERTEX_BASE, Operation, register_name
 from ipusim._check.rules import finding
 from ipusim._check.state import WORKERS_RUNNING, State
 from ipusim._check.values import Base, Value
-from ipusim._target import BANK_BYTES, Target
+from ipusim._toolchain import Diagnostic
 
 
 def check_touches(issue: Issue, touches: list[Touch], target: Target) -> Iterator[Diagnostic]:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import pairwise
 
-from ipusim._asm import Program
-from ipusim._asm.scope import written_name
 from ipusim._check.blocks import Block, Loop, extreme_path, find_loops, is_call, split, usual_steps
 from ipusim._check.code import Code, Function, Issue, is_supplied
 from ipusim._check.operations import STACK, WORKER_BASE, ZEROS, Operation, register_name
 from ipusim._check.timing import Step, Wait, time_path
 from ipusim._report.analysis import FunctionAnalysis, Record
+from ipusim._toolchain import Program
+from ipusim._toolchain.asm.scope import written_name
 
 _FRAME = 9
 _REASONS = {

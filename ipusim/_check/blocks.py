@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from ipusim._asm.scope import written_name
+from ipusim._base.errors import UsageError
 from ipusim._check.code import Function, Issue
 from ipusim._check.operations import LINK
 from ipusim._check.timing import Step, time_path
-from ipusim._errors import UsageError
+from ipusim._toolchain.asm.scope import written_name
 
 MOST_NESTING = 32
 _MOST_CASES = 64  # of one computed branch

@@ -6,7 +6,9 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ipusim._asm import (
+from ipusim._check.operations import LINK, VERTEX_BASE, WORKER_BASE, Operation, operation
+from ipusim._encoding import BUNDLE_BIT
+from ipusim._toolchain import (
     ABSOLUTE,
     CODELET_PREFIX,
     UNDEFINED,
@@ -19,10 +21,8 @@ from ipusim._asm import (
     Unit,
     runtime_index,
 )
-from ipusim._asm.scope import written_name
-from ipusim._asm.symbol_table import SymbolTable
-from ipusim._check.operations import LINK, VERTEX_BASE, WORKER_BASE, Operation, operation
-from ipusim._encoding import BUNDLE_BIT
+from ipusim._toolchain.asm.scope import written_name
+from ipusim._toolchain.objects.symbol_table import SymbolTable
 
 _STACK_SYMBOLS = (
     "__supervisor_base",

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from typing import cast
 
-from ipusim._asm import Diagnostic, StackSize
 from ipusim._check.code import Function, Issue
 from ipusim._check.operations import AUX, LINK, STACK, VERTEX_BASE, WORKER_BASE, register_name
 from ipusim._check.rules import finding
 from ipusim._check.state import WORKERS_RUNNING
 from ipusim._check.summary import Departure, Depth, Summary
 from ipusim._check.values import MIXED, Base, Value, at_entry
+from ipusim._toolchain import Diagnostic, StackSize
 
 PRESERVED = (7, 8, 9, AUX + 6, AUX + 7)
 _PRESERVED_BY_SUPERVISORS = (9,)

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from ipusim._asm import Diagnostic, Program, diagnose, find_entry
-from ipusim._asm.collection import without_collection
-from ipusim._asm.diagnostics import suggestion
-from ipusim._asm.load import Input, Path
+from ipusim._base.errors import UsageError
 from ipusim._check.code import Code
 from ipusim._check.listing import check_empty_functions, check_issue, check_symbols
 from ipusim._check.routines import check_routines
 from ipusim._check.rules import RULES
 from ipusim._check.silence import Silencer
-from ipusim._errors import UsageError
+from ipusim._toolchain import Diagnostic, Program, diagnose, find_entry
+from ipusim._toolchain.collection import without_collection
+from ipusim._toolchain.driver import Input, Path
+from ipusim._toolchain.source.diagnostics import suggestion
 
 
 class Finding(NamedTuple):

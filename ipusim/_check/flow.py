@@ -12,7 +12,6 @@ import re
 from collections.abc import Generator
 from typing import cast
 
-from ipusim._asm.registers import NAMES
 from ipusim._check import accesses, values
 from ipusim._check.code import Area, Code, Issue, Reference, is_supplied
 from ipusim._check.conventions import PRESERVED, check_fall, follows_convention
@@ -22,6 +21,7 @@ from ipusim._check.rules import finding
 from ipusim._check.state import WORKERS_RUNNING, State
 from ipusim._check.summary import Departure, Depth, Launch, Routine, Summary, deepen
 from ipusim._check.values import UNKNOWN, Base, Value
+from ipusim._toolchain.asm.registers import NAMES
 
 _NEVER_RETURN = frozenset(("abort", "_stackoverflow", "__assert_fail", "exit", "_exit"))
 _MOST_DEPARTURES = 8

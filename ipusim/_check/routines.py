@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 
-from ipusim._asm import Diagnostic
+from ipusim._base.target import Target
 from ipusim._check.code import Code, Issue
 from ipusim._check.conventions import Role, check_declared_stack, check_routine, role_of
 from ipusim._check.flow import Flow
@@ -12,7 +12,7 @@ from ipusim._check.operations import STACK, VERTEX_BASE
 from ipusim._check.rules import finding
 from ipusim._check.summary import Launch, Routine
 from ipusim._check.values import Base
-from ipusim._target import Target
+from ipusim._toolchain import Diagnostic
 
 
 def check_routines(code: Code, entries: Collection[Issue]) -> Iterator[Diagnostic]:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ipusim._asm import RULES as ASSEMBLER_RULES
-from ipusim._asm import Diagnostic
 from ipusim._check.code import Issue
+from ipusim._toolchain import RULES as ASSEMBLER_RULES
+from ipusim._toolchain import Diagnostic
 
 SEVERITIES = {
     "branch-target": "error",

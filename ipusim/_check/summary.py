@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ipusim._asm import Diagnostic
 from ipusim._check.code import Issue
 from ipusim._check.state import State
 from ipusim._check.values import Value
+from ipusim._toolchain import Diagnostic
 
 
 class Routine(NamedTuple):

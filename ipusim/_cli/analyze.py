@@ -5,13 +5,13 @@ from __future__ import annotations
 import argparse
 import sys
 
-from ipusim._asm import Diagnostic, Program
-from ipusim._asm.collection import without_collection
 from ipusim._check.analysis import analyze
 from ipusim._check.findings import as_finding
 from ipusim._cli.inputs import add_inputs, read_inputs
 from ipusim._report.analysis import analysis_json, analysis_text
 from ipusim._report.findings import print_json
+from ipusim._toolchain import Diagnostic, Program
+from ipusim._toolchain.collection import without_collection
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ipusim._errors import UsageError
-from ipusim._files import write_atomically
+from ipusim._base.errors import UsageError
+from ipusim._base.files import write_atomically
 
 _LARGEST_UNPACKED = 4 << 30
 

@@ -6,12 +6,12 @@ import argparse
 import sys
 from pathlib import Path
 
-from ipusim._asm import assemble
-from ipusim._asm.elf_writer import elf_bytes
-from ipusim._asm.listing import listing
+from ipusim._base.errors import UsageError
+from ipusim._base.files import write_atomically
 from ipusim._cli.sources import add_source_arguments, refuse_overwriting, source_options
-from ipusim._errors import UsageError
-from ipusim._files import write_atomically
+from ipusim._toolchain import assemble
+from ipusim._toolchain.asm.listing import listing
+from ipusim._toolchain.objects.elf_writer import elf_bytes
 
 _SOURCE_SUFFIXES = (".s", ".h", ".hpp", ".inc", ".cpp", ".gp")
 

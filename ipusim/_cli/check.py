@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import argparse
 
-from ipusim._asm.collection import without_collection
 from ipusim._check.findings import as_finding, examine
 from ipusim._cli.inputs import add_inputs, read_inputs
 from ipusim._report.findings import print_findings, print_json
+from ipusim._toolchain.collection import without_collection
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

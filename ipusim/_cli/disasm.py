@@ -5,11 +5,11 @@ from __future__ import annotations
 import argparse
 import contextlib
 
-from ipusim._asm import Program, assemble
-from ipusim._asm.disassembly import disassemble
+from ipusim._base.errors import AssemblyError
+from ipusim._base.files import write_atomically
 from ipusim._cli.sources import add_source_arguments, refuse_overwriting, source_options
-from ipusim._errors import AssemblyError
-from ipusim._files import write_atomically
+from ipusim._toolchain import Program, assemble
+from ipusim._toolchain.asm.disassembly import disassemble
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import argparse
 import sys
 
-from ipusim._asm import Program, diagnose
-from ipusim._asm.limits import FILE_BYTES
+from ipusim._base.errors import UsageError
 from ipusim._cli.sources import add_source_arguments, source_options
-from ipusim._errors import UsageError
+from ipusim._toolchain import Program, diagnose
+from ipusim._toolchain.source.limits import FILE_BYTES
 
 
 def add_inputs(parser: argparse.ArgumentParser) -> None:

@@ -8,12 +8,12 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from ipusim._asm.diagnostics import quoted, suggestion
+from ipusim._base.errors import UsageError
+from ipusim._base.target import TARGETS, find_target
 from ipusim._encoding import control_registers, forms
 from ipusim._encoding.aliases import LOAD_CONSTANT, mnemonics, spellings
 from ipusim._encoding.descriptions import descriptions, facts, pattern
-from ipusim._errors import UsageError
-from ipusim._target import TARGETS, find_target
+from ipusim._toolchain.source.diagnostics import quoted, suggestion
 
 _JSON_VERSION = 1
 _ALIASES = "Aliases"

@@ -14,7 +14,7 @@ import sys
 from collections.abc import Sequence
 
 from ipusim import __version__
-from ipusim._errors import AssemblyError, Error, UsageError
+from ipusim._base.errors import AssemblyError, Error, UsageError
 
 COMMANDS = {
     "run": "run a codelet, with fields from flags, .npy or .npz",

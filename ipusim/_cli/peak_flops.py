@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ipusim.sweep._peak_flops import peak_flops
+    from ipusim._sweep.peak_flops import peak_flops
 
     figure = None if arguments.plot is None else new_figure(arguments.plot)
     with progress_bar("Simulating", sum(arguments.sizes)) as advance:

@@ -10,19 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from ipusim._asm import Program, assemble
+from ipusim._base.errors import AssemblyError, Error, OutOfMemory, TileError, UsageError
 from ipusim._cli import ranges
 from ipusim._cli.arrays import load_arrays, save_arrays
 from ipusim._cli.sources import add_source_arguments, refuse_overwriting, source_options
 from ipusim._cli.state import add_state_arguments, build_state, read_scalar
 from ipusim._cli.tools import ToolOptions, add_tool_arguments
-from ipusim._errors import AssemblyError, Error, OutOfMemory, TileError, UsageError
+from ipusim._host.modes import FLOAT_MODES
 from ipusim._report.run import JSON_VERSION, run_json, run_text
 from ipusim._report.scaling import scaling_json
+from ipusim._toolchain import Program, assemble
 from ipusim._vertex import device
 from ipusim._vertex.compare import differences, flatten_rows
 from ipusim._vertex.linking import KINDS
-from ipusim._vertex.modes import FLOAT_MODES
 from ipusim._vertex.scaling import size_sweep
 
 

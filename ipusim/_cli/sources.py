@@ -6,8 +6,8 @@ import argparse
 import os
 from typing import Any
 
-from ipusim._errors import UsageError
-from ipusim._target import TARGETS
+from ipusim._base.errors import UsageError
+from ipusim._base.target import TARGETS
 
 
 def add_source_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from ipusim._abi.fields import Field, InOut, Input, Output, sharded
+from ipusim._base.errors import UsageError
 from ipusim._cli.arrays import load_array, load_arrays
-from ipusim._errors import UsageError
-from ipusim._vertex.fields import Field, InOut, Input, Output, sharded
-from ipusim._vertex.modes import check_seed, random_words
+from ipusim._host.modes import check_seed, random_words
 
 HELP = """\
 Fields take the order of their flags, after those of --state. VALUE is one of:

@@ -8,20 +8,20 @@ import re
 import sys
 from typing import Any
 
+from ipusim._base.errors import UsageError
+from ipusim._base.target import TARGETS
 from ipusim._cli.ranges import sizes
 from ipusim._cli.sources import refuse_overwriting
-from ipusim._errors import UsageError
 from ipusim._report.figures import new_figure
 from ipusim._report.progress import progress_bar
 from ipusim._report.sweep import NO_ROOM, OK, print_rows
-from ipusim._target import TARGETS
+from ipusim._sweep import generate
+from ipusim._sweep.dispatch import Dispatch
+from ipusim._sweep.products import Problem
+from ipusim._sweep.results import Results
+from ipusim._sweep.run import DEFAULT_WAIT, Sweep
+from ipusim._sweep.select import compile_patterns, matching
 from ipusim.ops import MatmulPlan
-from ipusim.sweep import _generate as generate
-from ipusim.sweep._dispatch import Dispatch
-from ipusim.sweep._products import Problem
-from ipusim.sweep._results import Results
-from ipusim.sweep._run import DEFAULT_WAIT, Sweep
-from ipusim.sweep._select import compile_patterns, matching
 
 JSON_VERSION = 1
 

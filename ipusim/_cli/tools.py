@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ipusim._errors import UsageError
+from ipusim._base.errors import UsageError
 from ipusim._vertex import Result
 
 
@@ -27,7 +27,7 @@ class ToolOptions:
     def __init__(self, arguments: argparse.Namespace) -> None:
         self._arguments, self._earlier = arguments, None
         if arguments.compare is not None:
-            from ipusim._vertex.profile import Profile
+            from ipusim._host.profile import Profile
 
             self._earlier = Profile.load(arguments.compare)
         if arguments.trace == "-" and arguments.json:

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ipusim._asm.diagnostics import suggestion
+from ipusim._base.errors import UsageError
 from ipusim._debug import names
 from ipusim._debug.debugger import Debugger, Halt
-from ipusim._errors import UsageError
 from ipusim._report.grids import Grid, plain
+from ipusim._toolchain.source.diagnostics import suggestion
 
 _SHORT = {"s": "step", "c": "continue", "b": "break", "r": "registers", "x": "memory", "p": "print"}
 _SHORT |= {"q": "quit", "h": "help", "bt": "backtrace", "regs": "registers", "run": "continue"}

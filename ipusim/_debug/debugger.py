@@ -7,21 +7,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ipusim._abi.fields import is_integer
+from ipusim._abi.stacks import CONTEXTS
+from ipusim._base.errors import TileError, UsageError
 from ipusim._debug import names
-from ipusim._errors import TileError, UsageError
+from ipusim._host import modes
+from ipusim._host.faults import instruction_text
+from ipusim._host.sanitizer import where
+from ipusim._host.tools import read_request
+from ipusim._host.trace import events_of
 from ipusim._machine.tiles import SUPERVISOR
 from ipusim._machine.watch import WATCHPOINTS, Pause
 from ipusim._report.grids import Grid
 from ipusim._report.trace import Event
-from ipusim._vertex import modes, transfer
+from ipusim._vertex import transfer
 from ipusim._vertex.device import DEFAULT_MAX_CYCLES, Device, FloatMode, Source
-from ipusim._vertex.faults import instruction_text
-from ipusim._vertex.fields import is_integer
 from ipusim._vertex.result import Result
-from ipusim._vertex.sanitizer import where
-from ipusim._vertex.stacks import CONTEXTS
-from ipusim._vertex.tools import read_request
-from ipusim._vertex.trace import events_of
 
 _ALL_CONTEXTS = (1 << len(CONTEXTS)) - 1
 _STRETCH = 1 << 22

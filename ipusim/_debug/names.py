@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ipusim._asm import Image
-from ipusim._asm.diagnostics import suggestion
-from ipusim._errors import UsageError
+from ipusim._abi.fields import is_integer
+from ipusim._abi.stacks import CONTEXTS
+from ipusim._base.errors import UsageError
+from ipusim._base.target import WORKERS
 from ipusim._machine.tiles import ROW, SUPERVISOR
-from ipusim._target import WORKERS
-from ipusim._vertex.fields import is_integer
-from ipusim._vertex.stacks import CONTEXTS
+from ipusim._toolchain import Image
+from ipusim._toolchain.source.diagnostics import suggestion
 
 TYPES = {
     f"{letter}{8 * size}": np.dtype(f"<{letter}{size}")

@@ -7,7 +7,7 @@ import os
 from enum import IntEnum
 from typing import Any
 
-from ipusim._errors import UsageError
+from ipusim._base.errors import UsageError
 from ipusim._machine import _core  # type: ignore[attr-defined]
 
 ffi: Any = _core.ffi

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ipusim._base.target import Target
 from ipusim._machine.core import (
     CAUSES,
     CONTEXTS,
@@ -23,7 +24,6 @@ from ipusim._machine.core import (
 )
 from ipusim._machine.pages import WORTH_A_HUGE_PAGE, Pages
 from ipusim._machine.threads import in_parallel, thread_count
-from ipusim._target import Target
 
 __all__ = ["CAUSES", "GANG", "REASONS", "ROW", "SUPERVISOR", "Faults", "Status", "Tiles"]
 

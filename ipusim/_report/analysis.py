@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ipusim._target import WORKERS
+from ipusim._base.target import WORKERS
 
 Record = dict[str, Any]
 

@@ -7,8 +7,8 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ipusim._errors import UsageError
-from ipusim._files import write_atomically
+from ipusim._base.errors import UsageError
+from ipusim._base.files import write_atomically
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

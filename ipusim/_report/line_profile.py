@@ -7,8 +7,8 @@ from difflib import SequenceMatcher
 from html import escape
 from typing import NamedTuple
 
+from ipusim._base.target import WORKERS
 from ipusim._report.grids import Grid, plain
-from ipusim._target import WORKERS
 
 _WIDEST_SOURCE = 100
 _TOTAL_HEADINGS = ("cycles", "stalls", "sync", "instructions", "bundles")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ipusim._target import WORKERS, Target
+from ipusim._base.target import WORKERS, Target
 
 JSON_VERSION = 1
 

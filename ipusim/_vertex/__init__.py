@@ -1,7 +1,7 @@
 """Vertex state layouts, placement in SRAM, and `run`."""
 
+from ipusim._abi.fields import InOut, Input, Output, sharded
 from ipusim._vertex.device import Device, run
-from ipusim._vertex.fields import InOut, Input, Output, sharded
 from ipusim._vertex.result import Result
 from ipusim._vertex.scaling import size_sweep
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ipusim._errors import UsageError
+from ipusim._base.errors import UsageError
 
 
 def flatten_rows(fields: Mapping[str, Any]) -> dict[str, np.ndarray]:

@@ -10,23 +10,24 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ipusim._asm import Image, Program, as_program, find_entry
-from ipusim._errors import AssemblyError, OutOfMemory, UsageError
+from ipusim._abi.fields import is_integer
+from ipusim._abi.stacks import Stacks, stack_bytes
+from ipusim._base.errors import AssemblyError, OutOfMemory, UsageError
+from ipusim._base.target import Target, find_target
+from ipusim._host import modes
 from ipusim._machine.tiles import SUPERVISOR, Tiles
 from ipusim._report.run import echo as echo_printed
-from ipusim._target import Target, find_target
-from ipusim._vertex import modes, transfer
-from ipusim._vertex.fields import is_integer
+from ipusim._toolchain import Image, Program, as_program, find_entry
+from ipusim._vertex import transfer
 from ipusim._vertex.launch import Launch
 from ipusim._vertex.linking import KINDS, Linked, link_for_launch
 from ipusim._vertex.members import Member, read_members
 from ipusim._vertex.plan import Buffer, Plan
 from ipusim._vertex.result import Result
-from ipusim._vertex.stacks import Stacks, stack_bytes
 
 if TYPE_CHECKING:
+    from ipusim._host.tools import Request
     from ipusim._machine.watch import Watch
-    from ipusim._vertex.tools import Request
 
 DEFAULT_MAX_CYCLES = 10**9
 PLACEMENTS = ("packed", "hostile")
@@ -215,7 +216,7 @@ class Device:
             )
         kept, self._sanitizer = self._sanitizer, None
         if request is not None:
-            from ipusim._vertex.tools import watch_launch
+            from ipusim._host.tools import watch_launch
 
             launch.tools = watch_launch(launch, request, kept, is_first=is_first)
             self._sanitizer = launch.tools.watch if request.sanitize else None
@@ -337,7 +338,7 @@ def requested_tools(count: int, **keywords: Any) -> Request | None:
     """Most runs use no tool, and do not pay for importing any."""
     if all(value is None or value is False for value in keywords.values()):
         return None
-    from ipusim._vertex.tools import read_request
+    from ipusim._host.tools import read_request
 
     return read_request(count, **keywords)
 

@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ipusim._errors import TileError
+from ipusim._abi.regions import Region
+from ipusim._abi.stacks import Stacks
+from ipusim._base.errors import TileError
+from ipusim._base.target import WORKERS
+from ipusim._host.faults import instruction_at, tile_error, wrong_kind, wrong_state
+from ipusim._host.services import Console
+from ipusim._host.stops import Stop, Stopped, find_fault, find_stray_sync, find_timeout
 from ipusim._machine.tiles import ROW, SUPERVISOR, Status, Tiles
-from ipusim._target import WORKERS
-from ipusim._vertex.faults import instruction_at, tile_error, wrong_kind, wrong_state
-from ipusim._vertex.host import Console
 from ipusim._vertex.linking import Linked
 from ipusim._vertex.plan import Plan
-from ipusim._vertex.regions import Region
 from ipusim._vertex.result import Result
-from ipusim._vertex.stacks import Stacks
-from ipusim._vertex.stops import Stop, Stopped, find_fault, find_stray_sync, find_timeout
 from ipusim._vertex.transfer import read_back
 
 if TYPE_CHECKING:
-    from ipusim._vertex.tools import Tools
+    from ipusim._host.tools import Tools
 
 # Long runs go in doubling stretches, so that one tile's fault does not wait for another's loop.
 _FIRST_STRETCH = 1 << 22

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from weakref import WeakKeyDictionary
 
-from ipusim._asm import Image, Program, assemble, link
+from ipusim._abi.stacks import Stacks
+from ipusim._base.once import made_once
+from ipusim._base.target import Target
+from ipusim._host.reachability import Survey, survey
 from ipusim._kernels import KERNELS
-from ipusim._once import made_once
-from ipusim._target import Target
-from ipusim._vertex.stacks import Stacks
-from ipusim._vertex.survey import Survey, survey
+from ipusim._toolchain import Image, Program, assemble, link
 
 KINDS = ("worker", "multi", "supervisor")
 

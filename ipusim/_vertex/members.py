@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ipusim._errors import UsageError
-from ipusim._vertex.fields import Field, InOut, Sharded
+from ipusim._abi.fields import Field, InOut, Sharded
+from ipusim._base.errors import UsageError
 
 
 class Piece(NamedTuple):

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ipusim._errors import UsageError
-from ipusim._target import BANK_BYTES, Target
-from ipusim._vertex.layout import round_up
-from ipusim._vertex.modes import random_words
-from ipusim._vertex.regions import elements_around
+from ipusim._abi.layout import round_up
+from ipusim._abi.regions import elements_around
+from ipusim._base.errors import UsageError
+from ipusim._base.target import BANK_BYTES, Target
+from ipusim._host.modes import random_words
 
 PADDING = 64  # readable bytes after each block: fast loops load ahead of their data
 

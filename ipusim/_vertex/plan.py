@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ipusim._errors import OutOfMemory, UsageError
-from ipusim._target import Target
-from ipusim._vertex import layout as layouts
-from ipusim._vertex.fields import Field
-from ipusim._vertex.layout import Column, Layout, round_up
+from ipusim._abi import layout as layouts
+from ipusim._abi.fields import Field
+from ipusim._abi.layout import Column, Layout, round_up
+from ipusim._abi.regions import Region, elements_around
+from ipusim._base.errors import OutOfMemory, UsageError
+from ipusim._base.target import Target
 from ipusim._vertex.members import Member
 from ipusim._vertex.placement import Block, NoRoom, Placement, Range, place
-from ipusim._vertex.regions import Region, elements_around
 
 DEFAULT_ALIGNMENT = 8
 

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ipusim._base.target import WORKERS, Target
+from ipusim._host.modes import FLAG_BITS
 from ipusim._machine.tiles import ROW, SUPERVISOR
 from ipusim._report.run import RunRecord, run_html, run_text
-from ipusim._target import WORKERS, Target
-from ipusim._vertex.modes import FLAG_BITS
 
 if TYPE_CHECKING:
-    from ipusim._vertex.profile import Profile
-    from ipusim._vertex.trace import Trace
+    from ipusim._host.profile import Profile
+    from ipusim._host.trace import Trace
 
 _MAIN = tuple(f"m{index}" for index in range(16))
 _WORKER_REGISTERS = (

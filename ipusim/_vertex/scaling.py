@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ipusim._asm import as_program
-from ipusim._errors import Error, UsageError
+from ipusim._abi.fields import is_integer
+from ipusim._base.errors import Error, UsageError
 from ipusim._report.scaling import Scaling
+from ipusim._toolchain import as_program
 from ipusim._vertex.device import Source, run
-from ipusim._vertex.fields import is_integer
 
 
 def size_sweep(

@@ -1,9 +1,7 @@
 """Poplar-style programs: tensors and vertices on the tiles of one or more IPUs."""
 
-from ipusim.graph._engine import Engine
-from ipusim.graph._graph import Graph
-from ipusim.graph._profile import load_profile, save_profile
-from ipusim.graph._programs import (
+from ipusim._graph.ir.graph import Graph
+from ipusim._graph.ir.programs import (
     Call,
     Copy,
     Execute,
@@ -18,9 +16,11 @@ from ipusim.graph._programs import (
     Sync,
     WriteUndef,
 )
-from ipusim.graph._streams import DataStream, RemoteBuffer
-from ipusim.graph._tensor import Tensor, concat
-from ipusim.graph._vertices import ComputeSet
+from ipusim._graph.ir.streams import DataStream, RemoteBuffer
+from ipusim._graph.ir.tensor import Tensor, concat
+from ipusim._graph.ir.vertices import ComputeSet
+from ipusim._graph.profile.profiles import load_profile, save_profile
+from ipusim._graph.runtime.engine import Engine
 
 __all__ = [
     "Call",

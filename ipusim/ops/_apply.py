@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from ipusim.graph import Tensor
-from ipusim.graph._regions import Regions
-from ipusim.ops._elementwise_kernel import (
+from ipusim._graph.ir.regions import Regions
+from ipusim._library.elementwise import (
     OPERATIONS,
     Operand,
     elementwise_vertex,
     repeat_vertex,
     value,
 )
-from ipusim.ops._kernel import DType, ceil_div
+from ipusim._library.kernel import DType, ceil_div
+from ipusim.graph import Tensor
+from ipusim.ops._context import Site
 from ipusim.ops._mapping import Shares, linear_shares, own_shares
-from ipusim.ops._site import Site
 
 # Up to this many elements, the exchange repeats an operand's elements faster than a kernel.
 _MOST_EXCHANGED_SINGLY = 64

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ipusim._library.kernel import NUMBERS
 from ipusim.graph import Copy, Graph, Sequence, Tensor
+from ipusim.ops._context import Site
 from ipusim.ops._elementwise import fill
-from ipusim.ops._kernel import NUMBERS
 from ipusim.ops._mapping import map_tensor_linearly
 from ipusim.ops._matmul import MEMORY_SHARE, Choices, multiply
 from ipusim.ops._matmul_operands import Operand
 from ipusim.ops._matmul_plan import MatmulPlan
 from ipusim.ops._padding import for_each_axis, margins
-from ipusim.ops._site import Site
 
 
 class _Axis(NamedTuple):

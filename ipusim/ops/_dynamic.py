@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from ipusim._library.kernel import INT32, INTEGERS, ceil_div
+from ipusim._library.slices import Offset, Rows, slice_vertex
 from ipusim.graph import Graph, Sequence, Tensor, concat
 from ipusim.ops._apply import apply
-from ipusim.ops._kernel import INT32, INTEGERS, ceil_div
+from ipusim.ops._context import Site
 from ipusim.ops._mapping import Boxes, around, split_boxes, useful_tiles
-from ipusim.ops._site import Site
-from ipusim.ops._slice_kernel import Offset, Rows, slice_vertex
 
 # One step resolves this many bits of the offset, or any number within a small plane.
 _STEP_BITS = 6

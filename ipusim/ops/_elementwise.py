@@ -11,11 +11,11 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from ipusim._library.elementwise import OPERATIONS
+from ipusim._library.kernel import BOOL, EVERY_DTYPE, FLOAT32, INT32, DType
 from ipusim.graph import Graph, Sequence, Tensor
 from ipusim.ops._apply import apply, broadcast_shape
-from ipusim.ops._elementwise_kernel import OPERATIONS
-from ipusim.ops._kernel import BOOL, EVERY_DTYPE, FLOAT32, INT32, DType
-from ipusim.ops._site import Site, is_number
+from ipusim.ops._context import Site, is_number
 
 Value = Tensor | float | np.generic
 _Function = TypeVar("_Function")

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ipusim._errors import UsageError
+from ipusim._base.errors import UsageError
+from ipusim._graph.ir.contents import UNMAPPED, check_count
+from ipusim._graph.ir.regions import Regions
+from ipusim._graph.ir.runs import Integers, integers, sums
+from ipusim._library.kernel import PACK_BYTES, DType, ceil_div
 from ipusim.graph import Graph, Tensor
-from ipusim.graph._contents import UNMAPPED, check_count
-from ipusim.graph._regions import Regions
-from ipusim.graph._runs import Integers, integers, sums
-from ipusim.ops._kernel import PACK_BYTES, DType, ceil_div
 
 _LEAST_MAPPED_BYTES = 128
 # Less work than this does not repay another tile's exchange.

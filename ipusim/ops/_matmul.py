@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ipusim._errors import OutOfMemory
-from ipusim._report.log import log
+from ipusim._base.errors import OutOfMemory
+from ipusim._base.log import log
+from ipusim._graph.ir.contents import check_count
+from ipusim._graph.ir.runs import Integers, Runs, sums
+from ipusim._library.kernel import FLOAT32, NUMBERS, DType
+from ipusim._library.matmul import Kernel
 from ipusim.graph import Graph, Program, Sequence, Tensor
-from ipusim.graph._contents import check_count
-from ipusim.graph._runs import Integers, Runs, sums
 from ipusim.ops._apply import apply
-from ipusim.ops._kernel import FLOAT32, NUMBERS, DType
-from ipusim.ops._matmul_kernels import Kernel
+from ipusim.ops._context import Checks, Site, is_number
 from ipusim.ops._matmul_operands import Operand
 from ipusim.ops._matmul_passes import Product
 from ipusim.ops._matmul_plan import Four, MatmulPlan, Problem, best_plans, check_plan
-from ipusim.ops._site import Checks, Site, is_number
 
 MEMORY_SHARE = 0.6
 

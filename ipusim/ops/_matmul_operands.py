@@ -11,15 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ipusim._vertex.fields import Input, Output
+from ipusim._abi.fields import Input, Output
+from ipusim._graph.ir.codelets import library
+from ipusim._graph.ir.regions import Regions
+from ipusim._graph.ir.runs import Integers
+from ipusim._library.elementwise import elementwise_vertex, value
+from ipusim._library.kernel import ceil_div
+from ipusim._library.matmul import Kernel
 from ipusim.graph import Copy, Execute, Tensor, concat
-from ipusim.graph._codelets import library
-from ipusim.graph._regions import Regions
-from ipusim.graph._runs import Integers
-from ipusim.ops._elementwise_kernel import elementwise_vertex, value
-from ipusim.ops._kernel import ceil_div
-from ipusim.ops._matmul_kernels import Kernel
-from ipusim.ops._site import Site
+from ipusim.ops._context import Site
 
 _SAMPLE = np.s_[:1, :32, :32]
 

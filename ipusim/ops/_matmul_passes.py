@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ipusim._vertex.fields import Input, Output
+from ipusim._abi.fields import Input, Output
+from ipusim._graph.ir.codelets import library
+from ipusim._graph.ir.regions import Regions
+from ipusim._graph.ir.runs import Integers
+from ipusim._library.kernel import DType, ceil_div
 from ipusim.graph import Copy, Execute, Tensor, concat
-from ipusim.graph._codelets import library
-from ipusim.graph._regions import Regions
-from ipusim.graph._runs import Integers
 from ipusim.ops._apply import convert
-from ipusim.ops._kernel import DType, ceil_div
+from ipusim.ops._context import Site
 from ipusim.ops._matmul_operands import BlockShares, Operand, Staging
 from ipusim.ops._matmul_plan import MOST_PADDED, Four, Problem
-from ipusim.ops._site import Site
 
 _ALL = slice(None)
 

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ipusim._errors import OutOfMemory, UsageError
-from ipusim._target import BANK_BYTES
-from ipusim.graph._contents import check_count
-from ipusim.graph._runs import Flags, Integers, expand, integers
-from ipusim.ops._kernel import ceil_div
-from ipusim.ops._matmul_kernels import MAX_ROW_BYTES, Kernel
-from ipusim.ops._site import Checks
+from ipusim._base.errors import OutOfMemory, UsageError
+from ipusim._base.target import BANK_BYTES
+from ipusim._graph.ir.contents import check_count
+from ipusim._graph.ir.runs import Flags, Integers, expand, integers
+from ipusim._library.kernel import ceil_div
+from ipusim._library.matmul import MAX_ROW_BYTES, Kernel
+from ipusim.ops._context import Checks
 
 MAX_PASSES = 1024
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ipusim.ops._kernel import ceil_div
-from ipusim.ops._site import Checks
+from ipusim._library.kernel import ceil_div
+from ipusim.ops._context import Checks
 
 
 def for_each_axis(checks: Checks, given: Any, count: int, what: str, least: int) -> list[int]:

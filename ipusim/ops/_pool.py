@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from ipusim._library.kernel import FLOAT32, FLOATS, NUMBERS
+from ipusim._library.window import Windows
 from ipusim.graph import Graph, Sequence, Tensor
 from ipusim.ops._apply import apply, convert
-from ipusim.ops._kernel import FLOAT32, FLOATS, NUMBERS
+from ipusim.ops._context import Site
 from ipusim.ops._mapping import around, map_tensor_linearly
 from ipusim.ops._padding import for_each_axis, margins
 from ipusim.ops._reduce import combine_axes, combine_windows
-from ipusim.ops._site import Site
-from ipusim.ops._window_kernel import Windows
 
 _POOLINGS = {"max": ("max", NUMBERS), "average": ("add", FLOATS), "sum": ("add", NUMBERS)}
 _LONGEST = 2**30  # window or stride, so that the kernel's sums fit a signed word

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from ipusim._graph.ir.contents import check_shape
+from ipusim._library.elementwise import OPERATIONS
+from ipusim._library.kernel import DType, word
 from ipusim.graph import Graph, Sequence, Tensor
-from ipusim.graph._contents import check_shape
 from ipusim.ops._apply import apply
-from ipusim.ops._elementwise_kernel import OPERATIONS
-from ipusim.ops._kernel import DType, word
-from ipusim.ops._site import Checks, Site, is_number
+from ipusim.ops._context import Checks, Site, is_number
 
 _NORMAL_STEP = 1 / 32  # between the values of the hardware's normal numbers
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ipusim._target import WORKERS
+from ipusim._base.target import WORKERS
+from ipusim._library.kernel import BOOL, FLOATS, INT32, NUMBERS, PACK_BYTES, DType, ceil_div
+from ipusim._library.window import Windows, identity, total_dtype, window_vertex
 from ipusim.graph import Copy, Graph, Sequence, Tensor
 from ipusim.ops._apply import apply, convert
-from ipusim.ops._kernel import BOOL, FLOATS, INT32, NUMBERS, PACK_BYTES, DType, ceil_div
+from ipusim.ops._context import Site
 from ipusim.ops._mapping import around, map_tensor_linearly, split_boxes, useful_tiles
-from ipusim.ops._site import Site
-from ipusim.ops._window_kernel import Windows, identity, total_dtype, window_vertex
 
 # The kernel's operation, and the dtypes allowed.
 _REDUCTIONS = {

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from ipusim._graph.ir.contents import check_count
+from ipusim._library.kernel import FLOAT32, FLOATS, INTEGERS, DType
 from ipusim.graph import Graph, Sequence, Tensor
-from ipusim.graph._contents import check_count
 from ipusim.ops._apply import apply, convert
-from ipusim.ops._kernel import FLOAT32, FLOATS, INTEGERS, DType
+from ipusim.ops._context import Site
 from ipusim.ops._reduce import combine_axes, indices
-from ipusim.ops._site import Site
 
 
 def softmax(

@@ -5,24 +5,24 @@ import typing as _typing
 
 if _typing.TYPE_CHECKING:
     from ipusim._report.sweep import Row
-    from ipusim.sweep._codelets import codelet
-    from ipusim.sweep._dispatch import Dispatch
-    from ipusim.sweep._generate import batch_matmul, conv2d, matmul
-    from ipusim.sweep._results import Results
-    from ipusim.sweep._run import run
+    from ipusim._sweep.codelets import codelet
+    from ipusim._sweep.dispatch import Dispatch
+    from ipusim._sweep.generate import batch_matmul, conv2d, matmul
+    from ipusim._sweep.results import Results
+    from ipusim._sweep.run import run
 
 __all__ = ["Dispatch", "Results", "Row", "batch_matmul", "codelet", "conv2d", "matmul", "run"]
 
 # Loaded on first use: `ipusim peak-flops` passes through here and needs none of them.
 _HOMES = {
-    "Dispatch": "sweep._dispatch",
-    "Results": "sweep._results",
+    "Dispatch": "_sweep.dispatch",
+    "Results": "_sweep.results",
     "Row": "_report.sweep",
-    "batch_matmul": "sweep._generate",
-    "codelet": "sweep._codelets",
-    "conv2d": "sweep._generate",
-    "matmul": "sweep._generate",
-    "run": "sweep._run",
+    "batch_matmul": "_sweep.generate",
+    "codelet": "_sweep.codelets",
+    "conv2d": "_sweep.generate",
+    "matmul": "_sweep.generate",
+    "run": "_sweep.run",
 }
 
 

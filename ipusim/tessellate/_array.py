@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ipusim._errors import UsageError
-from ipusim._vertex.fields import is_integer
-from ipusim.graph._contents import check_shape
-from ipusim.graph._runs import Integers, integers
-from ipusim.ops._kernel import EVERY_DTYPE, DType
-from ipusim.ops._site import Checks
+from ipusim._abi.fields import is_integer
+from ipusim._base.errors import UsageError
+from ipusim._graph.ir.contents import check_shape
+from ipusim._graph.ir.runs import Integers, integers
+from ipusim._library.kernel import EVERY_DTYPE, DType
+from ipusim.ops._context import Checks
 from ipusim.tessellate._block import Block
 from ipusim.tessellate._device import IpuDevice, Tiles, current_device
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ipusim._errors import OutOfMemory
+from ipusim._base.errors import OutOfMemory
+from ipusim._graph.ir.runs import Integers
+from ipusim._graph.runtime.persistent import Stored
 from ipusim.graph import Graph, Sequence, Tensor
-from ipusim.graph._residence import Stored
-from ipusim.graph._runs import Integers
 from ipusim.tessellate._device import IpuDevice
 
 # Shards up to this size go to the top of memory. There the AMP unit can load them as weights, and

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ipusim._asm import Program
+from ipusim._graph.ir.regions import Regions
+from ipusim._graph.ir.runs import Runs, integers
+from ipusim._graph.ir.tensor import from_runs
+from ipusim._library.elementwise import OPERATIONS, Operand, elementwise_vertex, value
+from ipusim._library.kernel import DType, Vertex
+from ipusim._toolchain import Program
 from ipusim.graph import Copy, Engine, Execute, Sequence, Tensor
-from ipusim.graph._regions import Regions
-from ipusim.graph._runs import Runs, integers
-from ipusim.graph._tensor import from_runs
-from ipusim.ops._elementwise_kernel import OPERATIONS, Operand, elementwise_vertex, value
-from ipusim.ops._kernel import DType, Vertex
-from ipusim.ops._site import Checks
+from ipusim.ops._context import Checks
 from ipusim.tessellate._array import Shape, Shards, TileShardedArray
 from ipusim.tessellate._block import Block, add_rows
 from ipusim.tessellate._device import IpuDevice, Tiles

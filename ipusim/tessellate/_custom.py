@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ipusim._asm import Program, as_program
-from ipusim._errors import UsageError
-from ipusim._target import Target
-from ipusim._vertex.fields import Field, InOut, Input, Output, is_integer
+from ipusim._abi.fields import Field, InOut, Input, Output, is_integer
+from ipusim._base.errors import UsageError
+from ipusim._base.target import Target
+from ipusim._library.kernel import FLOAT32, INT32, UINT32
+from ipusim._toolchain import Program, as_program
 from ipusim._vertex.linking import KINDS
 from ipusim.graph import Tensor
-from ipusim.ops._kernel import FLOAT32, INT32, UINT32
-from ipusim.ops._site import Checks
+from ipusim.ops._context import Checks
 from ipusim.tessellate._array import ShapedArray, TileShardedArray, host_array, tile_dtype
 from ipusim.tessellate._call import Call, rows
 from ipusim.tessellate._primitive import USERS, Primitive

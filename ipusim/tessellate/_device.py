@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from ipusim._errors import OutOfMemory, UsageError
-from ipusim._target import WORKERS, find_target
-from ipusim._vertex.fields import is_integer
-from ipusim._vertex.modes import check_seed
+from ipusim._abi.fields import is_integer
+from ipusim._base.errors import OutOfMemory, UsageError
+from ipusim._base.target import WORKERS, find_target
+from ipusim._graph.ir.contents import check_count
+from ipusim._graph.ir.runs import Integers
+from ipusim._graph.runtime.persistent import Residence, Stored
+from ipusim._host.modes import check_seed
 from ipusim.graph import Engine, Graph, Program, Tensor
-from ipusim.graph._contents import check_count
-from ipusim.graph._residence import Residence, Stored
-from ipusim.graph._runs import Integers
 
 Tiles = tuple[int, ...]
 

@@ -6,11 +6,11 @@ import enum
 import math
 from typing import Any
 
-from ipusim._vertex.fields import is_integer
+from ipusim._abi.fields import is_integer
+from ipusim._library.kernel import FLOAT32, NUMBERS, ceil_div
+from ipusim._library.matmul import MAX_ROW_BYTES, Kernel
+from ipusim._library.window import total_dtype
 from ipusim.graph import Tensor, concat
-from ipusim.ops._kernel import FLOAT32, NUMBERS, ceil_div
-from ipusim.ops._matmul_kernels import MAX_ROW_BYTES, Kernel
-from ipusim.ops._window_kernel import total_dtype
 from ipusim.tessellate._array import TileShardedArray as Array
 from ipusim.tessellate._array import tile_dtype
 from ipusim.tessellate._call import Call, rows

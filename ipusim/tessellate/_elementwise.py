@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ipusim._target import WORKERS
-from ipusim._vertex.fields import Input, Output, is_integer
-from ipusim.graph import Tensor
-from ipusim.graph._contents import check_shape
-from ipusim.ops._elementwise_kernel import OPERATIONS
-from ipusim.ops._kernel import (
+from ipusim._abi.fields import Input, Output, is_integer
+from ipusim._base.target import WORKERS
+from ipusim._graph.ir.contents import check_shape
+from ipusim._library.elementwise import OPERATIONS
+from ipusim._library.kernel import (
     BOOL,
     EVERY_DTYPE,
     FLOAT32,
@@ -28,6 +27,7 @@ from ipusim.ops._kernel import (
     entry_name,
     word,
 )
+from ipusim.graph import Tensor
 from ipusim.tessellate._array import TileShardedArray as Array
 from ipusim.tessellate._array import tile_dtype
 from ipusim.tessellate._call import Call, rows, shard_size

@@ -6,15 +6,15 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from ipusim._target import WORKERS
-from ipusim._vertex.fields import Input, Output
+from ipusim._abi.fields import Input, Output
+from ipusim._base.target import WORKERS
+from ipusim._graph.ir.codelets import library
+from ipusim._graph.ir.contents import check_count
+from ipusim._library.elementwise import OPERATIONS
+from ipusim._library.kernel import UINT32
 from ipusim.graph import Tensor
-from ipusim.graph._codelets import library
-from ipusim.graph._contents import check_count
-from ipusim.ops._elementwise_kernel import OPERATIONS
-from ipusim.ops._kernel import UINT32
+from ipusim.ops._context import Checks, is_number
 from ipusim.ops._random import kernel_operands
-from ipusim.ops._site import Checks, is_number
 from ipusim.tessellate._array import TileShardedArray, require_arrays, tile_dtype
 from ipusim.tessellate._call import Call, rows
 from ipusim.tessellate._device import IpuDevice, current_device

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ipusim._errors import UsageError
-from ipusim._target import WORKERS
-from ipusim._vertex.fields import InOut, Input, Output
-from ipusim.graph import Tensor
-from ipusim.ops._kernel import (
+from ipusim._abi.fields import InOut, Input, Output
+from ipusim._base.errors import UsageError
+from ipusim._base.target import WORKERS
+from ipusim._library.kernel import (
     EVERY_DTYPE,
     INTEGERS,
     NUMBERS,
@@ -22,7 +21,8 @@ from ipusim.ops._kernel import (
     type_name,
     word,
 )
-from ipusim.ops._window_kernel import total_dtype
+from ipusim._library.window import total_dtype
+from ipusim.graph import Tensor
 from ipusim.tessellate._array import TileShardedArray as Array
 from ipusim.tessellate._call import Call, rows, shard_size
 from ipusim.tessellate._primitive import primitive

@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ipusim._target import WORKERS
-from ipusim._vertex.fields import Input, Output, is_integer
-from ipusim.graph import Tensor
-from ipusim.graph._contents import check_shape
-from ipusim.ops._kernel import (
+from ipusim._abi.fields import Input, Output, is_integer
+from ipusim._base.target import WORKERS
+from ipusim._graph.ir.contents import check_shape
+from ipusim._library.kernel import (
     BOOL,
     INT32,
     NUMBERS,
@@ -20,7 +19,8 @@ from ipusim.ops._kernel import (
     type_name,
     word,
 )
-from ipusim.ops._window_kernel import Windows, identity, total_dtype, window_vertex
+from ipusim._library.window import Windows, identity, total_dtype, window_vertex
+from ipusim.graph import Tensor
 from ipusim.tessellate._array import TileShardedArray as Array
 from ipusim.tessellate._array import tile_dtype
 from ipusim.tessellate._call import Call, broadcast, rows

@@ -3,10 +3,10 @@ import random
 import re
 
 import pytest
-from asm_helpers import COMPILED, HANDWRITTEN, contents, refusal, unit_of
 
 import ipusim
-from ipusim._asm import RULES, diagnose
+from ipusim._toolchain import RULES, diagnose
+from tests.support.assembly import COMPILED, HANDWRITTEN, contents, refusal, unit_of
 
 CLEAN = "// Größe × 2\n#define TWO \\\n 2\n" + HANDWRITTEN + '.ascii "é"\n.byte TWO\n'
 SAVED_AS = {

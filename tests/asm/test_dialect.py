@@ -1,12 +1,12 @@
 import struct
 
 import pytest
-from asm_helpers import COMPILED, HANDWRITTEN, data_of, refusal, unit_of, words_of
 from hypothesis import given
 from hypothesis import strategies as st
 
 import ipusim
-from ipusim._asm import RULES, diagnose
+from ipusim._toolchain import RULES, diagnose
+from tests.support.assembly import COMPILED, HANDWRITTEN, data_of, refusal, unit_of, words_of
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,10 @@ import random
 import struct
 
 import pytest
-from asm_helpers import refusal, unit_of, words_of
 
 import ipusim
 from ipusim._encoding import decode, forms
+from tests.support.assembly import refusal, unit_of, words_of
 
 # The opcode bytes of the signed and the unsigned form, from Graphcore's assembler tests.
 SIGNS = {"add": (0x22, 0x20), "cmpeq": (0x28, 0x26), "max": (0x30, 0x2E), "min": (0x33, 0x31)}

@@ -1,10 +1,10 @@
 import pickle
 
 import pytest
-from asm_helpers import COMPILED
 
 import ipusim
-from ipusim._asm import find_entry, link, mangle
+from ipusim._toolchain import find_entry, link, mangle
+from tests.support.assembly import COMPILED
 
 BASE = 0x4C000
 LIMIT = {"__worker_stack_max_growth_plus_one": 1025}

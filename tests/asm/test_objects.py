@@ -4,15 +4,15 @@ import json
 import random
 
 import pytest
-from asm_helpers import COMPILED, HANDWRITTEN, contents, unit_of
 from elftools.elf.elffile import ELFFile
 
 import ipusim
-from ipusim._asm import diagnose
-from ipusim._asm.disassembly import disassemble
-from ipusim._asm.elf_writer import elf_bytes
 from ipusim._cli.main import main
 from ipusim._encoding import forms
+from ipusim._toolchain import diagnose
+from ipusim._toolchain.asm.disassembly import disassemble
+from ipusim._toolchain.objects.elf_writer import elf_bytes
+from tests.support.assembly import COMPILED, HANDWRITTEN, contents, unit_of
 
 AWKWARD = """
 .section "odd name", "ax"

@@ -5,9 +5,9 @@ import json
 import sys
 
 import pytest
-from check_samples import compiled, supervisor, vertex
 
 from ipusim._cli.main import main
+from tests.support.checks import compiled, supervisor, vertex
 
 # As a web page shows a compiler's loop: no directives, and the longer comments wrapped.
 PASTED = """\

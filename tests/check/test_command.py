@@ -7,10 +7,10 @@ import subprocess
 import sys
 
 import pytest
-from check_samples import compiled, rules, vertex
 
 import ipusim
 from ipusim._cli.main import main
+from tests.support.checks import compiled, rules, vertex
 
 FAULTY = vertex("add $m0, $m12, 2\nld32 $m1, $m0, 0\nmov $m0, $m14\nbr $lr")
 WARNED = vertex("mov $m0, $m14\nexitz $m15")

@@ -1,9 +1,9 @@
 """Unusual but legal code gives no finding, and one fault gives no more than one."""
 
 import pytest
-from check_samples import compiled, marked_line, rules, supervisor, vertex
 
 import ipusim
+from tests.support.checks import compiled, marked_line, rules, supervisor, vertex
 
 BUNDLE = "{ add $m1, $m1, 1 ; fnop }"
 

@@ -5,12 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ipusim
-from ipusim._asm import diagnose
 from ipusim._check import flow
 from ipusim._check.analysis import analyze
 from ipusim._check.rules import RULES
 from ipusim._encoding import forms
 from ipusim._report.analysis import analysis_text
+from ipusim._toolchain import diagnose
 
 LABELS = ["a", "b", "c", "d", "__runCodelet_E", "_Z1fv"]
 TEMPLATES = [

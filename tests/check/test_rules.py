@@ -3,10 +3,10 @@
 from pathlib import Path
 
 import pytest
-from check_samples import compiled, marked_line, supervisor, vertex
 
 import ipusim
 from ipusim._check.rules import RULES
+from tests.support.checks import compiled, marked_line, supervisor, vertex
 
 HEADER = '#include "poplar/StackSizeDefs.hpp"\n'
 EXIT = "\nexitz $m15"

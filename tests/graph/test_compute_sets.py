@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from graph_kit import add_to, run, small_graph, step_types, total, variable, vertex
 
 import ipusim
 from ipusim import InOut, Input, Output
+from ipusim._graph.ir.regions import Regions, RowLists
 from ipusim.graph import Engine, Execute, Graph, Repeat, Sequence
-from ipusim.graph._regions import Regions, RowLists
+from tests.support.graphs import add_to, run, small_graph, step_types, total, variable, vertex
 
 
 def state_seen(graph, words, fields, target_tile=0):

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from exchange_measurements import FAMILIES
+
+from tests.support.exchange_measurements import FAMILIES
 
 
 @pytest.mark.parametrize("family", FAMILIES)

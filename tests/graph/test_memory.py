@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from graph_kit import add_to, codelets, run, small_graph, total, variable, vertex
 
 import ipusim
 from ipusim import InOut, Input, Output
+from ipusim._graph.runtime.persistent import Residence
 from ipusim.graph import Copy, Engine, Execute, Graph, Sequence, WriteUndef
-from ipusim.graph._residence import Residence
+from tests.support.graphs import add_to, codelets, run, small_graph, total, variable, vertex
 
 LARGE = 60_000  # words: two fit on a tile, and three do not
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from graph_kit import add_to, run, small_graph, step_types, total, variable, vertex
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import ipusim
 from ipusim import Output
-from ipusim._machine import steps
+from ipusim._control import steps
+from ipusim._graph.ir.runs import OFFSET_BITS
 from ipusim.graph import (
     Call,
     Copy,
@@ -22,7 +22,7 @@ from ipusim.graph import (
     Switch,
     Sync,
 )
-from ipusim.graph._runs import OFFSET_BITS
+from tests.support.graphs import add_to, run, small_graph, step_types, total, variable, vertex
 
 VARIABLES, LENGTH = 5, 4
 ALL = (0, LENGTH)

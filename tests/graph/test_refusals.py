@@ -4,7 +4,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from graph_kit import add_to, small_graph, variable, vertex
 
 import ipusim
 from ipusim import InOut, Input, Output
@@ -21,6 +20,7 @@ from ipusim.graph import (
     Sync,
     concat,
 )
+from tests.support.graphs import add_to, small_graph, variable, vertex
 
 
 def test_two_vertices_that_write_the_same_elements_are_both_named():

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from graph_kit import add_to, run, small_graph, step_types, total, variable
 
 import ipusim
 from ipusim.graph import Copy, Engine, If, PrintTensor, Repeat, RepeatWhileTrue, Sequence
+from tests.support.graphs import add_to, run, small_graph, step_types, total, variable
 
 
 def tiles_of(graph, tensor):

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from graph_kit import add_to, small_graph, step_types, variable
 
 import ipusim
 from ipusim.graph import Copy, Engine, Repeat, Sequence
+from tests.support.graphs import add_to, small_graph, step_types, variable
 
 
 def pipeline(transfers):

@@ -1,9 +1,9 @@
 """The examples print the values that Poplar's user guide shows."""
 
 import pytest
-from example_runs import EXAMPLES, example
 
 import ipusim
+from tests.support.examples import EXAMPLES, example
 
 
 def cycles(printed):

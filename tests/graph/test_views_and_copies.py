@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 import pytest
-from graph_kit import run, small_graph, step_types, variable
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from ipusim import Input, Output
 from ipusim.graph import Copy, Engine, Execute, Graph, Sequence, concat
+from tests.support.graphs import run, small_graph, step_types, variable
 
 DTYPES = [np.uint8, np.float16, np.int16, np.float32, np.int64]
 SHAPES = arrays.array_shapes(min_dims=1, max_dims=3, max_side=11)

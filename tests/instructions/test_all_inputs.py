@@ -2,16 +2,16 @@
 
 import numpy as np
 import pytest
-from bare_tiles import INTERLEAVED
-from instruction_bench import form_name, instruction, run_everywhere
-from instruction_cases import SINGLE_CORNERS, SINGLE_EDGES, seeded
-from reference_tile import Cases
-from reference_tile.formats import half_values, join, single_words
-from reference_tile.machine import NANOO
 
+from ipusim._base.target import find_target
 from ipusim._encoding import Instruction, forms
 from ipusim._machine.tiles import GANG, Status
-from ipusim._target import find_target
+from tests.support.bare_tiles import INTERLEAVED
+from tests.support.instruction_cases import SINGLE_CORNERS, SINGLE_EDGES, seeded
+from tests.support.instructions import form_name, instruction, run_everywhere
+from tests.support.reference_tile import Cases
+from tests.support.reference_tile.formats import half_values, join, single_words
+from tests.support.reference_tile.machine import NANOO
 
 HALVES = np.arange(1 << 16)
 RESULTS = INTERLEAVED + 0x30000

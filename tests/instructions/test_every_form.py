@@ -4,8 +4,10 @@ import itertools
 
 import numpy as np
 import pytest
-from instruction_bench import bundled, check, form_name
-from instruction_cases import (
+
+from ipusim._encoding import forms
+from ipusim._machine.tiles import SUPERVISOR
+from tests.support.instruction_cases import (
     CORNERS,
     FEW,
     MANY,
@@ -21,12 +23,10 @@ from instruction_cases import (
     some_idle,
     styles,
 )
-from reference_tile import BEHAVIOURS
-from reference_tile.formats import single_words
-from reference_tile.machine import ESR, NANOO
-
-from ipusim._encoding import forms
-from ipusim._machine.tiles import SUPERVISOR
+from tests.support.instructions import bundled, check, form_name
+from tests.support.reference_tile import BEHAVIOURS
+from tests.support.reference_tile.formats import single_words
+from tests.support.reference_tile.machine import ESR, NANOO
 
 MODELLED = [form for form in forms() if form.exists_on("ipu2") and form.mnemonic in BEHAVIOURS]
 DATA_FORMS = [form for form in MODELLED if not form.role and not form.accesses]

@@ -2,17 +2,23 @@
 
 import numpy as np
 import pytest
-from instruction_bench import check, instruction, load_weights
-from instruction_cases import seeded
-from reference_tile import Cases
-from reference_tile.formats import half_values, half_words, single_values, single_words, split
-from reference_tile.machine import DIV0, ESR, INV, NANOO, OFLO
 
 from ipusim import assemble
-from ipusim._asm import link
+from ipusim._base.target import find_target
 from ipusim._encoding import decode
 from ipusim._machine.tiles import GANG
-from ipusim._target import find_target
+from ipusim._toolchain import link
+from tests.support.instruction_cases import seeded
+from tests.support.instructions import check, instruction, load_weights
+from tests.support.reference_tile import Cases
+from tests.support.reference_tile.formats import (
+    half_values,
+    half_words,
+    single_values,
+    single_words,
+    split,
+)
+from tests.support.reference_tile.machine import DIV0, ESR, INV, NANOO, OFLO
 
 IPU2 = find_target("ipu2")
 

@@ -1,8 +1,9 @@
 """Bundles and runs of instructions: what each half sees, sticky flags, and what a trap cancels."""
 
 import pytest
-from instruction_bench import check
-from instruction_cases import (
+
+from ipusim._encoding import forms
+from tests.support.instruction_cases import (
     choose_operands,
     data_type,
     give_weights,
@@ -11,9 +12,8 @@ from instruction_cases import (
     seeded,
     some_idle,
 )
-from reference_tile import BEHAVIOURS
-
-from ipusim._encoding import forms
+from tests.support.instructions import check
+from tests.support.reference_tile import BEHAVIOURS
 
 BUNDLING = [f for f in forms() if f.exists_on("ipu2") and f.mnemonic in BEHAVIOURS and f.bundles]
 MAIN = [form for form in BUNDLING if form.pipeline == "main"]

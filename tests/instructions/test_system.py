@@ -4,8 +4,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from bare_tiles import DATA, on_one_worker
-from instruction_bench import (
+
+from ipusim import AssemblyError, assemble
+from ipusim._base.target import find_target
+from ipusim._encoding import Instruction, encode, forms
+from ipusim._machine.tiles import CAUSES, REASONS, SUPERVISOR
+from tests.support.bare_tiles import DATA, on_one_worker
+from tests.support.instruction_cases import give_weights, random_cases, sample, seeded
+from tests.support.instructions import (
     ENGINES,
     bundled,
     check,
@@ -14,13 +20,7 @@ from instruction_bench import (
     load_weights,
     run_cases,
 )
-from instruction_cases import give_weights, random_cases, sample, seeded
-from reference_tile import BEHAVIOURS
-
-from ipusim import AssemblyError, assemble
-from ipusim._encoding import Instruction, encode, forms
-from ipusim._machine.tiles import CAUSES, REASONS, SUPERVISOR
-from ipusim._target import find_target
+from tests.support.reference_tile import BEHAVIOURS
 
 BASE = 0x4C000
 TESTED_HERE = set()

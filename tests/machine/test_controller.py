@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ipusim
-from ipusim._asm import link
-from ipusim._machine import control_code, controller, steps
-from ipusim._machine.controller import Controller
-from ipusim._machine.steps import Compute, Exchange, HostCopy, Repeat, Scalar, Sequence, Transfer
+from ipusim._base.target import find_target
+from ipusim._control import control_code, controller, steps
+from ipusim._control.controller import Controller
+from ipusim._control.steps import Compute, Exchange, HostCopy, Repeat, Scalar, Sequence, Transfer
 from ipusim._machine.tiles import Status, Tiles
-from ipusim._target import find_target
+from ipusim._toolchain import link
 
 TARGET = find_target("ipu2")
 A, B, C = 0x60000, 0x70000, 0x80000

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from bare_tiles import DATA, INTERLEAVED, image_of, load, on_one_worker
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -10,6 +9,7 @@ from ipusim._encoding import encode
 from ipusim._encoding.table import forms
 from ipusim._machine.core import instruction_sets
 from ipusim._machine.tiles import CAUSES, SUPERVISOR, Status
+from tests.support.bare_tiles import DATA, INTERLEAVED, image_of, load, on_one_worker
 
 COUNT = 70  # two whole gangs and part of a third
 BUFFERS = (DATA, INTERLEAVED, INTERLEAVED + 0x8000)

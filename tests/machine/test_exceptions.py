@@ -2,9 +2,17 @@
 
 import numpy as np
 import pytest
-from bare_tiles import DATA, INTERLEAVED, cause, on_one_worker, run_bare, supervisor, words
 
 from ipusim._machine.tiles import Status
+from tests.support.bare_tiles import (
+    DATA,
+    INTERLEAVED,
+    cause,
+    on_one_worker,
+    run_bare,
+    supervisor,
+    words,
+)
 
 CODE = 0x4C000
 LAST_WORD = 0xE7FFC

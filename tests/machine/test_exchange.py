@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ipusim._machine import exchange
-from ipusim._machine.fabric import Fabric
-from ipusim._machine.steps import System
-from ipusim._target import find_target
+from ipusim._base.target import find_target
+from ipusim._control.exchange import model as exchange
+from ipusim._control.exchange.fabric import Fabric
+from ipusim._control.steps import System
 
 HERE, THERE = 0x60000, 0x70000
 

@@ -9,13 +9,13 @@ import time
 
 import numpy as np
 import pytest
-from bare_tiles import DATA, image_of, load, on_one_worker, run_bare, supervisor
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ipusim._base.target import find_target
 from ipusim._machine.core import instruction_sets
 from ipusim._machine.tiles import SUPERVISOR, Status, Tiles
-from ipusim._target import find_target
+from tests.support.bare_tiles import DATA, image_of, load, on_one_worker, run_bare, supervisor
 
 IPU2 = find_target("ipu2")
 COUNT, WINDOW = 45, 400

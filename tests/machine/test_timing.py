@@ -4,10 +4,10 @@
 """
 
 import pytest
-from bare_tiles import DATA, run_bare, supervisor
 
 import ipusim
 from ipusim._machine.tiles import Status
+from tests.support.bare_tiles import DATA, run_bare, supervisor
 
 # Six cycles of padding, after which the registers written above can be read.
 SETTLE = ".rept 6\nnop\n.endr\n"

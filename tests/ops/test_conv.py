@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
-from ops_bench import Bench
 
 from ipusim import ops
 from ipusim.graph import Graph, Sequence
+from tests.support.ops import Bench
 
 
 def convolve(images, filters, stride=(1, 1), padding=((0, 0), (0, 0)), dilation=(1, 1)):

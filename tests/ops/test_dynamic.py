@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from ops_bench import Bench, benches, shapes
-from ops_oracles import sample
 
 from ipusim import ops
 from ipusim.graph import Repeat, Sequence
+from tests.support.ops import Bench, benches, shapes
+from tests.support.ops_oracles import sample
 
 
 def slice_and_update(bench, array, axes, sizes, offsets, layout=None):

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from ops_bench import Bench, benches, shapes
-from ops_oracles import ELEMENTWISE, assert_matches, sample
 
 from ipusim import ops
+from ipusim._library.elementwise import OPERATIONS
+from ipusim._library.kernel import EVERY_DTYPE
 from ipusim.graph import Repeat, Sequence
-from ipusim.ops._elementwise_kernel import OPERATIONS
-from ipusim.ops._kernel import EVERY_DTYPE
+from tests.support.ops import Bench, benches, shapes
+from tests.support.ops_oracles import ELEMENTWISE, assert_matches, sample
 
 dtypes = st.sampled_from(EVERY_DTYPE)
 

@@ -4,22 +4,22 @@ import itertools
 
 import numpy as np
 import pytest
-from ops_oracles import ELEMENTWISE, assert_matches, sample
 
 import ipusim
 from ipusim import InOut, Input, Output
-from ipusim._target import find_target
-from ipusim.ops._elementwise_kernel import (
+from ipusim._base.target import find_target
+from ipusim._library.elementwise import (
     OPERATIONS,
     Operand,
     elementwise_vertex,
     repeat_vertex,
     value,
 )
+from ipusim._library.slices import Offset, Rows, slice_vertex
+from ipusim._library.window import Windows, total_dtype, window_vertex
+from ipusim.ops._context import Checks
 from ipusim.ops._random import kernel_operands
-from ipusim.ops._site import Checks
-from ipusim.ops._slice_kernel import Offset, Rows, slice_vertex
-from ipusim.ops._window_kernel import Windows, total_dtype, window_vertex
+from tests.support.ops_oracles import ELEMENTWISE, assert_matches, sample
 
 IPU1, IPU2 = find_target("ipu1"), find_target("ipu2")
 F16, F32, I32, U32, BOOL = map(np.dtype, ("f2", "f4", "i4", "u4", "?"))

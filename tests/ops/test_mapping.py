@@ -1,10 +1,10 @@
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from ops_bench import Bench
 
 from ipusim import ops
 from ipusim.graph import Graph
+from tests.support.ops import Bench
 
 
 def linear(size, dtype="f4", tiles=4, **options):

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from ops_bench import Bench
 
 import ipusim
 from ipusim import ops
 from ipusim.graph import Engine, Graph, Repeat, Sequence, concat
 from ipusim.ops import MatmulPlan
+from tests.support.ops import Bench
 
 TYPES = [("f2", "f4"), ("f2", "f2"), ("f4", "f4"), ("i4", "f4")]
 

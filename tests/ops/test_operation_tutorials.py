@@ -5,8 +5,9 @@ import re
 
 import numpy as np
 import pytest
-from example_runs import example
 from sklearn.datasets import load_digits
+
+from tests.support.examples import example
 
 
 def figure(pattern, printed):

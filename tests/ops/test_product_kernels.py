@@ -5,9 +5,9 @@ import pytest
 
 import ipusim
 from ipusim import Input, Output
-from ipusim._target import find_target
-from ipusim.graph._codelets import library
-from ipusim.ops._matmul_kernels import Kernel
+from ipusim._base.target import find_target
+from ipusim._graph.ir.codelets import library
+from ipusim._library.matmul import Kernel
 
 IPU2 = find_target("ipu2")
 TYPES = [("f2", "f4"), ("f2", "f2"), ("f4", "f4"), ("i4", "i4")]

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from ops_bench import Bench, benches, shapes
 
 from ipusim import ops
+from tests.support.ops import Bench, benches, shapes
 
 COUNT = 40_001
 

@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
-from ops_bench import Bench, benches, shapes
-from ops_oracles import sample
 
 from ipusim import ops
+from tests.support.ops import Bench, benches, shapes
+from tests.support.ops_oracles import sample
 
 NUMBERS = ["f2", "f4", "i4", "u4"]
 REDUCTIONS = {

@@ -4,10 +4,10 @@ import inspect
 
 import numpy as np
 import pytest
-from ops_bench import Bench
 
 from ipusim import UsageError, ops
 from ipusim.graph import Graph, Repeat, Sequence
+from tests.support.ops import Bench
 
 SHAPES = {
     "half": ("f2", (4, 6)),

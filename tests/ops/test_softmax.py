@@ -1,10 +1,10 @@
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from ops_bench import Bench, benches, shapes
-from ops_oracles import sample
 
 from ipusim import ops
+from tests.support.ops import Bench, benches, shapes
+from tests.support.ops_oracles import sample
 
 floats = st.sampled_from(["f2", "f4"])
 

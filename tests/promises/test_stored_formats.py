@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from sweep_kit import read_csv
 
 import ipusim
 from ipusim import sweep
 from ipusim.graph import load_profile
+from tests.support.sweeps import read_csv
 
 SAMPLES = Path(__file__).parent / "version_1"
 

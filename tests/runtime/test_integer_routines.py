@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from runtime_calls import call, pairs
+
+from tests.support.runtime import call, pairs
 
 
 def operands(dtype):

@@ -2,9 +2,9 @@ import itertools
 
 import numpy as np
 import pytest
-from runtime_calls import call
 
 import ipusim
+from tests.support.runtime import call
 
 STORES = {
     "__st8": (1, 1),

@@ -4,7 +4,8 @@ import operator
 
 import numpy as np
 import pytest
-from runtime_calls import assert_same_floats, call, pairs
+
+from tests.support.runtime import assert_same_floats, call, pairs
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

@@ -7,7 +7,11 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from sweep_kit import (
+
+from ipusim import UsageError, sweep
+from ipusim._cli.main import main
+from ipusim._sweep import cluster as _cluster
+from tests.support.sweeps import (
     Dying,
     Held,
     counting,
@@ -19,10 +23,6 @@ from sweep_kit import (
     wait_for,
     write_count,
 )
-
-from ipusim import UsageError, sweep
-from ipusim._cli.main import main
-from ipusim.sweep import _cluster
 
 distributed = pytest.importorskip("distributed")
 

@@ -2,10 +2,18 @@ import subprocess
 
 import numpy as np
 import pytest
-from sweep_kit import Dying, count_cycles, counting, python, read_csv, special, write_count
 
 import ipusim
 from ipusim import InOut, UsageError, sweep
+from tests.support.sweeps import (
+    Dying,
+    count_cycles,
+    counting,
+    python,
+    read_csv,
+    special,
+    write_count,
+)
 
 
 @pytest.fixture
@@ -77,7 +85,7 @@ def test_sharded_fields_and_no_verification(count):
 
 SCRIPT = """
 from pathlib import Path
-from sweep_kit import counting
+from tests.support.sweeps import counting
 from ipusim import sweep
 with open("starts", "a") as starts:
     starts.write("x")

@@ -6,7 +6,7 @@ import pytest
 
 from ipusim._cli.main import main
 from ipusim._report.progress import progress_bar
-from ipusim.sweep import _peak_flops
+from ipusim._sweep import peak_flops as _peak_flops
 
 
 def sweep(capsys, *words):

@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sweep_kit import read_csv
 
 from ipusim import UsageError, ops, sweep
 from ipusim._cli.main import main
 from ipusim._report.sweep import print_rows
+from ipusim._sweep.dispatch import Outcome
+from ipusim._sweep.products import Matmul, make_operands
 from ipusim.graph import Engine, Graph, Sequence
-from ipusim.sweep._dispatch import Outcome
-from ipusim.sweep._products import Matmul, make_operands
+from tests.support.sweeps import read_csv
 
 
 def names(capsys, line):

@@ -5,7 +5,10 @@ import subprocess
 
 import numpy as np
 import pytest
-from sweep_kit import (
+
+from ipusim import InOut, Output, UsageError, sweep
+from ipusim._sweep import fingerprint as _fingerprint
+from tests.support.sweeps import (
     Held,
     counting,
     has_ended,
@@ -17,13 +20,10 @@ from sweep_kit import (
     write_count,
 )
 
-from ipusim import InOut, Output, UsageError, sweep
-from ipusim.sweep import _fingerprint
-
 SCRIPT = """
 import signal
 from pathlib import Path
-from sweep_kit import Held, counting, special
+from tests.support.sweeps import Held, counting, special
 from ipusim import sweep
 signal.signal(signal.SIGINT, signal.default_int_handler)
 made = [*counting("count.S", [1, 2]), special("held", Held(Path.cwd())), *counting("count.S", [3])]

@@ -7,7 +7,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tile_array_kit import (
+
+import ipusim
+from ipusim import tessellate as tl
+from ipusim.tessellate import TileShardedArray, tile_gather, tile_map, tile_put_sharded
+from tests.support.tile_arrays import (
     F32,
     assert_same,
     mapped,
@@ -17,10 +21,6 @@ from tile_array_kit import (
     tile_lists,
     timed,
 )
-
-import ipusim
-from ipusim import tessellate as tl
-from ipusim.tessellate import TileShardedArray, tile_gather, tile_map, tile_put_sharded
 
 dtypes = st.sampled_from(["f2", "f4", "i4", "u4", "i2", "u1", "?"])
 QUARTER = np.zeros((1, 35_000), F32)  # four fit on a tile

@@ -6,11 +6,20 @@ import nbclient
 import nbformat
 import numpy as np
 import pytest
-from tile_array_kit import F16, F32, I32, ROWS_BY_ROWS, U32, assert_same, small_integers, timed
 
 import ipusim
 from ipusim import tessellate as tl
 from ipusim.tessellate import ipu_cycle_count, tile_map, tile_put_sharded
+from tests.support.tile_arrays import (
+    F16,
+    F32,
+    I32,
+    ROWS_BY_ROWS,
+    U32,
+    assert_same,
+    small_integers,
+    timed,
+)
 
 NOTEBOOK = Path(__file__).parents[2] / "examples" / "peak_flops.ipynb"
 

@@ -7,7 +7,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tile_array_kit import (
+
+import ipusim
+from ipusim import tessellate as tl
+from ipusim.tessellate import tile_map, tile_put_sharded
+from tests.support.tile_arrays import (
     F16,
     F32,
     I32,
@@ -20,10 +24,6 @@ from tile_array_kit import (
     small_integers,
     tile_lists,
 )
-
-import ipusim
-from ipusim import tessellate as tl
-from ipusim.tessellate import tile_map, tile_put_sharded
 
 numbers = st.sampled_from([F16, F32, I32, U32])
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from tile_array_kit import F16, F32, I32, assert_same, mapped, small_integers
 
 from ipusim import tessellate as tl
 from ipusim.graph import Engine
+from tests.support.tile_arrays import F16, F32, I32, assert_same, mapped, small_integers
 
 TILES = (0, 1)
 

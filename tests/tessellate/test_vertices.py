@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from tile_array_kit import F16, F32, I32, assert_same, mapped, timed
 
 import ipusim
 from ipusim import tessellate as tl
 from ipusim.tessellate import ShapedArray, create_ipu_tile_primitive, tile_map, tile_put_sharded
+from tests.support.tile_arrays import F16, F32, I32, assert_same, mapped, timed
 
 SOURCE = """
 .worker

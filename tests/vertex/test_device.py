@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from vertex_sources import INCREMENT, source, worker
 
 import ipusim
 from ipusim import InOut, Input, Output, sharded
+from tests.support.vertices import INCREMENT, source, worker
 
 COUNTER = source(
     """

@@ -2,10 +2,10 @@ import pickle
 
 import numpy as np
 import pytest
-from vertex_sources import source, supervisor, worker
 
 import ipusim
 from ipusim import Input, sharded
+from tests.support.vertices import source, supervisor, worker
 
 
 def fault(program, **keywords):

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from vertex_sources import source, supervisor, worker
 
 import ipusim
 from ipusim import Input, Output
+from tests.support.vertices import source, supervisor, worker
 
 PACED_COPY = """
     ld32 $m4, $mvertex_base, $mzero, 0

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from vertex_sources import worker
 
 import ipusim
 from ipusim import InOut, Input, Output
-from ipusim._target import find_target
-from ipusim._vertex import layout
+from ipusim._abi import layout
+from ipusim._base.target import find_target
+from tests.support.vertices import worker
 
 BASES = {"ipu2": 0x4C000, "ipu1": 0x40000}
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from vertex_sources import worker
 
 import ipusim
-from ipusim._vertex import host
-from ipusim._vertex.printf import format_printf
+from ipusim._host import services as host
+from ipusim._host.printf import format_printf
+from tests.support.vertices import worker
 
 # printf(state.format, worker id, 2.5, state.format + 2)
 PRINTF = """

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from vertex_sources import INCREMENT, source, supervisor, worker
 
 import ipusim
 from ipusim import InOut, Input, Output, sharded
+from tests.support.vertices import INCREMENT, source, supervisor, worker
 
 
 def increment(x, step=1, **keywords):

@@ -2,10 +2,10 @@ import json
 
 import numpy as np
 import pytest
-from vertex_sources import INCREMENT, source
 
 import ipusim
 from ipusim._cli.main import main
+from tests.support.vertices import INCREMENT, source
 
 FIELDS = "-f x=u32[4]:arange -f n=u32:4 -f step=u32:10"
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from vertex_sources import INCREMENT, supervisor, worker
 
 import ipusim
 from ipusim import Debugger
 from ipusim._cli.main import main
+from tests.support.vertices import INCREMENT, supervisor, worker
 
 u4 = np.uint32
 STATE = {"x": np.arange(4, dtype=u4), "n": u4(4), "step": u4(10)}

@@ -5,11 +5,11 @@ import zlib
 
 import numpy as np
 import pytest
-from vertex_sources import worker
 
 import ipusim
 from ipusim._encoding import Instruction, forms
-from ipusim._vertex.tools import read_request
+from ipusim._host.tools import read_request
+from tests.support.vertices import worker
 
 TILES, TRIALS, WORDS = 32, 5, 17
 JUNK = np.array([0, 0xFFFF, 0x7FFF, 0x7C00, 0xFBFF, 0x8000, 1, 0x3C00, 0x4700], np.uint16)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from graph_kit import add_to, run, small_graph, total, variable, vertex
 
 import ipusim
 from ipusim import InOut, Input, Output, ops
@@ -17,6 +16,7 @@ from ipusim.graph import (
     WriteUndef,
     concat,
 )
+from tests.support.graphs import add_to, run, small_graph, total, variable, vertex
 
 u4 = np.uint32
 

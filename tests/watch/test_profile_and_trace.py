@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from vertex_sources import INCREMENT, supervisor, worker
 
 import ipusim
 from ipusim._cli.main import main
-from ipusim._vertex import tools
+from ipusim._host import tools
+from tests.support.vertices import INCREMENT, supervisor, worker
 
 u4 = np.uint32
 

@@ -4,10 +4,10 @@ import pickle
 
 import numpy as np
 import pytest
-from vertex_sources import source, supervisor, worker
 
 import ipusim
 from ipusim import InOut, Input, Output
+from tests.support.vertices import source, supervisor, worker
 
 u4, f2, f4 = np.uint32, np.float16, np.float32
 

@@ -1,0 +1,111 @@
+"""What a user writes in a vertex's state: directions, demands on placement, and shards."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ipusim._base.errors import UsageError
+
+
+class Field:
+    """Data that the vertex state points at. The base of `Input`, `Output` and `InOut`."""
+
+    _reads: ClassVar[bool]
+    _writes: ClassVar[bool]
+
+    def __init__(
+        self,
+        value: Any,
+        *,
+        layout: str | tuple[str, str] = "one_ptr",
+        align: int | None = None,
+        interleaved: bool = False,
+        apart: str | Sequence[str] = (),
+        address: int | None = None,
+    ) -> None:
+        """Wraps an array, a list of arrays, a graph tensor or the name of another field.
+
+        layout: how the state holds the pointer; for a list, one name or `(outer, inner)`.
+        align: of the data, or of each row of a list, in bytes.
+        interleaved: the data must lie in interleaved memory.
+        apart: the fields with which this one must share no memory element.
+        address: pins the data there.
+        """
+        if isinstance(value, Field):
+            raise UsageError(f"{type(self).__name__} cannot wrap another {type(value).__name__}")
+        if align is not None and (not is_integer(align) or align < 1 or align & (align - 1)):
+            raise UsageError(f"align must be a power of two, not {align!r}")
+        if address is not None and not is_integer(address):
+            raise UsageError(f"address must be an integer, not {address!r}")
+        names = (apart,) if isinstance(apart, str) else apart
+        if not isinstance(names, tuple | list | set) or not all(isinstance(n, str) for n in names):
+            raise UsageError(f"apart takes the name of a field or a list of names, not {apart!r}")
+        self._value = value
+        self._layout = layout
+        self._align = None if align is None else int(align)
+        self._interleaved = bool(interleaved)
+        self._apart = tuple(sorted(names))
+        self._address = None if address is None else int(address)
+
+    def __repr__(self) -> str:
+        value = self._value
+        words = [f"{value.dtype}{list(value.shape)}" if type(value) is np.ndarray else repr(value)]
+        words += [f"layout={self._layout!r}"] if self._layout != "one_ptr" else []
+        words += [f"align={self._align}"] if self._align else []
+        words += ["interleaved=True"] if self._interleaved else []
+        words += [f"apart={list(self._apart)}"] if self._apart else []
+        words += [] if self._address is None else [f"address={self._address:#x}"]
+        return f"{type(self).__name__}({', '.join(words)})"
+
+
+class Input(Field):
+    """Data that the vertex only reads."""
+
+    _reads, _writes = True, False
+
+
+class Output(Field):
+    """Data that the vertex only writes. It starts uninitialised: an array gives just its shape."""
+
+    _reads, _writes = False, True
+
+
+class InOut(Field):
+    """Data that the vertex reads and writes. A bare array means this."""
+
+    _reads, _writes = True, True
+
+
+class Sharded:
+    """An array whose first axis is the tile."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self._array = array
+
+    def __repr__(self) -> str:
+        return f"sharded({self._array.dtype}{list(self._array.shape)})"
+
+
+def sharded(array: Any) -> Any:
+    """Gives tile i the value `array[i]`. A 1-D array gives each tile one scalar."""
+    if isinstance(array, Sharded):
+        return array
+    if isinstance(array, Field):
+        field = object.__new__(type(array))
+        field.__dict__.update(vars(array), _value=sharded(array._value))
+        return field
+    items = array if isinstance(array, list | tuple) and array else [array]
+    if not all(hasattr(item, "__array__") for item in items):
+        raise UsageError(f"sharded takes a NumPy array, not {type(array).__name__}")
+    if len({np.shape(item) for item in items}) > 1:
+        raise UsageError("sharded needs the same shape on every tile; pad the shorter arrays")
+    if np.ndim(array) == 0:
+        raise UsageError("sharded needs an array whose first axis is the tile, not a scalar")
+    return Sharded(np.asarray(array))
+
+
+def is_integer(value: object) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)

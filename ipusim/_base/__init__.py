@@ -1,0 +1,1 @@
+"""What every layer needs: errors, chips, files, logging and text."""

@@ -1,0 +1,1 @@
+"""The sync and exchange controller, which runs control programs on the tiles."""

@@ -1,0 +1,347 @@
+"""Schedules exchanges: when each tile leaves the sync, and when it has sent and received all.
+
+A schedule is worked out once, with a few sorts and passes over the messages. Its times count from
+the cycle at which the last tile of a sync group arrives.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ipusim._control.exchange.fabric import WORD_BYTES, Fabric
+from ipusim._control.steps import Integers
+
+# A tile and an address make one sort key. Addresses and sizes each fit in 20 bits.
+_ADDRESS_BITS = 21
+_TIME_BITS = 40
+_BATCH_ROWS = 1 << 14
+
+
+class Schedule(NamedTuple):
+    """The tiles that take part, group by group, with one entry of the later arrays for each.
+
+    `groups` holds the bounds of the sets of tiles that wait for each other.
+    """
+
+    tiles: Integers
+    groups: Integers
+    release: Integers
+    finish: Integers
+    sent: Integers
+    received: Integers
+
+
+class _Blocks(NamedTuple):
+    """Stretches of a sender's memory that messages cover. Each byte of them is sent once."""
+
+    first_row: Integers
+    of_row: Integers
+    start: Integers
+    size: Integers
+
+
+class _Sending(NamedTuple):
+    """By block, but for `arrivals`, which is (receiver and cycle as one key, cycles)."""
+
+    senders: Integers
+    sizes: Integers
+    lengths: Integers
+    reaches_all: Integers  # when its first word would be at every receiver, if it were sent first
+    sent_by: Integers
+    arrivals: Integers
+
+
+def join_adjacent(moves: Integers) -> Integers:
+    """The same moves, without empty ones, and as one row where one carries on from another."""
+    moves = moves if moves[:, 4].all() else moves[moves[:, 4] != 0]
+    if len(moves) < 2:
+        return moves
+    moves = moves.take(np.argsort(_place(moves[:, 2], moves[:, 3])), axis=0)
+    carries_on = np.diff(_place(moves[:, 0], moves[:, 1])) == moves[:-1, 4]
+    carries_on &= np.diff(_place(moves[:, 2], moves[:, 3])) == moves[:-1, 4]
+    if not carries_on.any():
+        return moves
+    first = np.flatnonzero(np.append(True, ~carries_on))
+    joined = moves.take(first, axis=0)
+    joined[:, 4] = np.add.reduceat(moves[:, 4], first)
+    return joined
+
+
+def schedule_sync(fabric: Fabric, tiles: Integers, external: bool) -> Schedule:
+    """A sync of the zones that hold these tiles."""
+    joined = np.full_like(tiles, tiles[0]) if external else tiles
+    group, release = _sync(fabric, tiles, joined)
+    nothing = np.zeros_like(release)
+    return _schedule(group, release, nothing, nothing, nothing)
+
+
+def schedule_on_chip(fabric: Fabric, moves: Integers) -> Schedule:
+    """Messages that stay on their chips.
+
+    Each sender and each receiver handles one message at a time. A message leaves once both ends
+    are out of the sync and the sender is free, and is taken in once the receiver is. A compiler
+    may cut and reorder messages, so no tile ends later than the busiest port of its group must.
+    """
+    tiles = fabric.system.tiles
+    group, release = _sync(fabric, moves[:, 0], moves[:, 2])
+    received = _totals(moves[:, 2], moves[:, 4], tiles)
+    sent, finish, opens, sending_for, receiving_for = np.zeros((5, tiles), np.int64)
+    arrivals = []
+    order = np.argsort(_place(moves[:, 0], moves[:, 1]) * tiles + moves[:, 2])
+    head_starts = _head_starts(moves, order, tiles)
+    for batch in _batches(moves[:, 0]):
+        sending = _send(fabric, moves.take(order[batch], axis=0), release, received, head_starts)
+        np.add.at(sent, sending.senders, sending.sizes)
+        np.add.at(sending_for, sending.senders, sending.lengths)
+        np.maximum.at(opens, sending.senders, sending.reaches_all)
+        np.maximum.at(finish, sending.senders, sending.sent_by)
+        arrivals.append(sending.arrivals)
+    for receiver, arrives, length in _by_receiver(np.concatenate(arrivals, axis=1)):
+        np.maximum.at(finish, receiver, _queue(receiver, arrives, length))
+        np.add.at(receiving_for, receiver, length)
+    busiest = _greatest_in_group(group, np.maximum(sending_for, receiving_for))
+    finish = np.minimum(finish, _greatest_in_group(group, opens) + busiest)
+    return _schedule(group, release, finish, sent, received)
+
+
+def schedule_links(fabric: Fabric, moves: Integers) -> Schedule:
+    """Messages between IPUs. Data cross once for each chip that receives them.
+
+    A message is in when its sender, its receiver and the busiest link on its way have each
+    carried all that they must, and the latency of the way has passed.
+    """
+    tiles, ipus = fabric.system.tiles, fabric.system.ipus
+    source, address, destination, _, size = moves.T
+    group, release = _sync(fabric, source, destination)
+    start = _place(source * ipus + fabric.ipu[destination], address)
+    order = np.argsort(start)
+    blocks = _blocks(start[order], size[order])
+    bytes_to_ipu = _totals(blocks.start >> _ADDRESS_BITS, blocks.size, tiles * ipus)
+    bytes_to_ipu = bytes_to_ipu.reshape(tiles, ipus)
+    sent, received = bytes_to_ipu.sum(axis=1), _totals(destination, size, tiles)
+
+    latency, busiest = _link_times(fabric, bytes_to_ipu.reshape(ipus, -1, ipus))
+    way = fabric.ipu[source], fabric.ipu[destination]
+    rate = WORD_BYTES * fabric.figures.packet_payload
+    leaves = np.maximum(release[source], release[destination])
+    sending = np.maximum(sent[source] / rate, busiest[way])
+    receiving = np.maximum(sending, received[destination] / rate) + latency[way]
+    finish = np.zeros_like(release)
+    np.maximum.at(finish, source, leaves + _whole(sending))
+    np.maximum.at(
+        finish, destination, leaves + _whole(receiving) + fabric.latency(source, destination)
+    )
+    return _schedule(group, release, finish, sent, received)
+
+
+def schedule_host(fabric: Fabric, inward: Integers, outward: Integers) -> Schedule:
+    """Transfers with the host, given as spans. Those that share a host link share its rate."""
+    figures, tiles = fabric.figures, fabric.system.tiles
+    received, sent = (_totals(spans[:, 0], spans[:, 2], tiles) for spans in (inward, outward))
+    busy = np.flatnonzero(sent + received)
+    size = (sent + received)[busy]
+    group, release = _sync(fabric, busy, busy)
+    link = fabric.ipu[busy] // figures.ipus_per_host_link
+    on_link = np.bincount(link, size)[link] / fabric.bytes_per_cycle(figures.host)
+    moving = np.maximum(on_link, size / WORD_BYTES)
+    finish = np.zeros_like(release)
+    finish[busy] = release[busy] + _whole(fabric.cycles(figures.host.nanoseconds) + moving)
+    return _schedule(group, release, finish, sent, received)
+
+
+def _by_receiver(arrivals: Integers) -> Iterator[tuple[Integers, Integers, Integers]]:
+    """Receivers, cycles of arrival and lengths, in order, in batches of whole receivers."""
+    order = np.argsort(arrivals[0])
+    for batch in _batches(arrivals[0] >> _TIME_BITS):
+        key, length = arrivals.take(order[batch], axis=1)
+        yield key >> _TIME_BITS, key & (1 << _TIME_BITS) - 1, length
+
+
+def _batches(tiles: Integers) -> Iterator[slice]:
+    """Cuts rows that will be sorted by tile, so that the work arrays stay in the cache."""
+    ends = np.cumsum(np.bincount(tiles))
+    cuts = ends[np.searchsorted(ends, np.arange(_BATCH_ROWS, len(tiles), _BATCH_ROWS))]
+    return (slice(*bounds) for bounds in pairwise(sorted({0, *cuts.tolist(), len(tiles)})))
+
+
+def _send(
+    fabric: Fabric,
+    moves: Integers,
+    release: Integers,
+    received: Integers,
+    head_starts: NDArray[np.float64],
+) -> _Sending:
+    """Times all the moves of some senders, given in order of source and receiver."""
+    source, address, destination, target, size = moves.T
+    start = _place(source, address)
+    blocks = _blocks(start, size)
+    aligned = (address | target) % (2 * WORD_BYTES) == 0
+    shared = _shares_buses(fabric, blocks, start, size, destination, aligned, received)
+    width = np.where(shared, 2 * WORD_BYTES, WORD_BYTES)
+    sender = source[blocks.first_row]
+    length = -(-blocks.size // width)
+    ready = np.maximum(release[sender], np.maximum.reduceat(release[destination], blocks.first_row))
+    order = _sending_order(sender, length, head_starts)
+    sent_by = np.empty_like(length)
+    sent_by[order] = _queue(sender[order], ready[order], length[order])
+
+    width = width[blocks.of_row]
+    leaves = (sent_by - length)[blocks.of_row] + (start - blocks.start[blocks.of_row]) // width
+    latency = fabric.latency(source, destination)
+    arrivals = np.stack([(destination << _TIME_BITS) + leaves + latency, -(-size // width)])
+    reaches_all = ready + np.maximum.reduceat(latency, blocks.first_row)
+    return _Sending(sender, blocks.size, length, reaches_all, sent_by, arrivals)
+
+
+def _link_times(
+    fabric: Fabric, traffic: Integers
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """For each pair of IPUs, the latency of the way and the load on its busiest link.
+
+    `traffic` is bytes by source IPU, tile and destination IPU.
+    """
+    figures = fabric.figures
+    pairs = np.argwhere(traffic.any(axis=1)).tolist()
+    routes = {(source, target): fabric.route(source, target) for source, target in pairs}
+    load: dict[tuple[int, int], float] = defaultdict(float)
+    for (source, target), route in routes.items():
+        sizes = traffic[source, :, target]
+        further = (len(route) - 1) * figures.turn_nanoseconds_per_further_hop
+        turn = fabric.cycles(figures.turn_nanoseconds + further)
+        for hop in route:
+            carrying = sizes[sizes > 0] / fabric.bytes_per_cycle(fabric.link(hop))
+            load[hop] += np.maximum(carrying, turn).sum()
+    latency, busiest = np.zeros((2, len(traffic), len(traffic)))
+    for pair, route in routes.items():
+        hops = sum(fabric.link(hop).nanoseconds for hop in route)
+        latency[pair] = fabric.cycles(figures.crossing_nanoseconds + hops)
+        busiest[pair] = max(load[hop] for hop in route)
+    return latency, busiest
+
+
+def _sync(fabric: Fabric, sources: Integers, destinations: Integers) -> tuple[Integers, Integers]:
+    """Each tile's sync group (-1 for none) and its delay. Zones that talk are in one group."""
+    pairs = np.bincount(fabric.zone[sources] * fabric.zones + fabric.zone[destinations])
+    group = np.full(fabric.zones, -1)
+    for pair in np.flatnonzero(pairs).tolist():
+        ends = list(divmod(pair, fabric.zones))
+        group[ends] = np.where(group[ends] < 0, ends, group[ends])
+        group[group == group[ends[0]]] = group[ends[1]]
+    delay = np.zeros(fabric.zones, np.int64)
+    for label in set(group.tolist()) - {-1}:
+        zones = np.flatnonzero(group == label)
+        delay[zones] = fabric.external_sync_delay((zones // 2).tolist())
+    return group[fabric.zone], fabric.sync_delay + delay[fabric.zone]
+
+
+def _schedule(
+    group: Integers, release: Integers, finish: Integers, sent: Integers, received: Integers
+) -> Schedule:
+    tiles = np.flatnonzero(group >= 0)
+    tiles = tiles[np.argsort(group[tiles], kind="stable")]
+    groups = np.append(np.flatnonzero(_changes(group[tiles])), len(tiles))
+    finish = np.maximum(release, finish)
+    return Schedule(tiles, groups, release[tiles], finish[tiles], sent[tiles], received[tiles])
+
+
+def _blocks(start: Integers, size: Integers) -> _Blocks:
+    """Gathers overlapping ranges, whose starts ascend."""
+    reach = np.maximum.accumulate(start + size)
+    begins = np.append(True, start[1:] >= reach[:-1])
+    first = np.flatnonzero(begins)
+    end = reach[np.append(first[1:], len(start)) - 1]
+    return _Blocks(first, np.cumsum(begins) - 1, start[first], end - start[first])
+
+
+def _shares_buses(
+    fabric: Fabric,
+    blocks: _Blocks,
+    start: Integers,
+    size: Integers,
+    destination: Integers,
+    aligned: NDArray[np.bool_],
+    received: Integers,
+) -> NDArray[np.bool_]:
+    """Which blocks go at twice the rate.
+
+    Two neighbours must receive the block, and each other receiver must have its neighbour's bus to
+    itself.
+    """
+    if len(blocks.start) == len(start):
+        return np.zeros(len(start), bool)
+    same_data = ~(_changes(start) | _changes(size))
+    distinct = ~same_data | _changes(destination)
+    receivers = destination[distinct]
+    second = same_data[distinct] & (fabric.neighbour[receivers] == np.roll(receivers, 1))
+    paired = (second | np.roll(second, -1))[np.cumsum(distinct) - 1]
+    bus_is_free = (fabric.neighbour >= 0) & (received[fabric.neighbour] == 0)
+    able = aligned & (paired | bus_is_free[destination])
+    rows = blocks.first_row
+    shared: NDArray[np.bool_] = np.logical_and.reduceat(able, rows)
+    return shared & np.logical_or.reduceat(paired, rows)
+
+
+def _head_starts(moves: Integers, order: Integers, tiles: int) -> NDArray[np.float64]:
+    """How far through its data each tile begins, from 0 to 1.
+
+    Senders that would all begin with one receiver begin evenly far apart instead.
+    """
+    rows = np.bincount(moves[:, 0], minlength=tiles)
+    senders = np.flatnonzero(rows)
+    first_receiver = moves[order[(np.cumsum(rows) - rows)[senders]], 2]
+    rivals = np.bincount(first_receiver)
+    place = np.argsort(np.argsort(first_receiver, kind="stable"))
+    shares = np.zeros(tiles)
+    shares[senders] = (place - (np.cumsum(rivals) - rivals)[first_receiver]) / rivals[
+        first_receiver
+    ]
+    return shares
+
+
+def _sending_order(
+    sender: Integers, length: Integers, head_starts: NDArray[np.float64]
+) -> Integers:
+    """Address order, from each sender's head start and round to it again."""
+    begins = _changes(sender)
+    first, of_sender = np.flatnonzero(begins), np.cumsum(begins) - 1
+    ends = np.cumsum(length)
+    skipped = np.rint(np.add.reduceat(length, first) * head_starts[sender[first]])
+    cut = (ends - length)[first] + skipped
+    return np.argsort(2 * sender + (ends <= cut[of_sender]), kind="stable")
+
+
+def _queue(port: Integers, ready: Integers, length: Integers) -> Integers:
+    """When each job ends, if every port does its own in order. The ports ascend."""
+    total = np.cumsum(length)
+    apart = port << _TIME_BITS
+    ends: Integers = total + np.maximum.accumulate(ready - total + length + apart) - apart
+    return ends
+
+
+def _greatest_in_group(group: Integers, values: Integers) -> Integers:
+    """For each tile, the greatest value among the tiles of its sync group."""
+    greatest = np.zeros(group.max() + 2, np.int64)
+    np.maximum.at(greatest, group, values)
+    return greatest.take(group)
+
+
+def _place(owner: Integers, address: Integers) -> Integers:
+    return (owner << _ADDRESS_BITS) + address
+
+
+def _changes(values: Integers) -> NDArray[np.bool_]:
+    return np.append(True, values[1:] != values[:-1])
+
+
+def _totals(index: Integers, size: Integers, count: int) -> Integers:
+    return np.bincount(index, size, count).astype(np.int64)
+
+
+def _whole(cycles: NDArray[np.float64]) -> Integers:
+    return np.ceil(cycles).astype(np.int64)

@@ -1,0 +1,295 @@
+"""Turns a tree of steps into the controller's flat arrays, scheduling each exchange once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from ipusim._control import steps
+from ipusim._control.control_code import Code, Kind, Match, Op
+from ipusim._control.exchange import model as exchange
+from ipusim._control.exchange.fabric import WORD_BYTES, Fabric
+from ipusim._control.exchange.model import Schedule
+from ipusim._control.steps import Integers, Step
+from ipusim._machine.tiles import GANG
+
+_BYTES_PER_WORK = 32
+_LARGEST_COUNT = 2**63 - 1
+
+
+class Action(NamedTuple):
+    """Something that takes time: all or part of a step. `members` are its rows in the code."""
+
+    kind: Kind
+    step: Step
+    members: slice
+    sent: Integers | None = None
+    received: Integers | None = None
+
+
+class _Table:
+    """Rows that are added in batches, and joined at the end."""
+
+    def __init__(self, columns: int) -> None:
+        self._batches = [np.zeros((0, columns), np.int64)]
+        self._rows = 0
+
+    def add(self, rows: Integers) -> tuple[int, int]:
+        self._batches.append(rows)
+        self._rows += len(rows)
+        return self._rows - len(rows), self._rows
+
+    def join(self) -> Integers:
+        batches, self._batches = self._batches, []
+        joined = batches[1] if len(batches) == 2 else np.concatenate(batches)
+        return np.require(joined, np.int64, ("C", "W"))
+
+
+class Flattened:
+    """Programs as `code`. Every step is a subroutine, so one that appears twice is stored once.
+
+    `steps` lists each step after those inside it.
+    """
+
+    def __init__(self, fabric: Fabric, programs: Iterable[Step]) -> None:
+        self.programs = list(programs)
+        self.steps = _inside_out(self.programs)
+        self.actions: list[Action] = []
+        self.counters = 0
+        self._fabric = fabric
+        self._entry: dict[Step, int] = {}
+        self._zones: dict[Step, frozenset[int]] = {}
+        self._instructions: list[list[int]] = []
+        self._actions: list[tuple[int, ...]] = []
+        self._transfers: list[tuple[int, ...]] = []
+        self._scalars: list[tuple[int, ...]] = []
+        self._members, self._groups = _Table(3), _Table(2)
+        self._moves, self._spans = _Table(5), _Table(4)
+        self._governs = _Table(fabric.system.tiles)
+        for index, step in enumerate(self.steps):
+            self._entry[step] = len(self._instructions)
+            inner = [self._zones[child] for child in steps.children(step)]
+            self._zones[step] = frozenset().union(*inner)
+            self._add_step(index, step)
+            self._emit(Op.RETURN)
+        self.entries = [self._entry[program] for program in self.programs]
+        self.code = Code(
+            _rows(self._instructions, 5),
+            _rows(self._actions, 7),
+            self._members.join(),
+            self._groups.join(),
+            self._moves.join(),
+            _rows(self._transfers, 6),
+            self._spans.join(),
+            _rows(self._scalars, 4),
+            self._governs.join(),
+        )
+
+    def _add_step(self, index: int, step: Step) -> None:
+        if isinstance(step, steps.Compute | steps.Exchange | steps.HostCopy | steps.WriteUndef):
+            self._emit(Op.ANNOUNCE, index)
+        match step:
+            case steps.Compute():
+                self._add_compute(step)
+            case steps.Exchange():
+                self._add_exchange(step, _rows(step.moves, 5), moving=True)
+            case steps.HostCopy():
+                self._add_host_copy(step)
+            case steps.Sync():
+                self._add_sync(step)
+            case steps.Repeat():
+                self._add_repeat(step)
+            case steps.While():
+                self._add_while(step)
+            case steps.If():
+                self._add_choice(step, step.predicate, [(0, step.then)], step.otherwise)
+            case steps.Switch():
+                self._add_choice(step, step.control, step.cases, step.default)
+            case _:
+                for child in steps.children(step):
+                    self._call(child)
+
+    def _add_compute(self, step: steps.Compute) -> None:
+        tiles = np.asarray(step.tiles, np.int64)
+        if len(tiles):
+            members = np.stack(np.broadcast_arrays(tiles, step.pcs, step.arguments), axis=1)
+            gangs = np.flatnonzero(np.diff(tiles // GANG, prepend=-1, append=-1))
+            action = self._add_action(Kind.COMPUTE, step, members.astype(np.int64), gangs)
+            self._emit(Op.LAUNCH, action)
+            self._emit(Op.COLLECT, action)
+
+    def _add_exchange(self, step: Step, moves: Integers, *, moving: bool) -> None:
+        moves = exchange.join_adjacent(moves)
+        far = self._fabric.ipu[moves[:, 0]] != self._fabric.ipu[moves[:, 2]]
+        for kind, schedule, part in (
+            (Kind.ON_CHIP, exchange.schedule_on_chip, moves[~far] if far.any() else moves),
+            (Kind.LINKS, exchange.schedule_links, moves[far]),
+        ):
+            if len(part):
+                rows = _by_gang(part, 2) if moving else None
+                self._add_timed(kind, step, schedule(self._fabric, part), rows)
+
+    def _add_host_copy(self, step: steps.HostCopy) -> None:
+        spans = [_rows(transfer.spans, 4) for transfer in step.transfers]
+        outward, inward = _Table(4), _Table(4)
+        for transfer, rows in zip(step.transfers, spans, strict=True):
+            (inward if transfer.to_device else outward).add(rows)
+        if any(rows[:, 2].any() for rows in spans):
+            schedule = exchange.schedule_host(self._fabric, inward.join(), outward.join())
+            self._add_timed(Kind.HOST, step, schedule)
+        for transfer, rows in zip(step.transfers, spans, strict=True):
+            item = len(self._transfers)
+            scalar = -1 if transfer.slot is None else self._add_scalar(transfer.slot)
+            where = self._spans.add(_by_gang(rows, 0))
+            self._transfers.append(
+                (transfer.channel, transfer.to_device, *where, scalar, _work(rows[:, 2]))
+            )
+            if scalar >= 0:
+                self._emit(Op.READ, scalar)
+            pick = self._emit(Op.PICK, item)
+            for op in (Op.CALL_BACK, Op.TRANSFER)[:: 1 if transfer.to_device else -1]:
+                self._emit(op, item)
+            self._land(pick)
+
+    def _add_sync(self, step: steps.Sync) -> None:
+        tiles = np.arange(self._fabric.system.tiles) if step.tiles is None else step.tiles
+        if len(tiles):
+            schedule = exchange.schedule_sync(self._fabric, np.asarray(tiles), step.external)
+            self._add_timed(Kind.EXTERNAL_SYNC if step.external else Kind.SYNC, step, schedule)
+
+    def _add_repeat(self, step: steps.Repeat) -> None:
+        # A body that takes no time would never meet the cycle limit.
+        count = min(step.count, _LARGEST_COUNT if self._zones[step] else 1)
+        if count > 0:
+            self._emit(Op.SET_COUNT, self.counters, value=count)
+            top = self._call(step.body)
+            self._emit(Op.COUNT, self.counters, target=top)
+            self.counters += 1
+
+    def _add_while(self, step: steps.While) -> None:
+        scalar = self._add_scalar(step.predicate)
+        self._emit(Op.SAVE, scalar)
+        top = self._call(step.before)
+        self._broadcast(step, step.predicate)
+        self._emit(Op.READ, scalar)
+        test = self._emit(Op.TEST, scalar, Match.UNEQUAL if step.go_on_if else Match.EQUAL)
+        self._call(step.body)
+        self._emit(Op.JUMP, target=top)
+        self._land(test)
+        self._emit(Op.RESTORE, scalar)
+
+    def _add_choice(
+        self,
+        step: Step,
+        control: steps.Scalar,
+        cases: Iterable[tuple[int, Step]],
+        default: Step | None,
+    ) -> None:
+        scalar = self._add_scalar(control)
+        self._emit(Op.SAVE, scalar)
+        self._broadcast(step, control)
+        self._emit(Op.READ, scalar)
+        match = Match.UNEQUAL if isinstance(step, steps.If) else Match.EQUAL
+        tests = [(match, value, body) for value, body in cases]
+        if default is not None:
+            tests.append((Match.OTHERWISE, 0, default))
+        for mode, value, body in tests:
+            test = self._emit(Op.TEST, scalar, mode, value)
+            self._call(body)
+            self._land(test)
+        self._emit(Op.RESTORE, scalar)
+
+    def _broadcast(self, step: Step, scalar: steps.Scalar) -> None:
+        """Times the exchange that tells the step's zones which way to go."""
+        fabric = self._fabric
+        holders = np.atleast_1d(scalar.tile).astype(np.int64)
+        zones = list(self._zones[step] | set(fabric.zone[holders].tolist()))
+        tiles = np.flatnonzero(np.isin(fabric.zone, zones))
+        moves = np.zeros((len(tiles), 5), np.int64)
+        moves[:, 0] = holders[0 if scalar.governs is None else scalar.governs[tiles]]
+        moves[:, 2], moves[:, 4] = tiles, WORD_BYTES
+        moves = moves[moves[:, 0] != tiles]
+        if len(moves):
+            self._add_exchange(step, moves, moving=False)
+        else:
+            self._add_timed(Kind.SYNC, step, exchange.schedule_sync(fabric, tiles, False))
+
+    def _add_scalar(self, scalar: steps.Scalar) -> int:
+        tile, address, size, offset = np.atleast_1d(scalar.tile), scalar.address, scalar.size, 0
+        spans = np.stack(np.broadcast_arrays(tile, address, size, offset), axis=1).astype(np.int64)
+        row = -1 if scalar.governs is None else self._governs.add(scalar.governs[None])[0]
+        self._scalars.append((*self._spans.add(spans), scalar.signed, row))
+        return len(self._scalars) - 1
+
+    def _add_timed(
+        self, kind: Kind, step: Step, schedule: Schedule, moves: Integers | None = None
+    ) -> None:
+        members = np.stack([schedule.tiles, schedule.release, schedule.finish], axis=1)
+        action = self._add_action(kind, step, members, schedule.groups, moves)
+        self.actions[action] = self.actions[action]._replace(
+            sent=schedule.sent, received=schedule.received
+        )
+        self._emit(Op.SYNC, action)
+        if moves is not None:
+            self._emit(Op.MOVE, action)
+
+    def _add_action(
+        self,
+        kind: Kind,
+        step: Step,
+        members: Integers,
+        bounds: Integers,
+        moves: Integers | None = None,
+    ) -> int:
+        first, last = self._members.add(members)
+        groups = self._groups.add(first + np.stack([bounds[:-1], bounds[1:]], axis=1))
+        moved = (0, 0, 0) if moves is None else (*self._moves.add(moves), _work(moves[:, 4]))
+        self._actions.append((first, last, *groups, *moved))
+        self.actions.append(Action(kind, step, slice(first, last)))
+        touched = np.flatnonzero(np.bincount(self._fabric.zone[members[:, 0]]))
+        self._zones[step] |= set(touched.tolist())
+        return len(self.actions) - 1
+
+    def _emit(self, op: Op, item: int = 0, mode: int = 0, value: int = 0, target: int = 0) -> int:
+        self._instructions.append([op, item, mode, value, target])
+        return len(self._instructions) - 1
+
+    def _call(self, step: Step) -> int:
+        return self._emit(Op.CALL, target=self._entry[step])
+
+    def _land(self, instruction: int) -> None:
+        """Makes the next instruction the target of an earlier one."""
+        self._instructions[instruction][-1] = len(self._instructions)
+
+
+def _inside_out(programs: list[Step]) -> list[Step]:
+    """Each step once, in the order of first use, but after its children."""
+    done: dict[Step, None] = {}
+    pending = [(program, False) for program in reversed(programs)]
+    while pending:
+        step, opened = pending.pop()
+        if opened:
+            done[step] = None
+        elif step not in done:
+            pending.append((step, True))
+            pending.extend((child, False) for child in reversed(steps.children(step)))
+    return list(done)
+
+
+def _by_gang(rows: Integers, column: int) -> Integers:
+    """Sorted by the gang of the tile in `column`, the address after it, and then the tile.
+
+    The core moves a run of rows with one address as a vector, and threads take whole gangs.
+    """
+    tile, address = rows[:, column], rows[:, column + 1]
+    return rows.take(np.argsort(((tile // GANG << 32) + address) * GANG + tile % GANG), axis=0)
+
+
+def _work(sizes: Integers) -> int:
+    return len(sizes) + int(sizes.sum()) // _BYTES_PER_WORK
+
+
+def _rows(rows: object, columns: int) -> Integers:
+    return np.asarray(rows, np.int64).reshape(-1, columns)

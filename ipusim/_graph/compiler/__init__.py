@@ -1,0 +1,1 @@
+"""Lowers a graph to steps, and gives its data and code addresses."""

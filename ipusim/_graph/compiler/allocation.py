@@ -1,0 +1,269 @@
+"""Gives every chunk an address. Blocks that are never live together may share memory.
+
+The tiles of a gang simulate fastest when they use the same addresses, so each block first gets, on
+all tiles of a gang, as much as its largest chunk there. Only where that does not fit is each tile
+packed on its own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ipusim._base.errors import OutOfMemory, UsageError
+from ipusim._base.target import BANK_BYTES, Target
+from ipusim._graph.compiler.storage import Demands, Storage
+from ipusim._graph.ir.runs import Flags, Integers, firsts, integers, offsets_within, round_up
+from ipusim._machine.tiles import GANG
+
+# A lifetime has one bit for each position in the program.
+ALWAYS = -1
+
+_READ_AHEAD_BYTES = 64  # kept free at the top, because kernels read past their buffers
+_FAR = 1 << 50
+_LISTED_VARIABLES = 8
+
+
+class _Bundle(NamedTuple):
+    """What some blocks have in common, so that they can be placed as one."""
+
+    lifetime: int
+    align: int
+    interleaved: bool
+    below: int
+    alone: int  # the only block, if it is pinned or kept apart from another; else -1
+
+
+def allocate(storage: Storage, lifetimes: Sequence[int]) -> None:
+    """Sets `storage.addresses`, or raises `OutOfMemory`."""
+    demands, wishes = storage.demands, storage.wishes
+    tiles = np.arange(storage.contents.tiles)
+    attempts = [(demands, GANG, False), (demands, 1, False), (demands, 1, True)]
+    if wishes.interleaved or wishes.apart:
+        granted = Demands(**vars(demands))
+        granted.interleaved = demands.interleaved | wishes.interleaved
+        granted.apart = demands.apart | wishes.apart
+        attempts.insert(0, (granted, GANG, False))
+    storage.addresses = np.zeros(len(storage.blocks), np.int64)
+    waiting = np.ones(len(tiles), bool)
+    for asked, width, from_the_top in attempts:
+        packing = _Packing(storage, lifetimes, asked, waiting, width, from_the_top)
+        waiting &= packing.place_all(storage.addresses)[tiles // width]
+        if not waiting.any():
+            return
+    if packing.clash:
+        raise UsageError(packing.clash)
+    raise out_of_memory(storage, lifetimes, waiting)
+
+
+def tight_addresses(storage: Storage, lifetimes: Sequence[int]) -> Integers:
+    """Where allocated chunks would lie without the gaps that only buy speed."""
+    everywhere, tight = np.ones(storage.contents.tiles, bool), storage.addresses.copy()
+    failed = _Packing(storage, lifetimes, storage.demands, everywhere, 1, False).place_all(tight)
+    return np.where(failed[storage.tiles], storage.addresses, tight)
+
+
+def out_of_memory(storage: Storage, lifetimes: Sequence[int], suspects: Flags) -> OutOfMemory:
+    """Describes the fullest of some tiles, at its fullest moment."""
+    totals = np.bincount(storage.tiles, storage.sizes, len(suspects))
+    tile = int(np.argmax(np.where(suspects, totals, -1)))
+    here = storage.tiles == tile
+    chunks = list(zip(storage.sizes[here].tolist(), storage.blocks[here].tolist(), strict=True))
+    by_lifetime: dict[int, int] = {}
+    for size, block in chunks:
+        by_lifetime[lifetimes[block]] = by_lifetime.get(lifetimes[block], 0) + size
+    positions = max(lifetime.bit_length() for lifetime in by_lifetime)
+    load = np.zeros(positions, np.int64)
+    for lifetime, size in by_lifetime.items():
+        load += size * live_positions(lifetime, positions)
+    peak = int(np.argmax(load))
+    live = sorted((c for c in chunks if lifetimes[c[1]] >> peak & 1), key=lambda c: -c[0])
+    capacity = storage.contents.target.memory_bytes
+    need = f"needs {load[peak]:,} bytes at once and has {capacity:,}"
+    if load[peak] <= capacity:
+        need += ", but gaps, alignment and memory element constraints take the rest"
+    others = int(suspects.sum()) - 1
+    lines = [f"tile {tile} is out of memory: it {need}"]
+    lines[0] += f" ({others + 1:,} tiles are too full)" if others else ""
+    lines += ["the largest variables there:"]
+    lines += [f"  {size:>11,}  {storage.names[block]}" for size, block in live[:_LISTED_VARIABLES]]
+    return OutOfMemory("\n".join(lines), tile=tile)
+
+
+def live_positions(lifetime: int, positions: int) -> Flags:
+    data = (lifetime & (1 << positions) - 1).to_bytes(-(-positions // 8), "little")
+    return np.unpackbits(np.frombuffer(data, np.uint8), bitorder="little")[:positions] > 0
+
+
+def element_bounds(target: Target, starts: Integers, ends: Integers) -> tuple[Integers, Integers]:
+    """Ranges of addresses, widened to whole memory elements."""
+    first, last = (
+        np.where(address < target.interleaved_base, BANK_BYTES, 2 * BANK_BYTES)
+        for address in (starts, ends - 1)
+    )
+    return starts & -first, round_up(ends, last)
+
+
+class _Packing:
+    """One attempt, by first fit, on all units at once. A unit is `width` neighbouring tiles."""
+
+    def __init__(
+        self,
+        storage: Storage,
+        lifetimes: Sequence[int],
+        demands: Demands,
+        tiles: Flags,
+        width: int,
+        from_the_top: bool,
+    ) -> None:
+        self._storage, self._demands, self._from_the_top = storage, demands, from_the_top
+        self._target = storage.contents.target
+        self._top = self._target.memory_end - _READ_AHEAD_BYTES
+        self._chunks = np.flatnonzero(tiles[storage.tiles])
+        self._units = storage.tiles[self._chunks] // width
+        self._failed = np.zeros(-(-len(tiles) // width), bool)
+        self._rivals: dict[int, list[int]] = {}
+        for pair in demands.apart:
+            for block, other in (pair, pair[::-1]):
+                self._rivals.setdefault(block, []).append(other)
+        self._bundle(lifetimes)
+        self._measure()
+        self.clash = ""
+
+    def place_all(self, addresses: Integers) -> Flags:
+        """Fills in the addresses of its chunks, and says which units did not fit."""
+        largest = self._sizes.max(axis=1, initial=0).tolist()
+
+        def urgency(index: int) -> tuple[bool, bool, int, bool, bool, int]:
+            bundle = self._bundles[index]
+            free = bundle.alone not in self._demands.pinned
+            late = not (bundle.interleaved and self._from_the_top)
+            reserved = bundle.alone in self._storage.reserved
+            return (
+                not reserved,
+                free,
+                bundle.below,
+                late,
+                bundle.lifetime != ALWAYS,
+                -largest[index],
+            )
+
+        masks = [bundle.lifetime for bundle in self._bundles]
+        self._first = integers([(mask & -mask).bit_length() for mask in masks])
+        self._last = integers([_FAR if mask == ALWAYS else mask.bit_length() for mask in masks])
+        self._holey = np.array([bool(mask + (mask & -mask) & mask) for mask in masks], bool)
+        self._placed = np.zeros(len(masks), bool)
+        for index in sorted(np.flatnonzero(largest).tolist(), key=urgency):
+            self._place(index)
+        starts = self._starts[self._bundle_of_chunk, self._units]
+        addresses[self._chunks] = starts + self._offsets
+        return self._failed
+
+    def _bundle(self, lifetimes: Sequence[int]) -> None:
+        demands = self._demands
+        indexes: dict[tuple[int, int, bool, int, int], int] = {}
+        special = {*demands.align, *demands.interleaved, *demands.below}
+        alone = {*self._rivals, *demands.pinned}
+        self._bundle_of_block = []
+        for block, lifetime in enumerate(lifetimes):
+            key = (lifetime, 8, False, self._top, -1)
+            if block in special or block in alone:
+                key = (
+                    lifetime,
+                    max(8, demands.align.get(block, 8)),
+                    block in demands.interleaved,
+                    min(self._top, demands.below.get(block, self._top)),
+                    block if block in alone else -1,
+                )
+            self._bundle_of_block.append(indexes.setdefault(key, len(indexes)))
+        self._bundles = [_Bundle(*key) for key in indexes]
+
+    def _measure(self) -> None:
+        """Each bundle's size on each unit, and each chunk's offset in its bundle."""
+        storage, units = self._storage, self._units
+        blocks, sizes = storage.blocks[self._chunks], storage.sizes[self._chunks]
+        bundles = self._bundle_of_chunk = integers(self._bundle_of_block)[blocks]
+        shape = (len(self._bundles), len(self._failed))
+        self._starts, self._sizes = np.zeros(shape, np.int64), np.zeros(shape, np.int64)
+        self._offsets = np.zeros(len(blocks), np.int64)
+        if not len(blocks):
+            return
+        new = firsts(blocks, units)
+        heads, slots = np.flatnonzero(new), np.cumsum(new) - 1
+        aligns = integers([bundle.align for bundle in self._bundles])[bundles[heads]]
+        widths = round_up(np.maximum.reduceat(sizes, heads), aligns)
+        cells = bundles[heads] * shape[1] + units[heads]
+        order = np.argsort(cells, kind="stable")
+        offsets = np.empty(len(heads), np.int64)
+        offsets[order] = offsets_within(cells[order], widths[order])
+        np.add.at(self._sizes.reshape(-1), cells, widths)
+        self._offsets = offsets[slots]
+        for block, pins in self._demands.pinned.items():
+            here = slice(*np.searchsorted(blocks, [block, block + 1]))
+            if not isinstance(pins, int):
+                pins = pins[self._chunks[here] - np.searchsorted(storage.blocks, block)]
+            starts, ends = np.full(shape[1], _FAR), np.zeros(shape[1], np.int64)
+            np.minimum.at(starts, units[here], pins)
+            np.maximum.at(ends, units[here], pins + sizes[here])
+            index = self._bundle_of_block[block]
+            self._starts[index], self._sizes[index] = starts, np.maximum(ends - starts, 0)
+            self._offsets[here] = pins - starts[units[here]]
+
+    def _place(self, index: int) -> None:
+        bundle, target = self._bundles[index], self._target
+        units = np.flatnonzero(self._sizes[index])
+        sizes = self._sizes[index, units]
+        starts, ends = self._obstacles(index, units)
+        floor = target.interleaved_base if bundle.interleaved else target.memory_base
+        ceiling = bundle.below
+        if bundle.alone in self._demands.pinned:
+            at, ceiling = self._starts[index, units], target.memory_end
+            clashes = ((starts < at + sizes) & (ends > at)).any(axis=0)
+            clashes |= (at < floor) | (at + sizes > ceiling)
+            self._failed[units[clashes]] = True
+            is_field = self._storage.categories[bundle.alone] in ("message", "outputEdge")
+            if clashes.any() and is_field and not self.clash:
+                self.clash = (
+                    f"{self._storage.names[bundle.alone]} cannot lie at {at[clashes][0]:#x} on tile"
+                    f" {units[clashes][0]}: that is outside the memory open to it, or in use by"
+                    " code, stacks or another pinned field"
+                )
+        elif bundle.interleaved and self._from_the_top:
+            at = -_first_fit(-ends, -starts, sizes, -ceiling, bundle.align) - sizes
+        else:
+            at = _first_fit(starts, ends, sizes, floor, bundle.align)
+        self._failed[units[(at < floor) | (at + sizes > ceiling)]] = True
+        self._starts[index, units] = at
+        self._placed[index] = True
+
+    def _obstacles(self, index: int, units: Integers) -> tuple[Integers, Integers]:
+        """The ranges, as [obstacle, unit], that a bundle must keep out of."""
+        bundle = self._bundles[index]
+        near = (
+            self._placed & (self._first <= self._last[index]) & (self._last >= self._first[index])
+        )
+        for other in np.flatnonzero(near & (self._holey | self._holey[index])).tolist():
+            near[other] = bool(self._bundles[other].lifetime & bundle.lifetime)
+        rivals = [self._bundle_of_block[block] for block in self._rivals.get(bundle.alone, ())]
+        rivals = [other for other in rivals if self._placed[other]]
+        cells = np.ix_(np.append(integers(rivals), np.flatnonzero(near)), units)
+        starts, sizes = self._starts[cells], self._sizes[cells]
+        ends = starts + sizes
+        if rivals:
+            kept = slice(len(rivals))
+            starts[kept], ends[kept] = element_bounds(self._target, starts[kept], ends[kept])
+        return np.where(sizes, starts, 0), np.where(sizes, ends, 0)
+
+
+def _first_fit(
+    starts: Integers, ends: Integers, sizes: Integers, floor: int, align: int
+) -> Integers:
+    """On each unit, the lowest address from `floor` at which `sizes` clears the obstacles."""
+    edge = np.ones((1, len(sizes)), np.int64)
+    order, units = np.argsort(starts, axis=0), np.arange(len(sizes))
+    taken = np.maximum.accumulate(np.concatenate([edge * floor, ends[order, units]]), axis=0)
+    candidates: Integers = round_up(taken, align)
+    fits = candidates + sizes <= np.concatenate([starts[order, units], edge * _FAR])
+    return integers(candidates[np.argmax(fits, axis=0), units])

@@ -1,0 +1,178 @@
+"""Compiles a graph and its programs: lowers them, links the code and allocates tile memory."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ipusim._base.log import log
+from ipusim._base.target import BANK_BYTES
+from ipusim._graph.compiler.allocation import ALWAYS, allocate, out_of_memory
+from ipusim._graph.compiler.dispatch import Load
+from ipusim._graph.compiler.liveness import find_lifetimes
+from ipusim._graph.compiler.lowering import Lowering
+from ipusim._graph.compiler.storage import Storage
+from ipusim._graph.ir.codelets import Linker
+from ipusim._graph.ir.contents import Contents, replicate
+from ipusim._graph.ir.programs import Program
+from ipusim._graph.ir.runs import (
+    NOTHING,
+    OFFSET_BITS,
+    Integers,
+    Runs,
+    distinct,
+    join,
+    offsets_within,
+    round_up,
+)
+from ipusim._graph.ir.tensor import Tensor
+from ipusim._graph.ir.views import gather
+from ipusim._host.reachability import survey
+from ipusim._machine.tiles import GANG, Tiles
+
+if TYPE_CHECKING:
+    from ipusim._graph.runtime.persistent import Lodgers
+
+
+class Compiled:
+    """Steps with addresses, and what must be in memory before they run.
+
+    `lodgers` are what earlier graphs have left on the tiles, and what this one is to leave.
+    """
+
+    def __init__(
+        self,
+        contents: Contents,
+        programs: Sequence[Program],
+        stack_size: int | None,
+        lodgers: Lodgers | None = None,
+    ) -> None:
+        began = time.perf_counter()
+        self.contents = contents
+        self.storage = storage = Storage(contents)
+        staying = lodgers.move_in(storage) if lodgers else NOTHING
+        too_full = np.zeros(contents.tiles, bool)
+        too_full[storage.tiles[storage.sizes > contents.target.memory_bytes]] = True
+        if too_full.any():
+            raise out_of_memory(storage, [ALWAYS] * len(storage.names), too_full)
+
+        linker = Linker(contents)
+        self.lowering = lowering = Lowering(storage, linker)
+        self.programs = [lowering.lower(program) for program in programs]
+        self.image, self.stacks = linker.link(stack_size)
+        self.busy_tiles = distinct(join([launch.step.tiles for launch in lowering.launches]))
+        self._reserve_code_and_stacks(lodgers.floor if lodgers else 0)
+
+        reads = {name: storage.bytes_of(t) for name, t in contents.host_reads.items()}
+        writes = {name: storage.bytes_of(t) for name, t in contents.host_writes.items()}
+        for name, runs in writes.items():
+            storage.check_destination(runs, f"the host write {name!r}")
+        initial = self._initial_values()
+        given = Runs.joined([*writes.values(), *(runs for runs, _ in initial)])
+        always = [*distinct(given.starts >> OFFSET_BITS).tolist(), *storage.fixed]
+        results = Runs.joined([*reads.values(), staying])
+        self.lifetimes = find_lifetimes(storage, self.programs, lowering.effects, always, results)
+        allocate(storage, self.lifetimes)
+
+        lowering.finish()
+        self.host_reads = {name: self._spans(runs) for name, runs in reads.items()}
+        self.host_writes = {name: self._spans(runs) for name, runs in writes.items()}
+        self._loads = [self._zeros()] if lodgers else []
+        self._loads += [Load(self._spans(runs, shared=True), data) for runs, data in initial]
+        for launch in lowering.launches:
+            self._loads += launch.loads(self.image.symbols)
+        self.seconds = time.perf_counter() - began
+        log.info(
+            "compiled %d variables and %d vertices in %d compute sets in %.3f s",
+            len(contents.variables),
+            sum(len(launch.tiles) for launch in lowering.launches),
+            len(lowering.launches),
+            self.seconds,
+        )
+
+    def load(self, tiles: Tiles) -> None:
+        """Writes the code, the vertex states and the initial values."""
+        storage = self.storage
+        gangs = storage.tiles // GANG << OFFSET_BITS
+        used = Runs(gangs + storage.addresses, round_up(storage.sizes, BANK_BYTES), gangs).union()
+        for start, size, _ in zip(*used.where(used.sizes > 4 * BANK_BYTES), strict=True):
+            gang, address = divmod(int(start), 1 << OFFSET_BITS)
+            tiles.expect_use(address, min(int(size), tiles.target.memory_end - address), [gang])
+        for address, data in self.image.segments:
+            spans = np.zeros((len(self.busy_tiles), 4), np.int64)
+            spans[:, 0], spans[:, 1:3] = self.busy_tiles, (address, len(data))
+            tiles.write_spans(spans, np.frombuffer(data, np.uint8))
+        for load in self._loads:
+            tiles.write_spans(*load)
+        self._loads = []
+
+    def notes(self) -> Iterator[str]:
+        """What the user should be warned of."""
+        groups = [group for launch in self.lowering.launches for group in launch.groups]
+        lone = {
+            g.entry: g.batch for g in groups if g.batch.kind == "worker" and not g.batch.program
+        }
+        for entry, batch in lone.items():
+            if survey(self.image, self.image.symbols[entry]).reads_worker_id:
+                yield (
+                    f"{batch.codelet} reads its worker's id from $WSR, but runs on one worker;"
+                    ' if it shares work among six, pass kind="multi"'
+                )
+
+    def _zeros(self) -> Load:
+        """On tiles that have been used, variables that keep their values must be cleared first."""
+        storage = self.storage
+        lasting = {v for v in range(len(storage.variables)) if self.lifetimes[v] == ALWAYS}
+        chunks = np.flatnonzero(np.isin(storage.blocks, list(lasting - storage.fixed)))
+        spans = storage.spans(chunks << OFFSET_BITS, storage.sizes[chunks], np.zeros_like(chunks))
+        return Load(spans, np.zeros(storage.sizes[chunks].max(initial=0), np.uint8))
+
+    def _spans(self, runs: Runs, *, shared: bool = False) -> Integers:
+        """With `shared`, every owner's bytes come from the start of the host's buffer."""
+        places, sizes, owners = self.storage.locate(runs)
+        return self.storage.spans(places, sizes, offsets_within(owners, sizes) if shared else None)
+
+    def _reserve_code_and_stacks(self, floor: int) -> None:
+        """Only tiles that run something hold code. It takes whole banks, as fetches need."""
+        image, stacks = self.image, self.stacks
+        dispatch = len(image.sections[0].section.data)
+        data_start = image.segments[-1][0] if len(image.segments) > 1 else image.end
+        for name, category, start, end in (
+            ("controlCode", "controlCode", image.base, image.base + dispatch),
+            ("vertexCode", "vertexCode", image.base + dispatch, image.code_end),
+            ("rest of the code's last bank", "gap", image.code_end, data_start),
+            ("data sections", "sharedDataStorage", data_start, image.end),
+            ("stack", "stack", stacks.start, stacks.end),
+        ):
+            self._reserve(name, category, self.busy_tiles, start, end)
+        idle = np.setdiff1d(np.arange(self.contents.tiles), self.busy_tiles)
+        self._reserve("room for later code", "gap", self.busy_tiles, stacks.end, floor)
+        self._reserve("room for later code", "gap", idle, image.base, floor)
+
+    def _reserve(self, name: str, category: str, tiles: Integers, start: int, end: int) -> None:
+        if end > start and len(tiles):
+            block, _ = self.storage.add_block(
+                name, category, tiles, np.full(len(tiles), end - start)
+            )
+            self.storage.demands.pinned[block] = start
+            self.storage.reserved.add(block)
+
+    def _initial_values(self) -> list[tuple[Runs, np.ndarray]]:
+        """The bytes to set, owned by their replicas, and their values."""
+        found = []
+        for tensors, arrays in self._like_initial_values():
+            first = tensors[0]
+            runs = gather([tensor._view for tensor in tensors]).scaled(first.dtype.itemsize)
+            runs = replicate(runs._replace(owners=np.zeros_like(runs.owners)), first._replicas, 1)
+            found.append((runs, np.concatenate([a.reshape(-1) for a in arrays]).view(np.uint8)))
+        return found
+
+    def _like_initial_values(self) -> Iterator[tuple[Sequence[Tensor], Sequence[np.ndarray]]]:
+        values = self.contents.initial_values
+        for _, alike in groupby(values, lambda pair: (pair[0].dtype, pair[0]._replicas)):
+            tensors, arrays = zip(*alike, strict=True)
+            yield tensors, arrays

@@ -1,0 +1,269 @@
+"""Lowers control programs to steps: syncs, exchanges, compute sets and host transfers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from ipusim._base.errors import UsageError
+from ipusim._control import steps
+from ipusim._graph.compiler.connections import Wiring
+from ipusim._graph.compiler.dispatch import CopyGroup, Group, Launch, UserGroup
+from ipusim._graph.compiler.host_copies import HostCopies, PlannedTransfer
+from ipusim._graph.compiler.liveness import Effects
+from ipusim._graph.compiler.local_copies import LocalCopies
+from ipusim._graph.compiler.storage import Moves, Storage
+from ipusim._graph.ir import programs
+from ipusim._graph.ir.codelets import Linker
+from ipusim._graph.ir.runs import OFFSET_BITS, OFFSET_MASK, Runs, distinct, pair_up
+from ipusim._graph.ir.tensor import Tensor
+from ipusim._graph.ir.vertices import ComputeSet
+
+MAX_NESTING = 100
+MAX_STEPS = 1_000_000
+
+_PATTERN_ELEMENTS = 128
+_UNSET = steps.Scalar(0, 0)
+
+
+class Lowering:
+    """Steps are made at once, but hold no addresses until `finish`."""
+
+    def __init__(self, storage: Storage, linker: Linker) -> None:
+        self._storage, self._linker, self._contents = storage, linker, storage.contents
+        self.effects: dict[steps.Step, list[Effects]] = {}
+        self.launches: list[Launch] = []
+        self._host = HostCopies(storage, self.effects)
+        self.ports = self._host.ports
+        self.undefined: dict[steps.Step, Runs] = {}  # the places that each WriteUndef names
+        self._finishers: list[Callable[[], None]] = []
+        self._lowered: dict[programs.Program | ComputeSet, list[steps.Step]] = {}
+        self._bodies: dict[programs.Program, steps.Step] = {}
+        self._weights: dict[steps.Step, int] = {}
+        self._open: set[programs.Program] = set()
+        self._depth = 0
+
+    def lower(self, program: programs.Program) -> steps.Step:
+        if program not in self._bodies:
+            self._depth += 1
+            if self._depth > MAX_NESTING:
+                raise UsageError(f"loops, branches and calls nest more than {MAX_NESTING} deep")
+            body = steps.Sequence(list(self._steps_of(program)))
+            self._depth -= 1
+            self._bodies[program] = body
+            _require_few_steps(self._weigh(body))
+        return self._bodies[program]
+
+    def finish(self) -> None:
+        for finisher in self._finishers:
+            finisher()
+        self._host.finish()
+
+    def _optional(self, program: programs.Program | None) -> steps.Step | None:
+        return None if program is None else self.lower(program)
+
+    def _weigh(self, step: steps.Step) -> int:
+        """The steps inside, with each call written out."""
+        if step not in self._weights:
+            self._weights[step] = 1 + sum(map(self._weigh, steps.children(step)))
+        return self._weights[step]
+
+    def _leaves(self, program: programs.Program) -> Iterator[programs.Program]:
+        """The programs in nested sequences, without recursion: they may nest to any depth."""
+        stack: list[tuple[programs.Program | None, Iterator[programs.Program]]]
+        stack, count = [(None, iter([program]))], 0
+        while stack:
+            inner = next(stack[-1][1], None)
+            count += 1
+            _require_few_steps(count // 2)
+            if inner is None:
+                self._open.discard(stack.pop()[0])
+            elif inner in self._open:
+                raise UsageError("a Sequence contains itself")
+            elif isinstance(inner, programs.Sequence):
+                self._open.add(inner)
+                stack.append((inner, iter(inner._steps)))
+            else:
+                yield inner
+
+    def _steps_of(self, program: programs.Program) -> Iterator[steps.Step]:
+        waiting: list[PlannedTransfer] = []
+        for leaf in self._leaves(program):
+            transfer = self._host.plan(leaf) if isinstance(leaf, programs.Copy) else None
+            if waiting and not (transfer and transfer.can_follow(waiting)):
+                yield self._host.add_copy(waiting)
+                waiting = []
+            if transfer:
+                waiting.append(transfer)
+                continue
+            key = leaf._compute_set if isinstance(leaf, programs.Execute) else leaf
+            if key not in self._lowered:
+                self._lowered[key] = self._lower_leaf(leaf)
+            yield from self._lowered[key]
+        if waiting:
+            yield self._host.add_copy(waiting)
+
+    def _lower_leaf(self, program: programs.Program) -> list[steps.Step]:
+        step: steps.Step
+        match program:
+            case programs.Execute():
+                return self._execute(program._compute_set)
+            case programs.Copy(_source=Tensor() as source, _destination=Tensor() as destination):
+                return self._copy(source, destination, program._name)
+            case programs.PrintTensor():
+                step = self._host.add_print(program)
+            case programs.Repeat():
+                step = steps.Repeat(program._count, self.lower(program._body))
+            case programs.RepeatWhile():
+                before, body = self.lower(program._condition), self.lower(program._body)
+                step = steps.While(before, _UNSET, body, program._go_on_if)
+                self._steer(step, "predicate", program._predicate)
+            case programs.If():
+                then, otherwise = self.lower(program._then), self._optional(program._otherwise)
+                step = steps.If(_UNSET, then, otherwise)
+                self._steer(step, "predicate", program._predicate)
+            case programs.Switch():
+                cases = [(value, self.lower(body)) for value, body in program._cases.items()]
+                step = steps.Switch(_UNSET, cases, self._optional(program._default))
+                self._steer(step, "control", program._control)
+            case programs.Call():
+                step = steps.Call(self.lower(program._function))
+            case programs.Sync():
+                step = steps.Sync(program._external)
+            case programs.WriteUndef():
+                step, runs = steps.WriteUndef(), self._storage.bytes_of(program._tensor)
+                self._storage.require_writable(runs, "WriteUndef")
+                self.effects[step] = [Effects(writes=runs)]
+                self.undefined[step] = self._storage.locate(runs)
+            case _:
+                raise UsageError(f"{type(program).__name__} is not a program that can run")
+        return [step]
+
+    def _execute(self, compute_set: ComputeSet) -> list[steps.Step]:
+        name, replicas = compute_set.name, compute_set._replicas
+        if compute_set._contents is not self._contents:
+            raise UsageError(f"compute set {name!r} belongs to another graph than the Engine's")
+        batches = [b.replicated(replicas, self._contents.tiles) for b in compute_set._batches()]
+        if not batches:
+            return []
+        entries = [self._linker.entry(batch, name) for batch in batches]
+        wiring = Wiring(self._storage, name, batches, replicas)
+        before = self._move(*wiring.before(), f"{name}/PreArrange", f"{name}/ExchangePre")
+        groups = [
+            UserGroup(self._storage, name, *group)
+            for group in zip(batches, entries, wiring.fields, strict=True)
+        ]
+        compute = self._launch(name, groups)
+        self.effects[compute] = [wiring.during()]
+        after = self._move(*wiring.after(), f"{name}/PostArrange", f"{name}/ExchangePost")
+        return [*before, compute, *after[::-1]]
+
+    def _copy(self, source: Tensor, destination: Tensor, name: str) -> list[steps.Step]:
+        storage = self._storage
+        writer = f"the Copy from {source._label} to {destination._label}"
+        name = name or f"Copy {source._label} to {destination._label}".replace("'", "")
+        names = (f"{name}/OnTileCopy", f"{name}/Exchange")
+        if source._view.in_source_order().size == 1 and self._is_long_on_its_tiles(destination):
+            return self._fill(source.flatten()[:_PATTERN_ELEMENTS], destination, writer, names)
+        if source.shape == destination.shape and source.ndim > 1:
+            # The order is free, and the destination's own has the fewest intervals.
+            axes = np.argsort(-np.abs(destination._view.strides), kind="stable")
+            source, destination = source.transpose(axes), destination.transpose(axes)
+        reads, writes = storage.bytes_of(source), storage.bytes_of(destination)
+        ordered = storage.check_destination(writes, writer)
+        moves = Moves(*pair_up(storage.locate(reads), storage.locate(writes)))
+        if not reads.touching(ordered).any():
+            return self._move(moves, Effects(reads, ordered), *names)
+        # The ends overlap, so everything is read before anything is written.
+        moves = moves.where(moves.sources != moves.destinations)
+        if not len(moves.sizes):
+            return []
+        block, places = storage.add_block(
+            f"{name}/buffer", "rearrangement", storage.tile_at(moves.destinations), moves.sizes
+        )
+        there, back = moves._replace(destinations=places), moves._replace(sources=places)
+        return [
+            *self._move(there, Effects(reads=reads, buffers=[block]), *names),
+            # What stays where it is counts as read here, so that its memory is not given away.
+            *self._move(back, Effects(reads, ordered, [block]), f"{name}/PostArrange", ""),
+        ]
+
+    def _is_long_on_its_tiles(self, tensor: Tensor) -> bool:
+        """Whether a pattern repays its extra step; otherwise one multicast serves every element."""
+        storage = self._storage
+        tiles = distinct(storage.tile_at(storage.locate(storage.bytes_of(tensor)).starts))
+        return tensor.size * tensor._replicas > _PATTERN_ELEMENTS * len(tiles)
+
+    def _fill(
+        self, pattern: Tensor, destination: Tensor, writer: str, names: tuple[str, str]
+    ) -> list[steps.Step]:
+        """One element for many: repeat it a few times on its tile, and send that stretch out."""
+        storage, length = self._storage, pattern.size * pattern.dtype.itemsize
+        reads, writes = storage.bytes_of(pattern), storage.bytes_of(destination)
+        ordered = storage.check_destination(writes, writer)
+        places, sizes, _ = storage.locate(reads)
+        block, stretch = storage.add_block(
+            f"{names[0]}/pattern", "rearrangement", storage.tile_at(places), sizes
+        )
+        spread = Moves(places, stretch, sizes)
+        places, sizes, replicas = storage.locate(writes).cut_every(length)
+        sent = Moves(stretch[replicas * pattern.size] + places % length, places, sizes)
+        return [
+            *self._move(spread, Effects(reads=reads, buffers=[block]), *names),
+            *self._move(sent, Effects(writes=ordered, buffers=[block]), *names),
+        ]
+
+    def _move(
+        self, moves: Moves, effects: Effects, copy_name: str, exchange_name: str
+    ) -> list[steps.Step]:
+        """A compute set for what stays on its tile, and then an exchange for the rest."""
+        storage, made = self._storage, []
+        local = storage.tile_at(moves.sources) == storage.tile_at(moves.destinations)
+        if local.any():
+            self._linker.use_copies()
+            copies = LocalCopies(storage, copy_name, moves.where(local))
+            made.append(self._launch(copy_name, [CopyGroup(copies)]))
+        if not local.all():
+            exchange = steps.Exchange(np.zeros((0, 5), np.int64), name=exchange_name)
+            sources, destinations, sizes = moves.where(~local) if local.any() else moves
+
+            def finish() -> None:
+                exchange.moves = np.empty((len(sizes), 5), np.int64)
+                exchange.moves[:, 4] = sizes
+                for column, places in ((0, sources), (2, destinations)):
+                    chunks = places >> OFFSET_BITS
+                    exchange.moves[:, column] = storage.tiles[chunks]
+                    exchange.moves[:, column + 1] = storage.addresses[chunks] + (
+                        places & OFFSET_MASK
+                    )
+
+            self._finishers.append(finish)
+            made.append(exchange)
+        self.effects.update({step: [effects] for step in made})
+        return made
+
+    def _launch(self, name: str, groups: Sequence[Group]) -> steps.Step:
+        self.launches.append(Launch(self._storage, name, len(self.launches), groups))
+        return self.launches[-1].step
+
+    def _steer(self, step: steps.Step, attribute: str, tensor: Tensor) -> None:
+        self.effects[step] = [Effects(reads=self._storage.bytes_of(tensor))]
+
+        def finish() -> None:
+            scalars, replicas = self._storage.scalars(tensor), tensor._replicas
+            scalar = scalars[0]
+            if replicas > 1:
+                tiles, addresses = np.array([(s.tile, s.address) for s in scalars], np.int64).T
+                governs = np.arange(replicas).repeat(self._contents.tiles // replicas)
+                scalar = scalar._replace(tile=tiles, address=addresses, governs=governs)
+            setattr(step, attribute, scalar)
+
+        self._finishers.append(finish)
+
+
+def _require_few_steps(count: int) -> None:
+    if count > MAX_STEPS:
+        raise UsageError(
+            f"a program may have {MAX_STEPS:,} steps, with each Call written out; use Repeat"
+        )

@@ -1,0 +1,185 @@
+"""Everything that needs tile memory, before it has addresses.
+
+A block is a variable, a buffer or a table. Its share of one tile is a chunk, which is contiguous
+and at least 8-byte aligned. Until memory is allocated, a byte is known by its place:
+`chunk << OFFSET_BITS | offset`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ipusim._base.errors import UsageError
+from ipusim._control.steps import Scalar
+from ipusim._graph.ir.contents import UNMAPPED, Contents, mapping_of, replicate
+from ipusim._graph.ir.runs import (
+    OFFSET_BITS,
+    OFFSET_MASK,
+    Integers,
+    Runs,
+    first_overlap,
+    firsts,
+    offsets_within,
+    starts_of,
+    sums,
+)
+from ipusim._graph.ir.tensor import Tensor
+
+MAX_STREAM_BYTES = 128 << 20
+
+
+class Moves(NamedTuple):
+    """Bytes to be copied between places."""
+
+    sources: Integers
+    destinations: Integers
+    sizes: Integers
+
+    def where(self, which: Any) -> Moves:
+        return Moves(self.sources[which], self.destinations[which], self.sizes[which])
+
+
+@dataclass
+class Demands:
+    """What blocks ask of their addresses."""
+
+    align: dict[int, int] = field(default_factory=dict)
+    interleaved: set[int] = field(default_factory=set)
+    apart: set[tuple[int, int]] = field(default_factory=set)
+    below: dict[int, int] = field(default_factory=dict)
+    pinned: dict[int, int | Integers] = field(default_factory=dict)  # one address, or one a chunk
+
+
+class Storage:
+    """The blocks of one compiled graph. The first are its variables."""
+
+    def __init__(self, contents: Contents) -> None:
+        self.contents = contents
+        self.variables = variables = list(contents.variables)
+        self.names = [variable.name for variable in variables]
+        self.categories = ["constant" if v.original.constant else "variable" for v in variables]
+        self.demands = Demands()
+        self.wishes = Demands()  # granted only if there is room
+        self.reserved: set[int] = set()  # the blocks of code and stacks
+        self.fixed: set[int] = set()  # the variables that an earlier graph has placed
+        self._constant = np.array([category == "constant" for category in self.categories], bool)
+        self._chunks = np.zeros((3, 0), np.int64)
+        self._count = 0
+        self._lay_out(mapping_of(variables))
+        self.addresses: Integers = np.zeros(self._count, np.int64)  # of each chunk, once known
+
+    @property
+    def blocks(self) -> Integers:
+        """Of each chunk, in rising order."""
+        return self._chunks[0, : self._count]
+
+    @property
+    def tiles(self) -> Integers:
+        return self._chunks[1, : self._count]
+
+    @property
+    def sizes(self) -> Integers:
+        return self._chunks[2, : self._count]
+
+    def add_block(
+        self, name: str, category: str, tiles: Integers, sizes: Integers
+    ) -> tuple[int, Integers]:
+        """A new block of items, laid end to end on their tiles. Gives the place of each item."""
+        self.names.append(name)
+        self.categories.append(category)
+        block = len(self.names) - 1
+        return block, self._add_items(np.full(len(tiles), block), tiles, sizes)
+
+    def fix(self, variable: int, addresses: Integers) -> None:
+        """Says that a variable's chunks already have these addresses."""
+        self.fixed.add(variable)
+        self.demands.pinned[variable] = addresses
+        self.addresses[self.blocks[: len(self.addresses)] == variable] = addresses
+
+    def locate(self, runs: Runs) -> Runs:
+        """The places of some bytes of variables."""
+        pieces, cells = runs.cut(self._interval_starts)
+        return Runs(pieces.starts + self._interval_shifts[cells], *pieces[1:]).merged()
+
+    def require_writable(self, runs: Runs, writer: str) -> None:
+        constant = self._constant[runs.starts >> OFFSET_BITS]
+        if constant.any():
+            name = self.contents.variable_at(runs.starts[constant][0]).name
+            raise UsageError(f"{writer} writes to {name!r}, which is a constant")
+
+    def bytes_of(self, tensor: Tensor) -> Runs:
+        """A tensor's bytes among the variables, owned by their replicas."""
+        if tensor._contents is not self.contents:
+            raise UsageError(f"{tensor._label} belongs to another graph than the Engine's")
+        capacity = self.contents.tiles * self.contents.target.memory_bytes
+        if tensor.size * tensor.dtype.itemsize > max(capacity, MAX_STREAM_BYTES):
+            raise UsageError(f"{tensor!r} is a view of more bytes than all the tiles hold")
+        return replicate(tensor._runs(), tensor._replicas, 1)
+
+    def check_destination(self, runs: Runs, writer: str) -> Runs:
+        """The bytes in rising order. Refuses constants, and bytes that would be written twice."""
+        self.require_writable(runs, writer)
+        ordered = runs.in_order()
+        at = first_overlap(ordered)
+        if at is not None:
+            start, end = int(ordered.starts[at + 1]), int(ordered.ends[at : at + 2].min())
+            twice = self.contents.variable_at(start).describe(start, end - start)
+            raise UsageError(f"overlapping writes: {writer} writes more than once to {twice}")
+        return ordered
+
+    def scalars(self, tensor: Tensor) -> list[Scalar]:
+        """Where each replica keeps a one-element tensor."""
+        spans = self.spans(self.locate(self.bytes_of(tensor)).starts, tensor.dtype.itemsize)
+        signed = tensor.dtype.kind == "i"
+        return [Scalar(tile, at, size, signed) for tile, at, size, _ in spans.tolist()]
+
+    def block_at(self, places: Integers) -> Integers:
+        return self.blocks.take(places >> OFFSET_BITS)
+
+    def tile_at(self, places: Integers) -> Integers:
+        return self.tiles.take(places >> OFFSET_BITS)
+
+    def address_at(self, places: Integers) -> Integers:
+        return self.addresses.take(places >> OFFSET_BITS) + (places & OFFSET_MASK)
+
+    def spans(self, places: Integers, sizes: Any, offsets: Integers | None = None) -> Integers:
+        """Rows of (tile, address, bytes, offset in the host's buffer), by default end to end."""
+        sizes = np.broadcast_to(sizes, places.shape)
+        offsets = starts_of(sizes) if offsets is None else offsets
+        return np.stack([self.tile_at(places), self.address_at(places), sizes, offsets], axis=1)
+
+    def _lay_out(self, mapping: Runs) -> None:
+        """A variable's bytes on one tile stay in the variable's order."""
+        unmapped = np.flatnonzero(mapping.owners == UNMAPPED)
+        if len(unmapped):
+            start, size = int(mapping.starts[unmapped[0]]), int(mapping.sizes[unmapped[0]])
+            variable = self.contents.variable_at(start)
+            whole = size == variable.size
+            what = f"{variable.name!r} is" if whole else f"{variable.describe(start, size)} are"
+            raise UsageError(f"{what} not mapped to a tile; call set_tile_mapping")
+        blocks = mapping.starts >> OFFSET_BITS
+        self._interval_starts = mapping.starts
+        self._interval_shifts = (
+            self._add_items(blocks, mapping.owners, mapping.sizes) - mapping.starts
+        )
+
+    def _add_items(self, blocks: Integers, tiles: Integers, sizes: Integers) -> Integers:
+        order = np.argsort(blocks * self.contents.tiles + tiles, kind="stable")
+        new = firsts(blocks[order], tiles[order])
+        chunks, added = np.cumsum(new) - 1, int(new.sum())
+        places = np.empty(len(order), np.int64)
+        places[order] = (self._count + chunks << OFFSET_BITS) + offsets_within(chunks, sizes[order])
+        end = self._count + added
+        if end > self._chunks.shape[1]:
+            self._chunks = np.pad(self._chunks, ((0, 0), (0, end)))
+        heads = order[new]
+        self._chunks[:, self._count : end] = (
+            blocks[heads],
+            tiles[heads],
+            sums(chunks, sizes[order], added),
+        )
+        self._count = end
+        return places

@@ -1,0 +1,161 @@
+"""A graph's own numbering of tiles, and the mapping of tensors onto them."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ipusim._abi.fields import is_integer
+from ipusim._base.errors import UsageError
+from ipusim._base.target import Target
+from ipusim._graph.ir.contents import UNMAPPED, Contents, check_count
+from ipusim._graph.ir.regions import Regions
+from ipusim._graph.ir.runs import Integers, Runs, firsts, integers, starts_of
+from ipusim._graph.ir.tensor import Tensor, require_tensor
+
+
+class Tiling:
+    """The part of a graph that says where things lie."""
+
+    _target: Target
+    _contents: Contents
+    _tiles: Integers  # the system's numbers for this graph's tiles, in its first replica
+    _replicas: int
+
+    @property
+    def target(self) -> str:
+        return self._target.name
+
+    @property
+    def num_tiles(self) -> int:
+        """Of this graph, or of one replica."""
+        return len(self._tiles)
+
+    @property
+    def num_ipus(self) -> int:
+        return len(np.unique(self._tiles // self._contents.tiles_per_ipu))
+
+    @property
+    def tiles_per_ipu(self) -> int:
+        return self.num_tiles // self.num_ipus
+
+    @property
+    def replication_factor(self) -> int:
+        return self._replicas
+
+    def set_tile_mapping(self, tensor: Tensor, tile: Any) -> None:
+        """Puts a tensor's elements on tiles. A later mapping of an element replaces an earlier one.
+
+        `tile` is one tile; or an array of tiles shaped like the tensor's first axes; or, as
+        `get_tile_mapping` gives it, a list for each tile of (begin, end) in the flattened tensor.
+        """
+        tensor = self._own(tensor, "set_tile_mapping")
+        if isinstance(tile, (int, np.integer)):
+            self._map_to_one_tile(tensor, tile)
+        elif isinstance(tile, list | tuple) and _is_interval_lists(tile):
+            rows = [(*pair, index) for index, pairs in enumerate(tile) for pair in pairs]
+            begin, end, tiles = integers(rows).reshape(-1, 3).T
+            self._map_regions(Regions.slices(tensor, begin, end), tiles)
+        else:
+            tiles = self._checked(tile)
+            if tiles.shape != tensor.shape[: tiles.ndim]:
+                raise UsageError(
+                    f"tiles of shape {tiles.shape} do not match the first axes of {tensor!r}"
+                )
+            rows_of = tensor.reshape(tiles.size, math.prod(tensor.shape[tiles.ndim :]))
+            self._map_regions(Regions.rows(rows_of), tiles.ravel())
+
+    def get_tile_mapping(self, tensor: Tensor) -> list[list[tuple[int, int]]]:
+        """For each tile, the intervals (begin, end) of the flattened tensor that lie on it."""
+        begin, end, tiles = self._mapping_of(self._own(tensor, "get_tile_mapping"))
+        if (tiles == UNMAPPED).any():
+            raise UsageError(f"not all of {tensor._label} is mapped to this graph's tiles")
+        mapping: list[list[tuple[int, int]]] = [[] for _ in range(self.num_tiles)]
+        for first, last, tile in zip(begin.tolist(), end.tolist(), tiles.tolist(), strict=True):
+            mapping[tile].append((first, last))
+        return mapping
+
+    def _map_to_one_tile(self, tensor: Tensor, tile: Any) -> None:
+        physical, view = self._one_tile(tile), tensor._view
+        view = view if view.is_dense() else view.in_source_order()
+        if not view.size:
+            return
+        if view.source is None:
+            variable = self._contents.variable_at(view.offset * tensor.dtype.itemsize)
+            if variable.replicas == self._replicas and variable.dtype == tensor.dtype:
+                variable.map_view(view, physical)
+                return
+        self._map_regions(Regions.rows(tensor._like(view)[None]), tile)
+
+    def _map_regions(self, regions: Regions, tiles: Any) -> None:
+        self._own(regions.tensor, "a tile mapping")
+        physical = np.broadcast_to(self._physical(tiles), regions.count)
+        starts, sizes, owners = regions.runs
+        if any(v.replicas != self._replicas for v in self._contents.variables_of(regions.runs)):
+            label = regions.tensor._label
+            raise UsageError(f"{label} is replicated; map it through the replicated graph")
+        self._contents.map(Runs(starts, sizes, physical[owners]))
+
+    def _mapping_of(self, tensor: Tensor) -> tuple[Integers, Integers, Integers]:
+        """Rising intervals of the flattened tensor, and the tile of each.
+
+        The tile is UNMAPPED if there is none, or if it is not one of this graph's.
+        """
+        begin, end, physical = self._physical_mapping(tensor)
+        own = np.full(self._contents.tiles + 1, UNMAPPED)
+        own[self._tiles] = np.arange(self.num_tiles)
+        return begin, end, own[physical]
+
+    def _tile_regions(self, tensor: Tensor) -> tuple[Integers, Integers, Integers, Integers]:
+        """The tiles that hold a tensor, and its intervals as `Regions.ragged` takes them."""
+        begin, end, tiles = self._mapping_of(tensor)
+        order = np.argsort(tiles, kind="stable")
+        new = firsts(tiles[order])
+        return tiles[order][new], begin[order], end[order], np.cumsum(new) - 1
+
+    def _physical_mapping(self, tensor: Tensor) -> tuple[Integers, Integers, Integers]:
+        pieces, tiles = self._contents.tiles_of(tensor._runs())
+        sizes = pieces.sizes // tensor.dtype.itemsize
+        flat = Runs(starts_of(sizes), sizes, tiles).merged()
+        return flat.starts, flat.ends, flat.owners
+
+    def _own(self, value: Any, user: str, *, any_replicas: bool = False) -> Tensor:
+        tensor = require_tensor(value, user)
+        if tensor._contents is not self._contents:
+            raise UsageError(f"{user}: {tensor._label} belongs to another graph")
+        if tensor._replicas != self._replicas and not any_replicas:
+            raise UsageError(
+                f"{user}: {tensor._label} has {tensor._replicas} replicas and this graph has"
+                f" {self._replicas}; use the graph that made it, or get_non_replicated_tensor"
+            )
+        return tensor
+
+    def _one_tile(self, tile: Any) -> int:
+        if type(tile) is not int or not 0 <= tile < len(self._tiles):
+            tile = check_count(tile, "a tile of this graph", 0, len(self._tiles) - 1)
+        return self._tiles.item(tile)
+
+    def _checked(self, tiles: Any) -> Integers:
+        try:
+            array = np.asarray(tiles)
+        except ValueError:
+            array = np.asarray(None)
+        if array.size and array.dtype.kind not in "iu":
+            raise UsageError(f"a tile is an integer, not {tiles!r}")
+        if array.size:
+            self._one_tile(int(array.min()))
+            self._one_tile(int(array.max()))
+        return integers(array)
+
+    def _physical(self, tiles: Any) -> Integers:
+        return integers(self._tiles[self._checked(tiles)])
+
+
+def _is_interval(pair: Any) -> bool:
+    return type(pair) is tuple and len(pair) == 2 and all(map(is_integer, pair))
+
+
+def _is_interval_lists(mapping: Any) -> bool:
+    return all(isinstance(pairs, list) and all(map(_is_interval, pairs)) for pairs in mapping)

@@ -1,0 +1,253 @@
+"""Compute sets, which keep their vertices in batches: one codelet and one kind of state each."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ipusim._abi.fields import Field, InOut
+from ipusim._base.errors import OutOfMemory, UsageError
+from ipusim._graph.ir.contents import Contents
+from ipusim._graph.ir.regions import Regions, RowLists
+from ipusim._graph.ir.runs import Integers, integers
+from ipusim._graph.ir.tensor import Tensor
+from ipusim._graph.ir.views import View, gather
+
+if TYPE_CHECKING:
+    from ipusim._toolchain import Program
+
+KINDS = ("worker", "multi", "supervisor")
+
+# A larger field is refused before its intervals are listed, which could exhaust the host.
+_HOPELESS_BYTES = 1 << 26
+
+
+class Pointer(NamedTuple):
+    """What the vertices of a batch declare of a field that points at data."""
+
+    reads: bool
+    writes: bool
+    layout: Any
+    align: int | None
+    interleaved: bool
+    apart: tuple[str, ...]
+    address: int | None
+    alias: str | None  # the field whose data this one points at too
+    nested: bool
+    dtype: np.dtype[Any] | None
+
+
+class Batch(NamedTuple):
+    """Vertices that differ only in their tiles, their scalars and the regions that they use.
+
+    A field without a `Pointer` is stored by value: its array has a row for each vertex, or one row.
+    """
+
+    codelet: str
+    program: Program | None
+    kind: str
+    numbers: Integers  # in the compute set, in the order in which they were added
+    tiles: Integers
+    pointers: dict[str, Pointer]
+    values: dict[str, np.ndarray | Regions | RowLists | None]
+    wishes: bool = False  # `interleaved` and `apart` are only preferences
+
+    def describe(self, row: int) -> str:
+        return f"vertex {self.numbers[row]} ({self.codelet!r} on tile {self.tiles[row]})"
+
+    def replicated(self, replicas: int, all_tiles: int) -> Batch:
+        """With the tiles and scalars of every replica. Regions stay those of the first."""
+        if replicas == 1:
+            return self
+        tiles = np.add.outer(np.arange(replicas) * (all_tiles // replicas), self.tiles).ravel()
+        values = {
+            name: np.concatenate([v] * replicas) if isinstance(v, np.ndarray) and len(v) > 1 else v
+            for name, v in self.values.items()
+        }
+        return self._replace(numbers=np.tile(self.numbers, replicas), tiles=tiles, values=values)
+
+
+class ComputeSet:
+    """Vertices that run in parallel. `Graph.add_compute_set` makes one."""
+
+    def __init__(self, contents: Contents, name: str, replicas: int) -> None:
+        self.name = name
+        self._contents = contents
+        self._replicas = replicas
+        self._count = 0
+        self._bulk: list[Batch] = []
+        self._single: dict[tuple[Any, ...], list[tuple[Any, ...]]] = {}
+
+    def __repr__(self) -> str:
+        return f"<ComputeSet {self.name!r}, {self._count} vertices>"
+
+    def _add_one(self, codelet: str, kind: str, tile: int, state: Mapping[str, Any]) -> None:
+        """Keeps only plain tuples, which the garbage collector does not visit again and again."""
+        signature: list[Any] = [codelet, kind]
+        vertex: list[Any] = [self._count, tile]
+        for name, given in state.items():
+            if isinstance(given, np.generic) and given.dtype.kind in "biufV":
+                signature.append((name, given.dtype))
+                vertex.append(given.tobytes())
+                continue
+            pointer, value = self._read_field(codelet, name, given)
+            signature.append((name, pointer))
+            if pointer.nested:
+                vertex.append(tuple(tuple(row._view) for row in value))
+            else:
+                vertex.append(None if value is None else tuple(value._view))
+        key = tuple(signature)
+        alike = self._single.get(key)
+        if alike is None:
+            _check_references(codelet, {n: p for n, p in signature[2:] if isinstance(p, Pointer)})
+            alike = self._single[key] = []
+        alike.append(tuple(vertex))
+        self._count += 1
+
+    def _add_many(
+        self,
+        codelet: str,
+        program: Program | None,
+        kind: str,
+        tiles: Integers,
+        state: Mapping[str, Any],
+        wishes: bool,
+    ) -> None:
+        count = len(tiles)
+        pointers: dict[str, Pointer] = {}
+        values: dict[str, Any] = {}
+        for name, given in state.items():
+            if isinstance(given, np.generic):
+                values[name] = np.array([given])
+                continue
+            if isinstance(given, np.ndarray):
+                values[name] = given.copy()
+            else:
+                pointers[name], value = self._read_field(codelet, name, given)
+                if isinstance(value, Tensor):
+                    value = Regions.rows(value[None]).take(np.zeros(count, np.int64))
+                values[name] = value
+            value = values[name]
+            if value is not None and _vertices_in(value) != count:
+                raise UsageError(f"field {name!r} of {codelet!r} is not for {count} vertices")
+        _check_references(codelet, pointers)
+        if count:
+            numbers = self._count + np.arange(count)
+            self._bulk.append(
+                Batch(codelet, program, kind, numbers, tiles, pointers, values, wishes)
+            )
+            self._count += count
+
+    def _batches(self) -> list[Batch]:
+        batches = list(self._bulk)
+        for (codelet, kind, *fields), vertices in self._single.items():
+            numbers, tiles, *columns = zip(*vertices, strict=True)
+            pointers = {name: form for name, form in fields if isinstance(form, Pointer)}
+            values = {
+                name: self._stack(name, form, column, tiles)
+                for (name, form), column in zip(fields, columns, strict=True)
+            }
+            batches.append(
+                Batch(codelet, None, kind, integers(numbers), integers(tiles), pointers, values)
+            )
+        return batches
+
+    def _stack(
+        self,
+        name: str,
+        form: Pointer | np.dtype[Any],
+        column: tuple[Any, ...],
+        tiles: tuple[int, ...],
+    ) -> Any:
+        """One field of many vertices, as the bulk call would give it."""
+        if not isinstance(form, Pointer):
+            return np.frombuffer(b"".join(column), form)
+        if form.dtype is None:
+            return None
+        views = [row for rows in column for row in rows] if form.nested else column
+        largest = max({view[2] for view in views}, key=math.prod)
+        if (size := math.prod(largest) * form.dtype.itemsize) > _HOPELESS_BYTES:
+            lists = column if form.nested else [[view] for view in column]
+            tile = next(
+                t for t, rows in zip(tiles, lists, strict=True) for v in rows if v[2] == largest
+            )
+            raise OutOfMemory(
+                f"tile {tile} is out of memory: field {name!r} in compute set {self.name!r} needs"
+                f" {size:,} bytes, and a tile has {self._contents.target.memory_bytes:,}",
+                tile=tile,
+            )
+        like = Tensor(self._contents, form.dtype, View(*views[0]), self._replicas)
+        regions = Regions(like, gather(views).scaled(form.dtype.itemsize), len(views))
+        return RowLists(regions, np.cumsum([0, *map(len, column)])) if form.nested else regions
+
+    def _read_field(self, codelet: str, name: str, given: Any) -> tuple[Pointer, Any]:
+        field = given if isinstance(given, Field) else InOut(given)
+        value, layout = field._value, field._layout
+        if layout != "one_ptr" and isinstance(value, Tensor) and _is_nested_layout(layout):
+            value = list(value) if value.ndim else [value]
+        alias = value if isinstance(value, str) and isinstance(given, Field) else None
+        rows = [] if alias is not None else _tensors_in(value)
+        where = f"field {name!r} of {codelet!r}"
+        for row in rows:
+            if not isinstance(row, Tensor):
+                raise UsageError(
+                    f"{where} is {type(row).__name__}; give a tensor, a list of tensors, an array"
+                    " or a NumPy scalar such as np.uint32(1)"
+                )
+            if row._contents is not self._contents or row._replicas != self._replicas:
+                raise UsageError(
+                    f"{where}: {row._label} and compute set {self.name!r} belong to"
+                    " different graphs, or are not replicated alike"
+                )
+            if row._dtype != rows[0]._dtype:
+                raise UsageError(f"{where} mixes {rows[0].dtype} and {row.dtype} rows")
+        if not isinstance(layout, str | tuple | list):
+            raise UsageError(f"{where} has the unknown layout {layout!r}")
+        nested = isinstance(value, list | tuple)
+        pointer = Pointer(
+            field._reads,
+            field._writes,
+            layout if isinstance(layout, str) else tuple(map(str, layout)),
+            field._align,
+            field._interleaved,
+            field._apart,
+            field._address,
+            alias,
+            nested,
+            rows[0]._dtype if rows else None,
+        )
+        if alias is not None:
+            return pointer, None
+        return pointer, list(value) if nested and not isinstance(value, RowLists) else value
+
+
+def _is_nested_layout(layout: Any) -> bool:
+    if isinstance(layout, str):
+        return "delta" in layout.lower() or "list" in layout.lower()
+    return True
+
+
+def _tensors_in(value: Any) -> Any:
+    if isinstance(value, RowLists):
+        return [value.rows.tensor]
+    if isinstance(value, Regions):
+        return [value.tensor]
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _vertices_in(value: np.ndarray | Regions | RowLists) -> int:
+    return len(value.starts) - 1 if isinstance(value, RowLists) else len(value)
+
+
+def _check_references(codelet: str, pointers: Mapping[str, Pointer]) -> None:
+    for name, pointer in pointers.items():
+        aliased = () if pointer.alias is None else (pointer.alias,)
+        for other in (*pointer.apart, *aliased):
+            if other == name or other not in pointers or pointers[other].alias is not None:
+                raise UsageError(
+                    f"field {name!r} of {codelet!r} refers to {other!r},"
+                    " which is not another field with data of its own"
+                )

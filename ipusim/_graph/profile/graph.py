@@ -1,0 +1,98 @@
+"""The graph profile: what is known once a graph is compiled."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ipusim._control.control_code import Kind
+from ipusim._control.steps import Integers
+from ipusim._graph.profile.files import GRAPH_FORMAT, VERSION
+from ipusim._graph.profile.memory import all_vertices, memory_profile, tabulate
+from ipusim._graph.profile.programs import EXCHANGES, Profile, ProgramTable
+from ipusim._graph.profile.records import GraphRecord
+
+if TYPE_CHECKING:
+    from ipusim._control.controller import Controller
+
+
+def graph_profile(controller: Controller, record: GraphRecord) -> Profile:
+    system, flat = controller.fabric.system, controller.flat
+    table = ProgramTable(flat)
+    vertices = all_vertices(record.compute_sets)
+    shape = len(record.compute_sets), len(record.vertex_types)
+    counts = tabulate(vertices.compute_sets, vertices.types, None, shape)
+    sizes = np.zeros(shape[1], np.int64)
+    np.maximum.at(sizes, vertices.types, vertices.state)
+    positions = [
+        (programs[-1], action.step.position)
+        for action, programs in zip(flat.actions, table.of_action, strict=True)
+        if action.step.position >= 0 and action.kind not in (Kind.SYNC, Kind.EXTERNAL_SYNC)
+    ]
+    return {
+        "format": GRAPH_FORMAT,
+        "version": VERSION,
+        "target": _target(controller, record.replicas),
+        "optimizationInfo": {key: float(value) for key, value in record.optimization_info.items()},
+        "graph": {
+            "numComputeSets": shape[0],
+            "numEdges": int(record.edges),
+            "numVars": len(record.memory.names),
+            "numVertices": len(vertices.tiles),
+        },
+        "vertexTypes": {
+            "names": [kind.name for kind in record.vertex_types],
+            "sizes": sizes.tolist(),
+        },
+        "computeSets": {
+            "names": [compute_set.name for compute_set in record.compute_sets],
+            "vertexCounts": [row[row > 0].tolist() for row in counts],
+            "vertexTypes": [np.flatnonzero(row).tolist() for row in counts],
+            "areCopies": [bool(compute_set.copies) for compute_set in record.compute_sets],
+        },
+        **{names[1]: _exchanges(controller, kind) for kind, names in EXCHANGES.items()},
+        "programs": table.entries,
+        "controlPrograms": list(range(len(flat.programs))),
+        "functionPrograms": table.functions,
+        "memory": memory_profile(record, system.target, system.tiles // record.replicas, positions),
+    }
+
+
+def _target(controller: Controller, replicas: int) -> Profile:
+    system = controller.fabric.system
+    target = system.target
+    delay = controller.fabric.sync_delay[: system.tiles_per_ipu]
+    return {
+        "type": "IPU",
+        "name": target.name,
+        "bytesPerIPU": target.memory_bytes * int(system.tiles_per_ipu),
+        "bytesPerTile": target.memory_bytes,
+        "clockFrequency": target.clock_hz,
+        "numIPUs": int(system.ipus),
+        "tilesPerIPU": int(system.tiles_per_ipu),
+        "numTiles": int(system.tiles),
+        "numReplicas": int(replicas),
+        "totalMemory": target.memory_bytes * int(system.tiles),
+        "relativeSyncDelayByTile": (delay - delay.min()).tolist(),
+        "minSyncDelay": int(delay.min()),
+    }
+
+
+def _exchanges(controller: Controller, kind: Kind) -> Profile:
+    def by_tile(tiles: Integers, values: Integers | None) -> list[int]:
+        return np.bincount(tiles, values, len(controller.clock)).astype(np.int64).tolist()  # type: ignore[no-any-return]
+
+    received, sent, cycles = [], [], []
+    for action in controller.flat.actions:
+        if action.kind == kind:
+            tiles, release, finish = controller.flat.code.members[action.members].T
+            received.append(by_tile(tiles, action.received))
+            sent.append(by_tile(tiles, action.sent))
+            cycles.append(by_tile(tiles, finish - release))
+    return {
+        "bytesReceivedByTile": received,
+        "bytesSentByTile": sent,
+        "cyclesByTile" if kind == Kind.ON_CHIP else "estimatedCyclesByTile": cycles,
+        "timing": "modelled",
+    }

@@ -1,0 +1,71 @@
+"""The detail that the HTML report draws, and that is too fine for the profiles."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ipusim._control import control_code as layout
+from ipusim._control.steps import Integers
+from ipusim._graph.profile.execution import activity
+from ipusim._graph.profile.memory import category_numbers, pieces_on
+from ipusim._graph.profile.programs import ProgramTable
+from ipusim._graph.profile.records import GraphRecord
+from ipusim._report.graph_pictures import ACTIVITIES, CELL_BYTES, LARGEST, Pictures
+
+if TYPE_CHECKING:
+    from ipusim._control.controller import Controller
+
+
+def pictures(controller: Controller, record: GraphRecord) -> Pictures:
+    flat, ledger, system = controller.flat, controller.ledger, controller.fabric.system
+    programs = np.array([entries[-1] for entries in ProgramTable(flat).of_action], np.int64)
+    kinds = np.array([list(ACTIVITIES).index(activity(a, record)) for a in flat.actions], np.int64)
+    actions = ledger.trace[: ledger.counts[layout.STEPS_DRAWN], layout.ACTION]
+    tiles = system.tiles // record.replicas
+    pieces = pieces_on(record.memory, tiles)
+    pieces[:, 2] -= system.target.memory_base
+    cells = system.target.memory_bytes // CELL_BYTES
+    return Pictures(
+        step_programs=programs[actions],
+        step_activities=kinds[actions],
+        steps_run=int(ledger.runs.sum()),
+        bars=ledger.timeline[: ledger.counts[layout.DRAWN]],
+        floor_plan=np.stack(controller.fabric.floor_plan()),
+        memory_base=system.target.memory_base,
+        interleaved_base=system.target.interleaved_base,
+        cells=_cells(pieces, category_numbers(record.memory), tiles, cells),
+        names=record.memory.names,
+        largest=_largest(pieces, tiles),
+    )
+
+
+def _cells(pieces: Integers, categories: Integers, tiles: int, cells: int) -> Integers:
+    """The category with the most bytes in each cell of each tile, or -1."""
+    variable, tile, start, size = pieces.T
+    category = categories[variable]
+    winner = np.full((tiles, cells), -1, np.int64)
+    most = np.zeros((tiles, cells))
+    for number in np.unique(category).tolist():
+        which = category == number
+        # Each end of a piece changes the bytes in its own cell, and those in the cells above.
+        change = np.zeros(tiles * (cells + 2))
+        for sign, address in ((1, start[which]), (-1, (start + size)[which])):
+            cell, within = np.divmod(address.clip(0, cells * CELL_BYTES), CELL_BYTES)
+            cell += tile[which] * (cells + 2)
+            change += sign * np.bincount(cell, CELL_BYTES - within, len(change))
+            change += sign * np.bincount(cell + 1, within, len(change))
+        held = change.reshape(tiles, -1).cumsum(axis=1)[:, :cells]
+        winner[held > most] = number
+        most = np.maximum(most, held)
+    return winner
+
+
+def _largest(pieces: Integers, tiles: int) -> Integers:
+    variable, tile, _, size = pieces[np.lexsort((-pieces[:, 3], pieces[:, 1]))].T
+    rank = np.arange(len(tile)) - np.searchsorted(tile, tile)
+    top = rank < LARGEST
+    largest = np.zeros((2, tiles, LARGEST), np.int64)
+    largest[:, tile[top], rank[top]] = variable[top], size[top]
+    return largest

@@ -1,0 +1,70 @@
+"""The engine's profiles, their printed summary and the HTML report."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any, TextIO
+
+from ipusim._base.files import write_atomically
+from ipusim._graph.profile.execution import execution_profile
+from ipusim._graph.profile.files import as_path, load_profile, save_profile
+from ipusim._graph.profile.graph import graph_profile
+from ipusim._graph.profile.pictures import pictures
+from ipusim._graph.profile.records import GraphRecord
+from ipusim._report import graph_summary
+
+if TYPE_CHECKING:
+    from ipusim._control.controller import Controller
+
+__all__ = ["Profiled", "load_profile", "save_profile"]
+
+
+class Profiled:
+    """The part of an engine that tells where the cycles and the bytes went."""
+
+    _controller: Controller
+    _record: GraphRecord
+
+    def graph_profile(self) -> dict[str, Any]:
+        """The compiled graph, its exchanges and its memory, in Poplar's schema."""
+        return graph_profile(self._controller, self._record)
+
+    def execution_profile(self) -> dict[str, Any]:
+        """All runs since the engine was made or the profile was reset, in Poplar's schema."""
+        return execution_profile(self._controller, self._record)
+
+    def reset_execution_profile(self) -> None:
+        """Forgets the runs so far."""
+        self._controller.reset_ledger()
+
+    def profile_summary(
+        self,
+        *,
+        show_execution_steps: bool = False,
+        show_var_storage: bool = False,
+        show_optimizations: bool = False,
+        show_per_ipu_memory_usage: bool = False,
+    ) -> str:
+        """Both profiles as text. The execution part is left out until something has run."""
+        return graph_summary.summary(
+            self.graph_profile(),
+            self.execution_profile(),
+            steps=show_execution_steps,
+            liveness=show_var_storage,
+            optimizations=show_optimizations,
+            by_ipu=show_per_ipu_memory_usage,
+        )
+
+    def print_profile_summary(
+        self, file: TextIO | None = None, *, colours: bool | None = None, **options: bool
+    ) -> None:
+        """Prints `profile_summary(**options)`, in colour on a terminal unless told otherwise."""
+        graph_summary.show(self.profile_summary(**options), file, colours)
+
+    def save_report(self, path: str | os.PathLike[str], *, title: str = "Graph profile") -> None:
+        """Writes one HTML page that needs no other file and no network."""
+        from ipusim._report.graph_page import page
+
+        file = as_path(path)
+        drawn = pictures(self._controller, self._record)
+        write_atomically(file, page(title, self.graph_profile(), self.execution_profile(), drawn))

@@ -1,0 +1,122 @@
+"""The `programs` of a graph profile: the compiled steps, under Poplar's names."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from typing import TYPE_CHECKING, Any
+
+from ipusim._control import steps
+from ipusim._control.control_code import Kind
+from ipusim._control.steps import Step
+
+if TYPE_CHECKING:
+    from ipusim._control.flatten import Flattened
+
+Profile = dict[str, Any]
+
+# For each kind of exchange: its type, its list in the graph profile, and its key in a step.
+EXCHANGES = {
+    Kind.ON_CHIP: ("DoExchange", "exchanges", "exchange"),
+    Kind.LINKS: ("GlobalExchange", "externalExchanges", "externalExchange"),
+    Kind.HOST: ("StreamCopy", "hostExchanges", "hostExchange"),
+}
+# Exchanges are modelled, so their instructions take no memory.
+_EXCHANGE_INSTRUCTIONS = (
+    "delay",
+    "exchange",
+    "other",
+    "receiveAddress",
+    "receiveFormat",
+    "receiveMux",
+    "send",
+    "sendWithPutAddress",
+    "sendWithPutFormat",
+    "sendWithPutMux",
+    "total",
+)
+
+
+class ProgramTable:
+    """`entries` begins with the control programs. `of_action` has the entries that each runs."""
+
+    def __init__(self, flat: Flattened) -> None:
+        self.entries: list[Profile] = [{} for _ in flat.programs]
+        self.functions: list[int] = []
+        self.of_action: list[list[int]] = [[] for _ in flat.actions]
+        self._flat = flat
+        self._exchanges: Counter[Kind] = Counter()
+        self._function: dict[Step, int] = {}
+        self._parts: dict[Step, list[int]] = {}
+        actions = defaultdict(list)
+        for index, action in enumerate(flat.actions):
+            actions[action.step].append(index)
+        roots = {root: index for index, root in enumerate(flat.programs)}
+        for step in flat.steps:
+            timed = [entry for index in actions[step] for entry in self._add_action(index)]
+            if isinstance(step, steps.Sequence) and step in roots:
+                self.entries[roots[step]] = _entry("Sequence", step, children=self._inner(step))
+                self._parts[step] = [roots[step]]
+            else:
+                self._parts[step] = self._add_step(step, timed)
+        for index, root in enumerate(flat.programs):
+            if not self.entries[index]:
+                self.entries[index] = _entry("Sequence", children=self._parts[root])
+
+    def _add_action(self, index: int) -> list[int]:
+        kind, step, *_ = self._flat.actions[index]
+        if isinstance(step, steps.Compute):
+            parts = [self._add("OnTileExecute", step, computeSet=int(step.compute_set))]
+        else:
+            internal = kind in (Kind.SYNC, Kind.ON_CHIP)
+            parts = [self._add("Sync", syncType="Internal" if internal else "External")]
+        if kind in EXCHANGES:
+            parts.append(self._add(EXCHANGES[kind][0], step, exchange=self._exchanges[kind]))
+            self._exchanges[kind] += 1
+            if steps.children(step):
+                self.entries[-1]["name"] = f"{step.name or type(step).__name__}/Predicate"
+            if kind == Kind.ON_CHIP:
+                self.entries[-1]["memoryByInstruction"] = dict.fromkeys(_EXCHANGE_INSTRUCTIONS, 0)
+        self.of_action[index] = parts
+        return parts
+
+    def _add_step(self, step: Step, timed: list[int]) -> list[int]:
+        match step:
+            case steps.Sequence():
+                return [self._add("Sequence", step, children=self._inner(step))]
+            case steps.Repeat():
+                body = [self._whole(step.body)]
+                return [self._add("Repeat", step, children=body, count=int(step.count))]
+            case steps.While():
+                test = self._add("Sequence", children=self._parts[step.before] + timed)
+                return [self._add("RepeatWhile", step, children=[test, self._whole(step.body)])]
+            case steps.If() | steps.Switch():
+                branches = [self._whole(child) for child in steps.children(step)]
+                if isinstance(step, steps.Switch):
+                    return [*timed, self._add("Switch", step, children=branches)]
+                consensus = self._add("SetLocalConsensusFromVar")
+                kind = "If" if step.otherwise is None else "IfElse"
+                return [consensus, *timed, self._add(kind, step, children=branches)]
+            case steps.Call():
+                if step.body not in self._function:
+                    self._function[step.body] = len(self.functions)
+                    self.functions.append(self._whole(step.body))
+                return [self._add("Call", step, target=self._function[step.body])]
+            case steps.WriteUndef():
+                return [self._add("WriteUndef", step)]
+        return timed
+
+    def _inner(self, step: Step) -> list[int]:
+        return [part for child in steps.children(step) for part in self._parts[child]]
+
+    def _whole(self, step: Step) -> int:
+        parts = self._parts[step]
+        return parts[0] if len(parts) == 1 else self._add("Sequence", children=parts)
+
+    def _add(self, kind: str, step: Step | None = None, **fields: object) -> int:
+        self.entries.append(_entry(kind, step, **fields))
+        return len(self.entries) - 1
+
+
+def _entry(kind: str, step: Step | None = None, **fields: object) -> Profile:
+    named = {"name": step.name} if step is not None and step.name else {}
+    return {"type": kind, **named, **fields}

@@ -1,0 +1,74 @@
+"""Tells the profiler what the compiler made."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ipusim._graph.compiler.allocation import tight_addresses
+from ipusim._graph.compiler.dispatch import CopyGroup, Launch
+from ipusim._graph.compiler.driver import Compiled
+from ipusim._graph.ir.runs import integers, join
+from ipusim._graph.profile.records import ComputeSetRecord, GraphRecord, MemoryRecord, VertexType
+from ipusim._toolchain import Image
+
+
+def graph_record(compiled: Compiled, replicas: int) -> GraphRecord:
+    launches = compiled.lowering.launches
+    groups = [group for launch in launches for group in launch.groups]
+    entries = {group.batch.codelet: group.entry for group in groups}
+    types = {name: index for index, name in enumerate(entries)}
+    return GraphRecord(
+        vertex_types=[
+            VertexType(name, _code_bytes(compiled.image, e)) for name, e in entries.items()
+        ],
+        compute_sets=[_compute_set(launch, types) for launch in launches],
+        memory=_memory(compiled),
+        edges=sum(len(c.tiles) for group in groups for c in group.connections.values()),
+        replicas=replicas,
+        optimization_info={"compileSeconds": compiled.seconds},
+    )
+
+
+def _code_bytes(image: Image, entry: str) -> int:
+    """From the entry to the next function in its section."""
+    address = image.symbols[entry]
+    placed = image.section_at(address)
+    if placed is None:
+        return 0
+    offset = address - placed.address
+    later = [s.value for s in placed.labels if s.value > offset and s.kind == "function"]
+    return min(later, default=len(placed.section.data)) - offset
+
+
+def _compute_set(launch: Launch, types: dict[str, int]) -> ComputeSetRecord:
+    groups = launch.groups
+    columns = integers(
+        [(types[g.batch.codelet], g.state_bytes, g.pointer_bytes, g.padding_bytes) for g in groups]
+    )
+    counts = [len(group.batch.tiles) for group in groups]
+    kinds, state, pointers, padding = columns.repeat(counts, axis=0).T
+    return ComputeSetRecord(
+        launch.name,
+        kinds,
+        join([group.batch.tiles for group in groups]),
+        state,
+        pointers,
+        padding,
+        descriptor_bytes=join([group.descriptor_bytes for group in groups]),
+        copies=isinstance(groups[0], CopyGroup),
+    )
+
+
+def _memory(compiled: Compiled) -> MemoryRecord:
+    storage = compiled.storage
+    shown = np.flatnonzero([category != "gap" for category in storage.categories])
+    addresses = tight_addresses(storage, compiled.lifetimes)
+    pieces = np.stack([storage.blocks, storage.tiles, addresses, storage.sizes], axis=1)
+    pieces = pieces[np.isin(storage.blocks, shown)]
+    pieces[:, 0] = np.searchsorted(shown, pieces[:, 0])
+    return MemoryRecord(
+        names=[storage.names[block] for block in shown],
+        categories=[storage.categories[block] for block in shown],
+        live=[compiled.lifetimes[block] for block in shown],
+        pieces=pieces,
+    )

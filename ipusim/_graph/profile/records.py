@@ -1,0 +1,53 @@
+"""What the compiler tells the profiler about a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ipusim._control.steps import Integers
+
+
+class VertexType(NamedTuple):
+    name: str
+    code_bytes: int
+
+
+class ComputeSetRecord(NamedTuple):
+    """One entry of each array for each vertex. `copies` marks the compiler's on-tile copies.
+
+    `state_bytes` includes the pointers and the padding, but not the descriptors of nested lists.
+    """
+
+    name: str
+    types: Integers
+    tiles: Integers
+    state_bytes: Integers
+    pointer_bytes: Integers | int = 0
+    padding_bytes: Integers | int = 0
+    descriptor_bytes: Integers | int = 0
+    copies: bool = False
+
+
+class MemoryRecord(NamedTuple):
+    """Everything in tile memory, code and stacks included.
+
+    `names`, `categories` and `live` have one entry for each variable. A category is Poplar's:
+    "variable", "message", "stack", "vertexCode" and so on. In `live`, bit p is set if the variable
+    is live at `Step.position` p, and -1 means always. Rows of `pieces` are (variable, tile,
+    address, bytes).
+    """
+
+    names: Sequence[str]
+    categories: Sequence[str]
+    live: Sequence[int]
+    pieces: Integers
+
+
+class GraphRecord(NamedTuple):
+    vertex_types: Sequence[VertexType]
+    compute_sets: Sequence[ComputeSetRecord]
+    memory: MemoryRecord
+    edges: int
+    replicas: int = 1
+    optimization_info: Mapping[str, float] = {}

@@ -1,0 +1,1 @@
+"""Loads a compiled graph onto tiles and runs it."""

@@ -1,0 +1,1 @@
+"""The host's runtime: it serves running tiles, watches them and explains why they stopped."""

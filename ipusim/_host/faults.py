@@ -1,0 +1,269 @@
+"""Turns a stop into a TileError that says where it happened, to which buffer, and what to do."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ipusim._abi.regions import Region, bank_of, region_at
+from ipusim._abi.stacks import CONTEXTS, describe_context
+from ipusim._base.errors import TileError
+from ipusim._base.target import Target
+from ipusim._encoding import Instruction, decode
+from ipusim._host.stops import Stop
+from ipusim._machine.tiles import ROW, SUPERVISOR, Tiles
+from ipusim._toolchain import Image, Location
+
+_NEAR_BYTES = 64
+_DEEPEST_FRAME = 1 << 18
+_SHOWN_TILE_RUNS = 6
+_SHOWN_PRINTED_LINES = 10
+_SHOWN_WIDTH = 200
+_GIVING_UP = {"abort": "the program called abort", "__assert_fail": "an assertion failed"}
+
+
+def tile_error(
+    stop: Stop,
+    tiles: Tiles,
+    image: Image,
+    target: Target,
+    *,
+    regions: Sequence[Region] = (),
+    notes: Sequence[str] = (),
+    printed: str = "",
+    shows_registers: bool = True,
+) -> TileError:
+    """The error for a stop. `regions` are those of its tile; `notes` become lines of their own."""
+    registers = tiles.registers()[stop.tile, stop.context]
+    here = image.locate(stop.pc)
+    if stop.pc == image.symbols.get("_stackoverflow") and stop.cause.startswith("pbrk"):
+        stop = stop._replace(cause="stack_overflow", reason=_overflow(stop, image, registers))
+    elif here and here.is_runtime and stop.cause.startswith("pbrk"):
+        stop = stop._replace(reason=_GIVING_UP.get(here.function, stop.reason))
+    in_runtime = here is not None and here.is_runtime
+    blamed = _users_call(image, stop.pc, int(registers[ROW["m10"]])) if in_runtime else here
+    blamed = blamed or here
+
+    place = f"{blamed.origin.place}: " if blamed else ""
+    lines = [f"{place}error: {stop.reason.rstrip('.')} [{stop.cause}]"]
+    lines += [f"    {blamed.text[:_SHOWN_WIDTH]}"] if blamed and blamed.text else []
+    lines += _way_there(blamed)
+    inside = f" in {here.function}" if here else ""
+    inside += f", called from {blamed.function}" if blamed and blamed is not here else ""
+    lines.append(
+        f"  tile {stop.tile}, {CONTEXTS[stop.context]}, cycle {stop.cycle}, pc {stop.pc:#x}{inside}"
+    )
+    lines += [] if here else ["  that is outside the linked code: a branch has gone astray"]
+    lines += _other_tiles(stop)
+    lines += [f"  instruction: {text}"] if (text := instruction_text(image, stop.pc)) else []
+    lines += [f"  {_describe_address(a, regions, image, target)}" for a in stop.addresses]
+    lines += [f"  {line}" for line in (*_advice(stop, regions, image, target), *notes)]
+    if stop.cause == "cycle_limit":
+        lines += _contexts(image, tiles.pcs[stop.tile])
+    lines += _register_dump(stop.context, registers) if shows_registers else []
+    lines += _last_printed(printed, stop.tile)
+
+    owners = [region_at(regions, address, _NEAR_BYTES) for address in stop.addresses]
+    return TileError(
+        "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines),
+        cause=stop.cause,
+        tile=stop.tile,
+        context=CONTEXTS[stop.context],
+        cycle=stop.cycle,
+        pc=stop.pc,
+        file=blamed.file if blamed else None,
+        line=blamed.line if blamed else None,
+        field=next((owner.field for owner in owners if owner and owner.field), None),
+        tiles=stop.tiles,
+    )
+
+
+def wrong_kind(stop: Stop, image: Image, entry: str, kind: str) -> list[str]:
+    """Advice, if the stop suggests that the vertex was run as the wrong kind."""
+    # The kinds find their state in different registers, so the first load may be what fails.
+    if stop.cause not in ("invalid_instr", "invalid_pc") and not _is_near_null(stop):
+        return []
+    written_for = image.context_at(image.symbols[entry])
+    if written_for == "supervisor" and kind != "supervisor":
+        return [f'{entry} is supervisor code: run it with kind="supervisor"']
+    if written_for == "worker" and stop.context == SUPERVISOR:
+        return [f'if {entry} is worker code, run it with kind="worker" or "multi"']
+    if stop.cause == "invalid_pc" and kind != "supervisor":
+        return ['a worker vertex ends with an exit; one that returns needs kind="supervisor"']
+    return []
+
+
+def wrong_state(stop: Stop, regions: Sequence[Region]) -> list[str]:
+    """Advice, if the stop suggests that a pointer was read from a field that holds none."""
+    if not _is_near_null(stop):
+        return []
+    size = sum(region.size for region in regions if region.kind == "state")
+    given = f"the vertex state has {size:,} bytes" if size else "the vertex was given no fields"
+    return [f"{given}: is a field missing, out of order or in the wrong layout?"]
+
+
+def _is_near_null(stop: Stop) -> bool:
+    return stop.cause == "invalid_addr" and 0 <= max(stop.addresses, default=-1) < 4096
+
+
+def instruction_at(image: Image, address: int) -> Instruction | None:
+    word = image.word(address)
+    return None if word is None else decode(word)
+
+
+def instruction_text(image: Image, pc: int) -> str:
+    """The instruction or bundle at an address, or its word if that is no instruction."""
+    first, word = instruction_at(image, pc), image.word(pc)
+    if first is None:
+        return "" if word is None else f".word {word:#010x}"
+    second = instruction_at(image, pc + 4)
+    if first.bundled and second and second.bundled:
+        return f"{{ {_with_label(first, image)} ; {second} }}"
+    return _with_label(first, image)
+
+
+def _with_label(instruction: Instruction, image: Image) -> str:
+    target = instruction.value("j")
+    if target is None:
+        return str(instruction)
+    names = (name for name, address in image.symbols.items() if address == 4 * target)
+    return instruction.text(next((n for n in names if n[0] != "."), f"{4 * target:#x}"))
+
+
+def _users_call(image: Image, pc: int, link: int) -> Location | None:
+    """Runtime routines keep $lr. One reached by a plain branch is traced to that branch."""
+    last = instruction_at(image, link - 4)
+    call = link - 8 if last and last.bundled else link - 4
+    found, location = instruction_at(image, call), image.locate(call)
+    if found and found.form.role == "control" and location and not location.is_runtime:
+        return location
+    routine = image.section_at(pc)
+    for placed in image.sections:
+        for offset in () if placed.is_runtime else placed.section.code:
+            branch = instruction_at(image, placed.address + offset)
+            if branch and image.section_at(4 * (branch.value("j") or 0)) is routine:
+                return image.locate(placed.address + offset)
+    return None
+
+
+def _overflow(stop: Stop, image: Image, registers: np.ndarray) -> str:
+    is_worker = stop.context != SUPERVISOR
+    base = int(registers[ROW["m12"]]) if is_worker else image.symbols["__supervisor_base"]
+    size = image.symbols["__worker_stack_max_growth_plus_one"] - 1
+    depth = base - int(registers[ROW["m11"]])
+    if is_worker and not size < depth < _DEEPEST_FRAME:
+        depth = max(_entry_frames(image), default=0)
+    if depth <= size:
+        return "the stack check failed: the stack pointer is not in this context's stack"
+    return (
+        f"stack overflow by {depth - size:,} bytes: {depth:,} are needed and the stack has"
+        f" {size:,}; raise stack_size"
+    )
+
+
+def _entry_frames(image: Image) -> Iterator[int]:
+    """A worker's entry checks the size of its frame as a constant, before it sets $sp."""
+    handler = image.symbols["_stackoverflow"]
+    for placed in image.sections:
+        for address in (placed.address + offset for offset in placed.section.code):
+            branch, first = instruction_at(image, address), instruction_at(image, address - 8)
+            is_check = branch and 4 * (branch.value("j") or 0) == handler
+            if is_check and first and first.form.mnemonic == "setzi":
+                yield first.value("i") or 0
+
+
+def _way_there(location: Location | None) -> list[str]:
+    if location is None:
+        return []
+    calls = [place for place in location.origin.place.chain()[:-1] if place.via]
+    calls = calls if len(calls) <= 4 else calls[:2] + calls[-2:]
+    lines = [f"  in macro {place.via}, called at {place.parent}" for place in calls]
+    compiled = location.origin.compiled_from
+    return lines + ([f"  compiled from {compiled[0]}:{compiled[1]}"] if compiled else [])
+
+
+def _other_tiles(stop: Stop) -> list[str]:
+    lines = []
+    if len(stop.tiles) > 1:
+        runs = np.split(stop.tiles, np.flatnonzero(np.diff(stop.tiles) != 1) + 1)
+        shown = [f"{r[0]}-{r[-1]}" if len(r) > 1 else str(r[0]) for r in runs[:_SHOWN_TILE_RUNS]]
+        more = ", ..." if len(runs) > len(shown) else ""
+        lines.append(f"  the same on {len(stop.tiles)} tiles: {', '.join(shown)}{more}")
+    if stop.others:
+        lines.append(f"  tiles that stopped for another cause, or elsewhere: {stop.others}")
+    return lines
+
+
+def _describe_address(address: int, regions: Sequence[Region], image: Image, target: Target) -> str:
+    if not target.memory_base <= address < target.memory_end:
+        span = f"{target.memory_base:#x} to {target.memory_end - 1:#x}"
+        return f"address {address:#x} is outside tile memory ({span})"
+    region = region_at(regions, address, _NEAR_BYTES)
+    placed = image.section_at(address)
+    if region:
+        name = f"field {region.name!r}" if region.field and region.kind != "table" else region.name
+        side = "byte" if address < region.end else "past the end, at byte"
+        what = f"{side} {address - region.address} of {name}"
+        what += f" ({region.size:,} bytes at {region.address:#x})"
+    elif placed:
+        what = f"byte {address - placed.address} of section {placed.section.name}"
+    else:
+        what = "in no buffer"
+    return f"address {address:#x}, in bank {bank_of(target, address)}, is {what}"
+
+
+def _advice(stop: Stop, regions: Sequence[Region], image: Image, target: Target) -> list[str]:
+    owners = [region_at(regions, address, _NEAR_BYTES) for address in stop.addresses]
+    fields = list(dict.fromkeys(r.field for r in regions if r.field and r in owners))
+    if stop.cause == "conflict" and len(fields) == 2:
+        first, second = fields
+        return [
+            f"keep them in different memory elements: give {first!r} apart={second!r};"
+            f" in C++ that is the constraint elem(*{first}) != elem(*{second})"
+        ]
+    if stop.cause == "conflict" and len(owners) == 2 and fields and all(owners):
+        return [
+            "within one memory element, accesses can be paired only in interleaved memory"
+            " (interleaved=True), an odd number of 8-byte words apart"
+        ]
+    instruction = instruction_at(image, stop.pc)
+    if stop.cause != "invalid_addr" or not fields or instruction is None:
+        return []
+    address, advice = stop.addresses[0], []
+    size = max((access.size for access in instruction.form.accesses), default=1)
+    if address % size and owners[0] and owners[0].address % size:
+        advice.append(f"the access needs {size}-byte alignment: give {fields[0]!r} align={size}")
+    is_wide = size == 16 or (len(instruction.form.accesses) == 3 and not address % size)
+    if is_wide and address < target.interleaved_base:
+        advice.append(f"the access needs interleaved memory: give {fields[0]!r} interleaved=True")
+    return advice
+
+
+def _contexts(image: Image, pcs: np.ndarray) -> list[str]:
+    lines = ["  where each context is:"]
+    for context, pc in enumerate(pcs.tolist()):
+        location = image.locate(pc)
+        if not pc or location is None:
+            where = f"at {pc:#x}" if pc else "idle"
+        elif location.function.startswith("__ipusim_launch"):
+            where = "waits for the workers"
+        else:
+            where = f"{location.origin.place} in {location.function}: {instruction_text(image, pc)}"
+        lines.append(f"    {CONTEXTS[context]:<10}  {where}")
+    return lines
+
+
+def _register_dump(context: int, registers: np.ndarray) -> list[str]:
+    names = [f"m{index}" for index in range(12)]
+    if context != SUPERVISOR:
+        names += [*(f"a{index}" for index in range(8)), "m12", "m13", "fp_sts", "fp_ctl"]
+    cells = [f"{'$' + name:>7} {int(registers[ROW[name]]):#010x}" for name in names]
+    rows = ["  " + " ".join(cells[start : start + 4]) for start in range(0, len(cells), 4)]
+    return [f"  registers of {describe_context(context)}:", *rows]
+
+
+def _last_printed(printed: str, tile: int) -> list[str]:
+    own = [line for line in printed.splitlines() if line.startswith(f"[tile {tile},")]
+    shown = [f"    {line[:_SHOWN_WIDTH]}" for line in own[-_SHOWN_PRINTED_LINES:]]
+    return ["  printed last:", *shown] if shown else []

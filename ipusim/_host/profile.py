@@ -1,0 +1,289 @@
+"""Where the cycles of a run went: by line, by label, by context and by call."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from ipusim._abi.stacks import CONTEXTS
+from ipusim._base.errors import UsageError
+from ipusim._base.files import write_atomically
+from ipusim._base.target import WORKERS, Target, find_target
+from ipusim._encoding import Instruction
+from ipusim._encoding.table import forms
+from ipusim._host.faults import instruction_at, instruction_text
+from ipusim._machine.watch import CALLED, ISSUES, STALLS
+from ipusim._report.line_profile import Call, Difference, Line, Summary, Total, profile_report
+from ipusim._toolchain import Image
+
+PROFILE_VERSION = 1
+
+_FORMAT = "ipusim line profile"
+_LARGEST_FILE = 256 << 20
+_Key = TypeVar("_Key", bound=Hashable)
+
+
+class Sample(NamedTuple):
+    """One context's work at one instruction or bundle. A stored profile is a list of these."""
+
+    file: str
+    line: int  # 0 where there is no source
+    source: str
+    function: str
+    label: str
+    starts_label: bool
+    is_runtime: bool
+    context: str
+    issues: int
+    bundled: bool
+    flops: int  # of one issue, like `bytes`
+    bytes: int
+    stalls: dict[str, int]
+    callee: str
+    called: int  # cycles until the calls made here returned
+
+    @property
+    def cycles(self) -> int:
+        turn = 1 if self.context == "supervisor" else WORKERS
+        return self.issues * turn + sum(self.stalls.values())
+
+
+class Profile:
+    """The cycles of a run, attributed to its source. On several tiles, every figure is their sum.
+
+    cycles: the run's own.
+    flops, bytes: the floating-point operations, and the bytes loaded and stored.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        target: Target,
+        cycles: int,
+        tiles: int,
+        estimated: Iterable[str],
+        samples: list[Sample],
+    ) -> None:
+        self._name, self._target, self._tiles = name, target, tiles
+        self._estimated, self._samples = sorted(estimated), samples
+        self.cycles = cycles
+        self.flops = sum(sample.issues * sample.flops for sample in samples)
+        self.bytes = sum(sample.issues * sample.bytes for sample in samples)
+
+    @cached_property
+    def lines(self) -> list[Line]:
+        """Each source line that ran, outside the runtime, for the context that it kept longest."""
+        lines = []
+        own = (sample for sample in self._samples if not sample.is_runtime)
+        for samples in _grouped(own, lambda s: (s.function, s.file, s.line or s.source)).values():
+            totals = [
+                _total("", *group) for group in _grouped(samples, lambda s: s.context).items()
+            ]
+            most, first = max(totals, key=lambda total: total.cycles), samples[0]
+            place = first.file, first.line or None, first.source, first.function, first.label
+            lines.append(Line(*place, most.cycles, most.issues, most.stalls, len(totals)))
+        return lines
+
+    @cached_property
+    def labels(self) -> list[Total]:
+        """The totals of each context under each label. A runtime routine counts as one label."""
+        groups = _grouped(self._samples, lambda s: (s.function, s.label, s.context))
+        return [_total(label, context, samples) for (_, label, context), samples in groups.items()]
+
+    @cached_property
+    def contexts(self) -> dict[str, Total]:
+        """The totals of each context that ran, such as "worker 0" or "supervisor"."""
+        groups = _grouped(self._samples, lambda sample: sample.context)
+        return {name: _total("", name, groups[name]) for name in CONTEXTS if name in groups}
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        """What the user's code calls, the dearest first. The cycles include further calls."""
+        whole = max(sum(total.cycles for total in self.contexts.values()), 1)
+        calling = (s for s in self._samples if s.callee and not s.is_runtime)
+        calls = []
+        for callee, samples in _grouped(calling, lambda sample: sample.callee).items():
+            # A recursive call is already within the one that began it.
+            cycles = sum(sample.called for sample in samples if sample.function != callee)
+            count = sum(sample.issues for sample in samples)
+            calls.append(Call(callee, count, cycles, cycles / whole, callee in self._estimated))
+        return sorted(calls, key=lambda call: -call.cycles)
+
+    @property
+    def idle_workers(self) -> int:
+        """How many workers never ran."""
+        return WORKERS - len(self.contexts.keys() - {"supervisor"})
+
+    @property
+    def flops_per_cycle(self) -> float:
+        return self.flops / max(self.cycles, 1)
+
+    @property
+    def bytes_per_cycle(self) -> float:
+        return self.bytes / max(self.cycles, 1)
+
+    def diff(self, later: Profile) -> Difference:
+        """What changed from this version to a later one."""
+        if not isinstance(later, Profile):
+            raise UsageError(f"diff needs another profile, not {type(later).__name__}")
+        return Difference(self._summary(), later._summary())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes JSON that `Profile.load` reads."""
+        write_atomically(path, json.dumps(self._document()))
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> Profile:
+        try:
+            with open(os.fspath(path), "rb") as file:
+                return _from_document(json.loads(file.read(_LARGEST_FILE)))
+        except OSError as error:
+            raise UsageError(f"cannot read {path}: {error.strerror}") from None
+        except UsageError as error:
+            raise UsageError(f"cannot read {path}: {error}") from None
+        except (ValueError, TypeError, KeyError, RecursionError):
+            raise UsageError(f"cannot read {path}: it is not a line profile, or damaged") from None
+
+    def __repr__(self) -> str:
+        return profile_report(self._summary()).text()
+
+    def _repr_html_(self) -> str:
+        return profile_report(self._summary()).html()
+
+    def _summary(self) -> Summary:
+        existing = (form for form in forms() if form.exists_on(self._target.architecture))
+        return Summary(
+            name=self._name,
+            tiles=self._tiles,
+            cycles=self.cycles,
+            flops=self.flops,
+            bytes=self.bytes,
+            peak_flops=self._target.peak_flops_per_cycle,
+            widest_flops=max((sample.flops for sample in self._samples), default=0),
+            peak_bytes=max(sum(access.size for access in form.accesses) for form in existing),
+            idle_workers=self.idle_workers,
+            lines=self.lines,
+            labels=self.labels,
+            contexts=list(self.contexts.values()),
+            calls=self.calls,
+        )
+
+    def _document(self) -> dict[str, Any]:
+        return {
+            "format": _FORMAT,
+            "version": PROFILE_VERSION,
+            "name": self._name,
+            "target": self._target.name,
+            "cycles": self.cycles,
+            "tiles": self._tiles,
+            "estimated": self._estimated,
+            "samples": [sample._asdict() for sample in self._samples],
+        }
+
+
+def measure(
+    name: str,
+    counts: np.ndarray,
+    image: Image,
+    target: Target,
+    cycles: int,
+    tiles: int,
+    estimated: Iterable[str],
+) -> Profile:
+    """`counts` is [word of code, context, column]."""
+    samples = [
+        sample
+        for word in np.flatnonzero(counts.any(axis=(1, 2))).tolist()
+        for sample in _samples_at(image, target.memory_base + 4 * word, counts[word].tolist())
+    ]
+    return Profile(name, target, cycles, tiles, estimated, samples)
+
+
+def _samples_at(image: Image, pc: int, counts: list[list[int]]) -> Iterator[Sample]:
+    location, first, placed = image.locate(pc), instruction_at(image, pc), image.section_at(pc)
+    if location is None or first is None or placed is None:
+        return
+    aux = instruction_at(image, pc + 4) if first.bundled else None
+    second = image.locate(pc + 4) if first.bundled else None
+    is_whole = location.line and (second is None or second.line == location.line)
+    label = location.function if location.is_runtime else location.label
+    starts = any(s.name == label and placed.address + s.value == pc for s in placed.labels)
+    target = image.locate(4 * (first.value("j") or 0))
+    for context, row in zip(CONTEXTS, counts, strict=True):
+        if any(row):
+            yield Sample(
+                file=location.file,
+                line=location.line or 0,
+                source=location.text if is_whole else instruction_text(image, pc),
+                function=location.function,
+                label=label,
+                starts_label=starts,
+                is_runtime=location.is_runtime,
+                context=context,
+                issues=row[ISSUES],
+                bundled=first.bundled,
+                flops=_flops(first) + (_flops(aux) if aux else 0),
+                bytes=sum(access.size for access in first.form.accesses),
+                stalls={name: row[column] for name, column in STALLS.items() if row[column]},
+                callee=(target.label if target else "(indirect)") if row[CALLED] else "",
+                called=row[CALLED],
+            )
+
+
+def _flops(instruction: Instruction) -> int:
+    """The table's figure is for all four of an AMP set's engines."""
+    form = instruction.form
+    engines = ((instruction.value("f") or 0) >> 4 & 3) + 1 if "weights" in form.state else 4
+    return form.flops * engines // 4
+
+
+def _grouped(samples: Iterable[Sample], key: Callable[[Sample], _Key]) -> dict[_Key, list[Sample]]:
+    groups: dict[_Key, list[Sample]] = {}
+    for sample in samples:
+        groups.setdefault(key(sample), []).append(sample)
+    return groups
+
+
+def _total(label: str, context: str, samples: list[Sample]) -> Total:
+    stalls: Counter[str] = Counter()
+    for sample in samples:
+        stalls.update(sample.stalls)
+    issues = sum(sample.issues for sample in samples)
+    bundles = sum(sample.issues for sample in samples if sample.bundled)
+    return Total(
+        label=label,
+        context=context,
+        cycles=sum(sample.cycles for sample in samples),
+        issues=issues,
+        instructions=issues + bundles,
+        bundles=bundles,
+        entries=sum(sample.issues for sample in samples if sample.starts_label and label),
+        stalls=dict(stalls),
+    )
+
+
+def _from_document(document: Any) -> Profile:
+    """Raises ValueError, TypeError or KeyError at anything that `save` would not have written."""
+    if document["format"] != _FORMAT:
+        raise ValueError
+    if document["version"] != PROFILE_VERSION:
+        raise UsageError(f"it has another version than {PROFILE_VERSION}, which this ipusim reads")
+    samples = [Sample(**fields) for fields in document["samples"]]
+    name, cycles, tiles = (document[key] for key in ("name", "cycles", "tiles"))
+    like = Sample("", 0, "", "", "", False, False, "", 0, False, 0, 0, {}, "", 0)
+    pairs = [(name, ""), (cycles, 0), (tiles, 0), *((each, "") for each in document["estimated"])]
+    for sample in samples:
+        pairs += [*zip(sample, like, strict=True), *((n, 0) for n in dict(sample.stalls).values())]
+    for value, model in pairs:
+        if type(value) is not type(model) or (type(value) is int and not 0 <= value < 1 << 64):
+            raise ValueError
+    if any(sample.context not in CONTEXTS for sample in samples):
+        raise ValueError
+    target = find_target(document["target"])
+    return Profile(name, target, cycles, tiles, document["estimated"], samples)

@@ -1,0 +1,84 @@
+"""The issues and stalls of a run, one by one."""
+
+from __future__ import annotations
+
+import os
+from functools import cached_property
+
+import numpy as np
+
+from ipusim._abi.stacks import CONTEXTS
+from ipusim._base.files import write_atomically
+from ipusim._host.faults import instruction_at, instruction_text
+from ipusim._machine.watch import ISSUES, STALLS
+from ipusim._report.trace import Event, perfetto_json, trace_html, trace_text
+from ipusim._toolchain import Image
+
+MOST_EVENTS = 200_000
+
+_STALL_NAMES = {column: name for name, column in STALLS.items()}
+_SHOWN_EVENTS = 40
+
+
+class Trace:
+    """What the traced tiles did, in order of cycle and then of tile.
+
+    events: each has `cycle`, `cycles`, `tile`, `context`, `pc`, `file`, `line`, `label`,
+        `instruction`, `stall` (the reason, or "" for an issue), `addresses` and `registers`.
+    dropped: how many more there were than a trace holds.
+    """
+
+    def __init__(self, records: np.ndarray, dropped: int, image: Image) -> None:
+        self._records = records[np.lexsort((records["tile"], records["cycle"]))]
+        self._image = image
+        self.dropped = dropped
+
+    @cached_property
+    def events(self) -> list[Event]:
+        return events_of(self._records, self._image)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes JSON that Perfetto opens if the name ends in .json, and otherwise text."""
+        render = perfetto_json if os.fspath(path).lower().endswith(".json") else trace_text
+        write_atomically(path, render(self.events, self.dropped))
+
+    def __str__(self) -> str:
+        return trace_text(self.events, self.dropped)
+
+    def __repr__(self) -> str:
+        return f"<ipusim trace of {len(self._records):,} events>"
+
+    def _repr_html_(self) -> str:
+        first = events_of(self._records[:_SHOWN_EVENTS], self._image)
+        return trace_html(first, len(self._records) - len(first) + self.dropped)
+
+
+def events_of(records: np.ndarray, image: Image) -> list[Event]:
+    places = {pc: _place(image, pc) for pc in set(records["pc"].tolist())}
+    written = {
+        rows: [f"{'ma'[row // 16]}{row % 16}" for row in range(32) if rows >> row & 1]
+        for rows in set(records["writes"].tolist())
+    }
+    events = []
+    columns = (records[name].tolist() for name in records.dtype.names or ())
+    for cycle, cycles, tile, context, pc, count, rows, addresses, values in zip(
+        *columns, strict=True
+    ):
+        place, accesses = places[pc]
+        stall = _STALL_NAMES.get(count, "")
+        reached = tuple(addresses[:accesses]) if count == ISSUES else ()
+        registers = dict(zip(written[rows], values, strict=False))
+        events.append(
+            Event(cycle, cycles, tile, CONTEXTS[context], pc, *place, stall, reached, registers)
+        )
+    return events
+
+
+def _place(image: Image, pc: int) -> tuple[tuple[str | None, int | None, str, str], int]:
+    """The file, line, label and text of an instruction, and how many accesses it makes."""
+    location, instruction = image.locate(pc), instruction_at(image, pc)
+    accesses = len(instruction.form.accesses) if instruction else 0
+    text = instruction_text(image, pc)
+    if location is None:
+        return (None, None, "", text), accesses
+    return (location.file, location.line, location.label, text), accesses

@@ -1,0 +1,66 @@
+"""Kernels and their vertex state, apart from any mapping of work to tiles.
+
+The `*_vertex` functions of the `_*_kernel` modules choose a variant and fill in its state. A buffer
+there is anything that `Input` can wrap: graph regions, an array or a sharded array. A size is one
+integer, or with regions an array that has one for each vertex.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ipusim._base.target import Target
+from ipusim._graph.ir.codelets import library
+from ipusim._toolchain import Program
+
+DType = np.dtype[Any]
+
+FLOAT16, FLOAT32, INT32, UINT32, BOOL = map(np.dtype, ("f2", "f4", "i4", "u4", "?"))
+FLOATS = (FLOAT16, FLOAT32)
+INTEGERS = (INT32, UINT32)
+NUMBERS = (*FLOATS, *INTEGERS)
+EVERY_DTYPE = (*NUMBERS, BOOL, *map(np.dtype, ("i1", "u1", "i2", "u2")))
+
+PACK_BYTES = 8
+
+
+class Vertex(NamedTuple):
+    """A variant of a file in `_kernels/ops`, which runs on all six workers, and its state."""
+
+    file: str
+    defines: Mapping[str, Any]
+    state: dict[str, Any]
+
+    @property
+    def entry(self) -> str:
+        return str(self.defines["NAME"])
+
+    def program(self, target: Target) -> Program:
+        return library(f"ops/{self.file}", target, self.defines)
+
+
+def entry_name(*words: object) -> str:
+    """A symbol for a variant, which must differ from all others and from the user's."""
+    return "_".join(["__ipusim", *map(str, words)]).rstrip("_")
+
+
+def type_name(dtype: DType) -> str:
+    """The dtype as the kernels spell it."""
+    return dtype.name.upper()
+
+
+def word(values: Any) -> Any:
+    """Integers as a 32-bit field of the state."""
+    return np.asarray(values, np.int64).astype(np.uint32)[()]
+
+
+def bits(value: np.generic) -> Any:
+    """A scalar of any dtype as a 32-bit field of the state."""
+    return word(value.view(f"u{value.itemsize}"))
+
+
+def ceil_div(dividend: Any, divisor: Any) -> Any:
+    return -(-dividend // divisor)

@@ -1,0 +1,147 @@
+"""The kernels that compute `x @ w.T` on one tile: their shapes, vertex state and rough costs.
+
+`_kernels/ops/product.h` gives the layouts of the three fields.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ipusim._abi.fields import InOut, Input, Output
+from ipusim._base.target import WORKERS, Target
+from ipusim._graph.ir.codelets import library
+from ipusim._graph.ir.contents import check_dtype
+from ipusim._library.kernel import FLOAT16, FLOAT32, INTEGERS, NUMBERS, DType, ceil_div
+from ipusim.ops._context import Checks
+
+if TYPE_CHECKING:
+    from ipusim._toolchain import Program
+
+PANEL_BYTES = 32
+
+# As far as a packed stride reaches: the longest row of x, and of the partial sums.
+MAX_ROW_BYTES = 4096
+_STRIDE_BITS = 10
+
+
+class Kernel(NamedTuple):
+    """The product kernel for one chip, one type of operands and one type of partial sums."""
+
+    target: Target
+    operands: DType
+    partials: DType
+
+    @classmethod
+    def choose(cls, checks: Checks, target: Target, operands: Any, partials: Any) -> Kernel:
+        operands, partials = checks.dtype(operands, NUMBERS), check_dtype(partials)
+        if partials not in (FLOAT32, operands):
+            choices = "float16 or float32" if operands == FLOAT16 else operands
+            raise checks.error(f"{operands} needs {choices} partials, not {partials}")
+        return cls(target, operands, operands if operands in INTEGERS else partials)
+
+    @property
+    def uses_amp(self) -> bool:
+        return self.operands.kind == "f"
+
+    @property
+    def sets(self) -> int:
+        """Of AMP engines. No instruction drives both with halves in and floats out."""
+        return self.target.amp_sets if self.operands == self.partials else 1
+
+    @property
+    def depth(self) -> int:
+        """The elements in a panel of the summed axis."""
+        return PANEL_BYTES // self.operands.itemsize
+
+    @property
+    def width(self) -> int:
+        """The columns in a group of the result."""
+        return 8 * self.sets if self.uses_amp else 2
+
+    @property
+    def strip(self) -> int:
+        """The rows that the transposing kernel makes at a time."""
+        return 8 // self.operands.itemsize
+
+    @property
+    def sum_unit(self) -> int:
+        """The partial sums that the summing kernel takes at a time."""
+        return 4 if self.uses_amp else 1
+
+    @property
+    def kind(self) -> str:
+        return "supervisor" if self.uses_amp else "multi"
+
+    @property
+    def entry(self) -> str:
+        types = f"{self.operands}_{self.partials}" if self.uses_amp else "int32"
+        return f"__ipusim_product_{types}"
+
+    @property
+    def program(self) -> Program:
+        if not self.uses_amp:
+            return library("ops/product_int.S", self.target)
+        defines = {
+            "NAME": self.entry,
+            "INPUT_BYTES": self.operands.itemsize,
+            "PARTIAL_BYTES": self.partials.itemsize,
+            "SETS": self.sets,
+        }
+        return library("ops/product.S", self.target, defines)
+
+    def state(
+        self,
+        x: Any,
+        w: Any,
+        out: Any,
+        shape: tuple[int, int, int, int],
+        *,
+        x_in_panels: bool = False,
+        accumulate: bool = False,
+    ) -> dict[str, Any]:
+        """The vertex state for a block of `shape` (batch, m, k, n), in whole panels and groups.
+
+        The three fields are arrays, tensors or regions. x is row-major unless `x_in_panels`.
+        """
+        batches, rows, summed, columns = shape
+        panels, words = summed // self.depth, PANEL_BYTES // 8
+        row_stride, panel_stride = (words, words * rows) if x_in_panels else (words * panels, words)
+        out_words, group_words = (n * self.partials.itemsize // 8 for n in (columns, self.width))
+        strides = (row_stride - words + 1) | (out_words - group_words + 1) << _STRIDE_BITS
+        amp = self.uses_amp
+        return {
+            "x": Input(x),
+            "w": Input(w, align=16, interleaved=amp),
+            "out": (InOut if accumulate else Output)(
+                out, interleaved=amp, apart=("x",) if amp else ()
+            ),
+            "batches": np.uint32(batches),
+            "rows": np.uint32(rows),
+            "panels": np.uint32(panels),
+            "groups": np.uint32(columns // self.width),
+            "row_stride": np.uint32(row_stride),
+            "panel_stride": np.uint32(panel_stride),
+            "accumulate": np.uint32(accumulate),
+            "share": np.uint32(ceil_div(rows, WORKERS)),
+            "x_row_bytes": np.uint32(8 * row_stride),
+            "panel_bytes": np.uint32(8 * panel_stride),
+            "out_row_bytes": np.uint32(8 * out_words),
+            "packed_strides": np.uint32(strides),
+        }
+
+    def estimate(self, batches: Any, rows: Any, summed: Any, columns: Any) -> Any:
+        """Roughly the cycles of blocks of these sizes. It only guides the planner."""
+        share, panels = ceil_div(rows, WORKERS), summed // self.depth
+        if not self.uses_amp:
+            return WORKERS * batches * share * (columns * (32 * panels + 22) + 15)
+        phases = 2 * self.operands.itemsize
+        streaming = WORKERS * (phases * (share + 2) + 7)
+        loading = 16 * self.sets + 27
+        return batches * (100 + panels * (columns // self.width) * (streaming + loading))
+
+    def estimate_sum(self, parts: Any, elements: Any) -> Any:
+        """Roughly the cycles to add up `parts` lists of partial sums."""
+        turns = parts + 6 if self.partials == FLOAT16 else 2 * parts + 6
+        return elements // self.sum_unit * turns

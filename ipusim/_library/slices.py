@@ -1,0 +1,55 @@
+"""The variants and the state of the kernel that copies rows at a run-time offset."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ipusim._abi.fields import InOut, Input, Output
+from ipusim._library.kernel import PACK_BYTES, Vertex, entry_name, word
+
+
+class Offset(NamedTuple):
+    """The bits `mask` of an index, after it is clamped to 0..limit and shifted right."""
+
+    index: Any  # a buffer of one 32-bit integer
+    signed: bool
+    limit: int
+    shift: int = 0
+    mask: int = -1
+
+
+class Rows(NamedTuple):
+    """A buffer of planes that have `count` rows each. `first` numbers the first in the whole."""
+
+    data: Any
+    count: Any
+    first: Any = 0
+
+
+def slice_vertex(
+    whole: Rows, part: Rows, offset: Offset, planes: Any, row_bytes: Any, *, update: bool
+) -> Vertex:
+    """The vertex that copies row `r + offset` of `whole` to row r of `part`, or updates it."""
+    unit = int(np.gcd.reduce(np.append(row_bytes, PACK_BYTES)))
+    source, destination = (part, whole) if update else (whole, part)
+    sizes = {
+        "signed": offset.signed,
+        "limit": offset.limit,
+        "shift": offset.shift,
+        "mask": offset.mask,
+        "base": destination.first - source.first,
+        "direction": -1 if update else 1,
+        "planes": planes,
+        "source_rows": source.count,
+        "destination_rows": destination.count,
+        "row_bytes": row_bytes,
+    }
+    state = {
+        "source": Input(source.data, align=unit),
+        "destination": (InOut if update else Output)(destination.data, align=max(unit, 4)),
+        "index": Input(offset.index, align=4),
+        **{field: word(size) for field, size in sizes.items()},
+    }
+    return Vertex("slice.S", {"NAME": entry_name("slice", unit), "UNIT": unit}, state)

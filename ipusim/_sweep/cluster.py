@@ -1,0 +1,138 @@
+"""Runs tasks on the workers of a Dask scheduler.
+
+A worker hands each task to a child process, as a local sweep does, so no task can kill it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import threading
+import time
+import uuid
+from typing import Any
+
+from ipusim._base.errors import UsageError
+from ipusim._sweep.dispatch import Outcome
+from ipusim._sweep.fingerprint import sources_digest
+from ipusim._sweep.processes import Processes
+
+_CONNECT_SECONDS = 10
+_CENSUS_SECONDS = 1
+_MOST_IN_FLIGHT = 2048
+_CLIENT_LOG = logging.getLogger("distributed.client")
+
+
+class Cluster:
+    """`scheduler` is an address or a Client. It may be without workers for `wait` seconds."""
+
+    def __init__(self, scheduler: Any, wait: float) -> None:
+        try:
+            import distributed
+        except ImportError:
+            raise UsageError("a scheduler needs Dask: pip install 'ipusim[cluster]'") from None
+        self._dask: Any = distributed
+        self._owns_client = not isinstance(scheduler, distributed.Client)
+        self._client = self._connect(scheduler, wait) if self._owns_client else scheduler
+        self._address = scheduler if self._owns_client else scheduler.scheduler.address
+        self._sweep, self._wait, self._threads = uuid.uuid4().hex, wait, 0
+        if self._owns_client:
+            _CLIENT_LOG.addFilter(self._is_news)
+        self._futures: set[Any] = set()
+        self._last_staffed = time.monotonic()
+        self._next_census = 0.0
+
+    def capacity(self) -> int:
+        """Enough tasks that no worker waits for its next. Workers may come and go."""
+        now = time.monotonic()
+        if now >= self._next_census:
+            self._next_census = now + _CENSUS_SECONDS
+            try:
+                self._threads = sum(self._client.nthreads().values())
+            except Exception as error:
+                raise self._failure(error) from None
+            if self._threads:
+                self._last_staffed = now
+            elif now - self._last_staffed > self._wait:
+                raise UsageError(
+                    f"the scheduler at {self._address} has had no workers for {self._wait:g} s;"
+                    f" start some with `dask worker {self._address}`, or wait for longer"
+                )
+        return min(2 * self._threads + 1, _MOST_IN_FLIGHT)
+
+    def call(self, task: bytes) -> Outcome:
+        future = None
+        try:
+            future = self._client.submit(
+                run_dispatch, self._sweep, sources_digest(), task, pure=False
+            )
+            self._futures.add(future)
+            return Outcome(*future.result())
+        except self._dask.KilledWorker:
+            return Outcome.of_crash("every Dask worker that it was given to died")
+        except Exception as error:
+            raise self._failure(error) from None
+        finally:
+            self._futures.discard(future)
+
+    def close(self) -> None:
+        with contextlib.suppress(Exception):  # the cluster may be gone
+            if self._client.status == "running":
+                self._client.cancel(list(self._futures))
+                self._client.run(end_sweep, self._sweep, on_error="ignore", callback_timeout=5)
+        if self._owns_client:
+            with contextlib.suppress(OSError):
+                self._client.close()
+            _CLIENT_LOG.removeFilter(self._is_news)
+
+    def _is_news(self, record: logging.LogRecord) -> bool:
+        """A lost scheduler becomes an error of ours; the client would add tracebacks to that."""
+        return bool(self._client.status == "running")
+
+    def _connect(self, address: Any, wait: float) -> Any:
+        # Given no address, a Client would start a cluster of its own.
+        if not isinstance(address, str) or not address.strip():
+            raise UsageError(f"a scheduler is an address, tcp://HOST:PORT, not {address!r}")
+        try:
+            timeout = min(wait, _CONNECT_SECONDS)
+            return self._dask.Client(address, timeout=timeout, set_as_default=False)
+        except Exception as error:
+            raise UsageError(
+                f"cannot reach a Dask scheduler at {address} ({error or type(error).__name__});"
+                " start one with `dask scheduler`, and give the tcp://HOST:PORT that it prints"
+            ) from None
+
+    def _failure(self, error: Exception) -> UsageError:
+        if isinstance(error, UsageError):
+            return error
+        if self._client.status != "running" or isinstance(error, OSError):
+            return UsageError(f"lost the Dask scheduler at {self._address}")
+        cause = error.__cause__ or error
+        return UsageError(
+            f"the cluster at {self._address} cannot run this ({type(cause).__name__}: {cause});"
+            " the scheduler and every worker need the same ipusim and Dask as this machine"
+        )
+
+
+# On a worker: the child processes of each sweep that it serves.
+_sweeps: dict[str, Processes] = {}
+_lock = threading.Lock()
+
+
+def run_dispatch(sweep: str, sources: str, task: bytes) -> tuple[Any, ...]:
+    if sources != sources_digest():
+        raise UsageError(
+            f"a Dask worker has ipusim {sources_digest()} and this machine has {sources};"
+            " install the same one everywhere, and restart the workers"
+        )
+    with _lock:
+        if sweep not in _sweeps:
+            for earlier in _sweeps.values():  # a sweep that was killed never ends its own
+                earlier.end_idle()
+            _sweeps[sweep] = Processes()
+    return tuple(_sweeps[sweep].call(task, 1))
+
+
+def end_sweep(sweep: str) -> None:
+    with _lock:
+        _sweeps.setdefault(sweep, Processes()).close()

@@ -1,0 +1,45 @@
+"""The assembler and the linker: preprocess, parse and lay out, make objects, link."""
+
+from ipusim._toolchain.driver import as_program, assemble, diagnose
+from ipusim._toolchain.linker.image import Image, Location
+from ipusim._toolchain.linker.link import link
+from ipusim._toolchain.linker.runtime import runtime_index
+from ipusim._toolchain.objects.entries import CODELET_PREFIX, find_entry, mangle
+from ipusim._toolchain.objects.units import (
+    ABSOLUTE,
+    UNDEFINED,
+    Origin,
+    Program,
+    Relocation,
+    Section,
+    StackSize,
+    Symbol,
+    Unit,
+)
+from ipusim._toolchain.source.diagnostics import Diagnostic, Place
+from ipusim._toolchain.source.rules import RULES
+
+__all__ = [
+    "ABSOLUTE",
+    "CODELET_PREFIX",
+    "RULES",
+    "UNDEFINED",
+    "Diagnostic",
+    "Image",
+    "Location",
+    "Origin",
+    "Place",
+    "Program",
+    "Relocation",
+    "Section",
+    "StackSize",
+    "Symbol",
+    "Unit",
+    "as_program",
+    "assemble",
+    "diagnose",
+    "find_entry",
+    "link",
+    "mangle",
+    "runtime_index",
+]

@@ -1,0 +1,192 @@
+"""Turns one source text into a unit."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
+
+from ipusim._base.target import Target
+from ipusim._toolchain.asm.builder import Builder
+from ipusim._toolchain.asm.code import Code
+from ipusim._toolchain.asm.data_directives import DATA_DIRECTIVES
+from ipusim._toolchain.asm.flow import Flow
+from ipusim._toolchain.asm.instructions import known_mnemonics, usable_mnemonics
+from ipusim._toolchain.asm.repeats import repeat_faults
+from ipusim._toolchain.asm.symbol_directives import SYMBOL_DIRECTIVES, choose_section
+from ipusim._toolchain.objects.stack_sizes import declared_stack_sizes
+from ipusim._toolchain.objects.units import Program, Unit
+from ipusim._toolchain.source import limits
+from ipusim._toolchain.source.diagnostics import Place, Refusal, quoted, suggestion
+from ipusim._toolchain.source.log import Abandoned, Log
+from ipusim._toolchain.source.preprocess import Preprocessor
+from ipusim._toolchain.source.strings import split_commas, string_text
+from ipusim._toolchain.source.text import STRING
+
+_LAYOUT = DATA_DIRECTIVES | SYMBOL_DIRECTIVES
+# These change nothing that a tile can see.
+_IGNORED = frozenset(
+    (".extern", ".hidden", ".protected", ".internal", ".addrsig_sym", ".cg_profile", ".line")
+    + (".noaltmacro", ".print")
+)
+_CPP_WORDS = ("struct", "class", "using", "template", "namespace", "extern", "void", "int")
+
+
+def assemble_text(
+    source: str, file: str, target: Target, include: Sequence[str], defines: Mapping[str, str]
+) -> Program:
+    """One unit, and all that is wrong with it. After a fatal error the unit is empty."""
+    log, unit = Log(), Unit(file, target.architecture)
+    preprocessor = Preprocessor(target, include, defines, log)
+    with contextlib.suppress(Abandoned):
+        unit = _Assembler(file, target, preprocessor, log).read(source)
+    unit.annotated = preprocessor.annotated
+    return Program([unit], target, log.distinct())
+
+
+class _Assembler:
+    def __init__(self, file: str, target: Target, preprocessor: Preprocessor, log: Log) -> None:
+        self._log, self._preprocessor = log, preprocessor
+        self._builder = Builder(file, target, log)
+        self._code = Code(self._builder)
+        self._flow = Flow(preprocessor, self._builder.scope, log)
+        self._pushed: list[tuple[int, int]] = []
+        self._source_files: dict[str, str] = {}
+        self._directives: dict[str, Callable[[str, str, Place], None]] = {
+            **dict.fromkeys((".error", ".err", ".abort", ".warning"), self._complain),
+            **dict.fromkeys((".ident", ".addrsig"), self._note_compiler),
+            **dict.fromkeys((".pushsection", ".popsection"), self._push_or_pop),
+            ".file": self._name_source_file,
+            ".loc": self._note_source_line,
+            ".incbin": self._include_bytes,
+        }
+        scope, code, unit = self._builder.scope, self._code, self._builder.unit
+        # directive: (object, attribute, value)
+        self._switches: dict[str, tuple[object, str, object]] = {
+            ".worker": (scope, "context", "worker"),
+            ".supervisor": (scope, "context", "supervisor"),
+            ".allow_optimizations": (code, "optimizes", True),
+            ".allow_invalid_repeat": (unit, "checks_repeats", False),
+            ".warn_on_invalid_bundles": (code, "checks_bundles", False),
+            ".error_on_invalid_bundles": (code, "checks_bundles", True),
+            ".allow_invalid_operands": (code.encoder, "checks_operands", False),
+            ".error_on_invalid_operands": (code.encoder, "checks_operands", True),
+            ".allow_invalid_execution_mode": (scope, "checks_context", False),
+            ".error_on_invalid_execution_mode": (scope, "checks_context", True),
+        }
+
+    def read(self, source: str) -> Unit:
+        builder, code, mnemonics = self._builder, self._code, known_mnemonics()
+        for word, rest, place in self._flow.read(source, builder.unit.name):
+            try:
+                if word in mnemonics:
+                    code.instruction(word, rest, place)
+                elif word == ":":
+                    builder.scope.define_label(rest, place)
+                elif not word and rest == "{":
+                    code.open_bundle(place)
+                elif not word and rest == "}":
+                    code.close_bundle()
+                elif word.startswith("."):
+                    self._directive(word.lower(), rest, place)
+                elif word.lower() in mnemonics:
+                    code.instruction(word.lower(), rest, place)
+                elif word:
+                    code.refuse(self._unknown_instruction(word, place), place)
+                else:
+                    raise Refusal(f"a statement cannot start with {quoted(rest[0])}")
+            except Refusal as refusal:
+                self._log.refuse(refusal, place)
+        return self._finish()
+
+    def _finish(self) -> Unit:
+        unit = self._builder.unit
+        try:
+            self._code.abandon_bundle("this bundle has no closing }")
+        except Refusal as refusal:
+            self._log.refuse(refusal, Place(unit.name))
+        before = len(self._log.diagnostics)
+        self._builder.finish()
+        unresolved = {entry.place[:2] for entry in self._log.diagnostics[before:]}
+        for section in unit.sections if unit.checks_repeats else ():
+            self._log.diagnostics += islice(repeat_faults(section, unresolved), limits.ERRORS)
+        unit.files = list(dict.fromkeys([unit.name, *self._preprocessor.included]))
+        unit.stack_sizes = declared_stack_sizes(unit)
+        return unit
+
+    def _unknown_instruction(self, word: str, place: Place) -> Refusal:
+        hint = ""
+        if word.startswith("DEF_STACK_"):
+            hint = '; #include "poplar/StackSizeDefs.hpp" defines it'
+        elif word in _CPP_WORDS:
+            hint = "; if this is C++, compile it with `popc -S` first"
+        elif self._log.wants_suggestions:
+            hint = suggestion(word.lower(), usable_mnemonics())
+            hint = suggestion(word, self._flow.macros) or hint or "; `ipusim isa` lists them"
+        may_be_comment = place.text[: place.column - 1].rstrip().endswith(";")
+        notes = ["a semicolon separates statements; a comment begins with // or #"] * may_be_comment
+        return Refusal(f"unknown instruction {quoted(word)}{hint}", "unknown-mnemonic", notes=notes)
+
+    def _directive(self, word: str, rest: str, place: Place) -> None:
+        if word in _LAYOUT:
+            _LAYOUT[word](self._builder, word, rest, place)
+        elif word in self._switches:
+            if rest:
+                raise Refusal(f"{word} takes no operand", "directive", near=rest)
+            setattr(*self._switches[word])
+            self._builder.unit.names_contexts |= word in (".worker", ".supervisor")
+        elif word in self._directives:
+            self._directives[word](word, rest, place)
+        elif word.startswith(".cfi_"):
+            self._builder.unit.compiled = True
+        elif word == ".altmacro":
+            raise Refusal(".altmacro is not supported; use \\name for a parameter", "directive")
+        elif word not in _IGNORED:
+            known = [*_LAYOUT, *self._switches, *self._directives, *self._flow.directives]
+            hint = "; a label ends with a colon" * (place.text.lstrip()[:2] == ".L")
+            message = f"unknown directive {quoted(word)}{hint or suggestion(word, known)}"
+            raise Refusal(message, "directive")
+
+    def _complain(self, word: str, rest: str, place: Place) -> None:
+        message = " ".join(string_text(rest).split()) if rest.startswith('"') else f"{word} {rest}"
+        if word != ".warning":
+            raise Refusal(message.strip(), "user-error")
+        self._log.warn(Refusal(message.strip(), "user-warning"), place)
+
+    def _note_compiler(self, word: str, rest: str, place: Place) -> None:
+        self._builder.unit.compiled |= word == ".addrsig" or "clang" in rest
+
+    def _push_or_pop(self, word: str, rest: str, place: Place) -> None:
+        builder = self._builder
+        if word == ".pushsection":
+            self._pushed.append((builder.previous, builder.index))
+            choose_section(builder, word, rest, place)
+        elif not self._pushed:
+            raise Refusal(".popsection has no .pushsection before it", "section")
+        else:
+            for index in self._pushed.pop():
+                builder.switch(index)
+
+    def _name_source_file(self, word: str, rest: str, place: Place) -> None:
+        """.file N "folder" "name". Without a number it is only the compiler's note."""
+        if found := re.match(rf"(\d+)\s*({STRING})\s*({STRING})?", rest):
+            parts = [string_text(part) for part in found.groups()[1:] if part]
+            self._source_files[found[1]] = os.path.join(*parts)
+
+    def _note_source_line(self, word: str, rest: str, place: Place) -> None:
+        found = re.match(r"(\d+)\s+(\d{1,9})\b", rest)
+        if not found:
+            raise Refusal(".loc takes a file's number and a line", "directive")
+        file, line = self._source_files.get(found[1]), int(found[2])
+        self._builder.compiled_from = (file, line) if file and line else None
+
+    def _include_bytes(self, word: str, rest: str, place: Place) -> None:
+        name, *window = split_commas(rest) or [""]
+        data = self._preprocessor.read(self._preprocessor.find(string_text(name), place))
+        numbers = [self._builder.scope.constant(text or "0", "an operand") for text in window]
+        if len(numbers) > 2 or any(number < 0 for number in numbers):
+            raise Refusal(".incbin takes a file, the bytes to skip and those to take", "directive")
+        data = data[numbers[0] :] if numbers else data
+        self._builder.add_data(data[: numbers[1]] if len(numbers) == 2 else data)

@@ -1,0 +1,271 @@
+"""Decides which statement comes next: macro calls, loops, conditionals and includes.
+
+This runs in step with the layout, because `.if` may measure the code laid out so far.
+"""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from itertools import chain, repeat
+from typing import NamedTuple
+
+from ipusim._toolchain.asm.macros import Macro, Statement, read_argument, statements
+from ipusim._toolchain.asm.scope import Scope, symbol_name
+from ipusim._toolchain.source import limits
+from ipusim._toolchain.source.conditions import Conditions
+from ipusim._toolchain.source.diagnostics import Diagnostic, Place, Refusal, quoted
+from ipusim._toolchain.source.log import Log
+from ipusim._toolchain.source.preprocess import Preprocessor
+from ipusim._toolchain.source.strings import split_commas, string_bytes, string_text
+from ipusim._toolchain.source.text import STRING
+
+# A first word, and the : of a label or the = of an assignment.
+_HEAD = re.compile(rf"([\w.$]+|{STRING}|)\s*(:|=(?!=)|)\s*")
+_SIGNS = {
+    ".if": operator.ne,
+    ".ifne": operator.ne,
+    ".ifeq": operator.eq,
+    ".ifge": operator.ge,
+    ".ifgt": operator.gt,
+    ".ifle": operator.le,
+    ".iflt": operator.lt,
+}
+_TEXT_TESTS = (".ifc", ".ifnc", ".ifeqs", ".ifnes", ".ifb", ".ifnb")
+_SYMBOL_TESTS = (".ifdef", ".ifndef", ".ifnotdef")
+_CONDITIONALS = {*_SIGNS, *_TEXT_TESTS, *_SYMBOL_TESTS, ".elseif", ".else", ".endif"}
+_LOOPS = (".rept", ".rep", ".irp", ".irpc")
+_MACRO_ENDS = (".endm", ".endmacro")
+
+
+class _Frame(NamedTuple):
+    statements: Iterator[Statement]
+    place: Place
+    kind: str  # "file", "macro" or "loop"
+    outer_floor: int
+    passes: int  # how often its statements are sure to be read
+
+
+class _Allowance:
+    """How many statements, and how much text, may still be read."""
+
+    def __init__(self, statements: int, characters: int, subject: str) -> None:
+        self._statements = self._most_statements = statements
+        self._characters = self._most_characters = characters
+        self._subject = subject
+
+    def spend(self, text: str) -> None:
+        self._statements -= 1
+        self._characters -= len(text)
+        if self._statements < 0:
+            raise limits.exceeded(f"{self._subject} too many statements", self._most_statements)
+        if self._characters < 0:
+            raise limits.exceeded(f"{self._subject} too many characters", self._most_characters)
+
+
+class Flow:
+    """Gives the statements that remain for the assembler, as (first word, the rest, place).
+
+    A label comes as (":", its name, place), and `name = value` as a .set.
+    """
+
+    def __init__(self, preprocessor: Preprocessor, scope: Scope, log: Log) -> None:
+        self.macros: dict[str, Macro] = {}
+        self._preprocessor, self._scope, self._log = preprocessor, scope, log
+        self._conditions = Conditions(".")
+        self._frames: list[_Frame] = []
+        self._calls = 0
+        self._written = _Allowance(limits.STATEMENTS, limits.TEXT_CHARACTERS, "the file has")
+        self._expanded = _Allowance(
+            limits.EXPANDED_STATEMENTS, limits.EXPANDED_CHARACTERS, "macros and loops make"
+        )
+        self.directives: dict[str, Callable[[str, str, Place], None]] = {
+            **dict.fromkeys(_CONDITIONALS, self._conditional),
+            **dict.fromkeys(_LOOPS, self._loop),
+            **dict.fromkeys((*_MACRO_ENDS, ".endr"), self._stray_end),
+            ".macro": self._define,
+            ".purgem": self._purge,
+            ".exitm": self._exit,
+            ".include": self._include,
+            ".end": lambda *_: self._frames.clear(),
+        }
+
+    def read(self, source: str, file: str) -> Iterator[tuple[str, str, Place]]:
+        self._enter(statements(self._preprocessor.lines(source, file)), Place(file), "file")
+        frames, conditions = self._frames, self._conditions
+        while frames:
+            frame = frames[-1]
+            place = frame.place
+            try:
+                statement = next(frame.statements, None)
+                if statement is None:
+                    self._log.diagnostics += self._leave()
+                    continue
+                text, place = statement
+                labels, word, mark, rest = self._take(text)
+                for label, following in labels:
+                    if conditions.active:
+                        yield ":", label, place
+                    place = _place_of(following, place, len(label))
+                lower = word.lower()
+                if not conditions.active:
+                    if lower in _CONDITIONALS:
+                        self._conditional(lower, rest, place)
+                elif mark:
+                    yield ".set", f"{word}, {rest}", place
+                elif word in self.macros:
+                    self._call(self.macros[word], rest, place)
+                elif lower in self.directives:
+                    self.directives[lower](lower, rest, place)
+                elif word or rest:
+                    yield word, rest, place
+            except Refusal as refusal:
+                self._log.refuse(refusal, place)
+
+    def _take(self, text: str) -> tuple[list[tuple[str, str]], str, str, str]:
+        """Counts a statement and splits it. Each label comes with the start of what follows it."""
+        allowance = self._written if self._frames[-1].kind == "file" else self._expanded
+        allowance.spend(text)
+        labels: list[tuple[str, str]] = []
+        word, mark, rest = _split(text)
+        while mark == ":":
+            if len(labels) == limits.STATEMENT_LABELS:
+                raise limits.exceeded("the statement has too many labels", limits.STATEMENT_LABELS)
+            allowance.spend(word)
+            labels.append((word, rest[:2]))
+            word, mark, rest = _split(rest)
+        return labels, word, mark, rest
+
+    def _enter(self, body: Iterator[Statement], place: Place, kind: str, passes: int = 1) -> None:
+        if len(self._frames) > limits.MACRO_DEPTH:
+            hint = f"does {place.via} call itself for ever?" if place.via else ""
+            raise limits.exceeded("macros and loops nest too deeply", limits.MACRO_DEPTH, hint)
+        conditions = self._conditions
+        self._frames.append(_Frame(body, place, kind, conditions.floor, passes))
+        conditions.floor = conditions.depth
+
+    def _leave(self) -> list[Diagnostic]:
+        left_open = self._conditions.unwind()
+        self._conditions.floor = self._frames.pop().outer_floor
+        return left_open
+
+    def _body(
+        self, opener: str, openers: tuple[str, ...], ends: tuple[str, ...]
+    ) -> list[Statement]:
+        """The statements up to the matching end."""
+        body: list[Statement] = []
+        depth = 0
+        for text, place in self._frames[-1].statements:
+            labels, word, _, _ = self._take(text)
+            depth += (word.lower() in openers) - (word.lower() in ends)
+            if depth < 0:
+                return body + [(f"{label}:", place) for label, _ in labels]
+            if depth > limits.MACRO_DEPTH:
+                raise limits.exceeded("macros and loops nest too deeply", limits.MACRO_DEPTH)
+            body.append((text, place))
+        raise Refusal(f"this {opener} has no {ends[0]}", "macro")
+
+    def _define(self, word: str, rest: str, place: Place) -> None:
+        body = self._body(word, (".macro",), _MACRO_ENDS)
+        name, mark, parameters = _split(rest)
+        if not name or mark:
+            raise Refusal(".macro needs a name", "macro")
+        if name in self.macros:
+            raise Refusal(f"the macro {quoted(name)} is already defined", "macro", near=name)
+        self.macros[name] = Macro(name, parameters, body)
+
+    def _purge(self, word: str, rest: str, place: Place) -> None:
+        if self.macros.pop(rest, None) is None:
+            raise Refusal(f"there is no macro {quoted(rest)}", "macro", near=rest)
+
+    def _call(self, macro: Macro, rest: str, place: Place) -> None:
+        if self._calls >= limits.MACRO_CALLS:
+            raise limits.exceeded("macros are called too often", limits.MACRO_CALLS)
+        self._enter(macro.expand(macro.arguments(rest), self._calls, place), place, "macro")
+        self._calls += 1
+
+    def _exit(self, word: str, rest: str, place: Place) -> None:
+        if self._frames[-1].kind == "file":
+            raise Refusal(".exitm is outside any macro", "macro")
+        self._leave()
+
+    def _stray_end(self, word: str, rest: str, place: Place) -> None:
+        raise Refusal(f"{word} has nothing to end", "macro")
+
+    def _include(self, word: str, rest: str, place: Place) -> None:
+        lines = self._preprocessor.include(string_text(rest), place)
+        self._enter(statements(lines), place, "file")
+
+    def _loop(self, word: str, rest: str, place: Place) -> None:
+        body = self._body(word, _LOOPS, (".endr",))
+        passes: Iterator[Iterator[Statement] | list[Statement]]
+        if word in (".rept", ".rep"):
+            count = self._scope.constant(rest, f"the count of {word}")
+            if count < 0:
+                raise Refusal(f"the count of {word} is negative: {count}", "range")
+            passes = repeat(body, count)
+        else:
+            name, _, listed = _split(rest)
+            if not name:
+                raise Refusal(f"{word} needs a name and its values", "macro")
+            values = _loop_values(listed.removeprefix(",").strip(), word == ".irpc")
+            macro, count, serial = Macro(word, name, body), len(values), self._calls
+            passes = (macro.expand([value], serial, None) for value in values)
+        # A loop that stands directly in another is refused without running either.
+        is_certain = self._conditions.depth == self._conditions.floor
+        total = count * (self._frames[-1].passes if is_certain else 1)
+        if total * max(len(body), 1) > (most := limits.EXPANDED_STATEMENTS):
+            raise limits.exceeded(f"this {word} makes too many statements", most)
+        self._enter(chain.from_iterable(passes if body else ()), place, "loop", total)
+
+    def _conditional(self, word: str, rest: str, place: Place) -> None:
+        if word == ".endif":
+            self._conditions.end()
+        elif word == ".else":
+            self._conditions.alternative(word, None)
+            if rest:
+                raise Refusal(".else takes no condition; .elseif does", "conditional", near=rest)
+        elif word == ".elseif":
+            self._conditions.alternative(word, lambda: self._test(".if", rest))
+        else:
+            self._conditions.begin(place, lambda: self._test(word, rest))
+
+    def _test(self, word: str, rest: str) -> bool:
+        if word in _SIGNS:
+            return bool(_SIGNS[word](self._scope.constant(rest, "a condition"), 0))
+        negated = word.startswith(".ifn")
+        if word in (".ifb", ".ifnb"):
+            return (not rest) != negated
+        if word in _SYMBOL_TESTS:
+            return self._scope.is_defined(symbol_name(rest)) != negated
+        first, *others = split_commas(rest) or [""]
+        if not others:
+            raise Refusal(f"{word} needs two operands, with a comma between", "conditional")
+        second = ",".join(others)
+        if word in (".ifeqs", ".ifnes"):
+            return (string_bytes(first) == string_bytes(second)) != negated
+        return (first == second) != negated
+
+
+@lru_cache(maxsize=1 << 10)
+def _split(text: str) -> tuple[str, str, str]:
+    found = _HEAD.match(text)
+    assert found
+    return (found[1], found[2], text[found.end() :]) if found[1] else ("", "", text)
+
+
+def _place_of(following: str, place: Place, skipped: int) -> Place:
+    """The place of what follows a label."""
+    found = place.text.find(following, place.column + skipped) if following else -1
+    return place._replace(column=found + 1) if found >= 0 else place
+
+
+def _loop_values(text: str, by_character: bool) -> list[str]:
+    values: list[str] = []
+    position = 0
+    while position < len(text):
+        value, position = read_argument(text, position)
+        values.append(value or "")
+    return (list("".join(values)) if by_character else values) or [""]

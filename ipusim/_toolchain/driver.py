@@ -1,0 +1,165 @@
+"""The way in: paths and text become a Program."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+
+from ipusim._base.errors import UsageError
+from ipusim._base.target import Target, find_target
+from ipusim._toolchain.asm.assembler import assemble_text
+from ipusim._toolchain.collection import without_collection
+from ipusim._toolchain.objects.symbol_table import SymbolTable
+from ipusim._toolchain.objects.units import Program
+from ipusim._toolchain.source import limits
+from ipusim._toolchain.source.c_macros import Macros
+from ipusim._toolchain.source.diagnostics import Fatal, Place, Refusal, raise_errors
+from ipusim._toolchain.source.text import decode, read_bytes
+
+Path = str | os.PathLike[str]
+Input = Path | Program | Iterable[Path | Program]
+
+_CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".c", ".c++", ".ll")
+
+
+def assemble(
+    *paths: Input,
+    text: str | None = None,
+    include: Path | Iterable[Path] = (),
+    defines: Mapping[str, object] | None = None,
+    target: str | Target | None = None,
+) -> Program:
+    """Assembles source files and `text`, and loads ELF objects and .gp files, as one program.
+
+    `include` names the folders to search for #include, and `defines` gives macros as -D does.
+    The target is "ipu2", unless it is given or one of the inputs is a Program.
+    Raises AssemblyError, with every error found, or UsageError if a file cannot be read.
+    """
+    program = diagnose(*paths, text=text, include=include, defines=defines, target=target)
+    raise_errors(program._diagnostics)
+    return program
+
+
+@without_collection()
+def diagnose(
+    *paths: Input,
+    text: str | bytes | None = None,
+    include: Path | Iterable[Path] = (),
+    defines: Mapping[str, object] | None = None,
+    target: str | Target | None = None,
+    name: str = "<text>",
+) -> Program:
+    """As `assemble`, but errors are left in the program's `_diagnostics`. `name` is the text's."""
+    inputs = [item for path in paths for item in _as_list(path)]
+    own = next((item._target for item in inputs if isinstance(item, Program)), "ipu2")
+    chip = find_target(own if target is None else target)
+    folders = [_as_path(folder, "an include folder") for folder in _as_list(include or ())]
+    macros = _as_macros(defines)
+    if not inputs and text is None:
+        raise UsageError("there is nothing to assemble: give a path or text=")
+    if text is not None and not isinstance(text, str | bytes):
+        raise UsageError(f"text= takes a string, not {type(text).__name__}")
+    parts: list[Program] = []
+    seen = set()
+    for item in inputs:
+        if isinstance(item, Program):
+            require_architecture(item, chip)
+            parts.append(item)
+        elif (real := os.path.realpath(path := _as_path(item, "a source"))) not in seen:
+            seen.add(real)
+            parts.append(_load(path, chip, folders, macros))
+    if text is not None:
+        parts.append(_load(name, chip, folders, macros, text))
+    units = list(dict.fromkeys(unit for part in parts for unit in part._units))
+    diagnostics = [diagnostic for part in parts for diagnostic in part._diagnostics]
+    return Program(units, chip, diagnostics + SymbolTable(units).duplicates)
+
+
+def as_program(
+    source: Input,
+    target: str | Target | None = None,
+    *,
+    include: Path | Iterable[Path] = (),
+    defines: Mapping[str, object] | None = None,
+) -> Program:
+    """A program as it is, or the program in some files. Without a target, a program's own holds."""
+    if isinstance(source, Program):
+        if target is not None:
+            require_architecture(source, find_target(target))
+        return source
+    return assemble(source, include=include, defines=defines, target=target)
+
+
+def require_architecture(program: Program, target: Target) -> None:
+    if program._target.architecture != target.architecture:
+        raise UsageError(
+            f"the program was assembled for {program.target}, and cannot run on {target.name};"
+            f' assemble it with target="{target.name}"'
+        )
+
+
+def _load(
+    name: str,
+    target: Target,
+    include: list[str],
+    defines: dict[str, str],
+    text: str | bytes | None = None,
+) -> Program:
+    try:
+        if text is not None and len(text) > limits.FILE_BYTES:
+            raise limits.exceeded("the text has too many characters", limits.FILE_BYTES)
+        content = _read(name) if text is None else text
+        if isinstance(content, bytes):
+            if b"\x7fELF" in content or name.lower().endswith((".o", ".gp", ".elf")):
+                from ipusim._toolchain.objects.object_files import read_object
+
+                return Program([read_object(content, name, target)], target)
+            content = decode(content)
+    except Refusal as refusal:
+        return Program([], target, [refusal.at(Place(name))])
+    return assemble_text(content, name, target, include, defines)
+
+
+def _read(path: str) -> bytes:
+    try:
+        data = read_bytes(path)
+    except OSError as error:
+        if "\n" in path:
+            raise UsageError("that is source, not a path; pass it as assemble(text=...)") from None
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    if path.lower().endswith(_CPP_SUFFIXES):
+        assembly = os.path.splitext(path)[0] + ".S"
+        message = f"ipusim has no compiler; run `popc -S {path} -o {assembly}` first, and use that"
+        raise Fatal(message, "not-assembly")
+    return data
+
+
+def _as_list(given: Input) -> list[Path | Program]:
+    is_single = isinstance(given, str | bytes | os.PathLike) or not isinstance(given, Iterable)
+    return [given] if is_single else list(given)  # type: ignore[list-item, arg-type]
+
+
+def _as_path(given: object, what: str) -> str:
+    if not isinstance(given, str | bytes | os.PathLike):
+        raise UsageError(f"{what} is given by its path, not by {type(given).__name__}")
+    path = os.fsdecode(given)
+    if "\0" in path:
+        raise UsageError(f"{what} is given by its path, and a path cannot hold a zero byte")
+    return path
+
+
+def _as_macros(defines: Mapping[str, object] | None) -> dict[str, str]:
+    if defines is not None and not isinstance(defines, Mapping):
+        raise UsageError('defines= takes a dict, such as {"UNROLL": 2}')
+    macros = {}
+    for name, value in (defines or {}).items():
+        body = "1" if value is None else str(int(value) if isinstance(value, bool) else value)
+        try:
+            if not isinstance(name, str) or not re.fullmatch(r"\w+(\(.*\))?", name) or "\n" in body:
+                raise Refusal("a definition is a name and one line of text")
+            Macros().define(name)
+        except Refusal as refusal:
+            raise UsageError(f"cannot define {name!r}: {refusal}") from None
+        macros[name] = body
+    return macros

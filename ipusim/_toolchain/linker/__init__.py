@@ -1,0 +1,1 @@
+"""The linker, the image that it makes, and the runtime routines that it adds."""

@@ -1,0 +1,106 @@
+"""Linked code and data at their addresses, and the way back from an address to the source."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from typing import NamedTuple
+
+from ipusim._toolchain.objects.units import Origin, Section, Symbol, Unit
+from ipusim._toolchain.source.diagnostics import Place
+
+
+class Placed(NamedTuple):
+    """A section in tile memory."""
+
+    address: int
+    unit: Unit
+    section: Section
+    is_runtime: bool  # one of our runtime routines
+    labels: tuple[Symbol, ...]  # those in this section, by rising offset
+
+
+class Location(NamedTuple):
+    """What lies at an address."""
+
+    file: str
+    line: int | None  # None in an object without source lines
+    text: str  # the source line, stripped
+    function: str  # the nearest function or global label at or before it
+    label: str  # the nearest named label at or before it
+    is_runtime: bool
+    origin: Origin  # the column, the macro chain, the context and the C++ line
+
+
+class Image:
+    """The result of linking. Code starts at `base`; data lies in later banks, up to `end`."""
+
+    def __init__(
+        self,
+        *,
+        base: int,
+        code_end: int,
+        end: int,
+        segments: list[tuple[int, bytes]],
+        symbols: dict[str, int],
+        sections: list[Placed],
+    ) -> None:
+        self.base = base
+        self.code_end = code_end  # just past the last instruction
+        self.end = end  # the first free address: 8-byte aligned, and never in a bank with code
+        self.segments = segments  # (address, bytes): the code, then the data if there is any
+        self.symbols = symbols  # globals, entries, absolutes, and locals where no name clashes
+        self.sections = sections  # by rising address
+        self._starts = [placed.address for placed in sections]
+
+    def section_at(self, address: int) -> Placed | None:
+        index = bisect_right(self._starts, address) - 1
+        if index < 0 or address >= self._starts[index] + len(self.sections[index].section.data):
+            return None
+        return self.sections[index]
+
+    def word(self, address: int) -> int | None:
+        """The linked word at an address, if the image holds it."""
+        for start, data in self.segments:
+            if start <= address <= start + len(data) - 4:
+                return int.from_bytes(data[address - start : address - start + 4], "little")
+        return None
+
+    def locate(self, address: int) -> Location | None:
+        """The source of the instruction or data at an address; None outside the image."""
+        placed = self.section_at(address)
+        if placed is None:
+            return None
+        offset = address - placed.address
+        before = placed.labels[: bisect_right(placed.labels, offset, key=lambda s: s.value)]
+        named = [symbol for symbol in before if not symbol.name.startswith(".L.")]
+        functions = [s for s in named if s.kind == "function" or s.binding != "local"]
+        functions = functions or [s for s in named if not s.name.startswith(".L")]
+        origin = placed.section.code.get(offset & ~3)
+        if origin is None:
+            label_place = before[-1].place if before else None
+            origin = Origin(label_place or Place(placed.unit.name), "")
+        return Location(
+            file=origin.place.file,
+            line=origin.place.line or None,
+            text=origin.place.text.strip(),
+            function=functions[-1].name if functions else placed.section.name,
+            label=named[-1].name if named else placed.section.name,
+            is_runtime=placed.is_runtime,
+            origin=origin,
+        )
+
+    def context_at(self, address: int) -> str:
+        """Whether the code at an address is "worker" or "supervisor" code; "" if unknown."""
+        location = self.locate(address)
+        return location.origin.context if location else ""
+
+    @property
+    def runtime_symbols(self) -> list[str]:
+        """The global symbols of the runtime routines that were linked in."""
+        return [
+            symbol.name
+            for placed in self.sections
+            if placed.is_runtime
+            for symbol in placed.labels
+            if symbol.binding != "local"
+        ]

@@ -1,0 +1,1 @@
+"""Object code before linking, and the ELF and .gp files that hold it."""

@@ -1,0 +1,50 @@
+"""Finds the function that a user names, by its symbol or by its C++ vertex class."""
+
+from __future__ import annotations
+
+import re
+
+from ipusim._base.errors import UsageError
+from ipusim._toolchain.objects.units import Program
+from ipusim._toolchain.source.diagnostics import quoted, suggestion
+
+CODELET_PREFIX = "__runCodelet_"
+
+
+def mangle(class_name: str) -> str:
+    """The entry symbol of a vertex class such as `popops::Fill<float>`."""
+    name = re.sub(r" ?(::|[<>,]) ?", r"\1", " ".join(class_name.split())).removeprefix("::")
+    name = re.sub(r"\bunsigned\b(?! \w)", "unsigned int", name)
+    for old, new in (("_", "___"), ("::", "__"), ("<", "___"), (",", "_"), (" ", "_"), (">", "")):
+        name = name.replace(old, new)
+    return CODELET_PREFIX + name
+
+
+def find_entry(program: Program, name: str | None) -> str:
+    """The symbol that `name` means. With no name, the program's only vertex or function."""
+    functions = program.functions
+    if name is None:
+        vertices = [function for function in functions if function.startswith(CODELET_PREFIX)]
+        choices = vertices or list(functions)
+        if len(choices) == 1:
+            return choices[0]
+        if not choices:
+            raise UsageError("the program has no global function; mark one with .globl, or name it")
+        raise UsageError(f"name the entry to run: {_listed(choices)}")
+    if not isinstance(name, str):
+        raise UsageError(f"an entry is a function's name, not {type(name).__name__}")
+    for symbol in (name, mangle(name), CODELET_PREFIX + name):
+        if symbol in functions:
+            return symbol
+    for unit in program._units:
+        label = unit.symbols.get(name)
+        if label and label.section >= 0 and unit.sections[label.section].is_code:
+            return name
+    hint = suggestion(name, functions) or suggestion(mangle(name), functions)
+    others = f"; it has {_listed(list(functions))}" if functions else ""
+    raise UsageError(f"the program has no function {quoted(name)}{hint or others}")
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - 8} more" if len(names) > 8 else ""
+    return ", ".join(names[:8]) + more

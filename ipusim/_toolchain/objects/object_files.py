@@ -1,0 +1,83 @@
+"""Finds the object for a target in an ELF file or in one of popc's .gp files."""
+
+from __future__ import annotations
+
+import re
+
+from ipusim._base.target import TARGETS, Target
+from ipusim._toolchain.objects import elf
+from ipusim._toolchain.objects.elf_reader import architecture_of, read_elf
+from ipusim._toolchain.objects.units import Unit
+from ipusim._toolchain.source import limits
+from ipusim._toolchain.source.diagnostics import Refusal
+
+_MOST_OBJECTS = 8
+_SET_BITS = [[bit for bit in range(8) if tag >> bit & 1] for tag in range(256)]
+
+
+def read_object(data: bytes, name: str, target: Target) -> Unit:
+    """The unit for a target in an ELF object, or in a .gp file, which has one for each target."""
+    if data.startswith(elf.MAGIC):
+        found = [(architecture_of(data), data)]
+    elif data.startswith(b"!<arch>"):
+        raise Refusal(
+            "this is an archive; take its objects out with `ar x`, and give those", "object"
+        )
+    elif not (found := _objects_in_message(data)):
+        if not name.lower().endswith(".gp"):
+            raise Refusal("this is not an ELF object: it does not start as one does", "object")
+        message = (
+            "there is no IPU object in this .gp file; if it is not damaged, make it again with"
+        )
+        raise Refusal(f"{message} `popc --target {target.architecture}`", "object")
+    wanted = [data for architecture, data in found if architecture in ("", target.architecture)]
+    if not wanted:
+        present = sorted({architecture for architecture, _ in found})
+        usable = [architecture for architecture in present if architecture in TARGETS]
+        advice = f"choose the target {usable[0]}" if usable else "ipu21 (FP8) is not simulated"
+        message = f"this object is for {' and '.join(present)}, not {target.architecture}; {advice}"
+        raise Refusal(message, "architecture")
+    return read_elf(wanted[0], name, target.architecture)
+
+
+def _objects_in_message(data: bytes) -> list[tuple[str, bytes]]:
+    """A .gp file is a Cap'n Proto message, packed or not, whose schema is not public.
+
+    Each object in it is found by its magic number. Older ones do not name their architecture, but
+    the message names it just before them.
+    """
+    # An unpacked message starts with its number of segments, less one, in four bytes.
+    message = data if data[1:4] == bytes(3) else _unpack(data)
+    found, last_named = [], ""
+    for mark in re.finditer(rb"(ipu(?:1|2|21))\0|\x7fELF\x01\x01.{12}\xf8\0", message, re.DOTALL):
+        if mark.start() % 8:
+            continue
+        if mark[1]:
+            last_named = mark[1].decode()
+        else:
+            data = message[mark.start() :]
+            found.append((architecture_of(data) or last_named, data))
+            if len(found) == _MOST_OBJECTS:
+                break
+    return found
+
+
+def _unpack(packed: bytes) -> bytes:
+    """Undoes Cap'n Proto's packing, in which a tag byte says which of a word's bytes are stored."""
+    words = bytearray()
+    position = 0
+    while position < len(packed):
+        tag = packed[position]
+        stored = packed[position + 1 : position + 1 + len(_SET_BITS[tag])]
+        position += 1 + len(_SET_BITS[tag])
+        word = bytearray(8)
+        for index, byte in zip(_SET_BITS[tag], stored, strict=False):
+            word[index] = byte
+        words += word
+        if tag in (0, 0xFF) and position < len(packed):
+            more = 8 * packed[position]  # further words, all zero or all stored as they are
+            words += packed[position + 1 : position + 1 + more] if tag else bytes(more)
+            position += 1 + more * bool(tag)
+        if len(words) > limits.OBJECT_BYTES:
+            raise limits.exceeded("the file unpacks to too many bytes", limits.OBJECT_BYTES)
+    return bytes(words)

@@ -1,0 +1,56 @@
+"""The fields that can hold an address, as Graphcore's ELF numbers them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ipusim._toolchain.source.diagnostics import Refusal
+
+
+class Kind(NamedTuple):
+    number: int
+    size: int  # the bytes that hold the field
+    bits: int
+    shift: int = 0
+    is_relative: bool = False  # counted from the start of tile memory
+    suffix: str = ""  # what asks for it after a symbol in data
+
+
+KINDS = {
+    "8": Kind(1, 1, 8),
+    "16": Kind(2, 2, 16),
+    "20": Kind(3, 4, 20),
+    "32": Kind(4, 4, 32),
+    "64": Kind(5, 8, 64),
+    "RELATIVE_16_S2": Kind(6, 2, 16, 2, True, "@relative@16@s2"),
+    "18_S2": Kind(7, 4, 18, 2, suffix="@abs18@s2"),
+    "19_S2": Kind(8, 4, 19, 2, suffix="@abs19@s2"),
+    "RUN": Kind(9, 4, 16, 2, True),
+    "16_S3": Kind(14, 2, 16, 3),
+    "16_S4": Kind(15, 2, 16, 4),
+    "16_S5": Kind(16, 2, 16, 5),
+    "21": Kind(17, 4, 21, suffix="@abs@21"),
+}
+
+
+def apply(
+    data: bytearray, offset: int, name: str, value: int, memory_base: int, *, signed: bool = False
+) -> None:
+    """Stores a value in its field, or refuses it. `signed` lets plain data be negative."""
+    kind = KINDS[name]
+    base = memory_base * kind.is_relative
+    field, lost = divmod(value - base, 1 << kind.shift)
+    if lost:
+        raise Refusal(
+            f"the address {value:#x} is not a multiple of {1 << kind.shift}", "relocation"
+        )
+    lowest = -(1 << kind.bits - 1) if signed and name in ("8", "16", "32", "64") else 0
+    mask = (1 << kind.bits) - 1
+    if not lowest <= field <= mask:
+        reach = f"{base + lowest:#x} to {base + (mask << kind.shift):#x}"
+        raise Refusal(f"{value:#x} does not fit in this field, which holds {reach}", "relocation")
+    if name == "RUN":
+        field, mask = (field >> 12 << 16) | (field & 0xFFF), 0xF0FFF
+    span = slice(offset, offset + kind.size)
+    word = int.from_bytes(data[span], "little") & ~mask | field & mask
+    data[span] = word.to_bytes(kind.size, "little")

@@ -1,0 +1,36 @@
+"""Reads the sections in which code declares its stack use."""
+
+from __future__ import annotations
+
+from ipusim._toolchain.objects.units import StackSize, Unit
+
+# What our DEF_STACK_USAGE writes. Its records are those of .stack_sizes, but count callees too.
+_WITH_CALLEES = ".stack_usage"
+
+
+def declared_stack_sizes(unit: Unit) -> list[StackSize]:
+    """A record is a function's address and then its bytes of stack as a LEB128 number."""
+    sizes = []
+    for section in unit.sections:
+        if not section.name.startswith((".stack_sizes", _WITH_CALLEES)):
+            continue
+        for offset, _, name, addend, place in section.relocations:
+            symbol = unit.symbols[name]
+            if symbol.section < 0:
+                continue
+            size = 0
+            for index, byte in enumerate(section.data[offset + 4 : offset + 14]):
+                size |= (byte & 0x7F) << 7 * index
+                if byte < 0x80:
+                    break
+            sizes.append(
+                StackSize(
+                    section=symbol.section,
+                    offset=symbol.value + addend,
+                    size=size,
+                    includes_callees=section.name == _WITH_CALLEES,
+                    whole_section=symbol.kind == "section" and not section.linked,
+                    place=place.parent if place.parent and "DEF_STACK_" in place.via else place,
+                )
+            )
+    return sizes

@@ -1,0 +1,39 @@
+"""Which unit's definition each global name means."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ipusim._toolchain.objects.units import ABSOLUTE, UNDEFINED, Symbol, Unit
+from ipusim._toolchain.source.diagnostics import Diagnostic, Place, quoted
+
+Definition = tuple[Unit, Symbol]
+
+
+class SymbolTable:
+    """A global beats a weak symbol, and of two weak symbols or comdat groups the first wins."""
+
+    def __init__(self, units: Iterable[Unit]) -> None:
+        self.definitions: dict[str, Definition] = {}
+        self.duplicates: list[Diagnostic] = []
+        groups: dict[str, Unit] = {}
+        for unit in units:
+            for symbol in unit.symbols.values():
+                if symbol.binding == "local" or symbol.section == UNDEFINED:
+                    continue
+                group = unit.sections[symbol.section].group if symbol.section >= 0 else ""
+                is_copy = bool(group) and groups.setdefault(group, unit) is not unit
+                if symbol.name not in self.definitions:
+                    self.definitions[symbol.name] = unit, symbol
+                elif symbol.binding == "global" and not is_copy:
+                    self._redefine(unit, symbol)
+
+    def _redefine(self, unit: Unit, symbol: Symbol) -> None:
+        first_unit, first = self.definitions[symbol.name]
+        if first.binding == "weak":
+            self.definitions[symbol.name] = unit, symbol
+        elif not (first.section == symbol.section == ABSOLUTE and first.value == symbol.value):
+            message = f"{quoted(symbol.name)} is already defined in {first_unit.name}"
+            notes = (f"the first definition is at {first.place}",) if first.place else ()
+            place = symbol.place or Place(unit.name)
+            self.duplicates.append(Diagnostic(place, "error", "duplicate-symbol", message, notes))

@@ -1,0 +1,139 @@
+"""Assembled code before linking: what a source file and an ELF object both become."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ipusim._base.target import Target
+from ipusim._toolchain.source.diagnostics import Diagnostic, Place
+
+ABSOLUTE = -1
+UNDEFINED = -2
+
+# The symbol of a relocation whose value is all in its addend.
+ZERO = ".L.zero"
+
+
+class Origin(NamedTuple):
+    """Where one instruction word came from."""
+
+    place: Place
+    context: str  # "worker" or "supervisor"; "" in a foreign object, which does not say
+    compiled_from: tuple[str, int] | None = None  # the C++ file and line of the last .loc
+    padding: bool = False  # a nop that an alignment directive made
+    refused: bool = False  # stands for a statement that was refused, or is in a refused bundle
+
+
+class Relocation(NamedTuple):
+    """A field that holds `symbol + addend` once the linker knows it. Until then it is zero."""
+
+    offset: int
+    kind: str  # a key of relocations.KINDS, such as "19_S2"
+    symbol: str  # a key of the unit's symbols
+    addend: int
+    place: Place
+
+
+class Symbol(NamedTuple):
+    """A label or a constant. Numeric labels are named `.L.<number>.<instance>`."""
+
+    name: str
+    section: int  # an index into the unit's sections, ABSOLUTE or UNDEFINED
+    value: int  # the offset in that section, or the constant
+    binding: str = "local"  # "local", "global" or "weak"
+    kind: str = ""  # "function" or "object" as .type says; "section" for a section's own name
+    size: int = 0
+    place: Place | None = None
+
+
+class StackSize(NamedTuple):
+    """A declared stack use, from a .stack_sizes section or the SDK's macros."""
+
+    section: int
+    offset: int
+    size: int
+    includes_callees: bool  # DEF_STACK_USAGE; the others give a function's own frame
+    whole_section: bool  # it names a section rather than a function
+    place: Place
+
+
+class Section:
+    """Bytes that stay together. Every reference to a label is a relocation, even within it."""
+
+    def __init__(self, name: str, flags: str = "", kind: str = "progbits", group: str = "") -> None:
+        self.name = name
+        self.flags = flags  # letters as in .section: a (loaded), w, x (code) and others
+        self.kind = kind  # "progbits", "nobits" or "note"
+        self.group = group  # the comdat group; the linker keeps one unit's copy of each
+        self.linked = ""  # the symbol or section that an "o" section describes
+        self.entry_size = 0
+        self.alignment = 1
+        self.data = bytearray()
+        self.relocations: list[Relocation] = []
+        self.code: dict[int, Origin] = {}  # every instruction word, by rising offset
+
+    @property
+    def is_code(self) -> bool:
+        return "x" in self.flags or bool(self.code)
+
+    def word(self, offset: int) -> int:
+        return int.from_bytes(self.data[offset : offset + 4], "little")
+
+
+class Unit:
+    """One source file or object."""
+
+    def __init__(self, name: str, architecture: str) -> None:
+        self.name = name
+        self.architecture = architecture
+        self.files = [name]  # all that were read for it
+        self.annotated: dict[str, str] = {}  # the text of those that have a comment for `check`
+        self.sections: list[Section] = []
+        self.symbols: dict[str, Symbol] = {}
+        self.stack_sizes: list[StackSize] = []
+        self.compiled = False  # a compiler wrote it, so it follows the calling convention
+        self.names_contexts = False  # its source says .worker or .supervisor somewhere
+        self.checks_repeats = True  # False after .allow_invalid_repeat
+
+    def global_functions(self) -> list[Symbol]:
+        """The symbols in code that other units can see."""
+        return [
+            symbol
+            for symbol in self.symbols.values()
+            if symbol.binding != "local"
+            and symbol.section >= 0
+            and symbol.kind != "object"
+            and self.sections[symbol.section].is_code
+        ]
+
+
+class Program:
+    """Assembled code, ready for `run`, a `Device` or a graph. It can be pickled."""
+
+    def __init__(
+        self, units: Sequence[Unit], target: Target, diagnostics: Sequence[Diagnostic] = ()
+    ) -> None:
+        self._units = tuple(units)
+        self._target = target
+        self._diagnostics = tuple(diagnostics)
+
+    @property
+    def target(self) -> str:
+        """The name of the target that it was assembled for."""
+        return self._target.name
+
+    @property
+    def functions(self) -> tuple[str, ...]:
+        """The global symbols in its code: the possible entries."""
+        names = (symbol.name for unit in self._units for symbol in unit.global_functions())
+        return tuple(dict.fromkeys(names))
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """What the assembler accepted with a warning."""
+        return tuple(str(entry) for entry in self._diagnostics if entry.severity == "warning")
+
+    def __repr__(self) -> str:
+        files = ", ".join(unit.name for unit in self._units)
+        return f"<ipusim.Program for {self.target}: {files}>"

@@ -1,0 +1,1 @@
+"""Reads source text: locations, diagnostics, expressions and the C preprocessor."""

@@ -1,0 +1,185 @@
+"""The C preprocessor: includes, conditionals and definitions."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from ipusim._base.target import Target
+from ipusim._kernels import KERNELS
+from ipusim._toolchain.source import limits, text
+from ipusim._toolchain.source.c_conditions import condition
+from ipusim._toolchain.source.c_macros import NAME, Macros
+from ipusim._toolchain.source.conditions import Conditions
+from ipusim._toolchain.source.diagnostics import Fatal, Place, Refusal, quoted
+from ipusim._toolchain.source.log import Log
+from ipusim._toolchain.source.predefined import compiler_macros, header_macros
+
+HEADERS = str(KERNELS / "include")
+
+_DIRECTIVE = re.compile(r"\s*#(\s*)(\w+)\s*(.*)", re.DOTALL)
+
+
+class Preprocessor:
+    """Reads one unit. A line that starts with # and is no directive is a comment."""
+
+    def __init__(
+        self, target: Target, include: Sequence[str], defines: Mapping[str, str], log: Log
+    ) -> None:
+        self._target, self._log = target, log
+        self._folders = [*include, HEADERS]
+        self._macros = Macros()
+        self._macros.table.update(compiler_macros(target))
+        for name, value in defines.items():
+            self._macros.define(f"{name} {value}")
+        self._conditions = Conditions("#")
+        self._once: set[str] = set()
+        self.included: list[str] = []
+        self.annotated: dict[str, str] = {}
+        self._characters = 0
+
+    def lines(
+        self, source: str, file: str, parent: Place | None = None
+    ) -> Iterator[tuple[str, Place]]:
+        """The lines of a file and of those it includes, with macros expanded."""
+        conditions, macros = self._conditions, self._macros
+        outer_floor, conditions.floor = conditions.floor, conditions.depth
+        if "ipusim:" in source:
+            self.annotated[file] = source
+        lines = text.Lines(source, file, parent, self._log.diagnostics)
+        place = None
+        try:
+            for line in lines:
+                place = macros.place = lines.place
+                try:
+                    if "#" in line and (found := _DIRECTIVE.match(line)):
+                        place = place._replace(column=line.index("#") + 1)
+                        yield from self._directive(*found.groups(), place=place)
+                    elif conditions.active:
+                        expanded = macros.expand(line, lambda: next(lines, None))
+                        self._count(max(len(expanded) - len(line), 0))
+                        yield expanded, place
+                except Refusal as refusal:
+                    self._log.refuse(refusal, place)
+        except Fatal as fatal:
+            self._log.refuse(fatal, lines.place)
+        self._log.diagnostics += conditions.unwind()
+        conditions.floor = outer_floor
+
+    def include(self, name: str, place: Place, beside: bool = True) -> Iterator[tuple[str, Place]]:
+        """The lines of the file that `#include` or `.include` names."""
+        path = self.find(name, place, beside)
+        if self._once and os.path.realpath(path) in self._once:
+            return iter(())
+        outer = [link.file for link in place.chain() if not link.via]
+        if len(outer) > limits.INCLUDE_DEPTH:
+            cycle = f"{name} includes itself" if len(set(outer)) < len(outer) else ""
+            raise limits.exceeded("includes nest too deeply", limits.INCLUDE_DEPTH, cycle)
+        source = text.decode(self.read(path))
+        self._count(len(source) + 16 * source.count("\n"))
+        return self.lines(source, path, place)
+
+    def find(self, name: str, place: Place, beside: bool = True) -> str:
+        """The path of an included file."""
+        here = [os.path.dirname(place.file)]
+        folders = here + self._folders if beside else self._folders + here
+        for spelling in (name, name.replace("\\", "/")):
+            for folder in folders:
+                if os.path.isfile(path := os.path.join(folder, spelling)):
+                    return path
+        raise Fatal(
+            f"cannot find {quoted(name)}; name its folder with -I or include=",
+            "include",
+            near=name,
+            notes=[f"looked in {', '.join(f or '.' for f in folders if f != HEADERS)}"],
+        )
+
+    def read(self, path: str) -> bytes:
+        self.included.append(path)
+        if len(self.included) > limits.INCLUDES:
+            raise limits.exceeded("too many files are included", limits.INCLUDES)
+        try:
+            return text.read_bytes(path)
+        except OSError as error:
+            raise Fatal(f"cannot read {path}: {error.strerror}", "include") from None
+
+    def _count(self, characters: int) -> None:
+        self._characters += characters
+        if self._characters > limits.TEXT_CHARACTERS:
+            raise limits.exceeded("the preprocessed text is too long", limits.TEXT_CHARACTERS)
+
+    def _directive(
+        self, gap: str, word: str, rest: str, *, place: Place
+    ) -> Iterator[tuple[str, Place]]:
+        conditions, rest = self._conditions, rest.strip()
+        if gap and self._is_prose(word, rest):
+            pass
+        elif word in ("if", "ifdef", "ifndef"):
+            conditions.begin(place, lambda: self._test(word, rest, place))
+        elif word.startswith("elif"):
+            conditions.alternative(f"#{word}", lambda: self._test(word[2:], rest, place))
+        elif word == "else":
+            conditions.alternative("#else", None)
+        elif word == "endif":
+            conditions.end()
+        elif not conditions.active:
+            pass
+        elif word == "define":
+            self._macros.define(rest)
+        elif word == "undef":
+            self._macros.table.pop(_name_after(word, rest), None)
+        elif word == "include":
+            spelled = rest if rest[:1] in '"<' else self._macros.expand(rest)
+            found = re.match(r'"([^"]+)"|<([^>]+)>', spelled)
+            if not found:
+                raise Refusal('#include needs "file" or <file>', "include")
+            return self.include(found[1] or found[2], place, beside=bool(found[1]))
+        elif word == "error":
+            raise Refusal(f"#error {rest}", "user-error")
+        elif word == "warning":
+            self._log.warn(Refusal(f"#warning {rest}", "user-warning"), place)
+        elif rest == "once":
+            self._once.add(os.path.realpath(place.file))
+        elif rest.split() == ["ipusim", "target_constants"]:
+            self._macros.table.update(header_macros(self._target))
+        return iter(())
+
+    def _is_prose(self, word: str, rest: str) -> bool:
+        """Tells a comment such as `# if it is zero` from an indented directive."""
+        if word in ("if", "elif"):
+            prose = re.search(r"(?<!\w)(?!defined\b)\w+\s+\w|[:,.;$]\s*$|\$|^$", rest)
+            return bool(prose) or (word == "elif" and not self._conditions.depth)
+        if word in ("else", "endif"):
+            return not self._conditions.depth or (word == "else" and bool(rest))
+        if word in ("error", "warning"):
+            return not self._conditions.depth
+        if word == "include":
+            return rest[:1] not in ('"', "<") and rest not in self._macros.table
+        return word != "pragma" and not (NAME.match if word == "define" else NAME.fullmatch)(rest)
+
+    def _test(self, word: str, rest: str, place: Place) -> bool:
+        table = self._macros.table
+        if word != "if":
+            return (_name_after(word, rest) in table) == (word == "ifdef")
+
+        def answer(found: re.Match[str]) -> str:
+            if not found[3]:
+                return " 1 " if (found[1] or found[2]) in table else " 0 "
+            try:
+                self.find(found[3], place)
+            except Fatal:
+                return " 0 "
+            return " 1 "
+
+        query = (
+            r'\bdefined\b\s*(?:(\w+)|\(\s*(\w+)\s*\))|__has_include\s*\(\s*["<]([^">]+)[">]\s*\)'
+        )
+        return condition(self._macros.expand(re.sub(query, answer, rest)))
+
+
+def _name_after(word: str, rest: str) -> str:
+    found = NAME.match(rest)
+    if not found:
+        raise Refusal(f"#{word} needs a name", "preprocessor")
+    return found.group()

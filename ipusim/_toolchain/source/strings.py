@@ -1,0 +1,40 @@
+"""Quoted text, and splitting that leaves it whole."""
+
+from __future__ import annotations
+
+import re
+
+from ipusim._toolchain.source.diagnostics import Refusal, quoted
+from ipusim._toolchain.source.text import CHARACTER, STRING
+
+_ESCAPES = {b"b": b"\b", b"f": b"\f", b"n": b"\n", b"r": b"\r", b"t": b"\t"}
+
+
+def split_commas(text: str) -> list[str]:
+    """The operands of a statement, stripped."""
+    if '"' not in text and "'" not in text:
+        return [part.strip() for part in text.split(",")] if text else []
+    marks = re.finditer(f"{STRING}?|{CHARACTER}|,", text)
+    commas = [-1, *(mark.start() for mark in marks if mark.group() == ","), len(text)]
+    return [text[start + 1 : end].strip() for start, end in zip(commas, commas[1:], strict=False)]
+
+
+def string_bytes(text: str) -> bytes:
+    """The bytes of a quoted string, which are UTF-8 whatever the file's encoding."""
+    if not re.fullmatch(STRING, text) and text != '"""':
+        raise Refusal(f"expected a string in double quotes, not {quoted(text)}", near=text)
+    escape = rb"\\([0-7]{1,3}|[xX][0-9a-fA-F]+|.)"
+    return re.sub(escape, _unescape, text[1:-1].encode("utf-8", "replace"))
+
+
+def string_text(text: str) -> str:
+    return string_bytes(text).decode("utf-8", "replace")
+
+
+def _unescape(found: re.Match[bytes]) -> bytes:
+    code = found.group(1)
+    if code[0] in b"01234567":
+        return bytes([int(code, 8) & 0xFF])
+    if len(code) > 1:
+        return bytes([int(code[1:][-2:], 16)])
+    return _ESCAPES.get(code, code)
