@@ -1,13 +1,27 @@
-"""What a user writes in a vertex's state: directions, demands on placement, and shards."""
+"""What a user writes in a vertex's state: directions, allocation constraints, and shards."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from ipusim._base.arguments import is_integer
 from ipusim._base.errors import UsageError
+
+
+class FieldSpec(NamedTuple):
+    """The checked arguments of a `Field`, and its direction."""
+
+    value: Any
+    reads: bool
+    writes: bool
+    layout: str | tuple[str, str]
+    align: int | None
+    interleaved: bool
+    apart: tuple[str, ...]
+    address: int | None
 
 
 class Field:
@@ -43,21 +57,30 @@ class Field:
         names = (apart,) if isinstance(apart, str) else apart
         if not isinstance(names, tuple | list | set) or not all(isinstance(n, str) for n in names):
             raise UsageError(f"apart takes the name of a field or a list of names, not {apart!r}")
-        self._value = value
-        self._layout = layout
-        self._align = None if align is None else int(align)
-        self._interleaved = bool(interleaved)
-        self._apart = tuple(sorted(names))
-        self._address = None if address is None else int(address)
+        self._spec = FieldSpec(
+            value=value,
+            reads=self._reads,
+            writes=self._writes,
+            layout=layout,
+            align=None if align is None else int(align),
+            interleaved=bool(interleaved),
+            apart=tuple(sorted(names)),
+            address=None if address is None else int(address),
+        )
 
     def __repr__(self) -> str:
-        value = self._value
+        spec, value = self._spec, self._spec.value
         words = [f"{value.dtype}{list(value.shape)}" if type(value) is np.ndarray else repr(value)]
-        words += [f"layout={self._layout!r}"] if self._layout != "one_ptr" else []
-        words += [f"align={self._align}"] if self._align else []
-        words += ["interleaved=True"] if self._interleaved else []
-        words += [f"apart={list(self._apart)}"] if self._apart else []
-        words += [] if self._address is None else [f"address={self._address:#x}"]
+        if spec.layout != "one_ptr":
+            words.append(f"layout={spec.layout!r}")
+        if spec.align:
+            words.append(f"align={spec.align}")
+        if spec.interleaved:
+            words.append("interleaved=True")
+        if spec.apart:
+            words.append(f"apart={list(spec.apart)}")
+        if spec.address is not None:
+            words.append(f"address={spec.address:#x}")
         return f"{type(self).__name__}({', '.join(words)})"
 
 
@@ -94,9 +117,7 @@ def sharded(array: Any) -> Any:
     if isinstance(array, Sharded):
         return array
     if isinstance(array, Field):
-        field = object.__new__(type(array))
-        field.__dict__.update(vars(array), _value=sharded(array._value))
-        return field
+        return with_value(array, sharded(array._spec.value))
     items = array if isinstance(array, list | tuple) and array else [array]
     if not all(hasattr(item, "__array__") for item in items):
         raise UsageError(f"sharded takes a NumPy array, not {type(array).__name__}")
@@ -107,5 +128,18 @@ def sharded(array: Any) -> Any:
     return Sharded(np.asarray(array))
 
 
-def is_integer(value: object) -> bool:
-    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+def spec_of(field: Field) -> FieldSpec:
+    """Returns what a field says. The public classes keep it private."""
+    return field._spec
+
+
+def with_value(field: Field, value: Any) -> Field:
+    """Returns a copy of a field that wraps another value."""
+    copy = object.__new__(type(field))
+    copy._spec = field._spec._replace(value=value)
+    return copy
+
+
+def shards_of(value: Sharded) -> np.ndarray:
+    """Returns the array that `sharded` was given."""
+    return value._array

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ipusim._base.arithmetic import round_up
 from ipusim._base.errors import UsageError
 from ipusim._base.target import Target
 
@@ -152,10 +153,6 @@ def pack_state(columns: Sequence[Column], instances: int) -> np.ndarray:
     for offset, column in zip(offsets, columns, strict=True):
         states[:, offset : offset + column.data.shape[1]] = column.data
     return states
-
-
-def round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple
 
 
 def _spell(name: str, layout: Any, target: Target) -> str:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ipusim._abi.fields import is_integer
-from ipusim._abi.layout import round_up
 from ipusim._abi.regions import Region
+from ipusim._base.arguments import is_integer
+from ipusim._base.arithmetic import round_up
 from ipusim._base.errors import UsageError
 from ipusim._base.target import WORKERS
 from ipusim._machine.tiles import SUPERVISOR, Tiles
-from ipusim._toolchain import Program
+from ipusim._toolchain import Program, units_of
 
 SCRATCH_BYTES = 64
 CONTEXTS = (*(f"worker {worker}" for worker in range(WORKERS)), "supervisor")
@@ -64,7 +64,7 @@ class Stacks(NamedTuple):
 def stack_bytes(asked: int | None, programs: Iterable[Program]) -> int:
     """The size of each stack: what was asked, or else room for the largest declared frames."""
     if asked is None:
-        frames = sorted(s.size for p in programs for unit in p._units for s in unit.stack_sizes)
+        frames = sorted(s.size for p in programs for unit in units_of(p) for s in unit.stack_sizes)
         likely = sum(frames[-_LIKELY_CALL_DEPTH:]) + _RUNTIME_FRAMES
         return min(max(round_up(likely, 8), _LEAST_DEFAULT), _MOST_DEFAULT)
     if not is_integer(asked) or not 0 <= asked <= _LARGEST:

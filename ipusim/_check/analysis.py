@@ -79,8 +79,8 @@ class _Measurer:
         return {
             "label": label,
             "function": self.function.name,
-            "file": first.place.file,
-            "line": first.place.line or None,
+            "file": first.location.file,
+            "line": first.location.line or None,
             "context": context,
             "instructions": len(operations),
             "issues": len(path),
@@ -126,7 +126,7 @@ def _stack_pointers(function: Function) -> set[int]:
 
 
 def _located(issue: Issue) -> Record:
-    return {"file": issue.place.file, "line": issue.place.line or None, "text": issue.text()}
+    return {"file": issue.location.file, "line": issue.location.line or None, "text": issue.text()}
 
 
 def _wait_record(wait: Wait) -> Record:

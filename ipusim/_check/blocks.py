@@ -157,7 +157,9 @@ def _members(closers: list[Edge]) -> list[Block]:
     for block in members:
         block.depth += 1
         if block.depth > MOST_NESTING:
-            raise UsageError(f"{block.issues[0].place}: loops nest more than {MOST_NESTING} deep")
+            raise UsageError(
+                f"{block.issues[0].location}: loops nest more than {MOST_NESTING} deep"
+            )
     return sorted(members, key=lambda block: block.issues[0])
 
 

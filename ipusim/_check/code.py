@@ -13,13 +13,16 @@ from ipusim._toolchain import (
     CODELET_PREFIX,
     UNDEFINED,
     Origin,
-    Place,
     Program,
     Relocation,
     Section,
+    SourceLocation,
     Symbol,
     Unit,
+    diagnostics_of,
     runtime_index,
+    target_of,
+    units_of,
 )
 from ipusim._toolchain.asm.scope import written_name
 from ipusim._toolchain.objects.symbol_table import SymbolTable
@@ -74,8 +77,8 @@ class Issue:
         self.repeated_by: Issue | None = None
 
     @property
-    def place(self) -> Place:
-        return self.origin.place
+    def location(self) -> SourceLocation:
+        return self.origin.location
 
     @property
     def is_idle(self) -> bool:
@@ -96,11 +99,11 @@ class Issue:
         distance = self.offset - self.function.start.offset
         return f"{self.function.name}+{distance:#x}" if distance else self.function.name
 
-    def places(self) -> list[Place]:
+    def locations(self) -> list[SourceLocation]:
         """Of each half."""
         code = self.area.section.code
         return [
-            code[at].place for at in range(self.offset, self.offset + self.size, 4) if at in code
+            code[at].location for at in range(self.offset, self.offset + self.size, 4) if at in code
         ]
 
     def text(self) -> str:
@@ -156,8 +159,8 @@ class Code:
     """Every loaded section of a program."""
 
     def __init__(self, program: Program) -> None:
-        self.target = program._target
-        self.units = program._units
+        self.target = target_of(program)
+        self.units = units_of(program)
         self.areas: dict[tuple[Unit, int], Area] = {}
         self.globals = SymbolTable(self.units).definitions
         for unit in self.units:
@@ -193,12 +196,12 @@ class Code:
         return next(filter(None, (self.resolve(unit, name).issue for unit in units)), None)
 
     def _mark_diagnosed(self, program: Program) -> None:
-        diagnostics = program._diagnostics
-        named = {d.place[:2] for d in diagnostics if d.rule != "wrapped-comment"}
+        diagnostics = diagnostics_of(program)
+        named = {d.location[:2] for d in diagnostics if d.rule != "wrapped-comment"}
         errors = (d for d in diagnostics if d.severity == "error" and d.rule != "rpt-alignment")
-        refused = {d.place[:2] for d in errors}
+        refused = {d.location[:2] for d in errors}
         for issue in self.issues() if diagnostics else ():
-            lines = {place[:2] for place in issue.places() if place.line}
+            lines = {location[:2] for location in issue.locations() if location.line}
             issue.is_diagnosed = not named.isdisjoint(lines) or issue.origin.refused
             issue.is_refused = not refused.isdisjoint(lines) or issue.origin.refused
 
@@ -253,8 +256,8 @@ def is_supplied(symbol: str) -> bool:
 
 def _split_into_issues(area: Area) -> None:
     section = area.section
-    places = (symbol.place for symbol in area.symbols if symbol.place)
-    origin = Origin(next(places, Place(area.unit.name)), "")
+    locations = (symbol.location for symbol in area.symbols if symbol.location)
+    origin = Origin(next(locations, SourceLocation(area.unit.name)), "")
     previous, offset = None, 0
     while offset + 4 <= len(section.data):
         origin = section.code.get(offset, origin)

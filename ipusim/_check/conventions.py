@@ -87,7 +87,7 @@ def check_declared_stack(
     deepest = max(found, key=lambda depth: depth.size, default=None)
     if deepest and deepest.size > declared.size:
         counted = ", its callees included" if declared.includes_callees else ""
-        where = f" at line {declared.place.line}" if declared.place.line else ""
+        where = f" at line {declared.location.line}" if declared.location.line else ""
         message = (
             f"{start.name} uses {deepest.size} bytes of stack{counted},"
             f" but declares {declared.size}{where}"
@@ -151,7 +151,7 @@ def _check_return(
         cause = "it no longer holds the return address"
         if target.base and target.kind == "link":
             call = cast(Issue, target.base.key)
-            where = f"line {call.place.line}" if call.place.line else call.name
+            where = f"line {call.location.line}" if call.location.line else call.name
             cause = f"the call at {where} overwrote the return address"
         message = f"{start.name} returns through {register_name(register)}, but {cause}"
         yield finding(issue, "preserved-register", message)

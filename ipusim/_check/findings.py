@@ -11,7 +11,7 @@ from ipusim._check.listing import check_empty_functions, check_issue, check_symb
 from ipusim._check.routines import check_routines
 from ipusim._check.rules import RULES
 from ipusim._check.silence import Silencer
-from ipusim._toolchain import Diagnostic, Program, diagnose, find_entry
+from ipusim._toolchain import Diagnostic, Program, diagnose, diagnostics_of, find_entry, units_of
 from ipusim._toolchain.collection import without_collection
 from ipusim._toolchain.driver import Input, Path
 from ipusim._toolchain.source.diagnostics import suggestion
@@ -28,8 +28,8 @@ class Finding(NamedTuple):
     message: str
 
     def __str__(self) -> str:
-        place = f"{self.file}:{self.line}:{self.column}" if self.line else self.file
-        return f"{place}: {self.severity}: {self.message} [{self.rule}]"
+        location = f"{self.file}:{self.line}:{self.column}" if self.line else self.file
+        return f"{location}: {self.severity}: {self.message} [{self.rule}]"
 
 
 @without_collection()
@@ -52,9 +52,9 @@ def check(
 
 
 def as_finding(diagnostic: Diagnostic) -> Finding:
-    place, severity, rule, message, _ = diagnostic
-    column = (place.column or 1) if place.line else None
-    return Finding(place.file, place.line or None, column, severity, rule, message)
+    location, severity, rule, message, _ = diagnostic
+    column = (location.column or 1) if location.line else None
+    return Finding(location.file, location.line or None, column, severity, rule, message)
 
 
 def examine(
@@ -65,22 +65,22 @@ def examine(
     for rule in ignored:
         if rule not in RULES:
             raise UsageError(f"there is no rule {rule}{suggestion(rule, RULES)}")
-    found = [*program._diagnostics, *_apply_rules(program, _names(entries, "entries"))]
-    files = {unit.name: index for index, unit in enumerate(program._units)}
+    found = [*diagnostics_of(program), *_apply_rules(program, _names(entries, "entries"))]
+    files = {unit.name: index for index, unit in enumerate(units_of(program))}
     distinct: dict[tuple[object, ...], Diagnostic] = {}
-    texts = {file: text for unit in program._units for file, text in unit.annotated.items()}
+    texts = {file: text for unit in units_of(program) for file, text in unit.annotated.items()}
     for each in Silencer(texts).keep_audible(found):
         if each.rule not in ignored:
-            distinct.setdefault((each.place[:3], each.rule, each.message), each)
+            distinct.setdefault((each.location[:3], each.rule, each.message), each)
     return sorted(
-        distinct.values(), key=lambda d: (files.get(d.place.file, len(files)), d.place[:3])
+        distinct.values(), key=lambda d: (files.get(d.location.file, len(files)), d.location[:3])
     )
 
 
 def _apply_rules(program: Program, entries: list[str]) -> Iterator[Diagnostic]:
     code = Code(program)
     # A file that could not be read to its end has no symbols, so none can be called missing.
-    is_whole = all(unit.sections for unit in code.units) or not program._diagnostics
+    is_whole = all(unit.sections for unit in code.units) or not diagnostics_of(program)
     names = [find_entry(program, name) for name in entries] if is_whole else []
     starts = {start for name in names if (start := code.find(name))}
     for issue in code.issues():

@@ -182,7 +182,7 @@ class _Trace:
 
     def _pass_refused(self, issue: Issue, state: State) -> bool:
         """Goes past a statement that the assembler refused, without inventing faults from it."""
-        text = ";".join(re.split(r"#|//", place.text)[0] for place in issue.places())
+        text = ";".join(re.split(r"#|//", location.text)[0] for location in issue.locations())
         for name in re.findall(r"(?:^|;)[^$;]*\$(\w+)", text):
             # A name that is no register is a #define, which may stand for any.
             file, first, count = NAMES.get(name, ("m", 0, 2 * AUX))

@@ -8,7 +8,7 @@ from ipusim._check.code import Area, Code, Issue, is_supplied
 from ipusim._check.operations import AUX, VERTEX_BASE, WORKER_BASE, Operation, register_name
 from ipusim._check.rules import finding
 from ipusim._encoding import BUNDLE_BIT, control_registers
-from ipusim._toolchain import UNDEFINED, Diagnostic, Place
+from ipusim._toolchain import UNDEFINED, Diagnostic, SourceLocation
 from ipusim._toolchain.asm.scope import written_name
 from ipusim._toolchain.source.diagnostics import suggestion
 from ipusim._toolchain.source.predefined import header_hint
@@ -44,7 +44,7 @@ def check_symbols(code: Code, roots: Iterable[Area]) -> Iterator[Diagnostic]:
             is_weak = symbol is not None and symbol.binding == "weak"
             if reference.is_defined or is_weak or is_supplied(name):
                 continue
-            if name.startswith(".L") and relocation.place.line:
+            if name.startswith(".L") and relocation.location.line:
                 continue  # the assembler reports a missing local label itself
             if name not in hints and len(hints) < _MOST_SUGGESTIONS:
                 defined = (s.name for s in area.unit.symbols.values() if s.section != UNDEFINED)
@@ -54,7 +54,7 @@ def check_symbols(code: Code, roots: Iterable[Area]) -> Iterator[Diagnostic]:
                 f"{user.name if user else area.section.name} uses {written_name(name)},"
                 f" which none of the files defines{hints.get(name, '')}"
             )
-            yield Diagnostic(relocation.place, "error", "undefined-symbol", message)
+            yield Diagnostic(relocation.location, "error", "undefined-symbol", message)
 
 
 def check_empty_functions(code: Code) -> Iterator[Diagnostic]:
@@ -64,8 +64,8 @@ def check_empty_functions(code: Code) -> Iterator[Diagnostic]:
             is_at_end = area.section.is_code and symbol.value == len(area.section.data)
             if is_at_end and symbol.kind == "function" and symbol.binding != "local":
                 message = f"{symbol.name} has no instruction before the end of {area.section.name}"
-                place = symbol.place or Place(area.unit.name)
-                yield Diagnostic(place, "warning", "falls-off-end", message)
+                location = symbol.location or SourceLocation(area.unit.name)
+                yield Diagnostic(location, "warning", "falls-off-end", message)
 
 
 def _target_fault(issue: Issue, code: Code) -> str:

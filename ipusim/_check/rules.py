@@ -35,8 +35,8 @@ RULES = frozenset((*SEVERITIES, *ASSEMBLER_RULES))
 
 
 def finding(issue: Issue, rule: str, message: str, severity: str = "") -> Diagnostic:
-    if not issue.place.line:
+    if not issue.location.line:
         message = f"at {issue.name}: {message}"
     source = issue.origin.compiled_from
     notes = (f"compiled from {source[0]}:{source[1]}",) if source else ()
-    return Diagnostic(issue.place, severity or SEVERITIES[rule], rule, message, notes)
+    return Diagnostic(issue.location, severity or SEVERITIES[rule], rule, message, notes)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from ipusim._check.rules import RULES, SEVERITIES
-from ipusim._toolchain import Diagnostic, Place
+from ipusim._toolchain import Diagnostic, SourceLocation
 from ipusim._toolchain.source.diagnostics import suggestion
 
 _COMMENT = r"ipusim:\s*ignore(-file)?(?![\w-])(?:\s*\[([^\]]*)\])?"
@@ -28,10 +28,10 @@ class Silencer:
         return audible + [mistake for mistake in self._mistakes if not self._is_silenced(mistake)]
 
     def _is_silenced(self, finding: Diagnostic) -> bool:
-        for place in finding.place.chain():
-            if place.line:
-                by_line = self._comments_in(place.file)
-                for line in (place.line, _WHOLE_FILE):
+        for location in finding.location.chain():
+            if location.line:
+                by_line = self._comments_in(location.file)
+                for line in (location.line, _WHOLE_FILE):
                     if not by_line.get(line, set()).isdisjoint((finding.rule, _EVERY_RULE)):
                         return True
         return False
@@ -47,16 +47,16 @@ class Silencer:
         for number, line in enumerate(re.split(r"\r\n?|\n", self._texts.get(file, "")), 1):
             for found in re.finditer(_COMMENT, line):
                 names = set((found[2] or _EVERY_RULE).replace(",", " ").split())
-                self._check_names(names, Place(file, number, found.start() + 1, line))
+                self._check_names(names, SourceLocation(file, number, found.start() + 1, line))
                 (by_line.setdefault(_WHOLE_FILE, set()) if found[1] else waiting).update(names)
             # A comment on a line of its own is for the next statement.
             if waiting and not re.match(r"\s*(#(\W|$)|#ipusim|//|/\*.*\*/\s*$|$)", line):
                 by_line[number], waiting = waiting, set()
         return by_line
 
-    def _check_names(self, names: set[str], place: Place) -> None:
+    def _check_names(self, names: set[str], location: SourceLocation) -> None:
         for name in sorted(names - {_EVERY_RULE, *RULES}):
             message = f"there is no rule {name}{suggestion(name, RULES)}"
             self._mistakes.append(
-                Diagnostic(place, SEVERITIES["unknown-rule"], "unknown-rule", message)
+                Diagnostic(location, SEVERITIES["unknown-rule"], "unknown-rule", message)
             )

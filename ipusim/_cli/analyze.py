@@ -10,7 +10,7 @@ from ipusim._check.findings import as_finding
 from ipusim._cli.inputs import add_inputs, read_inputs
 from ipusim._report.analysis import analysis_json, analysis_text
 from ipusim._report.findings import print_json
-from ipusim._toolchain import Diagnostic, Program
+from ipusim._toolchain import Diagnostic, Program, diagnostics_of
 from ipusim._toolchain.collection import without_collection
 
 
@@ -40,5 +40,5 @@ def _as_fragment(program: Program) -> list[Diagnostic]:
     excused = ["undefined-symbol"] + ["rpt-alignment"] * (not program.functions)
     return [
         diagnostic._replace(severity="warning") if diagnostic.rule in excused else diagnostic
-        for diagnostic in program._diagnostics
+        for diagnostic in diagnostics_of(program)
     ]

@@ -9,7 +9,7 @@ from pathlib import Path
 from ipusim._base.errors import UsageError
 from ipusim._base.files import write_atomically
 from ipusim._cli.sources import add_source_arguments, refuse_overwriting, source_options
-from ipusim._toolchain import assemble
+from ipusim._toolchain import assemble, diagnostics_of, units_of
 from ipusim._toolchain.asm.listing import listing
 from ipusim._toolchain.objects.elf_writer import elf_bytes
 
@@ -41,9 +41,9 @@ def run(arguments: argparse.Namespace) -> int:
             raise UsageError("name the source file to assemble")
         arguments.file, arguments.listing = arguments.listing, "-"  # as in `asm --listing a.S`
     program = assemble(arguments.file, **source_options(arguments))
-    for warning in program._diagnostics:
+    for warning in diagnostics_of(program):
         print(warning, file=sys.stderr)
-    (unit,) = program._units
+    (unit,) = units_of(program)
     output = arguments.output or f"{Path(arguments.file).stem}.o"
     refuse_overwriting(unit.files, output)
     if arguments.listing not in (None, "-"):

@@ -8,7 +8,7 @@ import contextlib
 from ipusim._base.errors import AssemblyError
 from ipusim._base.files import write_atomically
 from ipusim._cli.sources import add_source_arguments, refuse_overwriting, source_options
-from ipusim._toolchain import Program, assemble
+from ipusim._toolchain import Program, assemble, units_of
 from ipusim._toolchain.asm.disassembly import disassemble
 
 
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    (unit,) = _load(arguments)._units
+    (unit,) = units_of(_load(arguments))
     text = disassemble(unit)
     if arguments.output:
         refuse_overwriting(unit.files, arguments.output)

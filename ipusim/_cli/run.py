@@ -19,7 +19,7 @@ from ipusim._cli.tools import ToolOptions, add_tool_arguments
 from ipusim._host.modes import FLOAT_MODES
 from ipusim._report.run import JSON_VERSION, run_json, run_text
 from ipusim._report.scaling import scaling_json
-from ipusim._toolchain import Program, assemble
+from ipusim._toolchain import Program, assemble, diagnostics_of, units_of
 from ipusim._vertex import device
 from ipusim._vertex.compare import differences, flatten_rows
 from ipusim._vertex.linking import KINDS
@@ -69,7 +69,7 @@ def read_program(arguments: argparse.Namespace) -> Program:
         raise UsageError("give at least one file of code, and at most one .npz file of state")
     arguments.state = states[0] if states else None
     program = assemble(*sources, **source_options(arguments))
-    for diagnostic in program._diagnostics:
+    for diagnostic in diagnostics_of(program):
         print(diagnostic, file=sys.stderr)
     return program
 
@@ -116,7 +116,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _protect_inputs(program: Program, arguments: argparse.Namespace) -> None:
-    kept = [file for unit in program._units for file in unit.files]
+    kept = [file for unit in units_of(program) for file in unit.files]
     kept += [arguments.expect] if arguments.expect else []
     for output in filter(None, (arguments.save, arguments.trace, arguments.save_profile)):
         refuse_overwriting(kept, output)

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from ipusim._base.errors import UsageError
+from ipusim._base.tables import TextTable
+from ipusim._base.text import printable
 from ipusim._debug import names
 from ipusim._debug.debugger import Debugger, Halt
-from ipusim._report.grids import Grid, plain
 from ipusim._toolchain.source.diagnostics import suggestion
 
 _SHORT = {"s": "step", "c": "continue", "b": "break", "r": "registers", "x": "memory", "p": "print"}
@@ -67,7 +68,7 @@ class Commands:
         why = why if halt.point is None else f"{halt.reason} {halt.point}; "
         verb = "has issued" if halt.reason == "watchpoint" else "is at"
         now = f"{halt.context} {verb} {place}: {halt.instruction}" if halt.pc else "no context runs"
-        return "\n".join([*lines, plain(f"{why}cycle {halt.cycle}, {now}")])
+        return "\n".join([*lines, printable(f"{why}cycle {halt.cycle}, {now}")])
 
     def do_step(self, count: str = "1") -> str:
         """[COUNT]: issue so many instructions or bundles of the present context"""
@@ -110,7 +111,7 @@ class Commands:
 
     def do_backtrace(self) -> str:
         """: show the calls that led here"""
-        return "\n".join(map(plain, self._debugger.backtrace())) or "the context is idle"
+        return "\n".join(map(printable, self._debugger.backtrace())) or "the context is idle"
 
     def do_registers(self, kind: str | None = None) -> str:
         """[TYPE]: show the general registers, in every form or as one type, such as f16"""
@@ -151,7 +152,7 @@ class Commands:
         """: show this"""
         short = {name: letters for letters, name in reversed(_SHORT.items())}
         rows = [(name, short.get(name, ""), *_help(do)) for name, do in self._commands.items()]
-        return Grid(("command", "or", "arguments", ""), rows, left=(0, 1, 2, 3)).text()
+        return TextTable(("command", "or", "arguments", ""), rows, left=(0, 1, 2, 3)).text()
 
     def do_quit(self) -> str:
         """: leave"""
@@ -159,7 +160,7 @@ class Commands:
         return ""
 
     def _point(self, number: int) -> str:
-        return plain(f"{number}: {self._debugger.points[number]}")
+        return printable(f"{number}: {self._debugger.points[number]}")
 
     def _registers(self, shown: list[str], kind: str | None) -> str:
         kinds = [kind] if kind else ["i32", "f16", "f32"]
@@ -168,13 +169,13 @@ class Commands:
             (f"${name}", f"{register(name):#010x}", *(_values(register(name, k)) for k in kinds))
             for name in shown
         ]
-        return Grid(("", "hex", *kinds), rows, left=(0,)).text()
+        return TextTable(("", "hex", *kinds), rows, left=(0,)).text()
 
     def _newly_printed(self) -> list[str]:
         pieces = self._debugger._launch.console.printed
         fresh, self._pieces_shown = pieces[self._pieces_shown :], len(pieces)
         text = b"".join(piece.text for piece in fresh).decode("utf-8", "replace")
-        return [plain(line) for line in text.splitlines()]
+        return [printable(line) for line in text.splitlines()]
 
 
 def _help(command: Callable[..., str]) -> tuple[str, str]:

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ipusim._abi.fields import is_integer
 from ipusim._abi.stacks import CONTEXTS
+from ipusim._base.arguments import is_integer
 from ipusim._base.errors import TileError, UsageError
+from ipusim._base.tables import TextTable
 from ipusim._debug import names
 from ipusim._host import modes
 from ipusim._host.faults import instruction_text
@@ -18,7 +19,6 @@ from ipusim._host.tools import read_request
 from ipusim._host.trace import events_of
 from ipusim._machine.tiles import SUPERVISOR
 from ipusim._machine.watch import WATCHPOINTS, Pause
-from ipusim._report.grids import Grid
 from ipusim._report.trace import Event
 from ipusim._vertex import transfer
 from ipusim._vertex.device import DEFAULT_MAX_CYCLES, Device, FloatMode, Source
@@ -234,13 +234,13 @@ class Debugger:
     def _headline(self) -> str:
         return f"{self._launch.entry} on tile {self._tile}, cycle {self.cycle}: {self.halt.reason}"
 
-    def _grid(self) -> Grid:
+    def _grid(self) -> TextTable:
         rows = []
         for number, name in enumerate(CONTEXTS):
             pc = self._pc(number)
             place = (where(self._image, pc), instruction_text(self._image, pc))
             rows.append((">" * (number == self._context), name, *(place if pc else ("idle", ""))))
-        return Grid(("", "context", "place", "next"), rows, left=(0, 1, 2, 3))
+        return TextTable(("", "context", "place", "next"), rows, left=(0, 1, 2, 3))
 
     def _number(self, context: int | str | None) -> int:
         return self._context if context is None else names.context_number(context)
@@ -354,8 +354,8 @@ class Debugger:
             ]
             self._context = next((number for number in order if self._pc(number)), self._context)
             pc = self._pc(self._context)
-        location = self._image.locate(pc)
-        file, line = (location.file, location.line) if location else (None, None)
+        info = self._image.locate(pc)
+        file, line = (info.file, info.line) if info else (None, None)
         text = instruction_text(self._image, pc)
         return Halt(reason, self.cycle, CONTEXTS[self._context], pc, file, line, text, point)
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ipusim._abi.fields import is_integer
 from ipusim._abi.stacks import CONTEXTS
+from ipusim._base.arguments import is_integer
 from ipusim._base.errors import UsageError
 from ipusim._base.target import WORKERS
 from ipusim._machine.tiles import ROW, SUPERVISOR
@@ -98,11 +98,11 @@ def _line_addresses(image: Image, file: str | None, line: int) -> list[int]:
     """A line with no code stands for the next that has some. By default, in the entry's file."""
     found: dict[int, dict[Any, int]] = {}
     for pc, words in _issue_addresses(image).items():
-        for location in filter(None, (image.locate(pc + 4 * word) for word in range(words))):
-            for place in location.origin.place.chain():
+        for info in filter(None, (image.locate(pc + 4 * word) for word in range(words))):
+            for place in info.origin.location.chain():
                 file = file or place.file
                 if (place.file == file or place.file.endswith(f"/{file}")) and place.line >= line:
                     # Of all that one call of a macro makes, the first stands for that line.
-                    is_call = place is not location.origin.place
+                    is_call = place is not info.origin.location
                     found.setdefault(place.line, {}).setdefault(id(place) if is_call else pc, pc)
     return list(found[min(found)].values()) if found else []

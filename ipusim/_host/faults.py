@@ -13,7 +13,7 @@ from ipusim._base.target import Target
 from ipusim._encoding import Instruction, decode
 from ipusim._host.stops import Stop
 from ipusim._machine.tiles import ROW, SUPERVISOR, Tiles
-from ipusim._toolchain import Image, Location
+from ipusim._toolchain import AddressInfo, Image
 
 _NEAR_BYTES = 64
 _DEEPEST_FRAME = 1 << 18
@@ -45,7 +45,7 @@ def tile_error(
     blamed = _users_call(image, stop.pc, int(registers[ROW["m10"]])) if in_runtime else here
     blamed = blamed or here
 
-    place = f"{blamed.origin.place}: " if blamed else ""
+    place = f"{blamed.origin.location}: " if blamed else ""
     lines = [f"{place}error: {stop.reason.rstrip('.')} [{stop.cause}]"]
     lines += [f"    {blamed.text[:_SHOWN_WIDTH]}"] if blamed and blamed.text else []
     lines += _way_there(blamed)
@@ -131,13 +131,13 @@ def _with_label(instruction: Instruction, image: Image) -> str:
     return instruction.text(next((n for n in names if n[0] != "."), f"{4 * target:#x}"))
 
 
-def _users_call(image: Image, pc: int, link: int) -> Location | None:
+def _users_call(image: Image, pc: int, link: int) -> AddressInfo | None:
     """Runtime routines keep $lr. One reached by a plain branch is traced to that branch."""
     last = instruction_at(image, link - 4)
     call = link - 8 if last and last.bundled else link - 4
-    found, location = instruction_at(image, call), image.locate(call)
-    if found and found.form.role == "control" and location and not location.is_runtime:
-        return location
+    found, info = instruction_at(image, call), image.locate(call)
+    if found and found.form.role == "control" and info and not info.is_runtime:
+        return info
     routine = image.section_at(pc)
     for placed in image.sections:
         for offset in () if placed.is_runtime else placed.section.code:
@@ -173,13 +173,13 @@ def _entry_frames(image: Image) -> Iterator[int]:
                 yield first.value("i") or 0
 
 
-def _way_there(location: Location | None) -> list[str]:
-    if location is None:
+def _way_there(info: AddressInfo | None) -> list[str]:
+    if info is None:
         return []
-    calls = [place for place in location.origin.place.chain()[:-1] if place.via]
+    calls = [place for place in info.origin.location.chain()[:-1] if place.via]
     calls = calls if len(calls) <= 4 else calls[:2] + calls[-2:]
     lines = [f"  in macro {place.via}, called at {place.parent}" for place in calls]
-    compiled = location.origin.compiled_from
+    compiled = info.origin.compiled_from
     return lines + ([f"  compiled from {compiled[0]}:{compiled[1]}"] if compiled else [])
 
 
@@ -243,13 +243,13 @@ def _advice(stop: Stop, regions: Sequence[Region], image: Image, target: Target)
 def _contexts(image: Image, pcs: np.ndarray) -> list[str]:
     lines = ["  where each context is:"]
     for context, pc in enumerate(pcs.tolist()):
-        location = image.locate(pc)
-        if not pc or location is None:
+        info = image.locate(pc)
+        if not pc or info is None:
             where = f"at {pc:#x}" if pc else "idle"
-        elif location.function.startswith("__ipusim_launch"):
+        elif info.function.startswith("__ipusim_launch"):
             where = "waits for the workers"
         else:
-            where = f"{location.origin.place} in {location.function}: {instruction_text(image, pc)}"
+            where = f"{info.origin.location} in {info.function}: {instruction_text(image, pc)}"
         lines.append(f"    {CONTEXTS[context]:<10}  {where}")
     return lines
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ipusim._abi.fields import is_integer
+from ipusim._base.arguments import is_integer
 from ipusim._base.errors import UsageError
 from ipusim._base.target import WORKERS
 from ipusim._machine.tiles import Tiles

@@ -206,25 +206,25 @@ def measure(
 
 
 def _samples_at(image: Image, pc: int, counts: list[list[int]]) -> Iterator[Sample]:
-    location, first, placed = image.locate(pc), instruction_at(image, pc), image.section_at(pc)
-    if location is None or first is None or placed is None:
+    info, first, placed = image.locate(pc), instruction_at(image, pc), image.section_at(pc)
+    if info is None or first is None or placed is None:
         return
     aux = instruction_at(image, pc + 4) if first.bundled else None
     second = image.locate(pc + 4) if first.bundled else None
-    is_whole = location.line and (second is None or second.line == location.line)
-    label = location.function if location.is_runtime else location.label
+    is_whole = info.line and (second is None or second.line == info.line)
+    label = info.function if info.is_runtime else info.label
     starts = any(s.name == label and placed.address + s.value == pc for s in placed.labels)
     target = image.locate(4 * (first.value("j") or 0))
     for context, row in zip(CONTEXTS, counts, strict=True):
         if any(row):
             yield Sample(
-                file=location.file,
-                line=location.line or 0,
-                source=location.text if is_whole else instruction_text(image, pc),
-                function=location.function,
+                file=info.file,
+                line=info.line or 0,
+                source=info.text if is_whole else instruction_text(image, pc),
+                function=info.function,
                 label=label,
                 starts_label=starts,
-                is_runtime=location.is_runtime,
+                is_runtime=info.is_runtime,
                 context=context,
                 issues=row[ISSUES],
                 bundled=first.bundled,

@@ -49,8 +49,8 @@ def common_ranges(image: Image) -> Iterator[tuple[int, int, int, int]]:
 
 
 def where(image: Image, pc: int) -> str:
-    location = image.locate(pc)
-    return f"{location.origin.place} in {location.function}" if location else f"{pc:#x}"
+    info = image.locate(pc)
+    return f"{info.origin.location} in {info.function}" if info else f"{pc:#x}"
 
 
 class Explainer:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ipusim._abi.fields import is_integer
 from ipusim._abi.regions import Region
 from ipusim._abi.stacks import SCRATCH_BYTES, Stacks
+from ipusim._base.arguments import is_integer
 from ipusim._base.errors import TileError, UsageError
 from ipusim._host import sanitizer
 from ipusim._host.faults import tile_error

@@ -76,9 +76,9 @@ def events_of(records: np.ndarray, image: Image) -> list[Event]:
 
 def _place(image: Image, pc: int) -> tuple[tuple[str | None, int | None, str, str], int]:
     """The file, line, label and text of an instruction, and how many accesses it makes."""
-    location, instruction = image.locate(pc), instruction_at(image, pc)
+    info, instruction = image.locate(pc), instruction_at(image, pc)
     accesses = len(instruction.form.accesses) if instruction else 0
     text = instruction_text(image, pc)
-    if location is None:
+    if info is None:
         return (None, None, "", text), accesses
-    return (location.file, location.line, location.label, text), accesses
+    return (info.file, info.line, info.label, text), accesses

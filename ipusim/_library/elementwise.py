@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ipusim._abi.fields import InOut, Input, Output
+from ipusim._base.arithmetic import ceil_div
 from ipusim._base.target import WORKERS, Target
 from ipusim._library.kernel import (
     BOOL,
@@ -23,7 +24,6 @@ from ipusim._library.kernel import (
     DType,
     Vertex,
     bits,
-    ceil_div,
     entry_name,
     type_name,
     word,

@@ -60,7 +60,3 @@ def word(values: Any) -> Any:
 def bits(value: np.generic) -> Any:
     """A scalar of any dtype as a 32-bit field of the state."""
     return word(value.view(f"u{value.itemsize}"))
-
-
-def ceil_div(dividend: Any, divisor: Any) -> Any:
-    return -(-dividend // divisor)

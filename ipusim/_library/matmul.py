@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ipusim._abi.fields import InOut, Input, Output
+from ipusim._base.arguments import check_dtype
+from ipusim._base.arithmetic import ceil_div
 from ipusim._base.target import WORKERS, Target
 from ipusim._graph.ir.codelets import library
-from ipusim._graph.ir.contents import check_dtype
-from ipusim._library.kernel import FLOAT16, FLOAT32, INTEGERS, NUMBERS, DType, ceil_div
+from ipusim._library.kernel import FLOAT16, FLOAT32, INTEGERS, NUMBERS, DType
 from ipusim.ops._context import Checks
 
 if TYPE_CHECKING:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ipusim._abi.fields import Input, Output
+from ipusim._base.arithmetic import ceil_div
 from ipusim._base.target import WORKERS
 from ipusim._library.kernel import (
     FLOAT32,
@@ -17,7 +18,6 @@ from ipusim._library.kernel import (
     DType,
     Vertex,
     bits,
-    ceil_div,
     entry_name,
     type_name,
     word,

@@ -7,8 +7,9 @@ from difflib import SequenceMatcher
 from html import escape
 from typing import NamedTuple
 
+from ipusim._base.tables import TextTable
 from ipusim._base.target import WORKERS
-from ipusim._report.grids import Grid, plain
+from ipusim._base.text import printable
 
 _WIDEST_SOURCE = 100
 _TOTAL_HEADINGS = ("cycles", "stalls", "sync", "instructions", "bundles")
@@ -72,16 +73,16 @@ class Summary(NamedTuple):
 class Report(NamedTuple):
     headline: str
     facts: Sequence[str]
-    grids: Sequence[Grid]
+    grids: Sequence[TextTable]
 
     def text(self) -> str:
-        head = "\n".join([plain(self.headline), *(f"  {fact}" for fact in self.facts)])
+        head = "\n".join([printable(self.headline), *(f"  {fact}" for fact in self.facts)])
         return "\n\n".join([head, *(grid.text() for grid in self.grids if grid.rows)])
 
     def html(self) -> str:
         facts = "".join(f"<li>{escape(fact)}</li>" for fact in self.facts)
         grids = "<br>".join(grid.html() for grid in self.grids if grid.rows)
-        return f"<div><p><b>{escape(plain(self.headline))}</b></p><ul>{facts}</ul>{grids}</div>"
+        return f"<div><p><b>{escape(printable(self.headline))}</b></p><ul>{facts}</ul>{grids}</div>"
 
 
 def profile_report(summary: Summary) -> Report:
@@ -125,8 +126,8 @@ class Difference:
         facts.append(f"idle workers: {before.idle_workers} -> {after.idle_workers}")
         labels = [(*_change(*cycles), label) for label, cycles in self.labels.items()]
         grids = [
-            Grid(("before", "after", "change", "label"), labels, left=(3,)),
-            Grid(("before", "after", "change", "", "source"), list(self._lines()), left=(4,)),
+            TextTable(("before", "after", "change", "label"), labels, left=(3,)),
+            TextTable(("before", "after", "change", "", "source"), list(self._lines()), left=(4,)),
         ]
         return Report(headline, facts, grids)
 
@@ -173,7 +174,7 @@ def _facts(summary: Summary) -> Iterator[str]:
     )
 
 
-def _listing(summary: Summary) -> Grid:
+def _listing(summary: Summary) -> TextTable:
     rows: list[tuple[str, ...]] = []
     heat: list[float] = []
     most, heading = max((line.cycles for line in summary.lines), default=0), None
@@ -185,30 +186,30 @@ def _listing(summary: Summary) -> Grid:
         figures = _count(line.cycles), share, _count(line.issues), _reasons(line.stalls)
         rows.append((*figures, str(line.line or ""), f"  {_source(line)}"))
         heat.append(line.cycles / max(most, 1))
-    return Grid(("cycles", "share", "issues", "stalls", "line", "source"), rows, (3, 5), heat)
+    return TextTable(("cycles", "share", "issues", "stalls", "line", "source"), rows, (3, 5), heat)
 
 
-def _labels(summary: Summary) -> Grid:
+def _labels(summary: Summary) -> TextTable:
     """Contexts that did just the same share a row."""
     alike: dict[tuple[str, ...], list[str]] = {}
     for total in summary.labels:
         row = total.label, *_figures(total), _count(total.entries), _reasons(total.stalls)
         alike.setdefault(row, []).append(total.context)
     rows = [(label, _several(contexts), *rest) for (label, *rest), contexts in alike.items()]
-    return Grid(("label", "context", *_TOTAL_HEADINGS, "entries", "reasons"), rows, (0, 1, 8))
+    return TextTable(("label", "context", *_TOTAL_HEADINGS, "entries", "reasons"), rows, (0, 1, 8))
 
 
-def _contexts(summary: Summary) -> Grid:
+def _contexts(summary: Summary) -> TextTable:
     rows = [(t.context, *_figures(t), _reasons(t.stalls)) for t in summary.contexts]
-    return Grid(("context", *_TOTAL_HEADINGS, "reasons"), rows, left=(0, 6))
+    return TextTable(("context", *_TOTAL_HEADINGS, "reasons"), rows, left=(0, 6))
 
 
-def _calls(calls: Sequence[Call]) -> Grid:
+def _calls(calls: Sequence[Call]) -> TextTable:
     rows = [
         (c.function, _count(c.calls), _count(c.cycles), f"{c.share:.1%}", "estimated" * c.estimated)
         for c in calls
     ]
-    return Grid(("function", "calls", "cycles", "share", ""), rows, left=(0, 4))
+    return TextTable(("function", "calls", "cycles", "share", ""), rows, left=(0, 4))
 
 
 def _figures(total: Total) -> tuple[str, ...]:

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from ipusim._report.grids import Grid, plain
+from ipusim._base.tables import TextTable
+from ipusim._base.text import printable
 
 TRACE_VERSION = 1
 
@@ -33,7 +34,7 @@ class Event(NamedTuple):
     def __str__(self) -> str:
         cycle, tile, context, source, instruction, effect = _cells(self)
         line = f"{cycle:>8} {tile:>4}  {context:<10}  {source:<16}  {instruction:<44}  {effect}"
-        return plain(line.rstrip())
+        return printable(line.rstrip())
 
 
 def trace_text(events: Sequence[Event], dropped: int) -> str:
@@ -42,7 +43,7 @@ def trace_text(events: Sequence[Event], dropped: int) -> str:
 
 
 def trace_html(events: Sequence[Event], more: int) -> str:
-    table = Grid(_HEADINGS, [_cells(event) for event in events], left=(2, 3, 4, 5)).html()
+    table = TextTable(_HEADINGS, [_cells(event) for event in events], left=(2, 3, 4, 5)).html()
     return f"<div>{table}{f'<p>and {more:,} more events</p>' * (more > 0)}</div>"
 
 

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ipusim._abi.fields import Field, Sharded, is_integer
+from ipusim._abi.fields import Field, Sharded, shards_of, spec_of
+from ipusim._base.arguments import check_count, is_integer
 from ipusim._base.errors import AssemblyError, UsageError
 from ipusim._base.target import find_target
-from ipusim._graph.ir.contents import check_count
 from ipusim._sweep.dispatch import Dispatch, Operation, Outcome
 from ipusim._sweep.generate import combinations, listed, require_few
 from ipusim._toolchain import Program, as_program
@@ -154,9 +154,9 @@ class _Cases:
 def _unwrapped(value: Any) -> Any:
     """A copy, because `expect` may well compute in place."""
     if isinstance(value, Field):
-        return _unwrapped(value._value)
+        return _unwrapped(spec_of(value).value)
     if isinstance(value, Sharded):
-        return value._array.copy()
+        return shards_of(value).copy()
     if isinstance(value, list | tuple):
         return list(map(_unwrapped, value))
     return value.copy() if isinstance(value, np.ndarray) else value

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 import ipusim
-from ipusim._abi.fields import Output, Sharded
+from ipusim._abi.fields import Output, Sharded, shards_of, spec_of
 from ipusim._sweep.dispatch import Task
 
 _PACKAGE = Path(ipusim.__file__).parent
@@ -39,13 +39,14 @@ def fingerprint(task: Task) -> str:
 class _Canonical(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Output):  # its array gives just a shape, and may be np.empty
-            return Output, ({**vars(value), "_value": _outline(value._value)},)
+            spec = spec_of(value)
+            return Output, (spec._replace(value=_outline(spec.value)),)
         return NotImplemented
 
 
 def _outline(value: Any) -> Any:
     if isinstance(value, Sharded):
-        return "sharded", _outline(value._array)
+        return "sharded", _outline(shards_of(value))
     if isinstance(value, list | tuple):
         return list(map(_outline, value))
     return (value.dtype, value.shape) if isinstance(value, np.ndarray) else value

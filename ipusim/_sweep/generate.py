@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from ipusim._base.arguments import check_count
 from ipusim._base.errors import OutOfMemory, UsageError
 from ipusim._base.target import find_target
-from ipusim._graph.ir.contents import check_count
 from ipusim._sweep.dispatch import MOST_DISPATCHES, Dispatch, Operation
 from ipusim._sweep.products import DTYPES, Conv2d, Matmul, Problem, ProductTask, Types, require_room
 from ipusim.graph import Graph

@@ -14,8 +14,8 @@ from collections.abc import Callable, Iterable, Sequence
 from numbers import Real
 from typing import Any
 
+from ipusim._base.arguments import check_count
 from ipusim._base.errors import UsageError
-from ipusim._graph.ir.contents import check_count
 from ipusim._report.progress import progress_bar
 from ipusim._report.sweep import Row
 from ipusim._sweep.cluster import Cluster

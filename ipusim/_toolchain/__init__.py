@@ -1,7 +1,7 @@
 """The assembler and the linker: preprocess, parse and lay out, make objects, link."""
 
 from ipusim._toolchain.driver import as_program, assemble, diagnose
-from ipusim._toolchain.linker.image import Image, Location
+from ipusim._toolchain.linker.image import AddressInfo, Image
 from ipusim._toolchain.linker.link import link
 from ipusim._toolchain.linker.runtime import runtime_index
 from ipusim._toolchain.objects.entries import CODELET_PREFIX, find_entry, mangle
@@ -15,8 +15,11 @@ from ipusim._toolchain.objects.units import (
     StackSize,
     Symbol,
     Unit,
+    diagnostics_of,
+    target_of,
+    units_of,
 )
-from ipusim._toolchain.source.diagnostics import Diagnostic, Place
+from ipusim._toolchain.source.diagnostics import Diagnostic, SourceLocation
 from ipusim._toolchain.source.rules import RULES
 
 __all__ = [
@@ -26,9 +29,9 @@ __all__ = [
     "UNDEFINED",
     "Diagnostic",
     "Image",
-    "Location",
+    "AddressInfo",
     "Origin",
-    "Place",
+    "SourceLocation",
     "Program",
     "Relocation",
     "Section",
@@ -38,8 +41,11 @@ __all__ = [
     "as_program",
     "assemble",
     "diagnose",
+    "diagnostics_of",
     "find_entry",
     "link",
     "mangle",
     "runtime_index",
+    "target_of",
+    "units_of",
 ]

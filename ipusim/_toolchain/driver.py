@@ -14,7 +14,12 @@ from ipusim._toolchain.objects.symbol_table import SymbolTable
 from ipusim._toolchain.objects.units import Program
 from ipusim._toolchain.source import limits
 from ipusim._toolchain.source.c_macros import Macros
-from ipusim._toolchain.source.diagnostics import Fatal, Place, Refusal, raise_errors
+from ipusim._toolchain.source.diagnostics import (
+    AsmError,
+    FatalAsmError,
+    SourceLocation,
+    raise_errors,
+)
 from ipusim._toolchain.source.text import decode, read_bytes
 
 Path = str | os.PathLike[str]
@@ -116,8 +121,8 @@ def _load(
 
                 return Program([read_object(content, name, target)], target)
             content = decode(content)
-    except Refusal as refusal:
-        return Program([], target, [refusal.at(Place(name))])
+    except AsmError as refusal:
+        return Program([], target, [refusal.at(SourceLocation(name))])
     return assemble_text(content, name, target, include, defines)
 
 
@@ -131,7 +136,7 @@ def _read(path: str) -> bytes:
     if path.lower().endswith(_CPP_SUFFIXES):
         assembly = os.path.splitext(path)[0] + ".S"
         message = f"ipusim has no compiler; run `popc -S {path} -o {assembly}` first, and use that"
-        raise Fatal(message, "not-assembly")
+        raise FatalAsmError(message, "not-assembly")
     return data
 
 
@@ -157,9 +162,9 @@ def _as_macros(defines: Mapping[str, object] | None) -> dict[str, str]:
         body = "1" if value is None else str(int(value) if isinstance(value, bool) else value)
         try:
             if not isinstance(name, str) or not re.fullmatch(r"\w+(\(.*\))?", name) or "\n" in body:
-                raise Refusal("a definition is a name and one line of text")
+                raise AsmError("a definition is a name and one line of text")
             Macros().define(name)
-        except Refusal as refusal:
+        except AsmError as refusal:
             raise UsageError(f"cannot define {name!r}: {refusal}") from None
         macros[name] = body
     return macros

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ipusim._abi.fields import is_integer
 from ipusim._abi.stacks import Stacks, stack_bytes
+from ipusim._base.arguments import is_integer
 from ipusim._base.errors import AssemblyError, OutOfMemory, UsageError
 from ipusim._base.target import Target, find_target
 from ipusim._host import modes
@@ -209,9 +209,9 @@ class Device:
             tile_axis=self._count is not None,
         )
         if kind == "worker" and (reader := linked.survey(symbol).reads_worker_id):
-            location = linked.image.locate(reader)
+            info = linked.image.locate(reader)
             launch.notes.append(
-                f"{symbol} reads its worker's id from $WSR at {location and location.origin.place},"
+                f"{symbol} reads its worker's id from $WSR at {info and info.origin.location},"
                 ' but runs on one worker; if it shares work among six, pass kind="multi"'
             )
         kept, self._sanitizer = self._sanitizer, None
@@ -358,9 +358,9 @@ def _cycle_limit(max_cycles: Any) -> int:
 def _clear_of_pins(stacks: Stacks, members: Sequence[Member], target: Target) -> Stacks:
     """The stacks lie at the top of memory, or else below the buffers that are pinned there."""
     pins = [
-        (member.field._address, sum(piece.size + 16 * member.nested for piece in member.pieces))
+        (member.field.address, sum(piece.size + 16 * member.nested for piece in member.pieces))
         for member in members
-        if member.field is not None and member.field._address is not None
+        if member.field is not None and member.field.address is not None
     ]
     for address, size in sorted(pins, reverse=True):
         lower = stacks._replace(end=address & ~7)

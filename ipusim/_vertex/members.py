@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ipusim._abi.fields import Field, InOut, Sharded
+from ipusim._abi.fields import Field, FieldSpec, InOut, Sharded, shards_of, spec_of
 from ipusim._base.errors import UsageError
 
 
@@ -40,7 +40,7 @@ class Member(NamedTuple):
     """One field of the state."""
 
     name: str
-    field: Field | None  # None for a scalar stored by value
+    field: FieldSpec | None  # None for a scalar stored by value
     pieces: tuple[Piece, ...]  # one, or a list's rows; none for an alias
     nested: bool = False
     alias: str | None = None  # the field whose buffer this one points at
@@ -60,24 +60,24 @@ def _read_member(name: Any, value: Any, tiles: int | None) -> Member:
     if not isinstance(name, str) or not name or "\0" in name:
         raise UsageError(f"a field's name must be a string, not {name!r}")
     is_scalar = isinstance(value, np.generic | bool)
-    if is_scalar or (isinstance(value, Sharded) and value._array.ndim == 1):
+    if is_scalar or (isinstance(value, Sharded) and shards_of(value).ndim == 1):
         return Member(name, None, (_read_piece(name, value, tiles),))
     if isinstance(value, str):
         raise UsageError(
             f"field {name!r} is a string; to point at another field's buffer write"
             f" InOut({value!r}), and for text use an array of uint8"
         )
-    field = value if isinstance(value, Field) else InOut(value)
-    if isinstance(field._value, str):
-        return Member(name, field, (), alias=field._value)
-    if not isinstance(field._value, list | tuple):
-        return Member(name, field, (_read_piece(name, field._value, tiles),))
-    if any(isinstance(row, int | float | np.generic) for row in field._value):
+    field = spec_of(value if isinstance(value, Field) else InOut(value))
+    if isinstance(field.value, str):
+        return Member(name, field, (), alias=field.value)
+    if not isinstance(field.value, list | tuple):
+        return Member(name, field, (_read_piece(name, field.value, tiles),))
+    if any(isinstance(row, int | float | np.generic) for row in field.value):
         raise UsageError(
             f"field {name!r} is a list of numbers; make it an array with a type, such as"
             " np.array(values, np.float32). A list must hold arrays, one for each row"
         )
-    rows = tuple(_read_piece(f"{name}[{i}]", row, tiles) for i, row in enumerate(field._value))
+    rows = tuple(_read_piece(f"{name}[{i}]", row, tiles) for i, row in enumerate(field.value))
     if len(dtypes := {row.array.dtype.name for row in rows}) > 1:
         raise UsageError(f"field {name!r}: its rows mix {' and '.join(sorted(dtypes))}")
     return Member(name, field, rows, nested=True)
@@ -97,7 +97,7 @@ def _read_piece(name: str, value: Any, tiles: int | None) -> Piece:
             f" Input, Output, InOut or sharded; not a {type(value).__name__}"
         )
     is_sharded = isinstance(value, Sharded)
-    array = value._array if is_sharded else np.asarray(value)
+    array = shards_of(value) if is_sharded else np.asarray(value)
     if array.dtype.kind not in "biufcV" or array.dtype.hasobject or not _has_size(array.dtype):
         raise UsageError(f"field {name!r}: a tile cannot hold the type {array.dtype}")
     if is_sharded and len(array) != (tiles or 1):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ipusim._abi.layout import round_up
 from ipusim._abi.regions import elements_around
+from ipusim._base.arithmetic import round_up
 from ipusim._base.errors import UsageError
 from ipusim._base.target import BANK_BYTES, Target
 from ipusim._host.modes import random_words

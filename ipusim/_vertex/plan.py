@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ipusim._abi import layout as layouts
-from ipusim._abi.fields import Field
-from ipusim._abi.layout import Column, Layout, round_up
+from ipusim._abi.fields import FieldSpec
+from ipusim._abi.layout import Column, Layout
 from ipusim._abi.regions import Region, elements_around
+from ipusim._base.arithmetic import round_up
 from ipusim._base.errors import OutOfMemory, UsageError
 from ipusim._base.target import Target
 from ipusim._vertex.members import Member
@@ -70,7 +71,7 @@ class Plan:
         self._resident = {name: b for name, b in resident.items() if name not in self._fresh}
         by_name = {member.name: member for member in members}
         self.owners = {name: self._find_owner(name, by_name) for name in self._pointers}
-        self._users: dict[str, dict[str, Field]] = {}
+        self._users: dict[str, dict[str, FieldSpec]] = {}
         for name, owner in self.owners.items():
             self._users.setdefault(owner, {})[name] = self._pointers[name]
         self._layouts = {name: self._resolve(name) for name in self._pointers}
@@ -94,7 +95,7 @@ class Plan:
 
     def is_written(self, name: str) -> bool:
         """Whether any field may write the buffer that this field points at."""
-        return any(field._writes for field in self._users[self.owners[name]].values())
+        return any(field.writes for field in self._users[self.owners[name]].values())
 
     def state_padding(self) -> list[Range]:
         """The bytes of the state that belong to no field."""
@@ -108,7 +109,7 @@ class Plan:
         for owner in self._users:
             buffer, name = self.buffers[owner], next(iter(self._users[owner]))
             name = owner if owner in self._fresh else name
-            is_read = owner not in self._fresh or self._pointers[owner]._reads
+            is_read = owner not in self._fresh or self._pointers[owner].reads
             kind = "output" if not is_read else "inout" if self.is_written(name) else "input"
             for index, row in enumerate(buffer.rows):
                 label = f"{name}[{index}]" if buffer.nested else name
@@ -141,9 +142,9 @@ class Plan:
         dtype = source.dtype if isinstance(source, Buffer) else _dtype_of(source)
         return layouts.resolve_layout(
             name,
-            field._layout,
+            field.layout,
             nested=source.nested,
-            align=field._align,
+            align=field.align,
             itemsize=dtype.itemsize,
             target=self.target,
         )
@@ -158,16 +159,16 @@ class Plan:
     def _alignment(self, owner: str) -> int:
         """A field that declares nothing gets 8 bytes, unless its address was chosen for it."""
         users = self._users[owner]
-        is_fixed = owner not in self._fresh or any(f._address is not None for f in users.values())
+        is_fixed = owner not in self._fresh or any(f.address is not None for f in users.values())
         return max(
-            max(self._layouts[name].align, 1 if field._align or is_fixed else DEFAULT_ALIGNMENT)
+            max(self._layouts[name].align, 1 if field.align or is_fixed else DEFAULT_ALIGNMENT)
             for name, field in users.items()
         )
 
     def _arrange(self, member: Member) -> Buffer:
         users = self._users[member.name]
         align = self._alignment(member.name)
-        align = align if any(f._align for f in users.values()) else max(align, DEFAULT_ALIGNMENT)
+        align = align if any(f.align for f in users.values()) else max(align, DEFAULT_ALIGNMENT)
         # Rows of a tight list abut word by word; gaps would waste too much of a tile.
         is_roomy = sum(p.size + _ROW_GAP for p in member.pieces) < self.target.memory_bytes // 4
         rows, end = [], 0
@@ -184,7 +185,7 @@ class Plan:
         for owner in self._users:
             users = self._users[owner]
             buffer = self.buffers.get(owner) or self._resident[owner]
-            pins = {field._address for field in users.values() if field._address is not None}
+            pins = {field.address for field in users.values() if field.address is not None}
             pins |= set() if owner in self._fresh else {buffer.address}
             if len(pins) > 1:
                 places = " and ".join(f"{pin:#x}" for pin in sorted(pins))
@@ -194,7 +195,7 @@ class Plan:
                 owner,
                 buffer.size,
                 self._alignment(owner),
-                target.interleaved_base if any(f._interleaved for f in users.values()) else base,
+                target.interleaved_base if any(f.interleaved for f in users.values()) else base,
                 min(self._layouts[name].data_limit(target) for name in users),
                 frozenset(apart[owner]),
                 min(pins, default=None),
@@ -213,7 +214,7 @@ class Plan:
     def _apart(self) -> dict[str, set[str]]:
         apart: dict[str, set[str]] = {owner: set() for owner in self.owners.values()}
         for name, field in self._pointers.items():
-            for other in field._apart:
+            for other in field.apart:
                 if other not in self.owners:
                     known = ", ".join(repr(n) for n in self.owners if n != name) or "none"
                     raise UsageError(
@@ -313,11 +314,11 @@ def _out_of_memory(
     if total > room:
         problem = f"the fields need {total:,} bytes"
     else:
-        demands = [f"aligned to {block.align:,}"]
-        demands += ["in interleaved memory"] if block.lowest > target.memory_base else []
-        demands += [f"below {block.limit:#x}"] if block.limit < target.memory_end else []
-        demands += [f"apart from {name!r}" for name in sorted(block.apart)]
-        problem = f"there is no place for {label(block.name)} ({', '.join(demands)})"
+        constraints = [f"aligned to {block.align:,}"]
+        constraints += ["in interleaved memory"] if block.lowest > target.memory_base else []
+        constraints += [f"below {block.limit:#x}"] if block.limit < target.memory_end else []
+        constraints += [f"apart from {name!r}" for name in sorted(block.apart)]
+        problem = f"there is no place for {label(block.name)} ({', '.join(constraints)})"
     largest = sorted(sizes.items(), key=lambda item: -item[1])[:_SHOWN_FIELDS]
     return OutOfMemory(
         f"out of memory on tile 0: {problem}; code, data sections and stacks leave {room:,} of the"

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ipusim._abi.fields import is_integer
+from ipusim._base.arguments import is_integer
 from ipusim._base.errors import Error, UsageError
 from ipusim._report.scaling import Scaling
 from ipusim._toolchain import as_program

@@ -31,13 +31,13 @@ def load(tiles: Tiles, plan: Plan, pattern: np.ndarray | None, *, is_clean: bool
     buffers = [plan.buffers[member.name] for member in fresh]
     padding = subtract(plan.claimed, [buffer.extent for buffer in buffers if not buffer.nested])
     if pattern is not None:
-        outputs = [plan.buffers[m.name].extent for m in fresh if m.field and not m.field._reads]
+        outputs = [plan.buffers[m.name].extent for m in fresh if m.field and not m.field.reads]
         paint(tiles, padding + outputs, pattern)
     elif not is_clean:
         # What an over-read finds must not depend on earlier runs.
         paint(tiles, padding, _ZEROS)
     for member in fresh:
-        if member.field is not None and member.field._reads:
+        if member.field is not None and member.field.reads:
             buffer = plan.buffers[member.name]
             for row, piece in zip(buffer.rows, member.pieces, strict=True):
                 if row.size:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ipusim._base.arithmetic import ceil_div
 from ipusim._graph.ir.regions import Regions
 from ipusim._library.elementwise import (
     OPERATIONS,
@@ -16,9 +17,9 @@ from ipusim._library.elementwise import (
     repeat_vertex,
     value,
 )
-from ipusim._library.kernel import DType, ceil_div
+from ipusim._library.kernel import DType
 from ipusim.graph import Tensor
-from ipusim.ops._context import Site
+from ipusim.ops._context import OpContext
 from ipusim.ops._mapping import Shares, linear_shares, own_shares
 
 # Up to this many elements, the exchange repeats an operand's elements faster than a kernel.
@@ -26,7 +27,7 @@ _MOST_EXCHANGED_SINGLY = 64
 
 
 def apply(
-    site: Site,
+    op: OpContext,
     operation: str,
     *operands: Any,
     out: Tensor | None = None,
@@ -34,7 +35,7 @@ def apply(
     shape: tuple[int, ...] | None = None,
 ) -> Tensor:
     """Adds one of OPERATIONS. The operands are tensors and NumPy scalars, already checked."""
-    graph = site.graph
+    graph = op.graph
     tensors = [operand for operand in operands if isinstance(operand, Tensor)]
     if out is not None:
         dtype, shape = out.dtype, out.shape
@@ -49,31 +50,31 @@ def apply(
     if shares is None:
         shares = linear_shares(graph, size, dtype)
     if out is None:
-        out = shares.add_variable(graph, dtype, shape, site.name)
+        out = shares.add_variable(graph, dtype, shape, op.name)
     if size:
-        connected = [_connect(site, operand, out, shares) for operand in operands]
+        connected = [_connect(op, operand, out, shares) for operand in operands]
         vertex = elementwise_vertex(
             operation, connected, shares.regions(out), dtype, shares.counts, graph._target
         )
-        site.execute(vertex, shares.tiles, operation)
+        op.execute(vertex, shares.tiles, operation)
     return out
 
 
-def convert(site: Site, tensor: Tensor, dtype: DType) -> Tensor:
+def convert(op: OpContext, tensor: Tensor, dtype: DType) -> Tensor:
     """The tensor in that dtype: itself, if it has it."""
-    return tensor if tensor.dtype == dtype else apply(site, "cast", tensor, dtype=dtype)
+    return tensor if tensor.dtype == dtype else apply(op, "cast", tensor, dtype=dtype)
 
 
-def broadcast_shape(site: Site, operands: Sequence[Any]) -> tuple[int, ...]:
+def broadcast_shape(op: OpContext, operands: Sequence[Any]) -> tuple[int, ...]:
     shapes = [operand.shape for operand in operands if isinstance(operand, Tensor)]
     try:
         return np.broadcast_shapes(*shapes)
     except ValueError:
         listed = " and ".join(map(str, shapes))
-        raise site.error(f"the shapes {listed} cannot be broadcast together") from None
+        raise op.error(f"the shapes {listed} cannot be broadcast together") from None
 
 
-def _connect(site: Site, operand: Any, out: Tensor, shares: Shares) -> Operand:
+def _connect(op: OpContext, operand: Any, out: Tensor, shares: Shares) -> Operand:
     if not isinstance(operand, Tensor):
         return value(operand)
     spread = operand.broadcast_to(out.shape)
@@ -86,7 +87,7 @@ def _connect(site: Site, operand: Any, out: Tensor, shares: Shares) -> Operand:
     if not leading:
         return Operand("scalar", operand.dtype, distinct)
     if distinct.size < out.size > _MOST_EXCHANGED_SINGLY:
-        spread = _repeat(site, distinct, out.size // distinct.size, shares)
+        spread = _repeat(op, distinct, out.size // distinct.size, shares)
     return Operand("vector", operand.dtype, shares.regions(spread))
 
 
@@ -97,15 +98,15 @@ def _same_elements(first: Tensor, second: Tensor) -> bool:
     return alike and one.source is other.source and one.offset == other.offset
 
 
-def _repeat(site: Site, source: Tensor, period: int, shares: Shares) -> Tensor:
+def _repeat(op: OpContext, source: Tensor, period: int, shares: Shares) -> Tensor:
     """Each element `period` times in a row, on the tiles that will use it where that is easy."""
     size = source.size * period
     if len(shares.begin) > len(shares.tiles):
-        shares = linear_shares(site.graph, size, source.dtype)
-    out = shares.add_variable(site.graph, source.dtype, (size,), f"{site.name}/broadcast")
+        shares = linear_shares(op.graph, size, source.dtype)
+    out = shares.add_variable(op.graph, source.dtype, (size,), f"{op.name}/broadcast")
     needed = Regions.slices(source, shares.begin // period, ceil_div(shares.end, period))
     vertex = repeat_vertex(
         needed, shares.regions(out), source.dtype, shares.counts, period, shares.begin % period
     )
-    site.execute(vertex, shares.tiles, "broadcast")
+    op.execute(vertex, shares.tiles, "broadcast")
     return out

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ipusim._abi.fields import is_integer
+from ipusim._base.arguments import check_dtype, check_name, is_integer
 from ipusim._base.errors import UsageError
 from ipusim._base.log import log
-from ipusim._graph.ir.contents import check_dtype, check_name
 from ipusim._library.kernel import BOOL, EVERY_DTYPE, DType, Vertex
 from ipusim.graph import Execute, Graph, Sequence, Tensor
 
@@ -64,7 +63,7 @@ class Checks:
         return [int(item) for item in items]
 
 
-class Site(Checks):
+class OpContext(Checks):
     """The graph and program of a call. Check every argument before adding anything to them."""
 
     def __init__(self, operation: str, graph: Graph, program: Sequence, name: str) -> None:
@@ -125,7 +124,7 @@ class Site(Checks):
             kind="multi",
             state=vertex.state,
             program=vertex.program(self.graph._target),
-            wishes=True,
+            hints=True,
         )
         self.program.add(Execute(compute_set))
 

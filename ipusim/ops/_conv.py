@@ -8,7 +8,7 @@ import numpy as np
 
 from ipusim._library.kernel import NUMBERS
 from ipusim.graph import Copy, Graph, Sequence, Tensor
-from ipusim.ops._context import Site
+from ipusim.ops._context import OpContext
 from ipusim.ops._elementwise import fill
 from ipusim.ops._mapping import map_tensor_linearly
 from ipusim.ops._matmul import MEMORY_SHARE, Choices, multiply
@@ -48,19 +48,17 @@ def conv2d(
     padding may be a pair (before, after). `padding` may also be "same" or "valid". The other
     keywords are `matmul`'s.
     """
-    site = Site("conv2d", graph, program, name)
-    choices = Choices.check(
-        site, site.tensor(images, NUMBERS), filters, partials, dtype, plan, memory
-    )
+    op = OpContext("conv2d", graph, program, name)
+    choices = Choices.check(op, op.tensor(images, NUMBERS), filters, partials, dtype, plan, memory)
     if images.ndim != 4 or filters.ndim != 4 or images.shape[3] != filters.shape[2]:
-        raise site.error(
+        raise op.error(
             "images are [batch, height, width, in] and filters [height, width, in, out],"
             f" unlike {images!r} and {filters!r}"
         )
-    down, across = axes = _axes(site, images, filters, stride, padding, dilation)
+    down, across = axes = _axes(op, images, filters, stride, padding, dilation)
     padding_steps = Sequence()
     if any(axis.before or axis.after for axis in axes):
-        images = _padded(site, images, down, across, padding_steps)
+        images = _padded(op, images, down, across, padding_steps)
 
     shape = (len(images), down.positions, across.positions)
     per_image, per_row, per_column, per_channel = images._view.strides
@@ -69,21 +67,21 @@ def conv2d(
     windows = images._view._replace(shape=(*shape, *filters.shape[:3]), strides=(*places, *taps))
     x = Operand.of(images._like(windows), 0, summed_axes=3)
     w = Operand.of(filters.transpose(3, 0, 1, 2), 0, summed_axes=3)
-    return multiply(site, x, w, choices, padding_steps).reshape(*shape, filters.shape[3])
+    return multiply(op, x, w, choices, padding_steps).reshape(*shape, filters.shape[3])
 
 
 def _axes(
-    site: Site, images: Tensor, filters: Tensor, stride: Any, padding: Any, dilation: Any
+    op: OpContext, images: Tensor, filters: Tensor, stride: Any, padding: Any, dilation: Any
 ) -> list[_Axis]:
     lengths, taps = images.shape[1:3], filters.shape[:2]
-    steps = for_each_axis(site, stride, 2, "stride", 1)
-    gaps = for_each_axis(site, dilation, 2, "dilation", 1)
+    steps = for_each_axis(op, stride, 2, "stride", 1)
+    gaps = for_each_axis(op, dilation, 2, "dilation", 1)
     reaches = [(count - 1) * gap + 1 for count, gap in zip(taps, gaps, strict=True)]
     axes = []
-    for i, (before, after) in enumerate(margins(site, padding, lengths, reaches, steps)):
+    for i, (before, after) in enumerate(margins(op, padding, lengths, reaches, steps)):
         spare = before + lengths[i] + after - reaches[i]
         if not taps[i] or spare < 0:
-            raise site.error(f"{filters!r}, dilated by {gaps[i]}, does not fit padded {images!r}")
+            raise op.error(f"{filters!r}, dilated by {gaps[i]}, does not fit padded {images!r}")
         positions = spare // steps[i] + 1
         # A step that is never taken may be of any size; the view's strides may not.
         step, gap = steps[i] * (positions > 1), gaps[i] * (taps[i] > 1)
@@ -91,7 +89,7 @@ def _axes(
     return axes
 
 
-def _padded(site: Site, images: Tensor, down: _Axis, across: _Axis, steps: Sequence) -> Tensor:
+def _padded(op: OpContext, images: Tensor, down: _Axis, across: _Axis, steps: Sequence) -> Tensor:
     """A copy with a border of zeros, stored in the same order of axes so that copying is quick."""
     batch, height, width, channels = images.shape
     shape = (
@@ -101,10 +99,10 @@ def _padded(site: Site, images: Tensor, down: _Axis, across: _Axis, steps: Seque
         channels,
     )
     order = np.argsort(-np.abs(images._view.strides), kind="stable").tolist()
-    stored = site.graph.add_variable(images.dtype, [shape[a] for a in order], f"{site.name}/padded")
-    map_tensor_linearly(site.graph, stored)
-    fill(site.graph, stored, 0, steps, f"{site.name}/pad")
+    stored = op.graph.add_variable(images.dtype, [shape[a] for a in order], f"{op.name}/padded")
+    map_tensor_linearly(op.graph, stored)
+    fill(op.graph, stored, 0, steps, f"{op.name}/pad")
     padded = stored.transpose(np.argsort(order))
     inside = padded[:, down.before :, across.before :][:, :height, :width]
-    steps.add(Copy(images.transpose(order), inside.transpose(order), name=f"{site.name}/pad"))
+    steps.add(Copy(images.transpose(order), inside.transpose(order), name=f"{op.name}/pad"))
     return padded

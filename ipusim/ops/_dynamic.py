@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ipusim._library.kernel import INT32, INTEGERS, ceil_div
+from ipusim._base.arithmetic import ceil_div
+from ipusim._library.kernel import INT32, INTEGERS
 from ipusim._library.slices import Offset, Rows, slice_vertex
 from ipusim.graph import Graph, Sequence, Tensor, concat
 from ipusim.ops._apply import apply
-from ipusim.ops._context import Site
+from ipusim.ops._context import OpContext
 from ipusim.ops._mapping import Boxes, around, split_boxes, useful_tiles
 
 # One step resolves this many bits of the offset, or any number within a small plane.
@@ -35,12 +36,12 @@ def dynamic_slice(
 
     `offset` is an int32 or uint32 tensor. Each is clamped so that the slice lies in the tensor.
     """
-    site = Site("dynamic_slice", graph, program, name)
-    tensor = site.tensor(tensor)
-    axes, sizes = site.axes(axes, tensor), site.integers(sizes, "a size")
-    offsets = _offsets(site, tensor, offset, axes, sizes)
+    op = OpContext("dynamic_slice", graph, program, name)
+    tensor = op.tensor(tensor)
+    axes, sizes = op.axes(axes, tensor), op.integers(sizes, "a size")
+    offsets = _offsets(op, tensor, offset, axes, sizes)
     for axis, size, each in zip(axes, sizes, offsets, strict=True):
-        tensor = _slice_axis(site, tensor, axis, size, each)
+        tensor = _slice_axis(op, tensor, axis, size, each)
     return tensor
 
 
@@ -57,87 +58,87 @@ def dynamic_update(
 
     `offset` is an int32 or uint32 tensor. Each is clamped so that the update lies in the tensor.
     """
-    site = Site("dynamic_update", graph, program, name)
-    tensor = site.tensor(tensor)
-    update, axes = site.tensor(update, [tensor.dtype]), site.axes(axes, tensor)
+    op = OpContext("dynamic_update", graph, program, name)
+    tensor = op.tensor(tensor)
+    update, axes = op.tensor(update, [tensor.dtype]), op.axes(axes, tensor)
     others = [axis for axis in range(tensor.ndim) if axis not in axes]
     if update.ndim != tensor.ndim or any(update.shape[a] != tensor.shape[a] for a in others):
-        raise site.error(f"{update!r} may differ in shape from {tensor!r} only along axes {axes}")
-    offsets = _offsets(site, tensor, offset, axes, [update.shape[axis] for axis in axes])
+        raise op.error(f"{update!r} may differ in shape from {tensor!r} only along axes {axes}")
+    offsets = _offsets(op, tensor, offset, axes, [update.shape[axis] for axis in axes])
     if update.size:
-        _update_axes(site, tensor, update, axes, offsets)
+        _update_axes(op, tensor, update, axes, offsets)
     return tensor
 
 
 def _offsets(
-    site: Site, tensor: Tensor, offset: Tensor, axes: list[int], sizes: list[int]
+    op: OpContext, tensor: Tensor, offset: Tensor, axes: list[int], sizes: list[int]
 ) -> list[Offset]:
-    offset = site.tensor(offset, INTEGERS).flatten()
+    offset = op.tensor(offset, INTEGERS).flatten()
     if not 0 < len(axes) == len(sizes) == offset.size:
-        raise site.error(
+        raise op.error(
             f"give one offset and one size for each axis, and at least one axis;"
             f" there are {len(axes)} axes, {offset.size} offsets and {len(sizes)} sizes"
         )
     for axis, size in zip(axes, sizes, strict=True):
         if not 0 <= size <= tensor.shape[axis]:
-            raise site.error(f"a size of {size} does not fit axis {axis} of {tensor!r}")
+            raise op.error(f"a size of {size} does not fit axis {axis} of {tensor!r}")
     return [
         Offset(index, offset.dtype == INT32, tensor.shape[axis] - size)
         for index, axis, size in zip(offset, axes, sizes, strict=True)
     ]
 
 
-def _slice_axis(site: Site, tensor: Tensor, axis: int, size: int, offset: Offset) -> Tensor:
+def _slice_axis(op: OpContext, tensor: Tensor, axis: int, size: int, offset: Offset) -> Tensor:
     shape = (*tensor.shape[:axis], size, *tensor.shape[axis + 1 :])
     if 0 in shape:
-        return site.graph.add_variable(tensor.dtype, shape, site.name)
-    return _slice(site, _planes(tensor, axis), size, offset).reshape(shape)
+        return op.graph.add_variable(tensor.dtype, shape, op.name)
+    return _slice(op, _planes(tensor, axis), size, offset).reshape(shape)
 
 
 def _update_axes(
-    site: Site, tensor: Tensor, update: Tensor, axes: list[int], offsets: list[Offset]
+    op: OpContext, tensor: Tensor, update: Tensor, axes: list[int], offsets: list[Offset]
 ) -> None:
     axis = axes[0]
     if len(axes) > 1:
-        band = _slice_axis(site, tensor, axis, update.shape[axis], offsets[0])
-        _update_axes(site, band, update, axes[1:], offsets[1:])
+        band = _slice_axis(op, tensor, axis, update.shape[axis], offsets[0])
+        _update_axes(op, band, update, axes[1:], offsets[1:])
         update = band
-    _update(site, _planes(tensor, axis), _planes(update, axis), offsets[0])
+    _update(op, _planes(tensor, axis), _planes(update, axis), offsets[0])
 
 
 def _planes(tensor: Tensor, axis: int) -> Tensor:
     return tensor.reshape(around(tensor.shape, axis, axis))
 
 
-def _slice(site: Site, whole: Tensor, size: int, offset: Offset) -> Tensor:
+def _slice(op: OpContext, whole: Tensor, size: int, offset: Offset) -> Tensor:
     planes, rows, columns = whole.shape
     slack = rows - size
     if shift := _coarse_bits(whole, size):
         blocks = _Blocks(whole, size, offset, shift)
-        near = _slice(site, blocks.cut(whole[:, : blocks.padding]), blocks.near, blocks.coarse)
-        return _slice(site, blocks.rows_of(near), size, blocks.fine)
+        near = _slice(op, blocks.cut(whole[:, : blocks.padding]), blocks.near, blocks.coarse)
+        return _slice(op, blocks.rows_of(near), size, blocks.fine)
     shape = (planes, size, columns)
-    tiles = useful_tiles(site.graph, whole.size, whole.dtype)
+    tiles = useful_tiles(op.graph, whole.size, whole.dtype)
     boxes = split_boxes(shape, whole.dtype, tiles, lambda height: height + slack)
     needed = boxes.with_rows(boxes.lower[:, 1], boxes.upper[:, 1] + slack, rows)
-    out = boxes.add_variable(site.graph, whole.dtype, shape, site.name)
-    _copy_rows(site, (whole, needed), (out, boxes), offset, update=False)
+    out = boxes.add_variable(op.graph, whole.dtype, shape, op.name)
+    _copy_rows(op, (whole, needed), (out, boxes), offset, update=False)
     return out
 
 
-def _update(site: Site, whole: Tensor, part: Tensor, offset: Offset) -> None:
+def _update(op: OpContext, whole: Tensor, part: Tensor, offset: Offset) -> None:
     planes, rows, columns = whole.shape
     size = part.shape[1]
     if shift := _coarse_bits(whole, size):
         blocks = _Blocks(whole, size, offset, shift)
-        padding = apply(site, "fill", whole.dtype.type(0), shape=(planes, blocks.padding, columns))
+        padding = apply(op, "fill", whole.dtype.type(0), shape=(planes, blocks.padding, columns))
         padded = blocks.cut(padding)
-        near = _slice(site, padded, blocks.near, blocks.coarse)
-        _update(site, blocks.rows_of(near), part, blocks.fine)
-        _update(site, padded, near, blocks.coarse)
+        near = _slice(op, padded, blocks.near, blocks.coarse)
+        _update(op, blocks.rows_of(near), part, blocks.fine)
+        _update(op, padded, near, blocks.coarse)
         return
     slack = rows - size
-    tiles = useful_tiles(site.graph, whole.size, whole.dtype)
+    tiles = useful_tiles(op.graph, whole.size, whole.dtype)
     boxes = split_boxes(
         (planes, rows, columns),
         whole.dtype,
@@ -145,11 +146,11 @@ def _update(site: Site, whole: Tensor, part: Tensor, offset: Offset) -> None:
         lambda height: height + np.minimum(height + slack, size),
     )
     needed = boxes.with_rows(boxes.lower[:, 1] - slack, boxes.upper[:, 1], size)
-    _copy_rows(site, (whole, boxes), (part, needed), offset, update=True)
+    _copy_rows(op, (whole, boxes), (part, needed), offset, update=True)
 
 
 def _copy_rows(
-    site: Site,
+    op: OpContext,
     whole: tuple[Tensor, Boxes],
     part: tuple[Tensor, Boxes],
     offset: Offset,
@@ -164,7 +165,7 @@ def _copy_rows(
     vertex = slice_vertex(
         long, short, offset, planes, columns * tensor.dtype.itemsize, update=update
     )
-    site.execute(vertex, boxes.tiles, "dynamic_update" if update else "dynamic_slice")
+    op.execute(vertex, boxes.tiles, "dynamic_update" if update else "dynamic_slice")
 
 
 def _coarse_bits(whole: Tensor, size: int) -> int:

@@ -15,7 +15,7 @@ from ipusim._library.elementwise import OPERATIONS
 from ipusim._library.kernel import BOOL, EVERY_DTYPE, FLOAT32, INT32, DType
 from ipusim.graph import Graph, Sequence, Tensor
 from ipusim.ops._apply import apply, broadcast_shape
-from ipusim.ops._context import Site, is_number
+from ipusim.ops._context import OpContext, is_number
 
 Value = Tensor | float | np.generic
 _Function = TypeVar("_Function")
@@ -63,7 +63,7 @@ def _unary(operation: str, meaning: str) -> _Unary:
     def function(
         graph: Graph, a: Tensor, program: Sequence, name: str = "", *, out: Tensor | None = None
     ) -> Tensor:
-        return _check_and_apply(Site(operation, graph, program, name), [a], out)
+        return _check_and_apply(OpContext(operation, graph, program, name), [a], out)
 
     return _named(function, operation, meaning)
 
@@ -78,7 +78,7 @@ def _binary(operation: str, meaning: str) -> _Binary:
         *,
         out: Tensor | None = None,
     ) -> Tensor:
-        return _check_and_apply(Site(operation, graph, program, name), [a, b], out)
+        return _check_and_apply(OpContext(operation, graph, program, name), [a, b], out)
 
     return _named(function, operation, meaning)
 
@@ -95,7 +95,7 @@ def _gradient(activation: str) -> _Gradient:
         *,
         out: Tensor | None = None,
     ) -> Tensor:
-        return _check_and_apply(Site(operation, graph, program, name), [output, gradient], out)
+        return _check_and_apply(OpContext(operation, graph, program, name), [output, gradient], out)
 
     meaning = f"The gradient at {activation}'s input, from its output and the gradient there"
     return _named(function, operation, meaning)
@@ -172,7 +172,7 @@ def clip(
     out: Tensor | None = None,
 ) -> Tensor:
     """minimum(maximum(a, low), high), element by element."""
-    return _check_and_apply(Site("clip", graph, program, name), [a, low, high], out)
+    return _check_and_apply(OpContext("clip", graph, program, name), [a, low, high], out)
 
 
 def scaled_add(
@@ -186,7 +186,7 @@ def scaled_add(
     out: Tensor | None = None,
 ) -> Tensor:
     """a + scale * b, element by element. With `out=a` it updates `a` in place."""
-    return _check_and_apply(Site("scaled_add", graph, program, name), [a, b, scale], out)
+    return _check_and_apply(OpContext("scaled_add", graph, program, name), [a, b, scale], out)
 
 
 def select(
@@ -200,16 +200,16 @@ def select(
     out: Tensor | None = None,
 ) -> Tensor:
     """a where the Boolean `condition` is true and b elsewhere, like `np.where`."""
-    site = Site("select", graph, program, name)
-    if isinstance(b, Tensor) and b.dtype == BOOL and site.tensor(condition).dtype != BOOL:
-        raise site.error("the condition comes first, as in np.where, and not last, as in PopLibs")
-    condition = site.tensor(condition, [BOOL])
+    op = OpContext("select", graph, program, name)
+    if isinstance(b, Tensor) and b.dtype == BOOL and op.tensor(condition).dtype != BOOL:
+        raise op.error("the condition comes first, as in np.where, and not last, as in PopLibs")
+    condition = op.tensor(condition, [BOOL])
     if is_number(a) and is_number(b):
-        dtype = _dtype_of_numbers([a, b]) if out is None else site.tensor(out).dtype
-        choices = [site.scalar(number, dtype) for number in (a, b)]
+        dtype = _dtype_of_numbers([a, b]) if out is None else op.tensor(out).dtype
+        choices = [op.scalar(number, dtype) for number in (a, b)]
     else:
-        choices = _unify(site, [a, b], EVERY_DTYPE)
-    return _write(site, [condition, *choices], choices[0].dtype, out)
+        choices = _unify(op, [a, b], EVERY_DTYPE)
+    return _write(op, [condition, *choices], choices[0].dtype, out)
 
 
 def cast(
@@ -222,30 +222,30 @@ def cast(
     out: Tensor | None = None,
 ) -> Tensor:
     """A copy of `a` in another dtype. Floats become integers by rounding toward zero."""
-    site = Site("cast", graph, program, name)
-    return _write(site, [site.tensor(a)], site.dtype(dtype), out)
+    op = OpContext("cast", graph, program, name)
+    return _write(op, [op.tensor(a)], op.dtype(dtype), out)
 
 
 def fill(graph: Graph, tensor: Tensor, value: Value, program: Sequence, name: str = "") -> Tensor:
     """Sets every element to a number, or to a tensor that broadcasts to it. Returns the tensor."""
-    site = Site("fill", graph, program, name)
-    operand = _unify(site, [tensor := site.tensor(tensor), value], EVERY_DTYPE)[1]
-    return _write(site, [operand], tensor.dtype, tensor)
+    op = OpContext("fill", graph, program, name)
+    operand = _unify(op, [tensor := op.tensor(tensor), value], EVERY_DTYPE)[1]
+    return _write(op, [operand], tensor.dtype, tensor)
 
 
-def _check_and_apply(site: Site, given: list[Any], out: Tensor | None) -> Tensor:
-    operation = OPERATIONS[site.operation]
-    operands = _unify(site, given, operation.dtypes)
+def _check_and_apply(op: OpContext, given: list[Any], out: Tensor | None) -> Tensor:
+    operation = OPERATIONS[op.operation]
+    operands = _unify(op, given, operation.dtypes)
     dtype = operands[0].dtype if operation.result is None else operation.result
-    return _write(site, operands, dtype, out)
+    return _write(op, operands, dtype, out)
 
 
-def _write(site: Site, operands: list[Any], dtype: DType, out: Tensor | None) -> Tensor:
-    shape = broadcast_shape(site, operands)
+def _write(op: OpContext, operands: list[Any], dtype: DType, out: Tensor | None) -> Tensor:
+    shape = broadcast_shape(op, operands)
     if isinstance(out, Tensor) and _broadcasts(shape, out.shape):
         shape = out.shape
-    out = site.output(out, dtype, shape)
-    return apply(site, site.operation, *operands, out=out, dtype=dtype, shape=shape)
+    out = op.output(out, dtype, shape)
+    return apply(op, op.operation, *operands, out=out, dtype=dtype, shape=shape)
 
 
 def _broadcasts(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:
@@ -253,19 +253,19 @@ def _broadcasts(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:
     return len(shape) <= len(to) and all(length in (1, other) for length, other in pairs)
 
 
-def _unify(site: Site, given: list[Any], dtypes: Collection[DType]) -> list[Any]:
+def _unify(op: OpContext, given: list[Any], dtypes: Collection[DType]) -> list[Any]:
     """Checks that the tensors share one of `dtypes`, and gives it to the numbers."""
-    tensors = [site.tensor(operand, dtypes) for operand in given if not is_number(operand)]
+    tensors = [op.tensor(operand, dtypes) for operand in given if not is_number(operand)]
     if not tensors:
-        raise site.error("at least one operand must be a Tensor")
+        raise op.error("at least one operand must be a Tensor")
     first = tensors[0]
     for other in tensors:
         if other.dtype != first.dtype:
-            raise site.error(
+            raise op.error(
                 f"{first._label} is {first.dtype} and {other._label} is {other.dtype};"
                 " convert one with ops.cast"
             )
-    return [site.scalar(each, first.dtype) if is_number(each) else each for each in given]
+    return [op.scalar(each, first.dtype) if is_number(each) else each for each in given]
 
 
 def _dtype_of_numbers(numbers: list[Any]) -> DType:

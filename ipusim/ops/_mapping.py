@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ipusim._base.arguments import check_count
+from ipusim._base.arithmetic import ceil_div
 from ipusim._base.errors import UsageError
-from ipusim._graph.ir.contents import UNMAPPED, check_count
+from ipusim._graph.ir.contents import UNMAPPED
 from ipusim._graph.ir.regions import Regions
 from ipusim._graph.ir.runs import Integers, integers, sums
-from ipusim._library.kernel import PACK_BYTES, DType, ceil_div
+from ipusim._library.kernel import PACK_BYTES, DType
 from ipusim.graph import Graph, Tensor
 
 _LEAST_MAPPED_BYTES = 128

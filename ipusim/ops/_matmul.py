@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ipusim._base.arguments import check_count
 from ipusim._base.errors import OutOfMemory
 from ipusim._base.log import log
-from ipusim._graph.ir.contents import check_count
 from ipusim._graph.ir.runs import Integers, Runs, sums
 from ipusim._library.kernel import FLOAT32, NUMBERS, DType
 from ipusim._library.matmul import Kernel
 from ipusim.graph import Graph, Program, Sequence, Tensor
 from ipusim.ops._apply import apply
-from ipusim.ops._context import Checks, Site, is_number
+from ipusim.ops._context import Checks, OpContext, is_number
 from ipusim.ops._matmul_operands import Operand
 from ipusim.ops._matmul_passes import Product
 from ipusim.ops._matmul_plan import Four, MatmulPlan, Problem, best_plans, check_plan
@@ -46,18 +46,18 @@ def matmul(
     plan: how to split the work, in place of the planner's choice.
     memory: the share of each tile's memory that the planner may use for scratch.
     """
-    site = Site("matmul", graph, program, name)
-    choices = Choices.check(site, site.tensor(a, NUMBERS), b, partials, dtype, plan, memory)
+    op = OpContext("matmul", graph, program, name)
+    choices = Choices.check(op, op.tensor(a, NUMBERS), b, partials, dtype, plan, memory)
     if not a.ndim or not b.ndim:
-        raise site.error(f"{a!r} @ {b!r}: to scale by a scalar, use ops.mul")
+        raise op.error(f"{a!r} @ {b!r}: to scale by a scalar, use ops.mul")
     left, right = a if a.ndim > 1 else a[None], b if b.ndim > 1 else b[:, None]
     (m, k), (summed, n) = left.shape[-2:], right.shape[-2:]
     if k != summed:
-        raise site.error(f"{a!r} @ {b!r}: the summed lengths {k} and {summed} differ")
+        raise op.error(f"{a!r} @ {b!r}: the summed lengths {k} and {summed} differ")
     try:
         batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
     except ValueError:
-        raise site.error(f"{a!r} @ {b!r}: the batch axes do not broadcast") from None
+        raise op.error(f"{a!r} @ {b!r}: the batch axes do not broadcast") from None
 
     if math.prod(right.shape[:-2]) == 1:  # one b for the whole batch: a is one tall matrix
         x, w = Operand.of(left, 0), Operand.of(right.reshape(k, n).T, 0)
@@ -66,7 +66,7 @@ def matmul(
         x = Operand.of(left.broadcast_to((*batch, m, k)), axes)
         swapped = right.broadcast_to((*batch, k, n)).transpose(*range(axes), axes + 1, axes)
         w = Operand.of(swapped, axes)
-    return multiply(site, x, w, choices).reshape(*batch, *[m] * (a.ndim > 1), *[n] * (b.ndim > 1))
+    return multiply(op, x, w, choices).reshape(*batch, *[m] * (a.ndim > 1), *[n] * (b.ndim > 1))
 
 
 def matmul_plans(
@@ -106,41 +106,41 @@ class Choices(NamedTuple):
 
     @classmethod
     def check(
-        cls, site: Site, a: Tensor, b: Tensor, partials: Any, dtype: Any, plan: Any, memory: Any
+        cls, op: OpContext, a: Tensor, b: Tensor, partials: Any, dtype: Any, plan: Any, memory: Any
     ) -> Choices:
-        site.tensor(b, [a.dtype])
-        kernel = Kernel.choose(site, site.graph._target, a.dtype, partials)
+        op.tensor(b, [a.dtype])
+        kernel = Kernel.choose(op, op.graph._target, a.dtype, partials)
         results = dict.fromkeys([a.dtype, FLOAT32 if kernel.uses_amp else a.dtype])
-        dtype = a.dtype if dtype is None else site.dtype(dtype, results)
+        dtype = a.dtype if dtype is None else op.dtype(dtype, results)
         if plan is not None and not isinstance(plan, MatmulPlan):
-            raise site.error(f"plan must be a MatmulPlan, not {type(plan).__name__}")
-        return cls(kernel, dtype, plan, _check_memory(site, memory))
+            raise op.error(f"plan must be a MatmulPlan, not {type(plan).__name__}")
+        return cls(kernel, dtype, plan, _check_memory(op, memory))
 
 
-def multiply(site: Site, x: Operand, w: Operand, choices: Choices, *before: Program) -> Tensor:
+def multiply(op: OpContext, x: Operand, w: Operand, choices: Choices, *before: Program) -> Tensor:
     """Adds `x @ w.T`, which is [batch, m, n]. The steps `before` wait until it has a plan."""
     kernel, dtype, plan, memory = choices
     (batch, m, k), n = x.shape, w.shape[1]
     if not batch * m * k * n:
-        return apply(site, "fill", dtype.type(0), shape=(batch, m, n))
-    problem = _problem(site.graph, kernel, (batch, m, k, n), (x.transposed, w.transposed))
-    _require_room(site, problem, batch * m * n * dtype.itemsize)
+        return apply(op, "fill", dtype.type(0), shape=(batch, m, n))
+    problem = _problem(op.graph, kernel, (batch, m, k, n), (x.transposed, w.transposed))
+    _require_room(op, problem, batch * m * n * dtype.itemsize)
     for operand in (x, w):
         if operand.intervals > MAX_MESSAGES:
-            raise site.error(
+            raise op.error(
                 f"gathering {operand.tensor._label} takes about {operand.intervals:,} messages, and"
                 f" the limit is {MAX_MESSAGES:,}; work on a part of it at a time, in a Repeat"
             )
     if plan is None:
-        site, held = _away_from_crowded_tiles(site, _held_by_tile(site.graph, x, w))
-        problem = _problem(site.graph, kernel, problem.sizes, problem.transposed)
+        op, held = _away_from_crowded_tiles(op, _held_by_tile(op.graph, x, w))
+        problem = _problem(op.graph, kernel, problem.sizes, problem.transposed)
         plan = best_plans(problem, memory, held, 1)[0]
     else:
-        plan = check_plan(site, problem, plan)
+        plan = check_plan(op, problem, plan)
     block = problem.block(plan)
-    log.info("%s: (batch, m, k, n) = %s, blocks of %s, %r", site.name, problem.sizes, block, plan)
-    site.program.add(*before)
-    return Product(site, problem, dtype, block, plan.tiles).of(x, w)
+    log.info("%s: (batch, m, k, n) = %s, blocks of %s, %r", op.name, problem.sizes, block, plan)
+    op.program.add(*before)
+    return Product(op, problem, dtype, block, plan.tiles).of(x, w)
 
 
 def _problem(graph: Graph, kernel: Kernel, sizes: Four, transposed: tuple[bool, bool]) -> Problem:
@@ -155,14 +155,14 @@ def _held_by_tile(graph: Graph, *operands: Operand) -> Integers:
     return held.take(graph._tiles + 1) + int(held[0]) // graph.num_tiles
 
 
-def _away_from_crowded_tiles(site: Site, held: Integers) -> tuple[Site, int]:
+def _away_from_crowded_tiles(op: OpContext, held: Integers) -> tuple[OpContext, int]:
     """Where to work, and the most held there. A few half-full tiles would cramp every plan."""
-    roomy = held <= site.graph._target.memory_bytes // 2
+    roomy = held <= op.graph._target.memory_bytes // 2
     if roomy.all() or roomy.mean() < 0.5:
-        return site, int(held.max())
-    site = copy.copy(site)
-    site.graph = site.graph.create_virtual_graph(np.flatnonzero(roomy))
-    return site, int(held[roomy].max())
+        return op, int(held.max())
+    op = copy.copy(op)
+    op.graph = op.graph.create_virtual_graph(np.flatnonzero(roomy))
+    return op, int(held[roomy].max())
 
 
 def _require_room(checks: Checks, problem: Problem, size: int) -> None:

@@ -12,14 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ipusim._abi.fields import Input, Output
+from ipusim._base.arithmetic import ceil_div
 from ipusim._graph.ir.codelets import library
 from ipusim._graph.ir.regions import Regions
 from ipusim._graph.ir.runs import Integers
 from ipusim._library.elementwise import elementwise_vertex, value
-from ipusim._library.kernel import ceil_div
 from ipusim._library.matmul import Kernel
 from ipusim.graph import Copy, Execute, Tensor, concat
-from ipusim.ops._context import Site
+from ipusim.ops._context import OpContext
 
 _SAMPLE = np.s_[:1, :32, :32]
 
@@ -89,10 +89,10 @@ class BlockShares(NamedTuple):
 class Staging:
     """Collects the steps that prepare the operands of one pass, so that they share their syncs."""
 
-    def __init__(self, site: Site, kernel: Kernel) -> None:
-        self._site, self._graph, self._kernel = site, site.graph, kernel
+    def __init__(self, op: OpContext, kernel: Kernel) -> None:
+        self._site, self._graph, self._kernel = op, op.graph, kernel
         self._copies: list[tuple[Tensor, Tensor]] = []
-        self._turning = site.graph.add_compute_set(f"{site.name}/transpose")
+        self._turning = op.graph.add_compute_set(f"{op.name}/transpose")
 
     def blocks(
         self, operand: Operand, block: tuple[int, int, int], users: Integers, role: str

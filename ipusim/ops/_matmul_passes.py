@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ipusim._abi.fields import Input, Output
+from ipusim._base.arithmetic import ceil_div
 from ipusim._graph.ir.codelets import library
 from ipusim._graph.ir.regions import Regions
 from ipusim._graph.ir.runs import Integers
-from ipusim._library.kernel import DType, ceil_div
+from ipusim._library.kernel import DType
 from ipusim.graph import Copy, Execute, Tensor, concat
 from ipusim.ops._apply import convert
-from ipusim.ops._context import Site
+from ipusim.ops._context import OpContext
 from ipusim.ops._matmul_operands import BlockShares, Operand, Staging
 from ipusim.ops._matmul_plan import MOST_PADDED, Four, Problem
 
@@ -24,7 +25,7 @@ _ALL = slice(None)
 class Product(NamedTuple):
     """Adds `x @ w.T` to a program, in blocks of (batch, m, k, n) on a grid of tiles as large."""
 
-    site: Site
+    op: OpContext
     problem: Problem
     dtype: DType  # of the result
     block: Four
@@ -45,12 +46,12 @@ class Product(NamedTuple):
 
     def _part(self, x: Operand, w: Operand) -> Tensor:
         """A part of the result whose partial sums are all on the tiles at once."""
-        graph, kernel, (batch, m, k) = self.site.graph, self.problem.kernel, x.shape
+        graph, kernel, (batch, m, k) = self.op.graph, self.problem.kernel, x.shape
         sizes = (batch, m, k, w.shape[1])
         grid = np.minimum(ceil_div(np.array(sizes), np.array(self.block)), self.grid).tolist()
         tiles = self.problem.place(self.grid)[tuple(map(slice, grid))]
         shape = (*grid, self.block[0], self.block[1], self.block[3])
-        partials = graph.add_variable(kernel.partials, shape, f"{self.site.name}/partials")
+        partials = graph.add_variable(kernel.partials, shape, f"{self.op.name}/partials")
         graph.set_tile_mapping(partials, tiles)
         for index, summed in enumerate(_slices(k, self.block[2] * grid[2])):
             parts = x.part(_ALL, _ALL, summed), w.part(_ALL, _ALL, summed)
@@ -59,15 +60,15 @@ class Product(NamedTuple):
         blocks = self._add_up(partials, tiles) if grid[2] > 1 else partials[:, :, 0]
         wanted = (batch, m, sizes[3])
         if blocks.size >= MOST_PADDED * math.prod(wanted):
-            return convert(self.site, self._copied(_assembled(blocks, wanted)), self.dtype)
+            return convert(self.op, self._copied(_assembled(blocks, wanted)), self.dtype)
         if grid[2] == 1 and blocks.dtype == self.dtype and sizes != self.problem.sizes:
             blocks = self._copied(blocks)  # the other passes need the interleaved memory
-        return _assembled(convert(self.site, blocks, self.dtype), wanted)
+        return _assembled(convert(self.op, blocks, self.dtype), wanted)
 
     def _copied(self, sums: Tensor) -> Tensor:
         """A new variable on the same tiles."""
-        twin = self.site.graph.clone(sums, self.site.name)
-        self.site.program.add(Copy(sums, twin, name=f"{self.site.name}/keep"))
+        twin = self.op.graph.clone(sums, self.op.name)
+        self.op.program.add(Copy(sums, twin, name=f"{self.op.name}/keep"))
         return twin
 
     def _multiply(
@@ -76,7 +77,7 @@ class Product(NamedTuple):
         kernel = self.problem.kernel
         batch, m, _, n = self.block
         k = ceil_div(x.shape[2], tiles.shape[2] * kernel.depth) * kernel.depth
-        staging = Staging(self.site, kernel)
+        staging = Staging(self.op, kernel)
         x_blocks = staging.blocks(x, (batch, m, k), tiles, "x")
         w_blocks = staging.blocks(w, (batch, n, k), tiles.transpose(0, 3, 2, 1), "w")
         staging.finish()
@@ -91,19 +92,19 @@ class Product(NamedTuple):
             x_in_panels=x.transposed,
             accumulate=accumulate,
         )
-        step = self.site.graph.add_compute_set(f"{self.site.name}/multiply")
-        self.site.graph._add_vertices(
+        step = self.op.graph.add_compute_set(f"{self.op.name}/multiply")
+        self.op.graph._add_vertices(
             step, kernel.entry, tiles, kind=kernel.kind, state=state, program=kernel.program
         )
-        self.site.program.add(Execute(step))
+        self.op.program.add(Execute(step))
 
     def _add_up(self, partials: Tensor, tiles: Integers) -> Tensor:
         """Sums over the tiles that split k. Each of them finishes a share of their block."""
-        graph, kernel = self.site.graph, self.problem.kernel
+        graph, kernel = self.op.graph, self.problem.kernel
         parts, length = tiles.shape[2], math.prod(partials.shape[4:])
         users = tiles.transpose(0, 1, 3, 2)
         total = graph.add_variable(
-            self.dtype, (*users.shape[:3], *partials.shape[4:]), self.site.name
+            self.dtype, (*users.shape[:3], *partials.shape[4:]), self.op.name
         )
         shares = BlockShares.deal(users, length, kernel.sum_unit)
         graph._map_regions(shares.of(total), shares.tiles)
@@ -114,7 +115,7 @@ class Product(NamedTuple):
         count = len(shares.tiles)
         terms = Regions.ragged(partials, begin, end, np.arange(count).repeat(parts), count)
         types = f"{partials.dtype}_{self.dtype}" if kernel.uses_amp else "int32_int32"
-        step = graph.add_compute_set(f"{self.site.name}/sum")
+        step = graph.add_compute_set(f"{self.op.name}/sum")
         graph._add_vertices(
             step,
             f"__ipusim_sum_partials_{types}",
@@ -128,7 +129,7 @@ class Product(NamedTuple):
             },
             program=library("ops/sum_partials.S", kernel.target),
         )
-        self.site.program.add(Execute(step))
+        self.op.program.add(Execute(step))
         return total
 
 

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ipusim._base.arguments import check_count
+from ipusim._base.arithmetic import ceil_div
 from ipusim._base.errors import OutOfMemory, UsageError
 from ipusim._base.target import BANK_BYTES
-from ipusim._graph.ir.contents import check_count
 from ipusim._graph.ir.runs import Flags, Integers, expand, integers
-from ipusim._library.kernel import ceil_div
 from ipusim._library.matmul import MAX_ROW_BYTES, Kernel
 from ipusim.ops._context import Checks
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ipusim._library.kernel import ceil_div
+from ipusim._base.arithmetic import ceil_div
 from ipusim.ops._context import Checks
 
 

@@ -11,7 +11,7 @@ from ipusim._library.kernel import FLOAT32, FLOATS, NUMBERS
 from ipusim._library.window import Windows
 from ipusim.graph import Graph, Sequence, Tensor
 from ipusim.ops._apply import apply, convert
-from ipusim.ops._context import Site
+from ipusim.ops._context import OpContext
 from ipusim.ops._mapping import around, map_tensor_linearly
 from ipusim.ops._padding import for_each_axis, margins
 from ipusim.ops._reduce import combine_axes, combine_windows
@@ -38,50 +38,48 @@ def pool(
     be a pair (before, after). `padding` may also be "same" or "valid". It takes no part in the
     result, not even in an average.
     """
-    site = Site("pool", graph, program, name)
-    combination, dtypes = _POOLINGS[site.choice(operation, _POOLINGS)]
-    images = site.tensor(images, dtypes)
-    plan = _plan(site, images, window, window if stride is None else stride, padding)
+    op = OpContext("pool", graph, program, name)
+    combination, dtypes = _POOLINGS[op.choice(operation, _POOLINGS)]
+    images = op.tensor(images, dtypes)
+    plan = _plan(op, images, window, window if stride is None else stride, padding)
     if not images.size:
         shape = (images.shape[0], *(windows.count for windows in plan), images.shape[-1])
-        return graph.add_variable(images.dtype, shape, site.name)
+        return graph.add_variable(images.dtype, shape, op.name)
     total = images
     for axis, windows in enumerate(plan, 1):
         idle = windows.size == windows.stride == 1
         if windows.count == 1:  # a reduction can share one long window between tiles
             covered = total.slice(0, min(windows.first + windows.size, total.shape[axis]), axis)
-            total = combine_axes(site, covered, [axis], combination)
+            total = combine_axes(op, covered, [axis], combination)
         elif not idle or (total is images and axis == len(plan)):
             shape = (*total.shape[:axis], windows.count, *total.shape[axis + 1 :])
             planes = total.reshape(around(total.shape, axis, axis))
-            total = combine_windows(site, planes, combination, windows).reshape(shape)
+            total = combine_windows(op, planes, combination, windows).reshape(shape)
     if operation == "average":
-        apply(site, "div", total, _divisor(site, plan, images.shape[1:-1]), out=total)
-    return convert(site, total, images.dtype)
+        apply(op, "div", total, _divisor(op, plan, images.shape[1:-1]), out=total)
+    return convert(op, total, images.dtype)
 
 
-def _plan(site: Site, images: Tensor, window: Any, stride: Any, padding: Any) -> list[Windows]:
+def _plan(op: OpContext, images: Tensor, window: Any, stride: Any, padding: Any) -> list[Windows]:
     if images.ndim < 3:
-        raise site.error(f"images are [batch, height, width, channels], unlike {images!r}")
+        raise op.error(f"images are [batch, height, width, channels], unlike {images!r}")
     lengths = images.shape[1:-1]
-    sizes = for_each_axis(site, window, len(lengths), "window", 1)
-    steps = for_each_axis(site, stride, len(lengths), "stride", 1)
+    sizes = for_each_axis(op, window, len(lengths), "window", 1)
+    steps = for_each_axis(op, stride, len(lengths), "stride", 1)
     if max(*sizes, *steps) > _LONGEST:
-        raise site.error(f"the window and the stride may be at most {_LONGEST}")
-    borders = margins(site, padding, lengths, sizes, steps)
+        raise op.error(f"the window and the stride may be at most {_LONGEST}")
+    borders = margins(op, padding, lengths, sizes, steps)
     plan = []
     for length, size, step, (before, after) in zip(lengths, sizes, steps, borders, strict=True):
         if max(before, after) >= size:
-            raise site.error(
-                f"padding of {max(before, after)} must be less than the window, {size}"
-            )
+            raise op.error(f"padding of {max(before, after)} must be less than the window, {size}")
         if not length or size > before + length + after:
-            raise site.error(f"a window of {size} does not fit an axis of {length} in {images!r}")
+            raise op.error(f"a window of {size} does not fit an axis of {length} in {images!r}")
         plan.append(Windows((before + length + after - size) // step + 1, size, step, -before))
     return plan
 
 
-def _divisor(site: Site, plan: list[Windows], lengths: tuple[int, ...]) -> Any:
+def _divisor(op: OpContext, plan: list[Windows], lengths: tuple[int, ...]) -> Any:
     """How many elements each window holds."""
     heights = []
     for (count, size, stride, first), length in zip(plan, lengths, strict=True):
@@ -90,6 +88,6 @@ def _divisor(site: Site, plan: list[Windows], lengths: tuple[int, ...]) -> Any:
     counts = reduce(np.multiply.outer, heights)[..., None]
     if counts.min() == counts.max():
         return np.float32(counts.max())
-    divisor = site.graph.add_constant(FLOAT32, counts.shape, counts, f"{site.name}/counts")
-    map_tensor_linearly(site.graph, divisor)
+    divisor = op.graph.add_constant(FLOAT32, counts.shape, counts, f"{op.name}/counts")
+    map_tensor_linearly(op.graph, divisor)
     return divisor

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ipusim._graph.ir.contents import check_shape
+from ipusim._base.arguments import check_shape
 from ipusim._library.elementwise import OPERATIONS
 from ipusim._library.kernel import DType, word
 from ipusim.graph import Graph, Sequence, Tensor
 from ipusim.ops._apply import apply
-from ipusim.ops._context import Checks, Site, is_number
+from ipusim.ops._context import Checks, OpContext, is_number
 
 _NORMAL_STEP = 1 / 32  # between the values of the hardware's normal numbers
 
@@ -27,7 +27,7 @@ def uniform(
     high: float = 1,
 ) -> Tensor:
     """Floats or integers spread evenly from `low` up to, but not including, `high`."""
-    return _draw(Site("uniform", graph, program, name), dtype, shape, low, high)
+    return _draw(OpContext("uniform", graph, program, name), dtype, shape, low, high)
 
 
 def normal(
@@ -41,7 +41,7 @@ def normal(
     stddev: float = 1,
 ) -> Tensor:
     """Nearly normal floats. Like the hardware's, they stay within 5.83 deviations of the mean."""
-    return _draw(Site("normal", graph, program, name), dtype, shape, mean, stddev)
+    return _draw(OpContext("normal", graph, program, name), dtype, shape, mean, stddev)
 
 
 def bernoulli(
@@ -54,7 +54,7 @@ def bernoulli(
     probability: float = 0.5,
 ) -> Tensor:
     """Ones with that probability, and otherwise zeros."""
-    return _draw(Site("bernoulli", graph, program, name), dtype, shape, probability)
+    return _draw(OpContext("bernoulli", graph, program, name), dtype, shape, probability)
 
 
 def kernel_operands(checks: Checks, distribution: str, dtype: DType, *parameters: Any) -> list[Any]:
@@ -66,10 +66,10 @@ def kernel_operands(checks: Checks, distribution: str, dtype: DType, *parameters
     return _bernoulli_operands(checks, dtype, *parameters)
 
 
-def _draw(site: Site, dtype: Any, shape: Any, *parameters: Any) -> Tensor:
-    dtype, shape = site.dtype(dtype, OPERATIONS[site.operation].dtypes), check_shape(shape)
-    operands = kernel_operands(site, site.operation, dtype, *parameters)
-    return apply(site, site.operation, *operands, dtype=dtype, shape=shape)
+def _draw(op: OpContext, dtype: Any, shape: Any, *parameters: Any) -> Tensor:
+    dtype, shape = op.dtype(dtype, OPERATIONS[op.operation].dtypes), check_shape(shape)
+    operands = kernel_operands(op, op.operation, dtype, *parameters)
+    return apply(op, op.operation, *operands, dtype=dtype, shape=shape)
 
 
 def _uniform_operands(checks: Checks, dtype: DType, low: Any, high: Any) -> list[Any]:

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from ipusim._base.arithmetic import ceil_div
 from ipusim._base.target import WORKERS
-from ipusim._library.kernel import BOOL, FLOATS, INT32, NUMBERS, PACK_BYTES, DType, ceil_div
+from ipusim._library.kernel import BOOL, FLOATS, INT32, NUMBERS, PACK_BYTES, DType
 from ipusim._library.window import Windows, identity, total_dtype, window_vertex
 from ipusim.graph import Copy, Graph, Sequence, Tensor
 from ipusim.ops._apply import apply, convert
-from ipusim.ops._context import Site
+from ipusim.ops._context import OpContext
 from ipusim.ops._mapping import around, map_tensor_linearly, split_boxes, useful_tiles
 
 # The kernel's operation, and the dtypes allowed.
@@ -54,13 +55,13 @@ def reduce(
     combined in single precision, and the result has the tensor's dtype unless `dtype` says
     otherwise. Adding Booleans counts them, in int32.
     """
-    site = Site("reduce", graph, program, name)
-    tensor = site.tensor(tensor, _REDUCTIONS[site.choice(operation, _REDUCTIONS)][1])
-    axes = list(range(tensor.ndim)) if axes is None else site.axes(axes, tensor)
-    dtype = _result_dtype(tensor, operation) if dtype is None else site.dtype(dtype)
+    op = OpContext("reduce", graph, program, name)
+    tensor = op.tensor(tensor, _REDUCTIONS[op.choice(operation, _REDUCTIONS)][1])
+    axes = list(range(tensor.ndim)) if axes is None else op.axes(axes, tensor)
+    dtype = _result_dtype(tensor, operation) if dtype is None else op.dtype(dtype)
     if operation not in ("add", "mul", "square_add") and tensor.dtype != BOOL:
-        _require_elements(site, tensor, axes, f"the {operation}")
-    result = _reduce_to(site, tensor, axes, operation, dtype)
+        _require_elements(op, tensor, axes, f"the {operation}")
+    result = _reduce_to(op, tensor, axes, operation, dtype)
     return result if keepdims else result.squeeze(axes)
 
 
@@ -77,44 +78,44 @@ def all_reduce(
 
     `operation` is as for `reduce`. `out` may be the tensor itself.
     """
-    site = Site("all_reduce", graph, program, name)
-    tensor = site.tensor(tensor, _REDUCTIONS[site.choice(operation, _REDUCTIONS)][1])
+    op = OpContext("all_reduce", graph, program, name)
+    tensor = op.tensor(tensor, _REDUCTIONS[op.choice(operation, _REDUCTIONS)][1])
     dtype = _result_dtype(tensor, operation)
-    out = site.output(out, dtype, tensor.shape)
+    out = op.output(out, dtype, tensor.shape)
     if out is None:
-        out = graph.add_variable(dtype, tensor.shape, site.name)
+        out = graph.add_variable(dtype, tensor.shape, op.name)
         map_tensor_linearly(graph, out)
     # Each replica's tiles combine a part of the tensor, and then send it to all the others.
-    everywhere = copy.copy(site)
+    everywhere = copy.copy(op)
     everywhere.graph = graph._parent_view()
     parts, copies = map(graph.get_non_replicated_tensor, (tensor, out))
     total = _reduce_to(everywhere, parts, [0], operation, dtype)
-    program.add(Copy(total.broadcast_to(copies.shape), copies, name=site.name))
+    program.add(Copy(total.broadcast_to(copies.shape), copies, name=op.name))
     return out
 
 
 def argmax(graph: Graph, tensor: Tensor, axis: int, program: Sequence, name: str = "") -> Tensor:
     """The first index along `axis` of the greatest element, as int32."""
-    return _index_of(Site("argmax", graph, program, name), tensor, axis, "max")
+    return _index_of(OpContext("argmax", graph, program, name), tensor, axis, "max")
 
 
 def argmin(graph: Graph, tensor: Tensor, axis: int, program: Sequence, name: str = "") -> Tensor:
     """The first index along `axis` of the least element, as int32."""
-    return _index_of(Site("argmin", graph, program, name), tensor, axis, "min")
+    return _index_of(OpContext("argmin", graph, program, name), tensor, axis, "min")
 
 
-def combine_axes(site: Site, tensor: Tensor, axes: list[int], operation: str) -> Tensor:
+def combine_axes(op: OpContext, tensor: Tensor, axes: list[int], operation: str) -> Tensor:
     """A new tensor of `total_dtype`, in which the axes have length 1. `operation` is a kernel's."""
     shape = tuple(1 if axis in axes else length for axis, length in enumerate(tensor.shape))
     if not tensor.size:
-        return apply(site, "fill", identity(operation, total_dtype(tensor.dtype)), shape=shape)
+        return apply(op, "fill", identity(operation, total_dtype(tensor.dtype)), shape=shape)
     for first, last in _stretches(tensor.shape, axes):
         planes = tensor.reshape(around(tensor.shape, first, last))
         while True:
             rows = planes.shape[1]
-            size = _stage_rows(site.graph, planes)
+            size = _stage_rows(op.graph, planes)
             planes = combine_windows(
-                site, planes, operation, Windows(ceil_div(rows, size), size, size)
+                op, planes, operation, Windows(ceil_div(rows, size), size, size)
             )
             operation = operation.removeprefix("square_")
             if size == rows:
@@ -124,60 +125,62 @@ def combine_axes(site: Site, tensor: Tensor, axes: list[int], operation: str) ->
     return tensor
 
 
-def combine_windows(site: Site, planes: Tensor, operation: str, windows: Windows) -> Tensor:
+def combine_windows(op: OpContext, planes: Tensor, operation: str, windows: Windows) -> Tensor:
     """Combines windows of the rows of (planes, rows, columns), into a tensor of `total_dtype`."""
-    graph, dtype, rows = site.graph, planes.dtype, planes.shape[1]
+    graph, dtype, rows = op.graph, planes.dtype, planes.shape[1]
     count, size, stride, first = windows
     shape = (planes.shape[0], count, planes.shape[2])
     tiles = useful_tiles(graph, math.prod(shape) * (min(size, rows) + _ROWS_PER_RESULT), dtype)
     boxes = split_boxes(shape, dtype, tiles, lambda n: np.minimum((n - 1) * stride + size, rows))
     starts = first + boxes.lower[:, 1] * stride
     needed = boxes.with_rows(starts, first + (boxes.upper[:, 1] - 1) * stride + size, rows)
-    out = boxes.add_variable(graph, total_dtype(dtype), shape, site.name)
+    out = boxes.add_variable(graph, total_dtype(dtype), shape, op.name)
     local = windows._replace(count=boxes.shape[1], first=starts - needed.lower[:, 1])
     vertex = window_vertex(
         operation, needed.regions(planes), dtype, needed.shape, local, boxes.regions(out)
     )
-    site.execute(vertex, boxes.tiles, operation)
+    op.execute(vertex, boxes.tiles, operation)
     return out
 
 
-def indices(site: Site, length: int, dtype: DType) -> Tensor:
+def indices(op: OpContext, length: int, dtype: DType) -> Tensor:
     """The constant 0, 1, ... length - 1."""
-    tensor = site.graph.add_constant(dtype, (length,), np.arange(length), f"{site.name}/indices")
-    map_tensor_linearly(site.graph, tensor)
+    tensor = op.graph.add_constant(dtype, (length,), np.arange(length), f"{op.name}/indices")
+    map_tensor_linearly(op.graph, tensor)
     return tensor
 
 
-def _reduce_to(site: Site, tensor: Tensor, axes: list[int], operation: str, dtype: DType) -> Tensor:
-    total = combine_axes(site, tensor, axes, _REDUCTIONS[operation][0])
+def _reduce_to(
+    op: OpContext, tensor: Tensor, axes: list[int], operation: str, dtype: DType
+) -> Tensor:
+    total = combine_axes(op, tensor, axes, _REDUCTIONS[operation][0])
     if operation == "mean":
         count = math.prod(tensor.shape[axis] for axis in axes)
-        apply(site, "div", total, np.float32(count), out=total)
+        apply(op, "div", total, np.float32(count), out=total)
     elif operation == "logical_or":
-        total = convert(site, total, BOOL)
-    return convert(site, total, dtype)
+        total = convert(op, total, BOOL)
+    return convert(op, total, dtype)
 
 
 def _result_dtype(tensor: Tensor, operation: str) -> DType:
     return INT32 if (tensor.dtype, operation) == (BOOL, "add") else tensor.dtype
 
 
-def _require_elements(site: Site, tensor: Tensor, axes: list[int], what: str) -> None:
+def _require_elements(op: OpContext, tensor: Tensor, axes: list[int], what: str) -> None:
     if any(tensor.shape[axis] == 0 for axis in axes):
-        raise site.error(f"{what} of no elements is undefined, and {tensor!r} has an empty axis")
+        raise op.error(f"{what} of no elements is undefined, and {tensor!r} has an empty axis")
 
 
-def _index_of(site: Site, tensor: Tensor, axis: int, operation: str) -> Tensor:
-    tensor = site.tensor(tensor, NUMBERS)
-    axis = site.axis(axis, tensor)
-    _require_elements(site, tensor, [axis], f"the {site.operation}")
+def _index_of(op: OpContext, tensor: Tensor, axis: int, operation: str) -> Tensor:
+    tensor = op.tensor(tensor, NUMBERS)
+    axis = op.axis(axis, tensor)
+    _require_elements(op, tensor, [axis], f"the {op.operation}")
     length = tensor.shape[axis]
-    extreme = _reduce_to(site, tensor, [axis], operation, tensor.dtype)
-    places = indices(site, length, INT32).reshape(length, *[1] * (tensor.ndim - 1 - axis))
-    found = apply(site, "equal", tensor, extreme)
-    candidates = apply(site, "select", found, places, np.int32(length - 1))
-    return combine_axes(site, candidates, [axis], "min").squeeze(axis)
+    extreme = _reduce_to(op, tensor, [axis], operation, tensor.dtype)
+    places = indices(op, length, INT32).reshape(length, *[1] * (tensor.ndim - 1 - axis))
+    found = apply(op, "equal", tensor, extreme)
+    candidates = apply(op, "select", found, places, np.int32(length - 1))
+    return combine_axes(op, candidates, [axis], "min").squeeze(axis)
 
 
 def _stretches(shape: tuple[int, ...], axes: list[int]) -> list[tuple[int, int]]:

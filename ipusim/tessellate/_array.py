@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ipusim._abi.fields import is_integer
+from ipusim._base.arguments import check_shape, is_integer
 from ipusim._base.errors import UsageError
-from ipusim._graph.ir.contents import check_shape
 from ipusim._graph.ir.runs import Integers, integers
 from ipusim._library.kernel import EVERY_DTYPE, DType
 from ipusim.ops._context import Checks

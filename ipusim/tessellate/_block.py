@@ -9,7 +9,7 @@ import numpy as np
 
 from ipusim._base.errors import OutOfMemory
 from ipusim._graph.ir.runs import Integers
-from ipusim._graph.runtime.persistent import Stored
+from ipusim._graph.runtime.persistent import ResidentBuffer
 from ipusim.graph import Graph, Sequence, Tensor
 from ipusim.tessellate._device import IpuDevice
 
@@ -21,15 +21,15 @@ _SMALL_BYTES = 16 * 1024
 class Block:
     """Rows of equal size, each on one tile. The memory is free once nothing refers to the block."""
 
-    def __init__(self, device: IpuDevice, tiles: Integers, stored: Stored) -> None:
+    def __init__(self, device: IpuDevice, tiles: Integers, stored: ResidentBuffer) -> None:
         self._device, self._tiles = device, tiles
-        self._held: Stored | np.ndarray = stored
+        self._held: ResidentBuffer | np.ndarray = stored
 
     @classmethod
     def of(cls, device: IpuDevice, tiles: Integers, data: np.ndarray) -> Block:
         return cls(device, tiles, _store(device, tiles, data))
 
-    def stored(self) -> Stored:
+    def stored(self) -> ResidentBuffer:
         if isinstance(self._held, np.ndarray):
             self._held = _store(self._device, self._tiles, self._held)
         return self._held
@@ -40,7 +40,7 @@ class Block:
         Arrays never change, so this block keeps its values on the host until they are needed.
         """
         stored = self.stored()
-        self._held = self._device._residence.read(stored)
+        self._held = self._device._persistent.read(stored)
         return Block(self._device, self._tiles, stored)
 
     def read(self, starts: Integers, size: int, offsets: Integers, into: np.ndarray) -> None:
@@ -54,7 +54,7 @@ class Block:
         spans = spans[np.searchsorted(spans[:, 3], starts, side="right") - 1]
         spans[:, 1] += starts - spans[:, 3]
         spans[:, 2], spans[:, 3] = size, offsets
-        self._device._residence.tiles.read_spans(spans, into)
+        self._device._persistent.tiles.read_spans(spans, into)
 
 
 def add_rows(
@@ -74,11 +74,11 @@ def add_rows(
     return tensor
 
 
-def _store(device: IpuDevice, tiles: Integers, data: np.ndarray) -> Stored:
+def _store(device: IpuDevice, tiles: Integers, data: np.ndarray) -> ResidentBuffer:
     with device._lock:
-        graph = device._residence.new_graph()
+        graph = device._persistent.new_graph()
         tensor = add_rows(graph, tiles, data.dtype, data.shape[1:], "array")
         is_small = data[0].nbytes <= _SMALL_BYTES
         _, (stored,) = device._run(graph, Sequence(), [tensor], tiles, high=is_small)
-        device._residence.write(stored, data)
+        device._persistent.write(stored, data)
         return stored

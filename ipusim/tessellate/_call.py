@@ -31,7 +31,7 @@ class Call(Checks):
     def __init__(self, label: str, device: IpuDevice, tiles: Tiles) -> None:
         super().__init__(label)
         self.device, self.target, self.tiles = device, device._target, tiles
-        self.graph = device._residence.new_graph()
+        self.graph = device._persistent.new_graph()
         self.program = Sequence()
         self.engine: Engine | None = None
         self._tile_numbers = integers(tiles)
@@ -45,8 +45,8 @@ class Call(Checks):
         blocks, which, starts = array._shards
         if not blocks:
             return self.graph.add_variable(array.dtype, array.shape)
-        residence = self.device._residence
-        bases = integers([_first_byte(residence.attach(self.graph, b.stored())) for b in blocks])
+        persistent = self.device._persistent
+        bases = integers([_first_byte(persistent.attach(self.graph, b.stored())) for b in blocks])
         runs = Runs.of(bases[which] + starts, np.full(len(starts), array._shard_bytes)).merged()
         return from_runs(self.graph._contents, array.dtype, runs, array.shape, 1)
 
@@ -79,17 +79,17 @@ class Call(Checks):
         kind: str,
         program: Program | None,
         *,
-        wishes: bool = False,
+        hints: bool = False,
     ) -> None:
         """Adds a compute set with a vertex for each shard."""
         step, tiles = self.graph.add_compute_set(self.label), self._tile_numbers
         self.graph._add_vertices(
-            step, entry, tiles, kind=kind, state=state, program=program, wishes=wishes
+            step, entry, tiles, kind=kind, state=state, program=program, hints=hints
         )
         self.program.add(Execute(step))
 
     def launch(self, vertex: Vertex) -> None:
-        self.execute(vertex.entry, vertex.state, "multi", vertex.program(self.target), wishes=True)
+        self.execute(vertex.entry, vertex.state, "multi", vertex.program(self.target), hints=True)
 
     def apply(
         self,

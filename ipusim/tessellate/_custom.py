@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ipusim._abi.fields import Field, InOut, Input, Output, is_integer
+from ipusim._abi.fields import Field, InOut, Input, Output
+from ipusim._base.arguments import is_integer
 from ipusim._base.errors import UsageError
 from ipusim._base.target import Target
 from ipusim._library.kernel import FLOAT32, INT32, UINT32

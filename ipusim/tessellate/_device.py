@@ -10,12 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ipusim._abi.fields import is_integer
+from ipusim._base.arguments import check_count, is_integer
 from ipusim._base.errors import OutOfMemory, UsageError
 from ipusim._base.target import WORKERS, find_target
-from ipusim._graph.ir.contents import check_count
 from ipusim._graph.ir.runs import Integers
-from ipusim._graph.runtime.persistent import Residence, Stored
+from ipusim._graph.runtime.persistent import PersistentDevice, ResidentBuffer
 from ipusim._host.modes import check_seed
 from ipusim.graph import Engine, Graph, Program, Tensor
 
@@ -61,8 +60,8 @@ class IpuDevice:
         return f"IpuDevice(target={self.target!r}, num_tiles={self.num_tiles})"
 
     @cached_property
-    def _residence(self) -> Residence:
-        return Residence(self.target, tiles_per_ipu=self._size, seed=self._seed)
+    def _persistent(self) -> PersistentDevice:
+        return PersistentDevice(self.target, tiles_per_ipu=self._size, seed=self._seed)
 
     def _run(
         self,
@@ -72,15 +71,15 @@ class IpuDevice:
         tiles: Integers,
         *,
         high: bool = False,
-    ) -> tuple[Engine, list[Stored]]:
+    ) -> tuple[Engine, list[ResidentBuffer]]:
         options: dict[str, Any] = {"high": high, "tiles": tiles, "max_cycles": self._max_cycles}
         try:
-            return self._residence.run(graph, program, keep, **options)
+            return self._persistent.run(graph, program, keep, **options)
         except OutOfMemory:
             # Dropped arrays may still be held by a cycle of references.
             if not gc.collect():
                 raise
-        return self._residence.run(graph, program, keep, **options)
+        return self._persistent.run(graph, program, keep, **options)
 
     def _check_tiles(self, tiles: Any, user: str) -> Tiles:
         if isinstance(tiles, np.ndarray):

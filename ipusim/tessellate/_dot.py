@@ -6,8 +6,9 @@ import enum
 import math
 from typing import Any
 
-from ipusim._abi.fields import is_integer
-from ipusim._library.kernel import FLOAT32, NUMBERS, ceil_div
+from ipusim._base.arguments import is_integer
+from ipusim._base.arithmetic import ceil_div
+from ipusim._library.kernel import FLOAT32, NUMBERS
 from ipusim._library.matmul import MAX_ROW_BYTES, Kernel
 from ipusim._library.window import total_dtype
 from ipusim.graph import Tensor, concat

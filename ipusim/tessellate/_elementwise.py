@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ipusim._abi.fields import Input, Output, is_integer
+from ipusim._abi.fields import Input, Output
+from ipusim._base.arguments import check_shape, is_integer
+from ipusim._base.arithmetic import ceil_div
 from ipusim._base.target import WORKERS
-from ipusim._graph.ir.contents import check_shape
 from ipusim._library.elementwise import OPERATIONS
 from ipusim._library.kernel import (
     BOOL,
@@ -23,7 +24,6 @@ from ipusim._library.kernel import (
     UINT32,
     DType,
     Vertex,
-    ceil_div,
     entry_name,
     word,
 )

@@ -7,9 +7,9 @@ from functools import cache
 from typing import Any
 
 from ipusim._abi.fields import Input, Output
+from ipusim._base.arguments import check_count
 from ipusim._base.target import WORKERS
 from ipusim._graph.ir.codelets import library
-from ipusim._graph.ir.contents import check_count
 from ipusim._library.elementwise import OPERATIONS
 from ipusim._library.kernel import UINT32
 from ipusim.graph import Tensor

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ipusim._abi.fields import InOut, Input, Output
+from ipusim._base.arithmetic import ceil_div
 from ipusim._base.errors import UsageError
 from ipusim._base.target import WORKERS
 from ipusim._library.kernel import (
@@ -16,7 +17,6 @@ from ipusim._library.kernel import (
     NUMBERS,
     UINT32,
     Vertex,
-    ceil_div,
     entry_name,
     type_name,
     word,

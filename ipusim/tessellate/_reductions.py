@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ipusim._abi.fields import Input, Output, is_integer
+from ipusim._abi.fields import Input, Output
+from ipusim._base.arguments import check_shape, is_integer
+from ipusim._base.arithmetic import ceil_div
 from ipusim._base.target import WORKERS
-from ipusim._graph.ir.contents import check_shape
 from ipusim._library.kernel import (
     BOOL,
     INT32,
     NUMBERS,
     PACK_BYTES,
     Vertex,
-    ceil_div,
     entry_name,
     type_name,
     word,

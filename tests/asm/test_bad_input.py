@@ -32,7 +32,7 @@ def test_a_source_gives_the_same_bytes_and_lines_however_it_was_saved(way, tmp_p
     (unit,) = ipusim.assemble(tmp_path / "a.S")._units
     (included,) = ipusim.assemble(text='#include "a.S"', include=[tmp_path])._units
     assert contents(unit) == contents(included) == contents(unit_of(CLEAN))
-    assert unit.sections[2].code[0].place.line == 15
+    assert unit.sections[2].code[0].location.line == 15
 
 
 PAST_A_LIMIT = {

@@ -163,16 +163,21 @@ def test_the_slips_of_real_code_are_accepted():
 def test_declared_stack_sizes():
     text = '#include "poplar/StackSizeDefs.hpp"\nDEF_STACK_USAGE (200 + 8) f\n'
     text += 'DEF_STACK_SIZE_OWN LATER ".text.f"\n.section .text.f\nnop\nf: nop\n.set LATER, 16'
-    found = [(*size[1:5], size.place.line) for size in unit_of(text).stack_sizes]
+    found = [(*size[1:5], size.location.line) for size in unit_of(text).stack_sizes]
     assert found == [(4, 208, True, False, 2), (0, 16, False, True, 3)]
     assert [size.size for size in unit_of(COMPILED).stack_sizes] == [0, 160]
 
 
 def test_an_instruction_keeps_its_line_through_both_macro_layers():
     section = next(s for s in unit_of(HANDWRITTEN).sections if s.name == ".text.copy_float")
-    place = section.code[0].place
-    assert (place.line, place.column, place.via, place.parent.line) == (12, 5, "COPY", 27)
-    assert "$pointer" in place.text
+    location = section.code[0].location
+    assert (location.line, location.column, location.via, location.parent.line) == (
+        12,
+        5,
+        "COPY",
+        27,
+    )
+    assert "$pointer" in location.text
 
 
 def test_an_error_shows_its_line_a_caret_and_the_way_there(tmp_path):
@@ -194,7 +199,7 @@ def test_an_error_shows_its_line_a_caret_and_the_way_there(tmp_path):
 
 def test_every_error_is_reported_and_the_layout_is_kept():
     program = diagnose(text="bogus\n{ add $m0; fnop }\nf: bri 1f\nf:")
-    found = [(entry.place.line, entry.rule) for entry in program._diagnostics]
+    found = [(entry.location.line, entry.rule) for entry in program._diagnostics]
     assert sorted(found) == [
         (1, "unknown-mnemonic"),
         (2, "operands"),

@@ -158,7 +158,7 @@ def test_asm_and_disasm(tmp_path, monkeypatch, capsys):
     assert "bri f " in capsys.readouterr().out
     assert main(["asm", "a.S", "-o", "b.o", "--strip"]) == 0
     (unit,) = ipusim.assemble("b.o")._units
-    assert unit.sections[0].code[0].place[:2] == ("b.o", 0)
+    assert unit.sections[0].code[0].location[:2] == ("b.o", 0)
 
 
 def test_a_failed_command_loses_nothing(tmp_path, monkeypatch, capsys):

@@ -5,7 +5,7 @@ import pytest
 
 import ipusim
 from ipusim import InOut, Input, Output
-from ipusim._graph.runtime.persistent import Residence
+from ipusim._graph.runtime.persistent import PersistentDevice
 from ipusim.graph import Copy, Engine, Execute, Graph, Sequence, WriteUndef
 from tests.support.graphs import add_to, codelets, run, small_graph, total, variable, vertex
 
@@ -131,37 +131,37 @@ def test_wishes_are_granted_only_where_there_is_room():
         graph = small_graph(1)
         x, out, step = variable(graph, "x", size), variable(graph, "out"), graph.add_compute_set()
         state = {"out": Output(out), "words": np.uint32(1), "x": InOut(x, interleaved=True)}
-        graph._add_vertices(step, "show_state", [0], state=state, wishes=True)
+        graph._add_vertices(step, "show_state", [0], state=state, hints=True)
         return run(graph, Execute(step)).read_tensor("out")
 
     assert pointer(100) >= 0x80000 > pointer(140_000)
 
 
 def test_stored_arrays_stay_in_place_from_graph_to_graph():
-    residence = Residence(tiles_per_ipu=4)
+    persistent = PersistentDevice(tiles_per_ipu=4)
 
     def store(values):
-        graph = residence.new_graph()
+        graph = persistent.new_graph()
         tensor = variable(graph, "x", values.shape, [3, 1], read=False)
-        (stored,) = residence.run(graph, Sequence(), keep=[tensor])[1]
-        residence.write(stored, values)
+        (stored,) = persistent.run(graph, Sequence(), keep=[tensor])[1]
+        persistent.write(stored, values)
         return stored
 
     first, second = (store(np.full((2, LARGE), value, np.int32)) for value in (1, 2))
-    graph = residence.new_graph()
+    graph = persistent.new_graph()
     graph.add_codelets(codelets("ipu2"))
-    x, out = residence.attach(graph, second), variable(graph, "out", tile=1, read=False)
+    x, out = persistent.attach(graph, second), variable(graph, "out", tile=1, read=False)
     program = Sequence(add_to(graph, x[1], 5, tile=1), total(graph, x[1], out, tile=1))
-    engine, (same, kept) = residence.run(graph, program, keep=[x, out])
-    assert same is second and residence.read(kept) == 7 * LARGE
-    assert residence.read(second)[:, -1].tolist() == [2, 7] and (residence.read(first) == 1).all()
-    assert residence.clock.max() == engine.cycles
+    engine, (same, kept) = persistent.run(graph, program, keep=[x, out])
+    assert same is second and persistent.read(kept) == 7 * LARGE
+    assert persistent.read(second)[:, -1].tolist() == [2, 7] and (persistent.read(first) == 1).all()
+    assert persistent.clock.max() == engine.cycles
 
     with pytest.raises(ipusim.OutOfMemory):
         store(np.zeros((2, LARGE), np.int32))
     del first
-    assert residence.read(store(np.full((2, LARGE), 3, np.int32))).min() == 3
-    assert residence.read(second)[1, 0] == 7
+    assert persistent.read(store(np.full((2, LARGE), 3, np.int32))).min() == 3
+    assert persistent.read(second)[1, 0] == 7
 
 
 def test_a_tile_is_not_charged_for_the_variables_of_its_neighbour():

@@ -58,7 +58,7 @@ def test_counts_come_last_and_differ_by_the_overhead():
 
 def test_the_counter_has_64_bits():
     x = tile_put_sharded([0], [0])
-    tl.devices()[0]._residence.clock[:] = 3 * 2**32
+    tl.devices()[0]._persistent.clock[:] = 3 * 2**32
     low, high = ipu_cycle_count(x)[1].array[0]
     assert high == 3 and 0 < low < 100
 

@@ -182,7 +182,7 @@ def elements(address, size):
     st.sampled_from(["packed", "hostile"]),
     st.integers(0, 1000),
 )
-def test_every_placement_meets_what_was_declared(demands, placement, seed):
+def test_every_placement_meets_what_was_declared(constraints, placement, seed):
     state = {
         f"v{i}": InOut(
             np.full(size, i + 1, np.uint8),
@@ -190,13 +190,13 @@ def test_every_placement_meets_what_was_declared(demands, placement, seed):
             interleaved=interleaved,
             apart=[f"v{j}" for j in apart if j != i],
         )
-        for i, (size, align, interleaved, apart) in enumerate(demands)
+        for i, (size, align, interleaved, apart) in enumerate(constraints)
     }
     result = Memory(state, placement=placement, seed=seed, fill="nan").result
     at = list(result.addresses.values())
-    for i, (size, align, interleaved, apart) in enumerate(demands):
+    for i, (size, align, interleaved, apart) in enumerate(constraints):
         assert (result[f"v{i}"] == i + 1).all() and at[i] % (align or 8) == 0
         assert at[i] >= 0x80000 or not interleaved
         assert placement == "packed" or at[i] % (2 * (align or 8))
         for j in apart - {i}:
-            assert not elements(at[i], size) & elements(at[j], demands[j][0])
+            assert not elements(at[i], size) & elements(at[j], constraints[j][0])

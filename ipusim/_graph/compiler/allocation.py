@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ipusim._base.arithmetic import round_up
 from ipusim._base.errors import OutOfMemory, UsageError
 from ipusim._base.target import BANK_BYTES, Target
-from ipusim._graph.compiler.storage import Demands, Storage
-from ipusim._graph.ir.runs import Flags, Integers, firsts, integers, offsets_within, round_up
+from ipusim._graph.compiler.storage import AllocationConstraints, Storage
+from ipusim._graph.ir.runs import Flags, Integers, firsts, integers, offsets_within
 from ipusim._machine.tiles import GANG
 
 # A lifetime has one bit for each position in the program.
@@ -38,13 +39,13 @@ class _Bundle(NamedTuple):
 
 def allocate(storage: Storage, lifetimes: Sequence[int]) -> None:
     """Sets `storage.addresses`, or raises `OutOfMemory`."""
-    demands, wishes = storage.demands, storage.wishes
+    constraints, hints = storage.constraints, storage.hints
     tiles = np.arange(storage.contents.tiles)
-    attempts = [(demands, GANG, False), (demands, 1, False), (demands, 1, True)]
-    if wishes.interleaved or wishes.apart:
-        granted = Demands(**vars(demands))
-        granted.interleaved = demands.interleaved | wishes.interleaved
-        granted.apart = demands.apart | wishes.apart
+    attempts = [(constraints, GANG, False), (constraints, 1, False), (constraints, 1, True)]
+    if hints.interleaved or hints.apart:
+        granted = AllocationConstraints(**vars(constraints))
+        granted.interleaved = constraints.interleaved | hints.interleaved
+        granted.apart = constraints.apart | hints.apart
         attempts.insert(0, (granted, GANG, False))
     storage.addresses = np.zeros(len(storage.blocks), np.int64)
     waiting = np.ones(len(tiles), bool)
@@ -61,7 +62,9 @@ def allocate(storage: Storage, lifetimes: Sequence[int]) -> None:
 def tight_addresses(storage: Storage, lifetimes: Sequence[int]) -> Integers:
     """Where allocated chunks would lie without the gaps that only buy speed."""
     everywhere, tight = np.ones(storage.contents.tiles, bool), storage.addresses.copy()
-    failed = _Packing(storage, lifetimes, storage.demands, everywhere, 1, False).place_all(tight)
+    failed = _Packing(storage, lifetimes, storage.constraints, everywhere, 1, False).place_all(
+        tight
+    )
     return np.where(failed[storage.tiles], storage.addresses, tight)
 
 
@@ -113,19 +116,19 @@ class _Packing:
         self,
         storage: Storage,
         lifetimes: Sequence[int],
-        demands: Demands,
+        constraints: AllocationConstraints,
         tiles: Flags,
         width: int,
         from_the_top: bool,
     ) -> None:
-        self._storage, self._demands, self._from_the_top = storage, demands, from_the_top
+        self._storage, self._demands, self._from_the_top = storage, constraints, from_the_top
         self._target = storage.contents.target
         self._top = self._target.memory_end - _READ_AHEAD_BYTES
         self._chunks = np.flatnonzero(tiles[storage.tiles])
         self._units = storage.tiles[self._chunks] // width
         self._failed = np.zeros(-(-len(tiles) // width), bool)
         self._rivals: dict[int, list[int]] = {}
-        for pair in demands.apart:
+        for pair in constraints.apart:
             for block, other in (pair, pair[::-1]):
                 self._rivals.setdefault(block, []).append(other)
         self._bundle(lifetimes)
@@ -162,19 +165,19 @@ class _Packing:
         return self._failed
 
     def _bundle(self, lifetimes: Sequence[int]) -> None:
-        demands = self._demands
+        constraints = self._demands
         indexes: dict[tuple[int, int, bool, int, int], int] = {}
-        special = {*demands.align, *demands.interleaved, *demands.below}
-        alone = {*self._rivals, *demands.pinned}
+        special = {*constraints.align, *constraints.interleaved, *constraints.below}
+        alone = {*self._rivals, *constraints.pinned}
         self._bundle_of_block = []
         for block, lifetime in enumerate(lifetimes):
             key = (lifetime, 8, False, self._top, -1)
             if block in special or block in alone:
                 key = (
                     lifetime,
-                    max(8, demands.align.get(block, 8)),
-                    block in demands.interleaved,
-                    min(self._top, demands.below.get(block, self._top)),
+                    max(8, constraints.align.get(block, 8)),
+                    block in constraints.interleaved,
+                    min(self._top, constraints.below.get(block, self._top)),
                     block if block in alone else -1,
                 )
             self._bundle_of_block.append(indexes.setdefault(key, len(indexes)))

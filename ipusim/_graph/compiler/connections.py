@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from ipusim._abi.layout import resolve_layout
+from ipusim._base.arithmetic import round_up
 from ipusim._base.errors import UsageError
 from ipusim._graph.compiler.liveness import Effects
-from ipusim._graph.compiler.storage import Demands, Moves, Storage
+from ipusim._graph.compiler.storage import AllocationConstraints, Moves, Storage
 from ipusim._graph.ir.contents import replicate
 from ipusim._graph.ir.regions import Regions, RowLists
 from ipusim._graph.ir.runs import (
@@ -25,7 +26,6 @@ from ipusim._graph.ir.runs import (
     firsts,
     join,
     offsets_within,
-    round_up,
     sums,
 )
 from ipusim._graph.ir.vertices import Batch
@@ -86,7 +86,7 @@ class Connection:
         if storage.fixed:
             addresses = storage.address_at(places)
             suits = addresses % self.align == 0
-            if self.pointer.interleaved and not self.batch.wishes:
+            if self.pointer.interleaved and not self.batch.hints:
                 suits &= addresses >= storage.contents.target.interleaved_base
             usable &= suits | ~np.isin(storage.block_at(places), list(storage.fixed))
         self.in_place[edges[usable]] = True
@@ -235,22 +235,22 @@ class Wiring:
             raise UsageError(
                 f"two vertices of {self._name!r} on one tile pin {what} at {address:#x}"
             )
-        self._storage.demands.pinned[block] = address
+        self._storage.constraints.pinned[block] = address
 
     def _pass_on_demands(self) -> None:
         """What a field asks of its data, it asks of the blocks that hold the data."""
         storage = self._storage
-        demands = storage.demands
+        constraints = storage.constraints
         for c in self.connections:
             limited = c.below < storage.contents.target.memory_end
             if c.align <= _DEFAULT_ALIGN and not c.pointer.interleaved and not limited:
                 continue
             for block in set(distinct(storage.block_at(c.places)).tolist()) - storage.fixed:
-                demands.align[block] = max(c.align, demands.align.get(block, 0))
+                constraints.align[block] = max(c.align, constraints.align.get(block, 0))
                 if c.pointer.interleaved:
                     self._demands_of(c).interleaved.add(block)
                 if limited:
-                    demands.below[block] = c.below
+                    constraints.below[block] = c.below
         for first, second in self._apart_pairs():
             ours, theirs = storage.block_at(first.places), storage.block_at(second.places)
             if first.pointer.nested or second.pointer.nested:
@@ -259,8 +259,8 @@ class Wiring:
             pairs = (divmod(key, 1 << 32) for key in keys)
             self._demands_of(first).apart.update(p for p in pairs if not storage.fixed >= set(p))
 
-    def _demands_of(self, connection: Connection) -> Demands:
-        return self._storage.wishes if connection.batch.wishes else self._storage.demands
+    def _demands_of(self, connection: Connection) -> AllocationConstraints:
+        return self._storage.hints if connection.batch.hints else self._storage.constraints
 
 
 def _edges(value: Any, vertices: int) -> tuple[Runs, Integers]:
@@ -274,7 +274,7 @@ def _edges(value: Any, vertices: int) -> tuple[Runs, Integers]:
 
 def _separate(storage: Storage, first: Connection, second: Connection) -> None:
     """Two fields in one variable cannot be moved apart, so one of them gets a buffer."""
-    if first.batch.wishes or not (first.in_place.any() and second.in_place.any()):
+    if first.batch.hints or not (first.in_place.any() and second.in_place.any()):
         return
     ours, theirs = storage.block_at(first.places), storage.block_at(second.places)
     if storage.fixed:  # nor can two variables that have their addresses already

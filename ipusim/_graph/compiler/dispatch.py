@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ipusim._abi import layout
+from ipusim._base.arithmetic import round_up
 from ipusim._base.target import WORKERS
 from ipusim._control import steps
 from ipusim._graph.compiler.connections import Connection
 from ipusim._graph.compiler.local_copies import LocalCopies
 from ipusim._graph.compiler.storage import Storage
 from ipusim._graph.ir.codelets import COPY, DISPATCH
-from ipusim._graph.ir.runs import Integers, distinct, firsts, integers, join, round_up
+from ipusim._graph.ir.runs import Integers, distinct, firsts, integers, join
 from ipusim._graph.ir.vertices import KINDS, Batch
 
 RECORD_BYTES = 12
@@ -145,8 +146,8 @@ class UserGroup(Group):
                 self.batch.tiles,
                 round_up(np.maximum(sizes, 1), form.table_align),
             )
-            storage.demands.align[block] = form.table_align
-            storage.demands.below[block] = form.table_limit(self._target)
+            storage.constraints.align[block] = form.table_align
+            storage.constraints.below[block] = form.table_limit(self._target)
         return form
 
 

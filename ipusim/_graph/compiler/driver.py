@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ipusim._base.arithmetic import round_up
 from ipusim._base.log import log
 from ipusim._base.target import BANK_BYTES
 from ipusim._graph.compiler.allocation import ALWAYS, allocate, out_of_memory
@@ -27,7 +28,6 @@ from ipusim._graph.ir.runs import (
     distinct,
     join,
     offsets_within,
-    round_up,
 )
 from ipusim._graph.ir.tensor import Tensor
 from ipusim._graph.ir.views import gather
@@ -35,7 +35,7 @@ from ipusim._host.reachability import survey
 from ipusim._machine.tiles import GANG, Tiles
 
 if TYPE_CHECKING:
-    from ipusim._graph.runtime.persistent import Lodgers
+    from ipusim._graph.runtime.persistent import ResidentBuffers
 
 
 class Compiled:
@@ -49,12 +49,12 @@ class Compiled:
         contents: Contents,
         programs: Sequence[Program],
         stack_size: int | None,
-        lodgers: Lodgers | None = None,
+        residents: ResidentBuffers | None = None,
     ) -> None:
         began = time.perf_counter()
         self.contents = contents
         self.storage = storage = Storage(contents)
-        staying = lodgers.move_in(storage) if lodgers else NOTHING
+        staying = residents.pin(storage) if residents else NOTHING
         too_full = np.zeros(contents.tiles, bool)
         too_full[storage.tiles[storage.sizes > contents.target.memory_bytes]] = True
         if too_full.any():
@@ -65,7 +65,7 @@ class Compiled:
         self.programs = [lowering.lower(program) for program in programs]
         self.image, self.stacks = linker.link(stack_size)
         self.busy_tiles = distinct(join([launch.step.tiles for launch in lowering.launches]))
-        self._reserve_code_and_stacks(lodgers.floor if lodgers else 0)
+        self._reserve_code_and_stacks(residents.floor if residents else 0)
 
         reads = {name: storage.bytes_of(t) for name, t in contents.host_reads.items()}
         writes = {name: storage.bytes_of(t) for name, t in contents.host_writes.items()}
@@ -81,7 +81,7 @@ class Compiled:
         lowering.finish()
         self.host_reads = {name: self._spans(runs) for name, runs in reads.items()}
         self.host_writes = {name: self._spans(runs) for name, runs in writes.items()}
-        self._loads = [self._zeros()] if lodgers else []
+        self._loads = [self._zeros()] if residents else []
         self._loads += [Load(self._spans(runs, shared=True), data) for runs, data in initial]
         for launch in lowering.launches:
             self._loads += launch.loads(self.image.symbols)
@@ -158,7 +158,7 @@ class Compiled:
             block, _ = self.storage.add_block(
                 name, category, tiles, np.full(len(tiles), end - start)
             )
-            self.storage.demands.pinned[block] = start
+            self.storage.constraints.pinned[block] = start
             self.storage.reserved.add(block)
 
     def _initial_values(self) -> list[tuple[Runs, np.ndarray]]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ipusim._base.arithmetic import round_up
 from ipusim._base.target import WORKERS
 from ipusim._graph.compiler.allocation import element_bounds
 from ipusim._graph.compiler.storage import Moves, Storage
@@ -22,7 +23,6 @@ from ipusim._graph.ir.runs import (
     integers,
     join,
     offsets_within,
-    round_up,
     starts_of,
 )
 

@@ -43,7 +43,7 @@ class Moves(NamedTuple):
 
 
 @dataclass
-class Demands:
+class AllocationConstraints:
     """What blocks ask of their addresses."""
 
     align: dict[int, int] = field(default_factory=dict)
@@ -61,8 +61,8 @@ class Storage:
         self.variables = variables = list(contents.variables)
         self.names = [variable.name for variable in variables]
         self.categories = ["constant" if v.original.constant else "variable" for v in variables]
-        self.demands = Demands()
-        self.wishes = Demands()  # granted only if there is room
+        self.constraints = AllocationConstraints()
+        self.hints = AllocationConstraints()  # granted only if there is room
         self.reserved: set[int] = set()  # the blocks of code and stacks
         self.fixed: set[int] = set()  # the variables that an earlier graph has placed
         self._constant = np.array([category == "constant" for category in self.categories], bool)
@@ -96,7 +96,7 @@ class Storage:
     def fix(self, variable: int, addresses: Integers) -> None:
         """Says that a variable's chunks already have these addresses."""
         self.fixed.add(variable)
-        self.demands.pinned[variable] = addresses
+        self.constraints.pinned[variable] = addresses
         self.addresses[self.blocks[: len(self.addresses)] == variable] = addresses
 
     def locate(self, runs: Runs) -> Runs:

@@ -13,7 +13,7 @@ from ipusim._base.target import BANK_BYTES, Target
 from ipusim._graph.ir.contents import Contents
 from ipusim._graph.ir.vertices import Batch
 from ipusim._kernels import KERNELS
-from ipusim._toolchain import Image, Program, assemble, find_entry, link
+from ipusim._toolchain import Image, Program, assemble, find_entry, link, units_of
 
 DISPATCH = "__ipusim_dispatch"
 COPY = "__ipusim_copy"
@@ -40,7 +40,8 @@ def load(contents: Contents, paths: Sequence[Any], **options: Any) -> None:
 
 def _fingerprint(program: Program) -> Any:
     return program.functions, [
-        (unit.name, [bytes(section.data) for section in unit.sections]) for unit in program._units
+        (unit.name, [bytes(section.data) for section in unit.sections])
+        for unit in units_of(program)
     ]
 
 
@@ -49,7 +50,7 @@ class Linker:
 
     def __init__(self, contents: Contents) -> None:
         self._target = contents.target
-        self._users = Program([u for p in contents.codelets for u in p._units], self._target)
+        self._users = Program([u for p in contents.codelets for u in units_of(p)], self._target)
         self._programs = dict.fromkeys(contents.codelets)
         self._entries: dict[str, None] = {}
         self._symbols: dict[str, str] = {}

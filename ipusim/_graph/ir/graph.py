@@ -9,18 +9,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from ipusim._abi.fields import Field, InOut
+from ipusim._abi.fields import Field, InOut, spec_of, with_value
+from ipusim._base.arguments import check_count, check_dtype, check_name, check_shape
 from ipusim._base.errors import UsageError
 from ipusim._base.target import find_target
 from ipusim._graph.ir.codelets import load
-from ipusim._graph.ir.contents import (
-    Contents,
-    check_count,
-    check_dtype,
-    check_name,
-    check_shape,
-    replicate,
-)
+from ipusim._graph.ir.contents import Contents, replicate
 from ipusim._graph.ir.host_data import convert
 from ipusim._graph.ir.programs import Program, require_program
 from ipusim._graph.ir.runs import Runs
@@ -208,7 +202,7 @@ class Graph(Tiling):
         kind: str = "worker",
         state: Mapping[str, Any] | None = None,
         program: ipusim.Program | None = None,
-        wishes: bool = False,
+        hints: bool = False,
     ) -> None:
         """Adds a vertex for each of `tiles`. `program` holds the codelet, unless the graph does.
 
@@ -217,7 +211,7 @@ class Graph(Tiling):
         `apart` never cost a copy, and are dropped where memory is short.
         """
         state = self._check_vertex(compute_set, codelet, kind, state)
-        compute_set._add_many(codelet, program, kind, self._physical(tiles).ravel(), state, wishes)
+        compute_set._add_many(codelet, program, kind, self._physical(tiles).ravel(), state, hints)
 
     def _parent_view(self) -> Graph:
         """An unreplicated graph over the tiles of all replicas, one replica after another."""
@@ -252,7 +246,7 @@ class Graph(Tiling):
 
     def _adopt(self, name: str, given: Any, tile: int) -> Any:
         """Turns the arrays in a field into variables of the vertex's own."""
-        value = given._value if isinstance(given, Field) else given
+        value = spec_of(given).value if isinstance(given, Field) else given
         if isinstance(value, Tensor) or isinstance(given, np.generic):
             return given
         if isinstance(given, bool):
@@ -262,9 +256,8 @@ class Graph(Tiling):
         if not any(isinstance(row, np.ndarray) for row in rows):
             return given
         adopted = [self._own_data(name, r, tile) if isinstance(r, np.ndarray) else r for r in rows]
-        field = copy.copy(given) if isinstance(given, Field) else InOut(value)
-        field._value = adopted if rows is value else adopted[0]
-        return field
+        field = given if isinstance(given, Field) else InOut(value)
+        return with_value(field, adopted if rows is value else adopted[0])
 
     def _own_data(self, name: str, array: np.ndarray, tile: int) -> Tensor:
         tensor = self.add_variable(array.dtype, array.shape, f"field {name}")

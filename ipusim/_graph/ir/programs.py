@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ipusim._base.arguments import check_count, check_name
 from ipusim._base.errors import UsageError
-from ipusim._graph.ir.contents import check_count, check_name
 from ipusim._graph.ir.streams import Channel, DataStream, RemoteBuffer
 from ipusim._graph.ir.tensor import Tensor, require_same_graph, require_tensor
 from ipusim._graph.ir.vertices import ComputeSet

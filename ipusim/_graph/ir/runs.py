@@ -70,11 +70,6 @@ def offsets_within(groups: Integers, sizes: Integers) -> Integers:
     return starts - np.maximum.accumulate(np.where(firsts(groups), starts, 0))
 
 
-def round_up(values: Any, multiple: Any) -> Any:
-    """`multiple` is a power of two."""
-    return (values + multiple - 1) & -multiple
-
-
 class Runs(NamedTuple):
     """Intervals, none empty, in a meaningful order. Each belongs to a region, its owner."""
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ipusim._abi.fields import is_integer
+from ipusim._base.arguments import check_dtype, check_shape, is_integer
 from ipusim._base.errors import UsageError
-from ipusim._graph.ir.contents import Contents, check_dtype, check_shape
+from ipusim._graph.ir.contents import Contents
 from ipusim._graph.ir.runs import OFFSET_BITS, Runs, integers
 from ipusim._graph.ir.views import Shape, Table, View, concatenate, dense_strides
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ipusim._abi.fields import is_integer
+from ipusim._base.arguments import check_count, is_integer
 from ipusim._base.errors import UsageError
 from ipusim._base.target import Target
-from ipusim._graph.ir.contents import UNMAPPED, Contents, check_count
+from ipusim._graph.ir.contents import UNMAPPED, Contents
 from ipusim._graph.ir.regions import Regions
 from ipusim._graph.ir.runs import Integers, Runs, firsts, integers, starts_of
 from ipusim._graph.ir.tensor import Tensor, require_tensor

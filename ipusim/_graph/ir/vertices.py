@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ipusim._abi.fields import Field, InOut
+from ipusim._abi.fields import Field, InOut, spec_of
 from ipusim._base.errors import OutOfMemory, UsageError
 from ipusim._graph.ir.contents import Contents
 from ipusim._graph.ir.regions import Regions, RowLists
@@ -53,7 +53,7 @@ class Batch(NamedTuple):
     tiles: Integers
     pointers: dict[str, Pointer]
     values: dict[str, np.ndarray | Regions | RowLists | None]
-    wishes: bool = False  # `interleaved` and `apart` are only preferences
+    hints: bool = False  # `interleaved` and `apart` are only preferences
 
     def describe(self, row: int) -> str:
         return f"vertex {self.numbers[row]} ({self.codelet!r} on tile {self.tiles[row]})"
@@ -114,7 +114,7 @@ class ComputeSet:
         kind: str,
         tiles: Integers,
         state: Mapping[str, Any],
-        wishes: bool,
+        hints: bool,
     ) -> None:
         count = len(tiles)
         pointers: dict[str, Pointer] = {}
@@ -137,7 +137,7 @@ class ComputeSet:
         if count:
             numbers = self._count + np.arange(count)
             self._bulk.append(
-                Batch(codelet, program, kind, numbers, tiles, pointers, values, wishes)
+                Batch(codelet, program, kind, numbers, tiles, pointers, values, hints)
             )
             self._count += count
 
@@ -184,8 +184,8 @@ class ComputeSet:
         return RowLists(regions, np.cumsum([0, *map(len, column)])) if form.nested else regions
 
     def _read_field(self, codelet: str, name: str, given: Any) -> tuple[Pointer, Any]:
-        field = given if isinstance(given, Field) else InOut(given)
-        value, layout = field._value, field._layout
+        field = spec_of(given if isinstance(given, Field) else InOut(given))
+        value, layout = field.value, field.layout
         if layout != "one_ptr" and isinstance(value, Tensor) and _is_nested_layout(layout):
             value = list(value) if value.ndim else [value]
         alias = value if isinstance(value, str) and isinstance(given, Field) else None
@@ -208,13 +208,13 @@ class ComputeSet:
             raise UsageError(f"{where} has the unknown layout {layout!r}")
         nested = isinstance(value, list | tuple)
         pointer = Pointer(
-            field._reads,
-            field._writes,
+            field.reads,
+            field.writes,
             layout if isinstance(layout, str) else tuple(map(str, layout)),
-            field._align,
-            field._interleaved,
-            field._apart,
-            field._address,
+            field.align,
+            field.interleaved,
+            field.apart,
+            field.address,
             alias,
             nested,
             rows[0]._dtype if rows else None,

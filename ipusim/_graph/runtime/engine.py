@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ipusim._base.arguments import check_count
 from ipusim._base.errors import UsageError
 from ipusim._control import steps
 from ipusim._graph.compiler.driver import Compiled
-from ipusim._graph.ir.contents import check_count
 from ipusim._graph.ir.graph import Graph
 from ipusim._graph.ir.host_data import exact, look_up
 from ipusim._graph.ir.programs import Program, require_program
@@ -31,7 +31,7 @@ from ipusim._report.run import echo
 from ipusim._vertex.device import TracePath, requested_tools
 
 if TYPE_CHECKING:
-    from ipusim._graph.runtime.persistent import Lodgers
+    from ipusim._graph.runtime.persistent import ResidentBuffers
     from ipusim._graph.runtime.watch import GraphWatch
     from ipusim._host.profile import Profile
     from ipusim._host.trace import Trace
@@ -214,12 +214,12 @@ class Engine(Profiled):
         graph: Graph,
         programs: Program | Sequence[Program],
         stack_size: int | None,
-        lodgers: Lodgers | None,
+        residents: ResidentBuffers | None,
     ) -> None:
         listed = list(programs) if isinstance(programs, list | tuple) and programs else [programs]
         contents = graph._contents
         checked = [require_program(program, "Engine") for program in listed]
-        self._compiled = Compiled(contents, checked, stack_size, lodgers)
+        self._compiled = Compiled(contents, checked, stack_size, residents)
         self._readable, self._writable = dict(contents.host_reads), dict(contents.host_writes)
         self._channels = [_channels_of(program) for program in self._compiled.programs]
         self._replicas = graph._replicas

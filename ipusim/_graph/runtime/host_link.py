@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from ipusim._base.arguments import check_count
 from ipusim._base.errors import UsageError
 from ipusim._graph.compiler.host_copies import Port
-from ipusim._graph.ir.contents import Contents, check_count
+from ipusim._graph.ir.contents import Contents
 from ipusim._graph.ir.host_data import exact, look_up, require_dtype
 from ipusim._graph.ir.programs import PrintTensor
 from ipusim._graph.ir.streams import Channel, DataStream, RemoteBuffer

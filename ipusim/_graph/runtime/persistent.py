@@ -27,7 +27,7 @@ _LEAST_ALIGNMENT = 8
 _WEIGHT_ALIGNMENT = 16  # for the AMP unit's 128-bit loads
 
 
-class Stored:
+class ResidentBuffer:
     """A variable that stays where it is, for as long as anything refers to this."""
 
     def __init__(self, storage: Storage, variable: Variable) -> None:
@@ -50,34 +50,38 @@ class _Stretch(NamedTuple):
     addresses: Integers
 
 
-class Lodgers:
+class ResidentBuffers:
     """What one graph must leave in place. Nothing that stays lies below `floor`.
 
     It refers to no `Stored`, so the traceback of an error keeps no tile memory in use.
     """
 
     def __init__(
-        self, floor: int, stored: Sequence[Stored], attached: dict[Stored, int], kept: list[int]
+        self,
+        floor: int,
+        stored: Sequence[ResidentBuffer],
+        attached: dict[ResidentBuffer, int],
+        kept: list[int],
     ) -> None:
         self.floor, self._kept = floor, kept
         self._attached = {index: each.addresses for each, index in attached.items()}
         self._others = _joined([each for each in stored if each not in attached])
         self.high: list[int] = []  # variables that would lie at the top of memory
 
-    def move_in(self, storage: Storage) -> Runs:
+    def pin(self, storage: Storage) -> Runs:
         """Pins what is stored, and gives the bytes that are to be kept."""
         for variable, addresses in self._attached.items():
             storage.fix(variable, addresses)
         for name, tiles, sizes, addresses in self._others:
             block, _ = storage.add_block(name, "variable", tiles, sizes)
-            storage.demands.pinned[block] = addresses
+            storage.constraints.pinned[block] = addresses
         for variable in self.high:
             _pin_high(storage, variable)
         kept = [storage.variables[index] for index in self._kept]
         return Runs.of([v.base for v in kept], [v.size for v in kept])
 
 
-def _joined(stored: Sequence[Stored]) -> list[_Stretch]:
+def _joined(stored: Sequence[ResidentBuffer]) -> list[_Stretch]:
     """Neighbours on the same tiles become one stretch, since each costs the allocator time."""
     stretches: list[_Stretch] = []
     for each in sorted(stored, key=lambda each: (each.tiles.tobytes(), each.addresses[0])):
@@ -96,7 +100,7 @@ def _pin_high(storage: Storage, variable: int) -> None:
     target, own = storage.contents.target, storage.blocks == variable
     size = int(storage.sizes[own].max())
     addresses = np.zeros(len(own), np.int64)
-    for block, pins in storage.demands.pinned.items():
+    for block, pins in storage.constraints.pinned.items():
         addresses[slice(*np.searchsorted(storage.blocks, [block, block + 1]))] = pins
     near = np.isin(storage.tiles, storage.tiles[own]) & (addresses > 0)
     taken = Runs.of(addresses[near], storage.sizes[near]).union()
@@ -104,10 +108,10 @@ def _pin_high(storage: Storage, variable: int) -> None:
     candidates = (ceilings - size) & -_WEIGHT_ALIGNMENT
     fits = candidates >= np.maximum(np.append(0, taken.ends), target.interleaved_base)
     if fits.any():
-        storage.demands.pinned[variable] = int(candidates[fits][-1])
+        storage.constraints.pinned[variable] = int(candidates[fits][-1])
 
 
-class Residence:
+class PersistentDevice:
     """One set of tiles, with its memory, generators and clock, for a series of graphs.
 
     The first `code_banks` banks of each tile, and one more for stacks, are kept free of data.
@@ -127,14 +131,14 @@ class Residence:
         self.tiles = Tiles(self.target, contents.tiles)
         self.clock = np.zeros(contents.tiles, np.int64)
         self._floor = self.target.memory_base + (code_banks + 1) * BANK_BYTES
-        self._stored: WeakKeyDictionary[Stored, None] = WeakKeyDictionary()
-        self._attached: WeakKeyDictionary[Any, dict[Stored, Tensor]] = WeakKeyDictionary()
+        self._stored: WeakKeyDictionary[ResidentBuffer, None] = WeakKeyDictionary()
+        self._attached: WeakKeyDictionary[Any, dict[ResidentBuffer, Tensor]] = WeakKeyDictionary()
         modes.seed_workers(self.tiles, seed)
 
     def new_graph(self) -> Graph:
         return Graph(self.target.name, self._ipus, tiles_per_ipu=self._tiles_per_ipu)
 
-    def attach(self, graph: Graph, stored: Stored) -> Tensor:
+    def attach(self, graph: Graph, stored: ResidentBuffer) -> Tensor:
         """A stored array as a variable of `graph`, in place."""
         if stored not in self._stored:
             raise UsageError(f"{stored.name!r} is stored on other tiles")
@@ -154,7 +158,7 @@ class Residence:
         high: bool = False,
         tiles: Integers | None = None,
         **options: Any,
-    ) -> tuple[Engine, list[Stored]]:
+    ) -> tuple[Engine, list[ResidentBuffer]]:
         """Compiles and runs a graph once, and stores the variables that hold `keep`.
 
         Each tile goes on from its own clock. With `high`, what is kept goes to the top of
@@ -166,9 +170,9 @@ class Residence:
         attached = {s: _index(t) for s, t in self._attached.get(graph, {}).items()}
         kept = [_index(tensor) for tensor in keep]
         engine = Engine.__new__(Engine)
-        lodgers = Lodgers(self._floor, self._stored_near(tiles, attached), attached, kept)
-        lodgers.high = kept if high else []
-        engine._compile(graph, program, None, lodgers)
+        residents = ResidentBuffers(self._floor, self._stored_near(tiles, attached), attached, kept)
+        residents.high = kept if high else []
+        engine._compile(graph, program, None, residents)
         self._require_room(engine._compiled)
         engine._load(self.tiles)
         engine._controller.clock[:] = self.clock
@@ -179,20 +183,24 @@ class Residence:
             self.clock[:] = engine._controller.clock
         known = {index: stored for stored, index in attached.items()}
         for index in set(kept) - set(known):
-            known[index] = Stored(engine._compiled.storage, graph._contents.variables[index])
+            known[index] = ResidentBuffer(
+                engine._compiled.storage, graph._contents.variables[index]
+            )
             self._stored[known[index]] = None
         return engine, [known[index] for index in kept]
 
-    def read(self, stored: Stored) -> np.ndarray:
+    def read(self, stored: ResidentBuffer) -> np.ndarray:
         data = np.empty(stored.shape, stored.dtype)
         self.tiles.read_spans(stored.spans, data.reshape(-1).view(np.uint8))
         return data
 
-    def write(self, stored: Stored, data: Any) -> None:
+    def write(self, stored: ResidentBuffer, data: Any) -> None:
         data = exact(data, stored.dtype, stored.shape, repr(stored.name))
         self.tiles.write_spans(stored.spans, data)
 
-    def _stored_near(self, tiles: Integers | None, attached: Iterable[Stored]) -> list[Stored]:
+    def _stored_near(
+        self, tiles: Integers | None, attached: Iterable[ResidentBuffer]
+    ) -> list[ResidentBuffer]:
         used = np.zeros(self.tiles.count, bool)
         for some in (slice(None) if tiles is None else tiles, *(each.tiles for each in attached)):
             used[some] = True

@@ -19,8 +19,8 @@ from ipusim._toolchain.asm.symbol_directives import SYMBOL_DIRECTIVES, choose_se
 from ipusim._toolchain.objects.stack_sizes import declared_stack_sizes
 from ipusim._toolchain.objects.units import Program, Unit
 from ipusim._toolchain.source import limits
-from ipusim._toolchain.source.diagnostics import Place, Refusal, quoted, suggestion
-from ipusim._toolchain.source.log import Abandoned, Log
+from ipusim._toolchain.source.diagnostics import AsmError, SourceLocation, quoted, suggestion
+from ipusim._toolchain.source.log import AssemblyAborted, Log
 from ipusim._toolchain.source.preprocess import Preprocessor
 from ipusim._toolchain.source.strings import split_commas, string_text
 from ipusim._toolchain.source.text import STRING
@@ -40,7 +40,7 @@ def assemble_text(
     """One unit, and all that is wrong with it. After a fatal error the unit is empty."""
     log, unit = Log(), Unit(file, target.architecture)
     preprocessor = Preprocessor(target, include, defines, log)
-    with contextlib.suppress(Abandoned):
+    with contextlib.suppress(AssemblyAborted):
         unit = _Assembler(file, target, preprocessor, log).read(source)
     unit.annotated = preprocessor.annotated
     return Program([unit], target, log.distinct())
@@ -54,7 +54,7 @@ class _Assembler:
         self._flow = Flow(preprocessor, self._builder.scope, log)
         self._pushed: list[tuple[int, int]] = []
         self._source_files: dict[str, str] = {}
-        self._directives: dict[str, Callable[[str, str, Place], None]] = {
+        self._directives: dict[str, Callable[[str, str, SourceLocation], None]] = {
             **dict.fromkeys((".error", ".err", ".abort", ".warning"), self._complain),
             **dict.fromkeys((".ident", ".addrsig"), self._note_compiler),
             **dict.fromkeys((".pushsection", ".popsection"), self._push_or_pop),
@@ -79,44 +79,44 @@ class _Assembler:
 
     def read(self, source: str) -> Unit:
         builder, code, mnemonics = self._builder, self._code, known_mnemonics()
-        for word, rest, place in self._flow.read(source, builder.unit.name):
+        for word, rest, location in self._flow.read(source, builder.unit.name):
             try:
                 if word in mnemonics:
-                    code.instruction(word, rest, place)
+                    code.instruction(word, rest, location)
                 elif word == ":":
-                    builder.scope.define_label(rest, place)
+                    builder.scope.define_label(rest, location)
                 elif not word and rest == "{":
-                    code.open_bundle(place)
+                    code.open_bundle(location)
                 elif not word and rest == "}":
                     code.close_bundle()
                 elif word.startswith("."):
-                    self._directive(word.lower(), rest, place)
+                    self._directive(word.lower(), rest, location)
                 elif word.lower() in mnemonics:
-                    code.instruction(word.lower(), rest, place)
+                    code.instruction(word.lower(), rest, location)
                 elif word:
-                    code.refuse(self._unknown_instruction(word, place), place)
+                    code.refuse(self._unknown_instruction(word, location), location)
                 else:
-                    raise Refusal(f"a statement cannot start with {quoted(rest[0])}")
-            except Refusal as refusal:
-                self._log.refuse(refusal, place)
+                    raise AsmError(f"a statement cannot start with {quoted(rest[0])}")
+            except AsmError as refusal:
+                self._log.refuse(refusal, location)
         return self._finish()
 
     def _finish(self) -> Unit:
         unit = self._builder.unit
         try:
             self._code.abandon_bundle("this bundle has no closing }")
-        except Refusal as refusal:
-            self._log.refuse(refusal, Place(unit.name))
+        except AsmError as refusal:
+            self._log.refuse(refusal, SourceLocation(unit.name))
         before = len(self._log.diagnostics)
         self._builder.finish()
-        unresolved = {entry.place[:2] for entry in self._log.diagnostics[before:]}
+        unresolved = {entry.location[:2] for entry in self._log.diagnostics[before:]}
         for section in unit.sections if unit.checks_repeats else ():
             self._log.diagnostics += islice(repeat_faults(section, unresolved), limits.ERRORS)
         unit.files = list(dict.fromkeys([unit.name, *self._preprocessor.included]))
         unit.stack_sizes = declared_stack_sizes(unit)
         return unit
 
-    def _unknown_instruction(self, word: str, place: Place) -> Refusal:
+    def _unknown_instruction(self, word: str, location: SourceLocation) -> AsmError:
         hint = ""
         if word.startswith("DEF_STACK_"):
             hint = '; #include "poplar/StackSizeDefs.hpp" defines it'
@@ -125,68 +125,70 @@ class _Assembler:
         elif self._log.wants_suggestions:
             hint = suggestion(word.lower(), usable_mnemonics())
             hint = suggestion(word, self._flow.macros) or hint or "; `ipusim isa` lists them"
-        may_be_comment = place.text[: place.column - 1].rstrip().endswith(";")
+        may_be_comment = location.text[: location.column - 1].rstrip().endswith(";")
         notes = ["a semicolon separates statements; a comment begins with // or #"] * may_be_comment
-        return Refusal(f"unknown instruction {quoted(word)}{hint}", "unknown-mnemonic", notes=notes)
+        return AsmError(
+            f"unknown instruction {quoted(word)}{hint}", "unknown-mnemonic", notes=notes
+        )
 
-    def _directive(self, word: str, rest: str, place: Place) -> None:
+    def _directive(self, word: str, rest: str, location: SourceLocation) -> None:
         if word in _LAYOUT:
-            _LAYOUT[word](self._builder, word, rest, place)
+            _LAYOUT[word](self._builder, word, rest, location)
         elif word in self._switches:
             if rest:
-                raise Refusal(f"{word} takes no operand", "directive", near=rest)
+                raise AsmError(f"{word} takes no operand", "directive", near=rest)
             setattr(*self._switches[word])
             self._builder.unit.names_contexts |= word in (".worker", ".supervisor")
         elif word in self._directives:
-            self._directives[word](word, rest, place)
+            self._directives[word](word, rest, location)
         elif word.startswith(".cfi_"):
             self._builder.unit.compiled = True
         elif word == ".altmacro":
-            raise Refusal(".altmacro is not supported; use \\name for a parameter", "directive")
+            raise AsmError(".altmacro is not supported; use \\name for a parameter", "directive")
         elif word not in _IGNORED:
             known = [*_LAYOUT, *self._switches, *self._directives, *self._flow.directives]
-            hint = "; a label ends with a colon" * (place.text.lstrip()[:2] == ".L")
+            hint = "; a label ends with a colon" * (location.text.lstrip()[:2] == ".L")
             message = f"unknown directive {quoted(word)}{hint or suggestion(word, known)}"
-            raise Refusal(message, "directive")
+            raise AsmError(message, "directive")
 
-    def _complain(self, word: str, rest: str, place: Place) -> None:
+    def _complain(self, word: str, rest: str, location: SourceLocation) -> None:
         message = " ".join(string_text(rest).split()) if rest.startswith('"') else f"{word} {rest}"
         if word != ".warning":
-            raise Refusal(message.strip(), "user-error")
-        self._log.warn(Refusal(message.strip(), "user-warning"), place)
+            raise AsmError(message.strip(), "user-error")
+        self._log.warn(AsmError(message.strip(), "user-warning"), location)
 
-    def _note_compiler(self, word: str, rest: str, place: Place) -> None:
+    def _note_compiler(self, word: str, rest: str, location: SourceLocation) -> None:
         self._builder.unit.compiled |= word == ".addrsig" or "clang" in rest
 
-    def _push_or_pop(self, word: str, rest: str, place: Place) -> None:
+    def _push_or_pop(self, word: str, rest: str, location: SourceLocation) -> None:
         builder = self._builder
         if word == ".pushsection":
             self._pushed.append((builder.previous, builder.index))
-            choose_section(builder, word, rest, place)
+            choose_section(builder, word, rest, location)
         elif not self._pushed:
-            raise Refusal(".popsection has no .pushsection before it", "section")
+            raise AsmError(".popsection has no .pushsection before it", "section")
         else:
             for index in self._pushed.pop():
                 builder.switch(index)
 
-    def _name_source_file(self, word: str, rest: str, place: Place) -> None:
+    def _name_source_file(self, word: str, rest: str, location: SourceLocation) -> None:
         """.file N "folder" "name". Without a number it is only the compiler's note."""
         if found := re.match(rf"(\d+)\s*({STRING})\s*({STRING})?", rest):
             parts = [string_text(part) for part in found.groups()[1:] if part]
             self._source_files[found[1]] = os.path.join(*parts)
 
-    def _note_source_line(self, word: str, rest: str, place: Place) -> None:
+    def _note_source_line(self, word: str, rest: str, location: SourceLocation) -> None:
         found = re.match(r"(\d+)\s+(\d{1,9})\b", rest)
         if not found:
-            raise Refusal(".loc takes a file's number and a line", "directive")
+            raise AsmError(".loc takes a file's number and a line", "directive")
         file, line = self._source_files.get(found[1]), int(found[2])
         self._builder.compiled_from = (file, line) if file and line else None
 
-    def _include_bytes(self, word: str, rest: str, place: Place) -> None:
+    def _include_bytes(self, word: str, rest: str, location: SourceLocation) -> None:
         name, *window = split_commas(rest) or [""]
-        data = self._preprocessor.read(self._preprocessor.find(string_text(name), place))
+        data = self._preprocessor.read(self._preprocessor.find(string_text(name), location))
         numbers = [self._builder.scope.constant(text or "0", "an operand") for text in window]
         if len(numbers) > 2 or any(number < 0 for number in numbers):
-            raise Refusal(".incbin takes a file, the bytes to skip and those to take", "directive")
+            raise AsmError(".incbin takes a file, the bytes to skip and those to take", "directive")
         data = data[numbers[0] :] if numbers else data
         self._builder.add_data(data[: numbers[1]] if len(numbers) == 2 else data)

@@ -19,7 +19,7 @@ from ipusim._toolchain.objects.units import (
     Unit,
 )
 from ipusim._toolchain.source import limits
-from ipusim._toolchain.source.diagnostics import Place, Refusal, quoted, suggestion
+from ipusim._toolchain.source.diagnostics import AsmError, SourceLocation, quoted, suggestion
 from ipusim._toolchain.source.expressions import Address, Postfix
 from ipusim._toolchain.source.log import Log
 
@@ -34,7 +34,7 @@ class _Fixup(NamedTuple):
     offset: int
     kind: str  # of relocation, or "leb"
     expression: Postfix
-    place: Place
+    location: SourceLocation
 
 
 class Builder:
@@ -78,29 +78,35 @@ class Builder:
         self.previous, self.index = self.index, index
         self.section = self.unit.sections[index]
 
-    def add_instruction(self, word: int, place: Place, refused: bool = False) -> None:
+    def add_instruction(self, word: int, location: SourceLocation, refused: bool = False) -> None:
         section = self.section
         offset = len(section.data)
         if offset & 3 or offset >= limits.SECTION_BYTES or not section.code:
-            self._prepare_for_code(place)
+            self._prepare_for_code(location)
             offset = len(section.data)
-        section.code[offset] = Origin(place, self.scope.context, self.compiled_from, False, refused)
+        section.code[offset] = Origin(
+            location, self.scope.context, self.compiled_from, False, refused
+        )
         section.data += word.to_bytes(4, "little")
 
     def add_data(self, data: bytes, times: int = 1) -> None:
         self._refuse_inside_bundle()
         self._reserve(len(data) * times)
         if self.section.kind == "nobits" and any(data):
-            raise Refusal(f"{self.section.name} can hold only zeros; use .data", "section")
+            raise AsmError(f"{self.section.name} can hold only zeros; use .data", "section")
         self.section.data += data * times if data else b""
 
-    def add_fixup(self, offset: int, kind: str, expression: Postfix, place: Place) -> None:
+    def add_fixup(
+        self, offset: int, kind: str, expression: Postfix, location: SourceLocation
+    ) -> None:
         """Has a field of the current section filled in at the end, or by the linker."""
         if self.section.kind == "nobits":
-            raise Refusal(f"{self.section.name} can hold only zeros; use .data", "section")
-        self._fixups.append(_Fixup(self.section, offset, kind, expression, place))
+            raise AsmError(f"{self.section.name} can hold only zeros; use .data", "section")
+        self._fixups.append(_Fixup(self.section, offset, kind, expression, location))
 
-    def align(self, boundary: int, fill: bytes | None, most: int | None, place: Place) -> None:
+    def align(
+        self, boundary: int, fill: bytes | None, most: int | None, location: SourceLocation
+    ) -> None:
         """Pads to a boundary; in code with nops, unless told otherwise."""
         self._refuse_inside_bundle()
         section = self.section
@@ -115,7 +121,7 @@ class Builder:
         self.add_data(b"\0", gap % 4)
         self._reserve(gap - gap % 4)
         offsets = range(len(section.data), len(section.data) + gap - gap % 4, 4)
-        origin = Origin(place, self.scope.context, self.compiled_from, padding=True)
+        origin = Origin(location, self.scope.context, self.compiled_from, padding=True)
         section.code.update(dict.fromkeys(offsets, origin))
         section.data += NOP.to_bytes(4, "little") * len(offsets)
 
@@ -123,18 +129,18 @@ class Builder:
         """Makes the unit's symbols and relocations."""
         symbols = self.unit.symbols
         symbols.update(item for item in self.scope.labels.items() if not item[0].startswith(HERE))
-        for name, (expression, place) in self.scope.variables.items():
+        for name, (expression, location) in self.scope.variables.items():
             try:
-                self._export_variable(name, expression, place)
-            except Refusal as refusal:
-                self.log.refuse(refusal, place)
+                self._export_variable(name, expression, location)
+            except AsmError as refusal:
+                self.log.refuse(refusal, location)
         named = {section.name: i for i, section in reversed(list(enumerate(self.unit.sections)))}
         for fixup in self._fixups:
             try:
                 self._resolve(fixup, named)
-            except Refusal as refusal:
+            except AsmError as refusal:
                 if not fixup.section.name.startswith(".debug"):
-                    self.log.refuse(refusal, fixup.place)
+                    self.log.refuse(refusal, fixup.location)
         for name, binding in self.bindings.items():
             if name in symbols or binding != "local":
                 symbols[name] = symbols.get(name, Symbol(name, UNDEFINED, 0))._replace(
@@ -150,7 +156,7 @@ class Builder:
 
     def _refuse_inside_bundle(self) -> None:
         if self.bundled_bytes:
-            raise Refusal("this directive cannot stand inside a bundle", "bundle")
+            raise AsmError("this directive cannot stand inside a bundle", "bundle")
 
     def _reserve(self, size: int) -> None:
         self._data_bytes += size
@@ -159,35 +165,35 @@ class Builder:
         if self._data_bytes > limits.UNIT_BYTES:
             raise limits.exceeded("the file makes too many bytes", limits.UNIT_BYTES)
 
-    def _prepare_for_code(self, place: Place) -> None:
+    def _prepare_for_code(self, location: SourceLocation) -> None:
         section = self.section
         self._reserve(4)
         section.alignment = max(section.alignment, 4)
         if section.kind == "nobits":
             section.kind = "progbits"
             self.log.refuse(
-                Refusal(f"{section.name} cannot hold code; use .text", "section"), place
+                AsmError(f"{section.name} cannot hold code; use .text", "section"), location
             )
         if len(section.data) & 3:
             section.data += bytes(-len(section.data) & 3)
             message = "this instruction is not on a 4-byte boundary; put .align 4 before it"
-            self.log.refuse(Refusal(message, "alignment"), place)
+            self.log.refuse(AsmError(message, "alignment"), location)
 
-    def _export_variable(self, name: str, expression: Postfix, place: Place) -> None:
+    def _export_variable(self, name: str, expression: Postfix, location: SourceLocation) -> None:
         value = self.scope.value(expression)
         if isinstance(value, int):
-            self.unit.symbols[name] = Symbol(name, ABSOLUTE, value, place=place)
+            self.unit.symbols[name] = Symbol(name, ABSOLUTE, value, location=location)
         elif (base := _single_symbol(value)) in self.scope.labels and value is not None:
             label = self.scope.labels[base]
             offset = label.value + value.constant
-            self.unit.symbols[name] = Symbol(name, label.section, offset, place=place)
+            self.unit.symbols[name] = Symbol(name, label.section, offset, location=location)
 
     def _size(self, name: str) -> int:
         """What .size says, or 0: real code gives sizes that mean nothing."""
         size = self.sizes.get(name, 0)
         try:
             value = size if isinstance(size, int) else self.scope.value(size)
-        except Refusal:
+        except AsmError:
             return 0
         return value if isinstance(value, int) and 0 <= value <= limits.SECTION_BYTES else 0
 
@@ -199,11 +205,11 @@ class Builder:
             symbol = self.unit.symbols[ZERO] = Symbol(ZERO, ABSOLUTE, 0)
         addend = value - symbol.value
         fixup.section.relocations.append(
-            Relocation(fixup.offset, fixup.kind, symbol.name, addend, fixup.place)
+            Relocation(fixup.offset, fixup.kind, symbol.name, addend, fixup.location)
         )
 
     def _resolve(self, fixup: _Fixup, sections: dict[str, int]) -> None:
-        section, offset, kind, expression, place = fixup
+        section, offset, kind, expression, location = fixup
         value = self.scope.value(expression)
         is_code = offset in section.code
         if isinstance(value, int):
@@ -211,7 +217,7 @@ class Builder:
                 section.data[offset : offset + LEB_BYTES] = leb128(value, padded=True)
             elif is_code and kind == "8" and not 0 <= value <= 255:
                 message = f"a rpt body has 1 to 256 bundles, and this one would have {value + 1}"
-                raise Refusal(message, "rpt-body")
+                raise AsmError(message, "rpt-body")
             else:
                 relocations.apply(
                     section.data, offset, kind, value, self._memory_base, signed=not is_code
@@ -222,32 +228,32 @@ class Builder:
         name = _single_symbol(value)
         if value is None or not name or kind == "leb" or not -(1 << 31) <= value.constant < 1 << 31:
             raise self._not_relocatable(expression)
-        section.relocations.append(Relocation(offset, kind, name, value.constant, place))
+        section.relocations.append(Relocation(offset, kind, name, value.constant, location))
         symbols = self.unit.symbols
         if name in self.scope.labels:
             symbols.setdefault(name, self.scope.labels[name])
         elif name in sections:
             symbols[name] = Symbol(name, sections[name], 0, kind="section")
         else:
-            symbols.setdefault(name, Symbol(name, UNDEFINED, 0, "global", place=place))
+            symbols.setdefault(name, Symbol(name, UNDEFINED, 0, "global", location=location))
             if name.startswith(".L") and not section.name.startswith(".stack_"):
                 raise self._undefined(name)
 
-    def _undefined(self, name: str) -> Refusal:
+    def _undefined(self, name: str) -> AsmError:
         written = written_reference(name)
         if written != name:
             message = f"no label {written[:-1]}: comes after this {written}"
         else:
             message = f"{quoted(name)} is not defined in this file"
             message += suggestion(name, self.scope.labels) if self.log.wants_suggestions else ""
-        return Refusal(message, "undefined-symbol", near=written)
+        return AsmError(message, "undefined-symbol", near=written)
 
-    def _not_relocatable(self, expression: Postfix) -> Refusal:
+    def _not_relocatable(self, expression: Postfix) -> AsmError:
         for item in expression:
             if isinstance(item, str) and not self.scope.is_defined(item):
                 return self._undefined(item)
         message = "this must be a number, a symbol plus a number, or a distance within one section"
-        return Refusal(message, "relocation")
+        return AsmError(message, "relocation")
 
 
 def _single_symbol(value: Address | None) -> str:

@@ -6,7 +6,7 @@ from ipusim._encoding import BUNDLE_BIT, FNOP, decode
 from ipusim._encoding.aliases import LOAD_CONSTANT
 from ipusim._toolchain.asm.builder import Builder
 from ipusim._toolchain.asm.instructions import Encoded, Encoder
-from ipusim._toolchain.source.diagnostics import Place, Refusal
+from ipusim._toolchain.source.diagnostics import AsmError, SourceLocation
 
 
 class Code:
@@ -17,45 +17,45 @@ class Code:
         self.optimizes = False
         self.checks_bundles = True
         self._builder = builder
-        self._opened: Place | None = None
-        self._halves: list[tuple[Encoded, Place]] = []
+        self._opened: SourceLocation | None = None
+        self._halves: list[tuple[Encoded, SourceLocation]] = []
         self._is_spoilt = False  # the open bundle has been reported already
 
-    def instruction(self, mnemonic: str, operands: str, place: Place) -> None:
+    def instruction(self, mnemonic: str, operands: str, location: SourceLocation) -> None:
         try:
             if mnemonic != LOAD_CONSTANT:
-                self._add(self.encoder.encode(mnemonic, operands), place)
+                self._add(self.encoder.encode(mnemonic, operands), location)
             elif self._opened:
-                raise Refusal(f"{LOAD_CONSTANT} cannot stand in a bundle; setzi can", "bundle")
+                raise AsmError(f"{LOAD_CONSTANT} cannot stand in a bundle; setzi can", "bundle")
             else:
                 for encoded in self.encoder.load_constant(operands):
-                    self._add(encoded, place)
-        except Refusal as refusal:
-            self.refuse(refusal, place)
+                    self._add(encoded, location)
+        except AsmError as refusal:
+            self.refuse(refusal, location)
 
-    def refuse(self, refusal: Refusal, place: Place) -> None:
-        self._builder.log.refuse(refusal, place)
+    def refuse(self, refusal: AsmError, location: SourceLocation) -> None:
+        self._builder.log.refuse(refusal, location)
         filler = self.encoder.filler(aux=len(self._halves) == 1)
         if self._opened:
             self._is_spoilt = True
-            self._add(filler, place)
+            self._add(filler, location)
         else:
-            self._emit(filler, place, 0, refused=True)
+            self._emit(filler, location, 0, refused=True)
 
-    def open_bundle(self, place: Place) -> None:
+    def open_bundle(self, location: SourceLocation) -> None:
         if self._opened:
             self.abandon_bundle("this bundle is still open where the next begins")
-        self._opened, self._is_spoilt = place, False
+        self._opened, self._is_spoilt = location, False
 
     def close_bundle(self) -> None:
         if not self._opened:
-            raise Refusal("this } has no { before it", "bundle")
+            raise AsmError("this } has no { before it", "bundle")
         opened, halves = self._opened, self._take_halves()
         if len(halves) != 2:
             message = f"a bundle holds two instructions, main then aux, not {len(halves)}"
             notes = ["nop and fnop fill an empty half"] * (len(halves) == 1)
             if not self._is_spoilt:
-                self._builder.log.refuse(Refusal(message, "bundle", notes=notes), opened)
+                self._builder.log.refuse(AsmError(message, "bundle", notes=notes), opened)
             self._emit_all(halves, 0, refused=True)
             return
         if self.optimizes and [half.form.pipeline for half, _ in halves] == ["aux", "main"]:
@@ -75,50 +75,52 @@ class Code:
         """Reports a bundle that is open where none should be."""
         if opened := self._opened:
             self._emit_all(self._take_halves(), 0, refused=True)
-            self._builder.log.refuse(Refusal(message, "bundle"), opened)
+            self._builder.log.refuse(AsmError(message, "bundle"), opened)
 
-    def _take_halves(self) -> list[tuple[Encoded, Place]]:
+    def _take_halves(self) -> list[tuple[Encoded, SourceLocation]]:
         halves, self._halves, self._opened = self._halves, [], None
         self._builder.bundled_bytes = 0
         return halves
 
-    def _add(self, encoded: Encoded, place: Place) -> None:
+    def _add(self, encoded: Encoded, location: SourceLocation) -> None:
         if self._opened:
-            self._halves.append((encoded, place))
+            self._halves.append((encoded, location))
             self._builder.bundled_bytes += 4
         else:
-            self._emit(encoded, place, 0)
+            self._emit(encoded, location, 0)
 
     def _emit_all(
-        self, halves: list[tuple[Encoded, Place]], bundle_bit: int, refused: bool = False
+        self, halves: list[tuple[Encoded, SourceLocation]], bundle_bit: int, refused: bool = False
     ) -> None:
-        for encoded, place in halves:
-            self._emit(encoded, place, bundle_bit, refused)
+        for encoded, location in halves:
+            self._emit(encoded, location, bundle_bit, refused)
 
-    def _emit(self, encoded: Encoded, place: Place, bundle_bit: int, refused: bool = False) -> None:
+    def _emit(
+        self, encoded: Encoded, location: SourceLocation, bundle_bit: int, refused: bool = False
+    ) -> None:
         builder = self._builder
         form, word, unresolved = encoded
-        builder.add_instruction(word | bundle_bit, place, refused)
+        builder.add_instruction(word | bundle_bit, location, refused)
         if unresolved is not None:
-            builder.add_fixup(len(builder.section.data) - 4, form.reloc, unresolved, place)
+            builder.add_fixup(len(builder.section.data) - 4, form.reloc, unresolved, location)
         if self.optimizes and form.mnemonic == "rpt":
             builder.section.alignment = max(builder.section.alignment, 8)
 
 
-def _fault(main: Encoded, aux: Encoded) -> tuple[Refusal, int] | None:
+def _fault(main: Encoded, aux: Encoded) -> tuple[AsmError, int] | None:
     """What is wrong with a bundle, and in which half."""
     for half, (form, pipeline) in enumerate(((main.form, "main"), (aux.form, "aux"))):
         if not form.bundles:
-            return Refusal(f"{form.mnemonic} cannot stand in a bundle", "bundle"), half
+            return AsmError(f"{form.mnemonic} cannot stand in a bundle", "bundle"), half
         if form.pipeline != pipeline:
             message = (
                 f"a bundle is a main instruction and then an aux one, and its"
                 f" {('first', 'second')[half]}, {form.mnemonic}, is {form.pipeline}"
             )
             notes = ["loads, stores and atom are main, even with $a registers"]
-            return Refusal(message, "bundle", notes=notes * bool(half)), half
+            return AsmError(message, "bundle", notes=notes * bool(half)), half
     if any(operand.writes and operand.kind == "a" for operand in main.form.operands):
         first, second = decode(main.word), decode(aux.word)
         if first and second and (both := first.writes & second.writes):
-            return Refusal(f"both halves of the bundle write ${min(both)}", "bundle-clash"), 1
+            return AsmError(f"both halves of the bundle write ${min(both)}", "bundle-clash"), 1
     return None

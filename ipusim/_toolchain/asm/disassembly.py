@@ -13,7 +13,7 @@ from ipusim._toolchain.asm.repeats import repeat_faults
 from ipusim._toolchain.asm.scope import HERE, Scope
 from ipusim._toolchain.objects.relocations import KINDS
 from ipusim._toolchain.objects.units import ABSOLUTE, UNDEFINED, Relocation, Section, Symbol, Unit
-from ipusim._toolchain.source.diagnostics import Refusal
+from ipusim._toolchain.source.diagnostics import AsmError
 
 _DATA_WORDS = {1: ".byte", 2: ".short", 4: ".long", 8: ".quad"}
 _REGISTER_SPACES = {"get": "main", "put": "main", "uget": "aux", "uput": "aux"}
@@ -227,7 +227,7 @@ class _Printer:
         mnemonic, _, operands = instruction.text().partition(" ")
         try:
             is_same = self._encoder.encode(mnemonic, operands).word == word & ~BUNDLE_BIT
-        except Refusal:
+        except AsmError:
             return None
         return instruction if is_same else None
 

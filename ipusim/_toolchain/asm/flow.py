@@ -16,7 +16,7 @@ from ipusim._toolchain.asm.macros import Macro, Statement, read_argument, statem
 from ipusim._toolchain.asm.scope import Scope, symbol_name
 from ipusim._toolchain.source import limits
 from ipusim._toolchain.source.conditions import Conditions
-from ipusim._toolchain.source.diagnostics import Diagnostic, Place, Refusal, quoted
+from ipusim._toolchain.source.diagnostics import AsmError, Diagnostic, SourceLocation, quoted
 from ipusim._toolchain.source.log import Log
 from ipusim._toolchain.source.preprocess import Preprocessor
 from ipusim._toolchain.source.strings import split_commas, string_bytes, string_text
@@ -42,7 +42,7 @@ _MACRO_ENDS = (".endm", ".endmacro")
 
 class _Frame(NamedTuple):
     statements: Iterator[Statement]
-    place: Place
+    location: SourceLocation
     kind: str  # "file", "macro" or "loop"
     outer_floor: int
     passes: int  # how often its statements are sure to be read
@@ -81,7 +81,7 @@ class Flow:
         self._expanded = _Allowance(
             limits.EXPANDED_STATEMENTS, limits.EXPANDED_CHARACTERS, "macros and loops make"
         )
-        self.directives: dict[str, Callable[[str, str, Place], None]] = {
+        self.directives: dict[str, Callable[[str, str, SourceLocation], None]] = {
             **dict.fromkeys(_CONDITIONALS, self._conditional),
             **dict.fromkeys(_LOOPS, self._loop),
             **dict.fromkeys((*_MACRO_ENDS, ".endr"), self._stray_end),
@@ -92,37 +92,39 @@ class Flow:
             ".end": lambda *_: self._frames.clear(),
         }
 
-    def read(self, source: str, file: str) -> Iterator[tuple[str, str, Place]]:
-        self._enter(statements(self._preprocessor.lines(source, file)), Place(file), "file")
+    def read(self, source: str, file: str) -> Iterator[tuple[str, str, SourceLocation]]:
+        self._enter(
+            statements(self._preprocessor.lines(source, file)), SourceLocation(file), "file"
+        )
         frames, conditions = self._frames, self._conditions
         while frames:
             frame = frames[-1]
-            place = frame.place
+            location = frame.location
             try:
                 statement = next(frame.statements, None)
                 if statement is None:
                     self._log.diagnostics += self._leave()
                     continue
-                text, place = statement
+                text, location = statement
                 labels, word, mark, rest = self._take(text)
                 for label, following in labels:
                     if conditions.active:
-                        yield ":", label, place
-                    place = _place_of(following, place, len(label))
+                        yield ":", label, location
+                    location = _place_of(following, location, len(label))
                 lower = word.lower()
                 if not conditions.active:
                     if lower in _CONDITIONALS:
-                        self._conditional(lower, rest, place)
+                        self._conditional(lower, rest, location)
                 elif mark:
-                    yield ".set", f"{word}, {rest}", place
+                    yield ".set", f"{word}, {rest}", location
                 elif word in self.macros:
-                    self._call(self.macros[word], rest, place)
+                    self._call(self.macros[word], rest, location)
                 elif lower in self.directives:
-                    self.directives[lower](lower, rest, place)
+                    self.directives[lower](lower, rest, location)
                 elif word or rest:
-                    yield word, rest, place
-            except Refusal as refusal:
-                self._log.refuse(refusal, place)
+                    yield word, rest, location
+            except AsmError as refusal:
+                self._log.refuse(refusal, location)
 
     def _take(self, text: str) -> tuple[list[tuple[str, str]], str, str, str]:
         """Counts a statement and splits it. Each label comes with the start of what follows it."""
@@ -138,12 +140,14 @@ class Flow:
             word, mark, rest = _split(rest)
         return labels, word, mark, rest
 
-    def _enter(self, body: Iterator[Statement], place: Place, kind: str, passes: int = 1) -> None:
+    def _enter(
+        self, body: Iterator[Statement], location: SourceLocation, kind: str, passes: int = 1
+    ) -> None:
         if len(self._frames) > limits.MACRO_DEPTH:
-            hint = f"does {place.via} call itself for ever?" if place.via else ""
+            hint = f"does {location.via} call itself for ever?" if location.via else ""
             raise limits.exceeded("macros and loops nest too deeply", limits.MACRO_DEPTH, hint)
         conditions = self._conditions
-        self._frames.append(_Frame(body, place, kind, conditions.floor, passes))
+        self._frames.append(_Frame(body, location, kind, conditions.floor, passes))
         conditions.floor = conditions.depth
 
     def _leave(self) -> list[Diagnostic]:
@@ -157,59 +161,59 @@ class Flow:
         """The statements up to the matching end."""
         body: list[Statement] = []
         depth = 0
-        for text, place in self._frames[-1].statements:
+        for text, location in self._frames[-1].statements:
             labels, word, _, _ = self._take(text)
             depth += (word.lower() in openers) - (word.lower() in ends)
             if depth < 0:
-                return body + [(f"{label}:", place) for label, _ in labels]
+                return body + [(f"{label}:", location) for label, _ in labels]
             if depth > limits.MACRO_DEPTH:
                 raise limits.exceeded("macros and loops nest too deeply", limits.MACRO_DEPTH)
-            body.append((text, place))
-        raise Refusal(f"this {opener} has no {ends[0]}", "macro")
+            body.append((text, location))
+        raise AsmError(f"this {opener} has no {ends[0]}", "macro")
 
-    def _define(self, word: str, rest: str, place: Place) -> None:
+    def _define(self, word: str, rest: str, location: SourceLocation) -> None:
         body = self._body(word, (".macro",), _MACRO_ENDS)
         name, mark, parameters = _split(rest)
         if not name or mark:
-            raise Refusal(".macro needs a name", "macro")
+            raise AsmError(".macro needs a name", "macro")
         if name in self.macros:
-            raise Refusal(f"the macro {quoted(name)} is already defined", "macro", near=name)
+            raise AsmError(f"the macro {quoted(name)} is already defined", "macro", near=name)
         self.macros[name] = Macro(name, parameters, body)
 
-    def _purge(self, word: str, rest: str, place: Place) -> None:
+    def _purge(self, word: str, rest: str, location: SourceLocation) -> None:
         if self.macros.pop(rest, None) is None:
-            raise Refusal(f"there is no macro {quoted(rest)}", "macro", near=rest)
+            raise AsmError(f"there is no macro {quoted(rest)}", "macro", near=rest)
 
-    def _call(self, macro: Macro, rest: str, place: Place) -> None:
+    def _call(self, macro: Macro, rest: str, location: SourceLocation) -> None:
         if self._calls >= limits.MACRO_CALLS:
             raise limits.exceeded("macros are called too often", limits.MACRO_CALLS)
-        self._enter(macro.expand(macro.arguments(rest), self._calls, place), place, "macro")
+        self._enter(macro.expand(macro.arguments(rest), self._calls, location), location, "macro")
         self._calls += 1
 
-    def _exit(self, word: str, rest: str, place: Place) -> None:
+    def _exit(self, word: str, rest: str, location: SourceLocation) -> None:
         if self._frames[-1].kind == "file":
-            raise Refusal(".exitm is outside any macro", "macro")
+            raise AsmError(".exitm is outside any macro", "macro")
         self._leave()
 
-    def _stray_end(self, word: str, rest: str, place: Place) -> None:
-        raise Refusal(f"{word} has nothing to end", "macro")
+    def _stray_end(self, word: str, rest: str, location: SourceLocation) -> None:
+        raise AsmError(f"{word} has nothing to end", "macro")
 
-    def _include(self, word: str, rest: str, place: Place) -> None:
-        lines = self._preprocessor.include(string_text(rest), place)
-        self._enter(statements(lines), place, "file")
+    def _include(self, word: str, rest: str, location: SourceLocation) -> None:
+        lines = self._preprocessor.include(string_text(rest), location)
+        self._enter(statements(lines), location, "file")
 
-    def _loop(self, word: str, rest: str, place: Place) -> None:
+    def _loop(self, word: str, rest: str, location: SourceLocation) -> None:
         body = self._body(word, _LOOPS, (".endr",))
         passes: Iterator[Iterator[Statement] | list[Statement]]
         if word in (".rept", ".rep"):
             count = self._scope.constant(rest, f"the count of {word}")
             if count < 0:
-                raise Refusal(f"the count of {word} is negative: {count}", "range")
+                raise AsmError(f"the count of {word} is negative: {count}", "range")
             passes = repeat(body, count)
         else:
             name, _, listed = _split(rest)
             if not name:
-                raise Refusal(f"{word} needs a name and its values", "macro")
+                raise AsmError(f"{word} needs a name and its values", "macro")
             values = _loop_values(listed.removeprefix(",").strip(), word == ".irpc")
             macro, count, serial = Macro(word, name, body), len(values), self._calls
             passes = (macro.expand([value], serial, None) for value in values)
@@ -218,19 +222,19 @@ class Flow:
         total = count * (self._frames[-1].passes if is_certain else 1)
         if total * max(len(body), 1) > (most := limits.EXPANDED_STATEMENTS):
             raise limits.exceeded(f"this {word} makes too many statements", most)
-        self._enter(chain.from_iterable(passes if body else ()), place, "loop", total)
+        self._enter(chain.from_iterable(passes if body else ()), location, "loop", total)
 
-    def _conditional(self, word: str, rest: str, place: Place) -> None:
+    def _conditional(self, word: str, rest: str, location: SourceLocation) -> None:
         if word == ".endif":
             self._conditions.end()
         elif word == ".else":
             self._conditions.alternative(word, None)
             if rest:
-                raise Refusal(".else takes no condition; .elseif does", "conditional", near=rest)
+                raise AsmError(".else takes no condition; .elseif does", "conditional", near=rest)
         elif word == ".elseif":
             self._conditions.alternative(word, lambda: self._test(".if", rest))
         else:
-            self._conditions.begin(place, lambda: self._test(word, rest))
+            self._conditions.begin(location, lambda: self._test(word, rest))
 
     def _test(self, word: str, rest: str) -> bool:
         if word in _SIGNS:
@@ -242,7 +246,7 @@ class Flow:
             return self._scope.is_defined(symbol_name(rest)) != negated
         first, *others = split_commas(rest) or [""]
         if not others:
-            raise Refusal(f"{word} needs two operands, with a comma between", "conditional")
+            raise AsmError(f"{word} needs two operands, with a comma between", "conditional")
         second = ",".join(others)
         if word in (".ifeqs", ".ifnes"):
             return (string_bytes(first) == string_bytes(second)) != negated
@@ -256,10 +260,10 @@ def _split(text: str) -> tuple[str, str, str]:
     return (found[1], found[2], text[found.end() :]) if found[1] else ("", "", text)
 
 
-def _place_of(following: str, place: Place, skipped: int) -> Place:
+def _place_of(following: str, location: SourceLocation, skipped: int) -> SourceLocation:
     """The place of what follows a label."""
-    found = place.text.find(following, place.column + skipped) if following else -1
-    return place._replace(column=found + 1) if found >= 0 else place
+    found = location.text.find(following, location.column + skipped) if following else -1
+    return location._replace(column=found + 1) if found >= 0 else location
 
 
 def _loop_values(text: str, by_character: bool) -> list[str]:

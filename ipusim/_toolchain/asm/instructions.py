@@ -10,7 +10,7 @@ from ipusim._encoding.aliases import LOAD_CONSTANT, Spelling, mnemonics, spellin
 from ipusim._encoding.instruction import deposit
 from ipusim._toolchain.asm.registers import IMMEDIATE, NAMES, Shape, parse_register, shape_of
 from ipusim._toolchain.asm.scope import Scope
-from ipusim._toolchain.source.diagnostics import Refusal, quoted, suggestion
+from ipusim._toolchain.source.diagnostics import AsmError, quoted, suggestion
 from ipusim._toolchain.source.expressions import Postfix
 from ipusim._toolchain.source.strings import split_commas
 
@@ -45,7 +45,7 @@ class Encoder:
                 f"this form of {mnemonic}" if _has_form_for(mnemonic, scope.context) else mnemonic
             )
             message = f"{what} is for {needed} code only, and this is {scope.context} code"
-            raise Refusal(message, "context", notes=[f"put .{needed} before {needed} code"])
+            raise AsmError(message, "context", notes=[f"put .{needed} before {needed} code"])
         return encoded
 
     def filler(self, *, aux: bool) -> Encoded:
@@ -57,10 +57,10 @@ class Encoder:
         texts = split_commas(operands)
         register = parse_register(texts[0]) if len(texts) == 2 else None
         if register is None or register[0] != Shape(register[0].file, 1):
-            raise Refusal(f"{LOAD_CONSTANT} takes one register and a number", "operands")
+            raise AsmError(f"{LOAD_CONSTANT} takes one register and a number", "operands")
         value = self._scope.constant(texts[1], f"the value of {LOAD_CONSTANT}")
         if not -(1 << 31) <= value < 1 << 32:
-            raise Refusal(f"{value:#x} does not fit in 32 bits", "range", near=texts[1])
+            raise AsmError(f"{value:#x} does not fit in 32 bits", "range", near=texts[1])
         steps = [self.encode("setzi", f"{texts[0]}, {value & 0xFFFFF}")]
         if top := value & 0xFFF00000:
             steps.append(self.encode("or", f"{texts[0]}, {texts[0]}, {top}"))
@@ -113,7 +113,7 @@ class Encoder:
         if number % shape.words and self.checks_operands:
             rule = "a pair starts at an even register"
             rule = rule if shape.words == 2 else "a quad starts at a multiple of 4"
-            raise Refusal(f"{quoted(text)} is misaligned: {rule}", "register", near=text)
+            raise AsmError(f"{quoted(text)} is misaligned: {rule}", "register", near=text)
         return number - number % shape.words
 
     def _first_that_fits(
@@ -141,7 +141,7 @@ class Encoder:
         message = f"{value} is out of range: this operand of {choices[0].mnemonic} takes {ranges}"
         notes = ["ldconst loads any 32-bit number into a register"]
         is_data = refused[0][1].letter == "i" and not choices[0].form.role
-        raise Refusal(message, "range", near=texts[index], operand=index, notes=notes * is_data)
+        raise AsmError(message, "range", near=texts[index], operand=index, notes=notes * is_data)
 
 
 @cache
@@ -189,17 +189,17 @@ def _range(operand: Operand, sign: int) -> str:
     return f"{'a label, or a word address from ' * (operand.letter == 'j')}{low} to {high}"
 
 
-def _unknown_register(text: str) -> Refusal:
+def _unknown_register(text: str) -> AsmError:
     known = [f"${name}" for name in (*NAMES, *control_registers())]
     same = [name for name in known if name.lower() == text.lower()]
     hint = f"; did you mean {same[0]}?" if same else suggestion(text, known)
     message = f"{quoted(text)} is not a register{hint or '; is its #define missing?'}"
-    return Refusal(message, "register", near=text)
+    return AsmError(message, "register", near=text)
 
 
 def _mismatch(
     mnemonic: str, texts: list[str], shapes: tuple[Shape, ...], architecture: str
-) -> Refusal:
+) -> AsmError:
     """Says why no form fits, and lists those that exist."""
     usable = _choices(mnemonic, architecture)
     later = _choices(mnemonic, "ipu21")
@@ -211,12 +211,12 @@ def _mismatch(
             if since == "ipu21"
             else f"but the target is {architecture}"
         )
-        return Refusal(f"{what} needs {since} {why}", "architecture")
+        return AsmError(f"{what} needs {since} {why}", "architecture")
     for text, shape in zip(texts, shapes, strict=True):
         if shape is IMMEDIATE and text[:1] == "$" and text[1:] not in control_registers():
             return _unknown_register(text)
         if shape is IMMEDIATE and text in NAMES:
-            return Refusal(f"a register starts with $: ${text}", "register", near=text)
+            return AsmError(f"a register starts with $: ${text}", "register", near=text)
     notes = [f"the forms of {mnemonic} are:"]
     notes += [f"  {choice.syntax}" for choices in usable.values() for choice in choices]
     notes += [_HINTS[mnemonic]] if mnemonic in _HINTS else []
@@ -224,7 +224,7 @@ def _mismatch(
     if not alike:
         counts = " or ".join(map(str, sorted({len(other) for other in usable})))
         message = f"{mnemonic} takes {counts} operands, not {len(shapes)}"
-        return Refusal(message.replace(" 1 operands", " 1 operand"), "operands", notes=notes)
+        return AsmError(message.replace(" 1 operands", " 1 operand"), "operands", notes=notes)
 
     def differences(other: tuple[Shape, ...]) -> list[int]:
         return [index for index, shape in enumerate(shapes) if shape != other[index]]
@@ -232,7 +232,7 @@ def _mismatch(
     nearest = min(alike, key=lambda other: (len(wrong := differences(other)), -wrong[0]))
     index = differences(nearest)[0]
     message = f"operand {index + 1} of {mnemonic} {_demand(nearest[index], shapes[index])}"
-    return Refusal(message, "operands", near=texts[index], operand=index, notes=notes)
+    return AsmError(message, "operands", near=texts[index], operand=index, notes=notes)
 
 
 def _demand(wanted: Shape, given: Shape) -> str:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ipusim._base.text import printable
 from ipusim._encoding import decode
 from ipusim._toolchain.asm.scope import written_name, written_reference
 from ipusim._toolchain.objects.units import Section, Symbol, Unit
-from ipusim._toolchain.source.diagnostics import Place, printable
+from ipusim._toolchain.source.diagnostics import SourceLocation
 
 _SHOWN_DATA = 64
 
@@ -37,24 +38,28 @@ def _section(section: Section, labels: dict[int, list[Symbol]]) -> Iterator[str]
     stops = sorted(
         at for at in {0, size, *labels, *references, *section.code, *ends} if 0 <= at <= size
     )
-    shown: Place | None = None
+    shown: SourceLocation | None = None
     for offset, end in zip(stops, [*stops[1:], size], strict=True):
         for symbol in labels.get(offset, ()):
             yield f"{written_name(symbol.name)}:"
         if offset in section.code:
-            word, place = section.word(offset), section.code[offset].place
+            word, location = section.word(offset), section.code[offset].location
             instruction = decode(word)
             text = instruction.text(references.get(offset, "")) if instruction else "?"
             mark = "|" if instruction and instruction.bundled else " "
-            source = "" if shown and place[:2] == shown[:2] else _source(place)
-            shown = place
+            source = "" if shown and location[:2] == shown[:2] else _source(location)
+            shown = location
             yield f"{offset:6x}  {word:08x} {mark} {text:44} {source}".rstrip()
         elif offset & ~3 not in section.code:
             yield from _data(section, offset, end, references.get(offset, ""))
 
 
-def _source(place: Place) -> str:
-    return f"{place.file}:{place.line}: {' '.join(place.text.split())}" if place.line else ""
+def _source(location: SourceLocation) -> str:
+    return (
+        f"{location.file}:{location.line}: {' '.join(location.text.split())}"
+        if location.line
+        else ""
+    )
 
 
 def _data(section: Section, start: int, end: int, reference: str) -> Iterator[str]:

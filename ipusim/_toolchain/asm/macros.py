@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from ipusim._toolchain.source import limits
-from ipusim._toolchain.source.diagnostics import Place, Refusal, quoted
+from ipusim._toolchain.source.diagnostics import AsmError, SourceLocation, quoted
 from ipusim._toolchain.source.text import CHARACTER, STRING
 
-Statement = tuple[str, Place]
+Statement = tuple[str, SourceLocation]
 
 _BOUNDARY = re.compile(rf"{STRING}?|{CHARACTER}|;[;\s]*|[{{}}#]")
 _ANY_BOUNDARY = re.compile("[;{}#]")
@@ -26,7 +26,7 @@ def statements(lines: Iterable[Statement]) -> Iterator[Statement]:
             text = line.lstrip()
             if text:
                 column = len(line) - len(text) + 1
-                yield text.rstrip(), Place(file, number, column, written, parent, via)
+                yield text.rstrip(), SourceLocation(file, number, column, written, parent, via)
             continue
         start = 0
         cuts = [found for found in _BOUNDARY.finditer(line) if found.group()[0] in ";{}#"]
@@ -39,7 +39,7 @@ def statements(lines: Iterable[Statement]) -> Iterator[Statement]:
                     if not written.startswith(text[0], offset - 1):
                         found = written.find(text.split(None, 1)[0], column - 1)
                         offset = found + 1 or len(written) - len(written.lstrip()) + 1
-                    yield text, Place(file, number, offset, written, parent, via)
+                    yield text, SourceLocation(file, number, offset, written, parent, via)
             if not cut or mark == "#":
                 break
             start = cut.end()
@@ -55,7 +55,7 @@ class Macro:
         self._defaults: list[str] = []
         self._required: list[int] = []
         self._has_rest = False
-        self._templates: list[tuple[str, int, Place]] | None = None
+        self._templates: list[tuple[str, int, SourceLocation]] | None = None
         while parameters := parameters.lstrip(", \t"):
             parameters = self._read_parameter(parameters)
 
@@ -71,35 +71,39 @@ class Macro:
         if given > len(self.parameters):
             message = f"{self.name} takes {len(self.parameters)} arguments, and more are given"
             note = "blanks separate arguments, as commas do, except in parentheses or quotes"
-            raise Refusal(message, "macro", notes=[note])
+            raise AsmError(message, "macro", notes=[note])
         for index in self._required:
             if not values[index]:
-                raise Refusal(f"{self.name} needs a value for {self.parameters[index]}", "macro")
+                raise AsmError(f"{self.name} needs a value for {self.parameters[index]}", "macro")
         return values
 
-    def expand(self, values: list[str], serial: int, call: Place | None) -> Iterator[Statement]:
+    def expand(
+        self, values: list[str], serial: int, call: SourceLocation | None
+    ) -> Iterator[Statement]:
         """The body with the values in place, and `serial` for `\\@`. A loop has no `call`."""
         if self._templates is None:
             self._templates = [self._template(*statement) for statement in self.body]
         longest = max(map(len, values), default=0)
         splits = _ANY_BOUNDARY.search("".join(values))
-        for template, references, place in self._templates:
+        for template, references, location in self._templates:
             if call is not None:
-                place = Place(place.file, place.line, place.column, place.text, call, self.name)
+                location = SourceLocation(
+                    location.file, location.line, location.column, location.text, call, self.name
+                )
             if not references:
-                yield template, place
+                yield template, location
                 continue
             if references * longest > limits.LINE_CHARACTERS:
                 raise limits.exceeded("a macro's line grows too long", limits.LINE_CHARACTERS)
             text = template.format(*values, serial).strip()
             if splits:
-                yield from statements([(text, place)])
+                yield from statements([(text, location)])
             elif text:
-                yield text, place
+                yield text, location
 
-    def _template(self, text: str, place: Place) -> tuple[str, int, Place]:
+    def _template(self, text: str, location: SourceLocation) -> tuple[str, int, SourceLocation]:
         if "\\" not in text:
-            return text, 0, place
+            return text, 0, location
         names = [*self.parameters, "@"]
 
         def field(found: re.Match[str]) -> str:
@@ -108,16 +112,16 @@ class Macro:
             return f"{{{names.index(found[1])}}}" if found[1] in names else found[0]
 
         template, references = _REFERENCE.subn(field, text.replace("{", "{{").replace("}", "}}"))
-        return template if references else text, references, place
+        return template if references else text, references, location
 
     def _read_parameter(self, text: str) -> str:
         found = re.match(r"([A-Za-z_.$][\w.$]*)\s*(?::\s*(\w*))?\s*(=)?\s*", text)
         if not found or found[2] not in (None, "req", "vararg"):
-            raise Refusal(f"cannot read the parameter {quoted(text)}", "macro", near=text)
+            raise AsmError(f"cannot read the parameter {quoted(text)}", "macro", near=text)
         if found[1] in self.parameters:
-            raise Refusal(f"{self.name} has two parameters named {found[1]}", "macro")
+            raise AsmError(f"{self.name} has two parameters named {found[1]}", "macro")
         if self._has_rest:
-            raise Refusal("a :vararg parameter must be the last", "macro")
+            raise AsmError("a :vararg parameter must be the last", "macro")
         if len(self.parameters) == limits.MACRO_PARAMETERS:
             raise limits.exceeded("the macro has too many parameters", limits.MACRO_PARAMETERS)
         default, end = read_argument(text, found.end()) if found[3] else (None, found.end())
@@ -171,6 +175,6 @@ def read_argument(text: str, position: int) -> tuple[str | None, int]:
         pieces.append(token[1:-1] if token[0] == token[-1] == '"' and len(token) > 1 else token)
     else:
         if depth:
-            raise Refusal("a macro argument has an unclosed parenthesis", "macro")
+            raise AsmError("a macro argument has an unclosed parenthesis", "macro")
         position = len(text)
     return "".join(pieces) if pieces else None, position

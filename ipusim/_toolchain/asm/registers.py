@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ipusim._encoding import Operand
-from ipusim._toolchain.source.diagnostics import Refusal, quoted
+from ipusim._toolchain.source.diagnostics import AsmError, quoted
 
 _NICKNAMES = {"bp": 8, "fp": 9, "lr": 10, "sp": 11, "mworker_base": 12, "mvertex_base": 13}
 # name: (file, first register, registers)
@@ -73,9 +73,9 @@ def parse_register(text: str) -> tuple[Shape, int] | None:
     if suffix not in _SUFFIXES:
         is_operand = suffix[0].isalnum() or suffix[0] in "$(_"
         hint = "is a comma missing?" if is_operand else "the suffixes are +=, ++, @ and >>"
-        raise Refusal(f"unexpected {quoted(tail)} after ${name}; {hint}", near=tail)
+        raise AsmError(f"unexpected {quoted(tail)} after ${name}; {hint}", near=tail)
     return Shape(file, words, broadcast, suffix), number
 
 
-def _refusal(message: str, text: str) -> Refusal:
-    return Refusal(message, "register", near=text)
+def _refusal(message: str, text: str) -> AsmError:
+    return AsmError(message, "register", near=text)

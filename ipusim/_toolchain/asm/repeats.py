@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ipusim._encoding import BUNDLE_BIT, decode, forms
 from ipusim._toolchain.objects.units import Section
-from ipusim._toolchain.source.diagnostics import Diagnostic, Place, Refusal
+from ipusim._toolchain.source.diagnostics import AsmError, Diagnostic, SourceLocation
 
 
 def repeat_faults(section: Section, skipped: set[tuple[str, int]]) -> Iterator[Diagnostic]:
@@ -17,38 +17,40 @@ def repeat_faults(section: Section, skipped: set[tuple[str, int]]) -> Iterator[D
         if section.data[offset + 3] & 0x7F not in opcodes or offset in unknown:
             continue
         instruction = decode(section.word(offset))
-        if not instruction or instruction.form.mnemonic != "rpt" or origin.place[:2] in skipped:
+        if not instruction or instruction.form.mnemonic != "rpt" or origin.location[:2] in skipped:
             continue
         start = offset + (8 if instruction.bundled else 4)
         if start % 8:
             message = f"the body of this rpt starts at offset {start}, not on an 8-byte boundary"
             fix = "take the rpt out of its bundle" if instruction.bundled else "bundle it with fnop"
             note = f"{fix}, or put a nop before it"
-            yield Refusal(message, "rpt-alignment", notes=[note]).at(origin.place)
+            yield AsmError(message, "rpt-alignment", notes=[note]).at(origin.location)
         elif section.alignment < 8:
             message = f"a section with rpt must be 8-byte aligned, and {section.name} is not"
             note = "put .align 8 at its start"
-            yield Refusal(message, "rpt-alignment", notes=[note]).at(origin.place)
-        if fault := _body_fault(section, start, instruction.values[1] + 1, origin.place):
+            yield AsmError(message, "rpt-alignment", notes=[note]).at(origin.location)
+        if fault := _body_fault(section, start, instruction.values[1] + 1, origin.location):
             yield fault
 
 
-def _body_fault(section: Section, start: int, bundles: int, rpt: Place) -> Diagnostic | None:
+def _body_fault(
+    section: Section, start: int, bundles: int, rpt: SourceLocation
+) -> Diagnostic | None:
     notes = [f"the rpt at {rpt} repeats {bundles} bundle{'s' * (bundles > 1)}"]
     for offset in range(start, start + 8 * bundles, 4):
         if offset + 4 > len(section.data):
             message = f"the body of this rpt runs past the end of {section.name}"
             note = "its last operand is the number of bundles, less one"
-            return Refusal(message, "rpt-body", notes=[note]).at(rpt, "warning")
+            return AsmError(message, "rpt-body", notes=[note]).at(rpt, "warning")
         word = section.word(offset)
-        place = section.code[offset].place if offset in section.code else rpt
+        location = section.code[offset].location if offset in section.code else rpt
         instruction = decode(word)
         if offset in section.code and section.code[offset].refused:
             return None
         if not word & BUNDLE_BIT:
             message = "a rpt body may hold only bundles; pair this with nop or fnop"
-            return Refusal(message, "rpt-body", notes=notes).at(place)
+            return AsmError(message, "rpt-body", notes=notes).at(location)
         if instruction and (form := instruction.form).role:
             message = f"{form.mnemonic} is a {form.role} instruction, which a rpt body may not hold"
-            return Refusal(message, "rpt-body", notes=notes).at(place)
+            return AsmError(message, "rpt-body", notes=notes).at(location)
     return None

@@ -9,7 +9,7 @@ from ipusim._encoding import control_registers
 from ipusim._toolchain.asm.registers import parse_register
 from ipusim._toolchain.objects.units import Symbol
 from ipusim._toolchain.source import limits
-from ipusim._toolchain.source.diagnostics import Place, Refusal, quoted
+from ipusim._toolchain.source.diagnostics import AsmError, SourceLocation, quoted
 from ipusim._toolchain.source.expressions import (
     ADD,
     Address,
@@ -35,7 +35,7 @@ def symbol_name(text: str) -> str:
     if not _NAME.fullmatch(text):
         hint = "; is a comma missing?" if " " in text else ""
         message = f"{quoted(text)} is not a symbol's name{hint}" if text else "a name is missing"
-        raise Refusal(message, near=text)
+        raise AsmError(message, near=text)
     return text.strip('"')
 
 
@@ -47,7 +47,7 @@ class Scope:
         self.context = "worker"
         self.checks_context = True
         self.labels: dict[str, Symbol] = {}
-        self.variables: dict[str, tuple[Postfix, Place]] = {}
+        self.variables: dict[str, tuple[Postfix, SourceLocation]] = {}
         self._first_values: dict[str, Postfix] = {}  # what a use before the definition means
         self._instances: dict[str, int] = {}
         self._here = here
@@ -56,7 +56,7 @@ class Scope:
     def is_defined(self, name: str) -> bool:
         return name in self.labels or name in self.variables
 
-    def define_label(self, text: str, place: Place) -> None:
+    def define_label(self, text: str, location: SourceLocation) -> None:
         if text.isascii() and text.isdigit():
             number = text.lstrip("0") or "0"
             instance = self._instances[number] = self._instances.get(number, -1) + 1
@@ -65,18 +65,18 @@ class Scope:
             name = symbol_name(text)
         self._refuse_second(name, even_variable=True)
         section, offset = self._here()
-        self.labels[name] = Symbol(name, section, offset, place=place)
+        self.labels[name] = Symbol(name, section, offset, location=location)
 
-    def assign(self, name: str, text: str, place: Place, *, once: bool = False) -> None:
+    def assign(self, name: str, text: str, location: SourceLocation, *, once: bool = False) -> None:
         self._refuse_second(name, even_variable=once)
         if text.startswith("$") and parse_register(text):
             message = f"a symbol cannot stand for a register; write #define {name} {text}"
-            raise Refusal(message, "register", near=text)
+            raise AsmError(message, "register", near=text)
         value = self.bind(text)
         postfix = (value,) if isinstance(value, int) else value
         if name in postfix:
-            raise Refusal(f"{quoted(name)} is defined in terms of itself", "expression")
-        self.variables[name] = postfix, place
+            raise AsmError(f"{quoted(name)} is defined in terms of itself", "expression")
+        self.variables[name] = postfix, location
         self._first_values.setdefault(name, postfix)
 
     def parse(self, text: str) -> int | Postfix:
@@ -117,14 +117,14 @@ class Scope:
             raise self.not_constant(value, what)
         return value
 
-    def not_constant(self, bound: Postfix, what: str) -> Refusal:
+    def not_constant(self, bound: Postfix, what: str) -> AsmError:
         names = [item for item in self._with_later_variables(bound) if isinstance(item, str)]
         unknown = [name for name in names if name not in self.labels]
         name = written_reference((unknown or names)[0])
         why = "is not defined yet" if unknown else "is an address, which only the linker knows"
         message = f"{what} must be a number that is known here, and {quoted(name)} {why}"
         message += header_hint(name) if unknown else ""
-        return Refusal(message, "not-constant", near=name)
+        return AsmError(message, "not-constant", near=name)
 
     def _spend(self, terms: int) -> None:
         self._terms += terms
@@ -133,7 +133,7 @@ class Scope:
 
     def _refuse_second(self, name: str, *, even_variable: bool) -> None:
         if name in self.labels:
-            first = self.labels[name].place
+            first = self.labels[name].location
         elif even_variable and name in self.variables:
             first = self.variables[name][1]
         else:
@@ -141,7 +141,7 @@ class Scope:
         notes = [f"the first definition is at {first}"]
         if first and first.via:
             notes.append(r"in a macro, use a numeric label or put \@ in the name")
-        raise Refusal(f"{quoted(name)} is already defined", "duplicate-symbol", notes=notes)
+        raise AsmError(f"{quoted(name)} is already defined", "duplicate-symbol", notes=notes)
 
     def _meaning(self, name: str) -> Postfix:
         if name in self.variables:
@@ -154,7 +154,7 @@ class Scope:
             instance = self._instances.get(number, -1) + (name[-1] == "f")
             if instance < 0:
                 message = f"no label {number}: comes before this {name}"
-                raise Refusal(message, "undefined-symbol", near=name)
+                raise AsmError(message, "undefined-symbol", near=name)
             name = f"{INTERNAL}{number}.{instance}"
         elif name.startswith("$"):
             return (self._dollar_name(name),)
@@ -168,15 +168,15 @@ class Scope:
         if register is None:
             if later := control_registers("ipu21").get(name[1:]):
                 message = f"{name} needs {later.since}, and the target is {self.architecture}"
-                raise Refusal(message, "architecture", near=name)
+                raise AsmError(message, "architecture", near=name)
             if parse_register(name):
-                raise Refusal(f"the register {name} is not a number", "register", near=name)
+                raise AsmError(f"the register {name} is not a number", "register", near=name)
             return name
         if self.checks_context and register.context not in (self.context, "both"):
             message = (
                 f"only {register.context} code can name {name}, and this is {self.context} code"
             )
-            raise Refusal(message, "context", near=name)
+            raise AsmError(message, "context", near=name)
         return register.number
 
     def _with_later_variables(self, bound: Postfix) -> Iterator[int | str | Operator]:

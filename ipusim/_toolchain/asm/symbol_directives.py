@@ -7,7 +7,7 @@ import re
 from ipusim._toolchain.asm.builder import Builder
 from ipusim._toolchain.asm.data_directives import DATA_DIRECTIVES, Directive, move_to, numbers
 from ipusim._toolchain.asm.scope import symbol_name
-from ipusim._toolchain.source.diagnostics import Place, Refusal, quoted
+from ipusim._toolchain.source.diagnostics import AsmError, SourceLocation, quoted
 from ipusim._toolchain.source.strings import split_commas, string_text
 
 _BINDINGS = {".globl": "global", ".global": "global", ".weak": "weak", ".local": "local"}
@@ -15,21 +15,21 @@ _KINDS = {"function": "function", "stt_func": "function", "object": "object"}
 _KINDS |= {"stt_object": "object", "notype": "", "stt_notype": "", "gnu_unique_object": "object"}
 
 
-def choose_section(builder: Builder, word: str, rest: str, place: Place) -> None:
+def choose_section(builder: Builder, word: str, rest: str, location: SourceLocation) -> None:
     """.section name, "flags", @type, and then what the flags M, G and o each ask for."""
     name, *operands = split_commas(rest) or [""]
     if name.startswith('"'):
         name = string_text(name)
     elif len(name.split()) > 1:
-        raise Refusal(f"{quoted(name)} is not a section's name; is a comma missing?", near=name)
+        raise AsmError(f"{quoted(name)} is not a section's name; is a comma missing?", near=name)
     if not name or "\0" in name:
-        raise Refusal(f"{word} needs a name", "section")
+        raise AsmError(f"{word} needs a name", "section")
     if operands[:1] == ["FUNCTION_IS_WORKER"]:
         message = 'FUNCTION_IS_WORKER needs #include "poplar/StackSizeDefs.hpp"'
-        raise Refusal(message, "section", near=operands[0])
+        raise AsmError(message, "section", near=operands[0])
     flags = string_text(operands.pop(0)) if operands else ""
     if stray := set(flags) - set("awxeMSGToR?"):
-        raise Refusal(f"unknown section flag {quoted(min(stray))}", "section", near=flags)
+        raise AsmError(f"unknown section flag {quoted(min(stray))}", "section", near=flags)
     kind = operands.pop(0).strip('@%"') if operands else ""
     entry_size = operands.pop(0) if "M" in flags and operands else "0"
     unique = ""
@@ -38,7 +38,7 @@ def choose_section(builder: Builder, word: str, rest: str, place: Place) -> None
     # LLVM has printed the group both before and after the linked section.
     names = [text.strip('"') for text in operands if text != "comdat"]
     if len(names) != ("G" in flags) + ("o" in flags):
-        raise Refusal(
+        raise AsmError(
             "each of the flags G and o needs one name after the section's type", "section"
         )
     group = names.pop(-1 if operands[-1] == "comdat" else 0) if "G" in flags else ""
@@ -49,13 +49,13 @@ def choose_section(builder: Builder, word: str, rest: str, place: Place) -> None
         builder.section.entry_size = builder.scope.constant(entry_size, "the entry size") & 0xFFFF
 
 
-def _usual_section(builder: Builder, word: str, rest: str, place: Place) -> None:
+def _usual_section(builder: Builder, word: str, rest: str, location: SourceLocation) -> None:
     if rest not in ("", "0"):
-        raise Refusal(f"{word} takes no operand; name a section with .section", "section")
+        raise AsmError(f"{word} takes no operand; name a section with .section", "section")
     builder.switch(builder.open_section(word))
 
 
-def _bind(builder: Builder, word: str, rest: str, place: Place) -> None:
+def _bind(builder: Builder, word: str, rest: str, location: SourceLocation) -> None:
     for text in split_commas(rest) or [""]:
         if not text.startswith("@"):  # real code has `.globl name, @function`
             name = symbol_name(text)
@@ -63,43 +63,43 @@ def _bind(builder: Builder, word: str, rest: str, place: Place) -> None:
                 builder.bindings[name] = _BINDINGS[word]
 
 
-def _type(builder: Builder, word: str, rest: str, place: Place) -> None:
+def _type(builder: Builder, word: str, rest: str, location: SourceLocation) -> None:
     found = re.fullmatch(r'("[^"]*"|[^\s,@%]+)[\s,]*[@%"]?(\w+)"?', rest)
     if not found or found[2].lower() not in _KINDS:
-        raise Refusal(".type takes a name, then @function or @object", "directive")
+        raise AsmError(".type takes a name, then @function or @object", "directive")
     builder.kinds[symbol_name(found[1])] = _KINDS[found[2].lower()]
 
 
 def _name_and_value(word: str, rest: str) -> tuple[str, str]:
     name, *others = split_commas(rest) or [""]
     if not others:
-        raise Refusal(f"{word} takes a name, a comma and a value")
+        raise AsmError(f"{word} takes a name, a comma and a value")
     return symbol_name(name), ",".join(others)
 
 
-def _size(builder: Builder, word: str, rest: str, place: Place) -> None:
+def _size(builder: Builder, word: str, rest: str, location: SourceLocation) -> None:
     name, value = _name_and_value(word, rest)
     builder.sizes[name] = builder.scope.bind(value)
 
 
-def _assign(builder: Builder, word: str, rest: str, place: Place) -> None:
+def _assign(builder: Builder, word: str, rest: str, location: SourceLocation) -> None:
     name, value = _name_and_value(word, rest)
     if name == ".":
-        move_to(builder, "an assignment to .", value, place)
+        move_to(builder, "an assignment to .", value, location)
     else:
-        builder.scope.assign(name, value, place, once=word == ".equiv")
+        builder.scope.assign(name, value, location, once=word == ".equiv")
 
 
-def _common(builder: Builder, word: str, rest: str, place: Place) -> None:
+def _common(builder: Builder, word: str, rest: str, location: SourceLocation) -> None:
     """Zeroed data. It is weak, so that the units that declare it share one copy."""
     name, operands = _name_and_value(word, rest)
     size, boundary = numbers(builder, word, operands, 2)
     outer = builder.previous, builder.index
     builder.switch(builder.open_section(f".bss.{name}"))
     try:
-        DATA_DIRECTIVES[".align"](builder, ".align", str(boundary or 8), place)
-        builder.scope.define_label(f'"{name}"', place)
-        DATA_DIRECTIVES[".space"](builder, word, str(size), place)
+        DATA_DIRECTIVES[".align"](builder, ".align", str(boundary or 8), location)
+        builder.scope.define_label(f'"{name}"', location)
+        DATA_DIRECTIVES[".space"](builder, word, str(size), location)
     finally:
         for index in outer:
             builder.switch(index)

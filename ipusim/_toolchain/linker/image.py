@@ -6,7 +6,7 @@ from bisect import bisect_right
 from typing import NamedTuple
 
 from ipusim._toolchain.objects.units import Origin, Section, Symbol, Unit
-from ipusim._toolchain.source.diagnostics import Place
+from ipusim._toolchain.source.diagnostics import SourceLocation
 
 
 class Placed(NamedTuple):
@@ -19,7 +19,7 @@ class Placed(NamedTuple):
     labels: tuple[Symbol, ...]  # those in this section, by rising offset
 
 
-class Location(NamedTuple):
+class AddressInfo(NamedTuple):
     """What lies at an address."""
 
     file: str
@@ -65,7 +65,7 @@ class Image:
                 return int.from_bytes(data[address - start : address - start + 4], "little")
         return None
 
-    def locate(self, address: int) -> Location | None:
+    def locate(self, address: int) -> AddressInfo | None:
         """The source of the instruction or data at an address; None outside the image."""
         placed = self.section_at(address)
         if placed is None:
@@ -77,12 +77,12 @@ class Image:
         functions = functions or [s for s in named if not s.name.startswith(".L")]
         origin = placed.section.code.get(offset & ~3)
         if origin is None:
-            label_place = before[-1].place if before else None
-            origin = Origin(label_place or Place(placed.unit.name), "")
-        return Location(
-            file=origin.place.file,
-            line=origin.place.line or None,
-            text=origin.place.text.strip(),
+            label_location = before[-1].location if before else None
+            origin = Origin(label_location or SourceLocation(placed.unit.name), "")
+        return AddressInfo(
+            file=origin.location.file,
+            line=origin.location.line or None,
+            text=origin.location.text.strip(),
             function=functions[-1].name if functions else placed.section.name,
             label=named[-1].name if named else placed.section.name,
             is_runtime=placed.is_runtime,
@@ -91,8 +91,8 @@ class Image:
 
     def context_at(self, address: int) -> str:
         """Whether the code at an address is "worker" or "supervisor" code; "" if unknown."""
-        location = self.locate(address)
-        return location.origin.context if location else ""
+        info = self.locate(address)
+        return info.origin.context if info else ""
 
     @property
     def runtime_symbols(self) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
+from ipusim._base.arithmetic import round_up
 from ipusim._base.errors import OutOfMemory, UsageError
 from ipusim._base.target import BANK_BYTES, Target, find_target
 from ipusim._toolchain.driver import require_architecture
@@ -21,9 +22,9 @@ from ipusim._toolchain.objects.units import (
     Unit,
 )
 from ipusim._toolchain.source.diagnostics import (
+    AsmError,
     Diagnostic,
-    Place,
-    Refusal,
+    SourceLocation,
     quoted,
     raise_errors,
     suggestion,
@@ -101,7 +102,7 @@ class _Linker:
         code = [pair for pair in kept if pair[1].is_code]
         data = [pair for pair in kept if not pair[1].is_code]
         code_end = self._place(code, base)
-        data_start = _round_up(code_end, BANK_BYTES)
+        data_start = round_up(code_end, BANK_BYTES)
         data_end = self._place(data, data_start)
         self._check_room(code, "code", code_end, self._target.interleaved_base, base)
         self._check_room(data, "data", data_end, self._target.memory_end, data_start)
@@ -112,7 +113,7 @@ class _Linker:
         return Image(
             base=base,
             code_end=code_end,
-            end=_round_up(data_end, 8),
+            end=round_up(data_end, 8),
             segments=segments,
             symbols=self._symbols(labels),
             sections=[
@@ -161,13 +162,13 @@ class _Linker:
             known = [*own, *self._definitions, *runtime_index()]
             hint = suggestion(name, known) if len(self._missing) < 20 else ""
         message = f"undefined symbol {quoted(name)}, needed by {caller}{hint or header_hint(name)}"
-        return Refusal(message, "undefined-symbol", near=name).at(relocation.place)
+        return AsmError(message, "undefined-symbol", near=name).at(relocation.location)
 
     def _place(self, sections: list[tuple[Unit, Section]], address: int) -> int:
         for _, section in sections:
             # Every section starts on an 8-byte boundary, so that its neighbours cannot change
             # how its bundles and 64-bit data are aligned.
-            address = self._addresses[section] = _round_up(address, max(section.alignment, 8))
+            address = self._addresses[section] = round_up(address, max(section.alignment, 8))
             address += len(section.data)
         return address
 
@@ -191,20 +192,20 @@ class _Linker:
         return self._addresses[unit.sections[symbol.section]] + symbol.value
 
     def _contents(self, sections: list[tuple[Unit, Section]], start: int, end: int) -> bytes:
-        data = bytearray(_round_up(end - start, 4))
+        data = bytearray(round_up(end - start, 4))
         errors = []
         for unit, section in sections:
             at = self._addresses[section] - start
             data[at : at + len(section.data)] = section.data
-            for offset, kind, name, addend, place in section.relocations:
+            for offset, kind, name, addend, location in section.relocations:
                 value = self._address(self._resolve(unit, name)) + addend
                 is_data = offset not in section.code
                 try:
                     memory_base = self._target.memory_base
                     relocations.apply(data, at + offset, kind, value, memory_base, signed=is_data)
-                except Refusal as refusal:
-                    named = Refusal(f"{quoted(name)}: {refusal}", refusal.rule, near=name)
-                    errors.append(named.at(place))
+                except AsmError as refusal:
+                    named = AsmError(f"{quoted(name)}: {refusal}", refusal.rule, near=name)
+                    errors.append(named.at(location))
         raise_errors(errors)
         return bytes(data)
 
@@ -237,9 +238,5 @@ class _Linker:
 def _require_code(entry: Definition) -> None:
     unit, symbol = entry
     if symbol.section >= 0 and symbol.value >= len(unit.sections[symbol.section].data):
-        refusal = Refusal(f"no instruction follows the entry {symbol.name}", "section")
-        raise_errors([refusal.at(symbol.place or Place(unit.name))])
-
-
-def _round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple
+        refusal = AsmError(f"no instruction follows the entry {symbol.name}", "section")
+        raise_errors([refusal.at(symbol.location or SourceLocation(unit.name))])

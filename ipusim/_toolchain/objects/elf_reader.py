@@ -24,14 +24,14 @@ from ipusim._toolchain.objects.units import (
     Unit,
 )
 from ipusim._toolchain.source import limits
-from ipusim._toolchain.source.diagnostics import Place, Refusal
+from ipusim._toolchain.source.diagnostics import AsmError, SourceLocation
 
 _SECTION_KINDS = {"SHT_PROGBITS": "progbits", "SHT_NOTE": "note", "SHT_NOBITS": "nobits"}
 _RELOCATION_NAMES = {kind.number: name for name, kind in KINDS.items()}
 
 
-def _damaged(why: str) -> Refusal:
-    return Refusal(f"the object is damaged: {why}", "object")
+def _damaged(why: str) -> AsmError:
+    return AsmError(f"the object is damaged: {why}", "object")
 
 
 def read_elf(data: bytes, name: str, architecture: str) -> Unit:
@@ -52,7 +52,7 @@ def _headers(data: bytes) -> tuple[Any, list[Any]]:
     machine = int.from_bytes(data[18:20], "little")
     if machine != elf.MACHINE or data[4:6] != b"\1\1":
         message = f"this object is not for the IPU: its machine is {machine}, with class {data[4]}"
-        raise Refusal(f"{message}, and the IPU's is {elf.MACHINE}, 32-bit little-endian", "object")
+        raise AsmError(f"{message}, and the IPU's is {elf.MACHINE}, 32-bit little-endian", "object")
     start, count = elf.HEADER.unpack_from(data)[6::6]
     size = elf.SECTION_HEADER.size
     if start + count * size > len(data):
@@ -62,7 +62,7 @@ def _headers(data: bytes) -> tuple[Any, list[Any]]:
     except (ELFError, OverflowError, ValueError, TypeError) as error:
         raise _damaged(str(error)) from None
     if file["e_type"] != "ET_REL":
-        raise Refusal("this is a linked ELF file; give the objects that it was made of", "object")
+        raise AsmError("this is a linked ELF file; give the objects that it was made of", "object")
     if file["e_shentsize"] != size or not 0 < file["e_shstrndx"] < count:
         raise _damaged("its table of sections cannot be read")
     offsets = range(start, start + count * size, size)
@@ -75,7 +75,7 @@ class _Reader:
         header, self._headers = _headers(data)
         self._section_names = header["e_shstrndx"]
         self._unit = Unit(name, architecture_of(data) or architecture)
-        self._place = Place(name)
+        self._place = SourceLocation(name)
         self._indices: dict[int, int] = {}  # from the file's section numbers to the unit's
         self._symbol_names: list[str] = []
         self._bytes = 0
@@ -204,7 +204,7 @@ class _Reader:
             if code == 0:
                 continue
             if code not in _RELOCATION_NAMES:
-                raise Refusal(f"{section.name} has a relocation of unknown kind {code}", "object")
+                raise AsmError(f"{section.name} has a relocation of unknown kind {code}", "object")
             kind = _RELOCATION_NAMES[code]
             if number == 0:
                 symbols[ZERO] = Symbol(ZERO, ABSOLUTE, 0)

@@ -113,8 +113,8 @@ def _file(parts: list[_Part], strings: _Strings, architecture: str) -> bytes:
     headers = [bytes(elf.SECTION_HEADER.size)]
     for name, kind, data, flags, *rest in parts:
         body += bytes(-len(body) % 8)
-        place = (0, len(body), len(data))
-        headers.append(elf.SECTION_HEADER.pack(strings.add(name), kind, flags, *place, *rest))
+        location = (0, len(body), len(data))
+        headers.append(elf.SECTION_HEADER.pack(strings.add(name), kind, flags, *location, *rest))
         if kind != elf.SECTION_TYPES["nobits"]:
             body += data
     body += bytes(-len(body) % 4)

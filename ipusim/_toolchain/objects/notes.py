@@ -11,7 +11,7 @@ from typing import Any
 
 from ipusim._toolchain.objects.units import Origin, Unit
 from ipusim._toolchain.source import limits
-from ipusim._toolchain.source.diagnostics import Place, Refusal
+from ipusim._toolchain.source.diagnostics import AsmError, SourceLocation
 
 NAME = ".ipusim"
 VERSION = 1
@@ -21,29 +21,29 @@ _SWITCHES = ("compiled", "names_contexts", "checks_repeats")
 
 def write_notes(unit: Unit, *, with_source: bool) -> bytes:
     """The version, as four bytes, and then the rest."""
-    numbers: dict[Place, int] = {}
+    numbers: dict[SourceLocation, int] = {}
 
-    def number(place: Place | None) -> int:
-        if place is None or not with_source:
+    def number(location: SourceLocation | None) -> int:
+        if location is None or not with_source:
             return -1
-        if place not in numbers:
-            number(place.parent)
-            numbers[place] = len(numbers)
-        return numbers[place]
+        if location not in numbers:
+            number(location.parent)
+            numbers[location] = len(numbers)
+        return numbers[location]
 
     notes = {
         "checksum": _checksum(unit),
         **{name: getattr(unit, name) for name in _SWITCHES},
         "code": [
             [
-                [offset, number(o.place), o.context, with_source and o.compiled_from, o.padding]
+                [offset, number(o.location), o.context, with_source and o.compiled_from, o.padding]
                 for offset, o in section.code.items()
             ]
             for section in unit.sections
         ],
         "annotated": unit.annotated if with_source else {},
-        "relocations": [[number(r.place) for r in s.relocations] for s in unit.sections],
-        "symbols": {name: number(symbol.place) for name, symbol in unit.symbols.items()},
+        "relocations": [[number(r.location) for r in s.relocations] for s in unit.sections],
+        "symbols": {name: number(symbol.location) for name, symbol in unit.symbols.items()},
     }
     strings: dict[str, int] = {}
     notes["places"] = [
@@ -61,14 +61,14 @@ def read_notes(unit: Unit, data: bytes) -> None:
     version = int.from_bytes(data[:4], "little")
     if version != VERSION:
         message = f"the object has format version {version}, and this ipusim reads {VERSION}"
-        raise Refusal(f"{message}; assemble it again, or upgrade ipusim", "object")
+        raise AsmError(f"{message}; assemble it again, or upgrade ipusim", "object")
     try:
         text = zlib.decompressobj().decompress(data[4:], 2 * limits.TEXT_CHARACTERS)
         notes = json.loads(text)
         if notes["checksum"] == _checksum(unit):
             _restore(unit, notes)
     except (zlib.error, ValueError, TypeError, LookupError, AttributeError, RecursionError):
-        raise Refusal(f"the object is damaged: cannot read its {NAME} section", "object") from None
+        raise AsmError(f"the object is damaged: cannot read its {NAME} section", "object") from None
 
 
 def _checksum(unit: Unit) -> int:
@@ -80,14 +80,14 @@ def _checksum(unit: Unit) -> int:
 
 
 def _restore(unit: Unit, notes: dict[str, Any]) -> None:
-    places, depths = {-1: Place(unit.name)}, {-1: 0}
+    locations, depths = {-1: SourceLocation(unit.name)}, {-1: 0}
     for index, (line, column, parent, *texts) in enumerate(notes["places"]):
         file, text, via = (str(notes["strings"][text]) for text in texts)
         depths[index] = depths[parent] + 1
         if depths[index] > 2 * (limits.MACRO_DEPTH + limits.INCLUDE_DEPTH):
             raise ValueError
-        outer = places[parent] if parent >= 0 else None
-        places[index] = Place(file, _count(line), _count(column), text, outer, via)
+        outer = locations[parent] if parent >= 0 else None
+        locations[index] = SourceLocation(file, _count(line), _count(column), text, outer, via)
     for section, code, numbers in zip(
         unit.sections, notes["code"], notes["relocations"], strict=True
     ):
@@ -98,14 +98,14 @@ def _restore(unit: Unit, notes: dict[str, Any]) -> None:
             if context not in ("", "worker", "supervisor"):
                 raise ValueError
             compiled_from = (str(source[0]), _count(source[1])) if source else None
-            section.code[offset] = Origin(places[number], context, compiled_from, bool(padding))
+            section.code[offset] = Origin(locations[number], context, compiled_from, bool(padding))
         section.relocations = [
-            relocation._replace(place=places[number])
+            relocation._replace(location=locations[number])
             for relocation, number in zip(section.relocations, numbers, strict=True)
         ]
     for name, number in notes["symbols"].items():
         if name in unit.symbols and number >= 0:
-            unit.symbols[name] = unit.symbols[name]._replace(place=places[number])
+            unit.symbols[name] = unit.symbols[name]._replace(location=locations[number])
     unit.annotated = {file: str(text) for file, text in notes["annotated"].items()}
     for name in _SWITCHES:
         setattr(unit, name, bool(notes[name]))

@@ -9,7 +9,7 @@ from ipusim._toolchain.objects import elf
 from ipusim._toolchain.objects.elf_reader import architecture_of, read_elf
 from ipusim._toolchain.objects.units import Unit
 from ipusim._toolchain.source import limits
-from ipusim._toolchain.source.diagnostics import Refusal
+from ipusim._toolchain.source.diagnostics import AsmError
 
 _MOST_OBJECTS = 8
 _SET_BITS = [[bit for bit in range(8) if tag >> bit & 1] for tag in range(256)]
@@ -20,23 +20,23 @@ def read_object(data: bytes, name: str, target: Target) -> Unit:
     if data.startswith(elf.MAGIC):
         found = [(architecture_of(data), data)]
     elif data.startswith(b"!<arch>"):
-        raise Refusal(
+        raise AsmError(
             "this is an archive; take its objects out with `ar x`, and give those", "object"
         )
     elif not (found := _objects_in_message(data)):
         if not name.lower().endswith(".gp"):
-            raise Refusal("this is not an ELF object: it does not start as one does", "object")
+            raise AsmError("this is not an ELF object: it does not start as one does", "object")
         message = (
             "there is no IPU object in this .gp file; if it is not damaged, make it again with"
         )
-        raise Refusal(f"{message} `popc --target {target.architecture}`", "object")
+        raise AsmError(f"{message} `popc --target {target.architecture}`", "object")
     wanted = [data for architecture, data in found if architecture in ("", target.architecture)]
     if not wanted:
         present = sorted({architecture for architecture, _ in found})
         usable = [architecture for architecture in present if architecture in TARGETS]
         advice = f"choose the target {usable[0]}" if usable else "ipu21 (FP8) is not simulated"
         message = f"this object is for {' and '.join(present)}, not {target.architecture}; {advice}"
-        raise Refusal(message, "architecture")
+        raise AsmError(message, "architecture")
     return read_elf(wanted[0], name, target.architecture)
 
 

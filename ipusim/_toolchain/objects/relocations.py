@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ipusim._toolchain.source.diagnostics import Refusal
+from ipusim._toolchain.source.diagnostics import AsmError
 
 
 class Kind(NamedTuple):
@@ -41,14 +41,14 @@ def apply(
     base = memory_base * kind.is_relative
     field, lost = divmod(value - base, 1 << kind.shift)
     if lost:
-        raise Refusal(
+        raise AsmError(
             f"the address {value:#x} is not a multiple of {1 << kind.shift}", "relocation"
         )
     lowest = -(1 << kind.bits - 1) if signed and name in ("8", "16", "32", "64") else 0
     mask = (1 << kind.bits) - 1
     if not lowest <= field <= mask:
         reach = f"{base + lowest:#x} to {base + (mask << kind.shift):#x}"
-        raise Refusal(f"{value:#x} does not fit in this field, which holds {reach}", "relocation")
+        raise AsmError(f"{value:#x} does not fit in this field, which holds {reach}", "relocation")
     if name == "RUN":
         field, mask = (field >> 12 << 16) | (field & 0xFFF), 0xF0FFF
     span = slice(offset, offset + kind.size)

@@ -14,7 +14,7 @@ def declared_stack_sizes(unit: Unit) -> list[StackSize]:
     for section in unit.sections:
         if not section.name.startswith((".stack_sizes", _WITH_CALLEES)):
             continue
-        for offset, _, name, addend, place in section.relocations:
+        for offset, _, name, addend, location in section.relocations:
             symbol = unit.symbols[name]
             if symbol.section < 0:
                 continue
@@ -30,7 +30,9 @@ def declared_stack_sizes(unit: Unit) -> list[StackSize]:
                     size=size,
                     includes_callees=section.name == _WITH_CALLEES,
                     whole_section=symbol.kind == "section" and not section.linked,
-                    place=place.parent if place.parent and "DEF_STACK_" in place.via else place,
+                    location=location.parent
+                    if location.parent and "DEF_STACK_" in location.via
+                    else location,
                 )
             )
     return sizes

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ipusim._toolchain.objects.units import ABSOLUTE, UNDEFINED, Symbol, Unit
-from ipusim._toolchain.source.diagnostics import Diagnostic, Place, quoted
+from ipusim._toolchain.source.diagnostics import Diagnostic, SourceLocation, quoted
 
 Definition = tuple[Unit, Symbol]
 
@@ -34,6 +34,8 @@ class SymbolTable:
             self.definitions[symbol.name] = unit, symbol
         elif not (first.section == symbol.section == ABSOLUTE and first.value == symbol.value):
             message = f"{quoted(symbol.name)} is already defined in {first_unit.name}"
-            notes = (f"the first definition is at {first.place}",) if first.place else ()
-            place = symbol.place or Place(unit.name)
-            self.duplicates.append(Diagnostic(place, "error", "duplicate-symbol", message, notes))
+            notes = (f"the first definition is at {first.location}",) if first.location else ()
+            location = symbol.location or SourceLocation(unit.name)
+            self.duplicates.append(
+                Diagnostic(location, "error", "duplicate-symbol", message, notes)
+            )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ipusim._base.target import Target
-from ipusim._toolchain.source.diagnostics import Diagnostic, Place
+from ipusim._toolchain.source.diagnostics import Diagnostic, SourceLocation
 
 ABSOLUTE = -1
 UNDEFINED = -2
@@ -18,7 +18,7 @@ ZERO = ".L.zero"
 class Origin(NamedTuple):
     """Where one instruction word came from."""
 
-    place: Place
+    location: SourceLocation
     context: str  # "worker" or "supervisor"; "" in a foreign object, which does not say
     compiled_from: tuple[str, int] | None = None  # the C++ file and line of the last .loc
     padding: bool = False  # a nop that an alignment directive made
@@ -32,7 +32,7 @@ class Relocation(NamedTuple):
     kind: str  # a key of relocations.KINDS, such as "19_S2"
     symbol: str  # a key of the unit's symbols
     addend: int
-    place: Place
+    location: SourceLocation
 
 
 class Symbol(NamedTuple):
@@ -44,7 +44,7 @@ class Symbol(NamedTuple):
     binding: str = "local"  # "local", "global" or "weak"
     kind: str = ""  # "function" or "object" as .type says; "section" for a section's own name
     size: int = 0
-    place: Place | None = None
+    location: SourceLocation | None = None
 
 
 class StackSize(NamedTuple):
@@ -55,7 +55,7 @@ class StackSize(NamedTuple):
     size: int
     includes_callees: bool  # DEF_STACK_USAGE; the others give a function's own frame
     whole_section: bool  # it names a section rather than a function
-    place: Place
+    location: SourceLocation
 
 
 class Section:
@@ -137,3 +137,18 @@ class Program:
     def __repr__(self) -> str:
         files = ", ".join(unit.name for unit in self._units)
         return f"<ipusim.Program for {self.target}: {files}>"
+
+
+def units_of(program: Program) -> tuple[Unit, ...]:
+    """Returns a program's units. Like the next two, it keeps a name out of the public class."""
+    return program._units
+
+
+def target_of(program: Program) -> Target:
+    """Returns the chip that a program was assembled for."""
+    return program._target
+
+
+def diagnostics_of(program: Program) -> tuple[Diagnostic, ...]:
+    """Returns the errors and warnings that were found in a program's sources."""
+    return program._diagnostics

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ipusim._toolchain.source.diagnostics import Refusal
+from ipusim._toolchain.source.diagnostics import AsmError
 from ipusim._toolchain.source.expressions import (
     C_OPERATORS,
     MASK,
@@ -33,7 +33,7 @@ def condition(text: str) -> bool:
         else:
             stack.append(_Number(item, isinstance(item, Unsigned)))
     if stack[0].value is None:
-        raise Refusal("division by zero", "expression")
+        raise AsmError("division by zero", "expression")
     return bool(stack[0].value)
 
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ipusim._toolchain.source import limits
-from ipusim._toolchain.source.diagnostics import Place, Refusal, quoted
+from ipusim._toolchain.source.diagnostics import AsmError, SourceLocation, quoted
 from ipusim._toolchain.source.text import CHARACTER, STRING
 
 NAME = re.compile(r"[A-Za-z_]\w*")
@@ -41,7 +41,7 @@ class Macros:
 
     def __init__(self) -> None:
         self.table = {_LINE.body: _LINE, _FILE.body: _FILE}
-        self.place = Place("")  # of the line being read
+        self.location = SourceLocation("")  # of the line being read
         self._bodies: dict[str, list[str]] = {}
         self._active: set[str] = set()
         self._tokens = 0
@@ -51,7 +51,7 @@ class Macros:
         """Takes what follows #define."""
         found = NAME.match(text)
         if not found:
-            raise Refusal("#define needs a name", "preprocessor")
+            raise AsmError("#define needs a name", "preprocessor")
         name, rest = found.group(), text[found.end() :]
         if not rest.startswith("("):
             self.table[name] = Macro(None, rest.strip())
@@ -62,7 +62,9 @@ class Macros:
         if is_variadic:
             names[-1] = names[-1][:-3].strip() or "__VA_ARGS__"
         if not closed or not all(map(NAME.fullmatch, names)) or len(set(names)) < len(names):
-            raise Refusal(f"cannot read the parameters of {quoted(name)}", "preprocessor", near="(")
+            raise AsmError(
+                f"cannot read the parameters of {quoted(name)}", "preprocessor", near="("
+            )
         if len(names) > limits.MACRO_PARAMETERS:
             raise limits.exceeded("the macro has too many parameters", limits.MACRO_PARAMETERS)
         self.table[name] = Macro(tuple(names), body.strip(), is_variadic)
@@ -120,7 +122,9 @@ class Macros:
             if not pending:
                 line = more() if more else None
                 if line is None:
-                    raise Refusal(f"the call of {name} has no closing )", "preprocessor", near=name)
+                    raise AsmError(
+                        f"the call of {name} has no closing )", "preprocessor", near=name
+                    )
                 pending += _TOKEN.findall(f" {line}")[::-1]
             token = pending.pop()
             self._spend(1)
@@ -146,12 +150,12 @@ class Macros:
             arguments.append([])
         if len(arguments) != len(parameters):
             message = f"{name} takes {len(parameters)} arguments, not {len(arguments)}"
-            raise Refusal(message, "preprocessor", near=name)
+            raise AsmError(message, "preprocessor", near=name)
         return dict(zip(parameters, arguments, strict=True))
 
     def _substitute(self, macro: Macro, given: dict[str, list[str]], depth: int) -> list[str]:
         if macro is _LINE or macro is _FILE:
-            return [str(self.place.line) if macro is _LINE else _as_string(self.place.file)]
+            return [str(self.location.line) if macro is _LINE else _as_string(self.location.file)]
         body = self._bodies.get(macro.body)
         if body is None:
             body = self._bodies[macro.body] = _body_tokens(macro.body)

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ipusim._toolchain.source import limits
-from ipusim._toolchain.source.diagnostics import Diagnostic, Place, Refusal
+from ipusim._toolchain.source.diagnostics import AsmError, Diagnostic, SourceLocation
 
 
 class _Open(NamedTuple):
-    place: Place
+    location: SourceLocation
     outer_active: bool
     decided: bool  # no later arm may be taken
     after_else: bool
@@ -30,17 +30,17 @@ class Conditions:
     def depth(self) -> int:
         return len(self._open)
 
-    def begin(self, place: Place, test: Callable[[], bool]) -> None:
+    def begin(self, location: SourceLocation, test: Callable[[], bool]) -> None:
         if len(self._open) >= limits.CONDITIONAL_DEPTH:
             raise limits.exceeded("conditionals nest too deeply", limits.CONDITIONAL_DEPTH)
-        self._open.append(_Open(place, self.active, not self.active, False))
+        self._open.append(_Open(location, self.active, not self.active, False))
         self._try(test)
 
     def alternative(self, word: str, test: Callable[[], bool] | None) -> None:
         """An else-if, or with no test an else."""
         top = self._top(word)
         if top.after_else:
-            raise Refusal(f"{word} comes after {self._mark}else", self._rule)
+            raise AsmError(f"{word} comes after {self._mark}else", self._rule)
         self._open[-1] = top._replace(after_else=test is None)
         self._try(test or (lambda: True))
 
@@ -55,11 +55,11 @@ class Conditions:
         if left_open:
             self.active = left_open[0].outer_active
         message = f"this conditional has no {self._mark}endif"
-        return [Diagnostic(entry.place, "error", self._rule, message) for entry in left_open]
+        return [Diagnostic(entry.location, "error", self._rule, message) for entry in left_open]
 
     def _top(self, word: str) -> _Open:
         if len(self._open) <= self.floor:
-            raise Refusal(f"{word} has no {self._mark}if before it", self._rule)
+            raise AsmError(f"{word} has no {self._mark}if before it", self._rule)
         return self._open[-1]
 
     def _try(self, test: Callable[[], bool]) -> None:
@@ -67,7 +67,7 @@ class Conditions:
         undecided = self._open[-1]
         if not undecided.decided:
             # If the test is refused, every arm is skipped.
-            self._open[-1] = _Open(undecided.place, True, True, undecided.after_else)
+            self._open[-1] = _Open(undecided.location, True, True, undecided.after_else)
             self.active = test()
             if not self.active:
                 self._open[-1] = undecided

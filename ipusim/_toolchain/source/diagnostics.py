@@ -6,37 +6,38 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ipusim._base.errors import AssemblyError
+from ipusim._base.text import printable
 
 _SHOWN_ERRORS = 20
 _SHOWN_CALLERS = 6
 _SHOWN_WIDTH = 160
 
 
-class Place(NamedTuple):
+class SourceLocation(NamedTuple):
     """A position in a file. Inside a macro it is the line of the macro's body."""
 
     file: str
     line: int = 0  # 0 in an object that has no source lines
     column: int = 0
     text: str = ""  # the whole line as written, with its comment
-    parent: Place | None = None  # the macro call or #include that led here
+    parent: SourceLocation | None = None  # the macro call or #include that led here
     via: str = ""  # the macro's name; empty for an #include
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}:{self.column or 1}" if self.line else self.file
 
-    def chain(self) -> list[Place]:
+    def chain(self) -> list[SourceLocation]:
         """This place, then each macro call or #include around it, outermost last."""
-        places = [self]
-        while places[-1].parent is not None:
-            places.append(places[-1].parent)
-        return places
+        locations = [self]
+        while locations[-1].parent is not None:
+            locations.append(locations[-1].parent)
+        return locations
 
 
 class Diagnostic(NamedTuple):
     """An error or a warning."""
 
-    place: Place
+    location: SourceLocation
     severity: str  # "error" or "warning"
     rule: str
     message: str  # one line
@@ -44,22 +45,22 @@ class Diagnostic(NamedTuple):
 
     def __str__(self) -> str:
         """The message, the source line with a caret, the notes and the way there."""
-        lines = [f"{self.place}: {self.severity}: {self.message} [{self.rule}]"]
-        lines += _excerpt(self.place)
+        lines = [f"{self.location}: {self.severity}: {self.message} [{self.rule}]"]
+        lines += _excerpt(self.location)
         lines += [f"  {note}" for note in self.notes]
-        inner = self.place.chain()[:-1]
+        inner = self.location.chain()[:-1]
         steps = [
-            f"  in macro {place.via}, called at {place.parent}"
-            if place.via
-            else f"  included from {place.parent}"
-            for place in inner
+            f"  in macro {location.via}, called at {location.parent}"
+            if location.via
+            else f"  included from {location.parent}"
+            for location in inner
         ]
         if len(steps) > _SHOWN_CALLERS:
             steps[3:-2] = [f"  ... {len(steps) - 5} more ..."]
         return "\n".join(printable(line) for line in lines + steps)
 
 
-class Refusal(Exception):
+class AsmError(Exception):
     """A fault in one statement. Whoever reads the statements adds the place and carries on."""
 
     def __init__(
@@ -77,19 +78,21 @@ class Refusal(Exception):
         self.operand = operand  # and how many commas come before that text
         self.notes = tuple(notes)
 
-    def at(self, place: Place, severity: str = "error") -> Diagnostic:
-        start = max(place.column - 1, 0)
+    def at(self, location: SourceLocation, severity: str = "error") -> Diagnostic:
+        start = max(location.column - 1, 0)
         for _ in range(self.operand):
-            start = place.text.find(",", start) + 1 or start
-        found = place.text.find(self.near, start) if self.near else -1
-        if found < 0 and self.operand and place.text[start - 1 : start] == ",":
-            found = len(place.text) - len(place.text[start:].lstrip())  # a macro made the operand
+            start = location.text.find(",", start) + 1 or start
+        found = location.text.find(self.near, start) if self.near else -1
+        if found < 0 and self.operand and location.text[start - 1 : start] == ",":
+            found = len(location.text) - len(
+                location.text[start:].lstrip()
+            )  # a macro made the operand
         if found >= 0:
-            place = place._replace(column=found + 1)
-        return Diagnostic(place, severity, self.rule, str(self), self.notes)
+            location = location._replace(column=found + 1)
+        return Diagnostic(location, severity, self.rule, str(self), self.notes)
 
 
-class Fatal(Refusal):
+class FatalAsmError(AsmError):
     """A fault after which the rest of the file cannot be read."""
 
 
@@ -101,12 +104,12 @@ def raise_errors(diagnostics: Sequence[Diagnostic]) -> None:
     parts = [str(error) for error in errors[:_SHOWN_ERRORS]]
     if len(errors) > _SHOWN_ERRORS:
         parts.append(f"... and {len(errors) - _SHOWN_ERRORS} more errors")
-    place = errors[0].place
+    location = errors[0].location
     raise AssemblyError(
         "\n".join(parts),
-        file=place.file,
-        line=place.line or None,
-        column=place.column or None,
+        file=location.file,
+        line=location.line or None,
+        column=location.column or None,
         rule=errors[0].rule,
     )
 
@@ -143,16 +146,11 @@ def quoted(text: str) -> str:
     return f"'{text}'" if len(text) <= 200 else f"'{text[:60]}...'"
 
 
-def _excerpt(place: Place) -> list[str]:
-    if not place.text.strip():
+def _excerpt(location: SourceLocation) -> list[str]:
+    if not location.text.strip():
         return []
-    column = max(place.column - 1, 0)
-    start = max(column - _SHOWN_WIDTH // 2, 0) if len(place.text) > _SHOWN_WIDTH else 0
-    text = place.text[start : start + _SHOWN_WIDTH]
+    column = max(location.column - 1, 0)
+    start = max(column - _SHOWN_WIDTH // 2, 0) if len(location.text) > _SHOWN_WIDTH else 0
+    text = location.text[start : start + _SHOWN_WIDTH]
     indent = len(text[: column - start].expandtabs(4))
     return [f"    {text.expandtabs(4).rstrip()}", f"    {' ' * indent}^"]
-
-
-def printable(line: str) -> str:
-    """Keeps a file's control characters away from the terminal."""
-    return line if line.isprintable() else "".join(c if c.isprintable() else "?" for c in line)

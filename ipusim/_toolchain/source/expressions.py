@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from ipusim._toolchain.objects.units import Symbol
 from ipusim._toolchain.source import limits
-from ipusim._toolchain.source.diagnostics import Refusal, quoted
+from ipusim._toolchain.source.diagnostics import AsmError, quoted
 from ipusim._toolchain.source.strings import string_bytes
 from ipusim._toolchain.source.text import CHARACTER, STRING
 
@@ -131,7 +131,7 @@ def evaluate(postfix: Iterable[int | str | Operator], labels: Mapping[str, Symbo
                 try:
                     stack.append(wrap(item.function(*operands)))
                 except ZeroDivisionError:
-                    raise Refusal("division by zero", "expression", near=item.text) from None
+                    raise AsmError("division by zero", "expression", near=item.text) from None
             else:
                 stack.append(_sum(item, operands, labels))
     return stack[0]
@@ -208,16 +208,16 @@ def to_postfix(text: str, binary: dict[str, Operator]) -> Postfix:
             if opener + mark not in ("()", "?:"):
                 token = real or number or name or mark
                 hint = "" if mark else "; is a comma missing?"
-                raise Refusal(f"unexpected {quoted(token)} in an expression{hint}", near=token)
+                raise AsmError(f"unexpected {quoted(token)} in an expression{hint}", near=token)
             depth -= 1
             if mark == ":":
                 waiting.append(_CHOICE)
                 wants_value = True
     if wants_value:
-        raise Refusal(f"{quoted(text)} is incomplete" if text.strip() else "a value is missing")
+        raise AsmError(f"{quoted(text)} is incomplete" if text.strip() else "a value is missing")
     flush(1)
     if waiting:
-        raise Refusal(f"this '{waiting[-1].text}' is never closed", near=waiting[-1].text)
+        raise AsmError(f"this '{waiting[-1].text}' is never closed", near=waiting[-1].text)
     return tuple(output)
 
 
@@ -234,9 +234,9 @@ def _number(text: str, *, is_c: bool) -> int | str:
         value = int(digits, 8 if digits[0] == "0" and digits.isdigit() else 0)
     except ValueError:
         hint = "; a leading 0 means octal" if digits[0] == "0" and digits.isdigit() else ""
-        raise Refusal(f"{quoted(text)} is not a number{hint}", near=text) from None
+        raise AsmError(f"{quoted(text)} is not a number{hint}", near=text) from None
     if value > MASK:
-        raise Refusal(f"{quoted(text)} does not fit in 64 bits", "range", near=text)
+        raise AsmError(f"{quoted(text)} does not fit in 64 bits", "range", near=text)
     is_unsigned = is_c and ("u" in text.lower() or value != wrap(value))
     return Unsigned(wrap(value)) if is_unsigned else wrap(value)
 
@@ -248,7 +248,7 @@ def _half(text: str) -> int:
         return int.from_bytes(struct.pack("<e", float(text[:-1])), "little")
     except OverflowError:
         message = f"{quoted(text)} is beyond half precision, which ends at 65504"
-        raise Refusal(message, "range", near=text) from None
+        raise AsmError(message, "range", near=text) from None
     except ValueError:
         message = f"{quoted(text)} is not an integer; a half-precision value ends in h, as in 1.0h"
-        raise Refusal(message, near=text) from None
+        raise AsmError(message, near=text) from None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ipusim._toolchain.source.diagnostics import Fatal
+from ipusim._toolchain.source.diagnostics import FatalAsmError
 
 FILE_BYTES = 16 << 20
 LINES = 2_000_000
@@ -33,6 +33,6 @@ OBJECT_BYTES = 32 << 20  # of an object or a .gp file, unpacked
 ERRORS = 1000
 
 
-def exceeded(what: str, limit: int, hint: str = "") -> Fatal:
+def exceeded(what: str, limit: int, hint: str = "") -> FatalAsmError:
     """The refusal for going past a limit."""
-    return Fatal(f"{what} (the limit is {limit:,}){'; ' + hint if hint else ''}", "limit")
+    return FatalAsmError(f"{what} (the limit is {limit:,}){'; ' + hint if hint else ''}", "limit")

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from ipusim._toolchain.source import limits
-from ipusim._toolchain.source.diagnostics import Diagnostic, Fatal, Place, Refusal
+from ipusim._toolchain.source.diagnostics import AsmError, Diagnostic, FatalAsmError, SourceLocation
 
 
-class Abandoned(Exception):
+class AssemblyAborted(Exception):
     """The unit cannot be read any further. The reason is in the log."""
 
 
@@ -20,22 +20,22 @@ class Log:
         """Looking for near names is slow, and nobody reads the hundredth error."""
         return self.errors < 50
 
-    def refuse(self, refusal: Refusal, place: Place) -> None:
-        """Records an error. Raises Abandoned if it is fatal or one too many."""
+    def refuse(self, refusal: AsmError, location: SourceLocation) -> None:
+        """Records an error. Raises AssemblyAborted if it is fatal or one too many."""
         self.errors += 1
         if self.errors > limits.ERRORS:
             refusal = limits.exceeded("there are too many errors to go on", limits.ERRORS)
-        self.diagnostics.append(refusal.at(place))
-        if isinstance(refusal, Fatal):
-            raise Abandoned
+        self.diagnostics.append(refusal.at(location))
+        if isinstance(refusal, FatalAsmError):
+            raise AssemblyAborted
 
-    def warn(self, refusal: Refusal, place: Place) -> None:
+    def warn(self, refusal: AsmError, location: SourceLocation) -> None:
         if len(self.diagnostics) < limits.ERRORS:
-            self.diagnostics.append(refusal.at(place, "warning"))
+            self.diagnostics.append(refusal.at(location, "warning"))
 
     def distinct(self) -> list[Diagnostic]:
         """The diagnostics, less the repeats that macros and .rept make."""
         first: dict[tuple[str, int, str], Diagnostic] = {}
         for entry in self.diagnostics:
-            first.setdefault((entry.place.file, entry.place.line, entry.message), entry)
+            first.setdefault((entry.location.file, entry.location.line, entry.message), entry)
         return list(first.values())

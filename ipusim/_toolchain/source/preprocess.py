@@ -12,7 +12,7 @@ from ipusim._toolchain.source import limits, text
 from ipusim._toolchain.source.c_conditions import condition
 from ipusim._toolchain.source.c_macros import NAME, Macros
 from ipusim._toolchain.source.conditions import Conditions
-from ipusim._toolchain.source.diagnostics import Fatal, Place, Refusal, quoted
+from ipusim._toolchain.source.diagnostics import AsmError, FatalAsmError, SourceLocation, quoted
 from ipusim._toolchain.source.log import Log
 from ipusim._toolchain.source.predefined import compiler_macros, header_macros
 
@@ -40,55 +40,57 @@ class Preprocessor:
         self._characters = 0
 
     def lines(
-        self, source: str, file: str, parent: Place | None = None
-    ) -> Iterator[tuple[str, Place]]:
+        self, source: str, file: str, parent: SourceLocation | None = None
+    ) -> Iterator[tuple[str, SourceLocation]]:
         """The lines of a file and of those it includes, with macros expanded."""
         conditions, macros = self._conditions, self._macros
         outer_floor, conditions.floor = conditions.floor, conditions.depth
         if "ipusim:" in source:
             self.annotated[file] = source
         lines = text.Lines(source, file, parent, self._log.diagnostics)
-        place = None
+        location = None
         try:
             for line in lines:
-                place = macros.place = lines.place
+                location = macros.location = lines.location
                 try:
                     if "#" in line and (found := _DIRECTIVE.match(line)):
-                        place = place._replace(column=line.index("#") + 1)
-                        yield from self._directive(*found.groups(), place=place)
+                        location = location._replace(column=line.index("#") + 1)
+                        yield from self._directive(*found.groups(), location=location)
                     elif conditions.active:
                         expanded = macros.expand(line, lambda: next(lines, None))
                         self._count(max(len(expanded) - len(line), 0))
-                        yield expanded, place
-                except Refusal as refusal:
-                    self._log.refuse(refusal, place)
-        except Fatal as fatal:
-            self._log.refuse(fatal, lines.place)
+                        yield expanded, location
+                except AsmError as refusal:
+                    self._log.refuse(refusal, location)
+        except FatalAsmError as fatal:
+            self._log.refuse(fatal, lines.location)
         self._log.diagnostics += conditions.unwind()
         conditions.floor = outer_floor
 
-    def include(self, name: str, place: Place, beside: bool = True) -> Iterator[tuple[str, Place]]:
+    def include(
+        self, name: str, location: SourceLocation, beside: bool = True
+    ) -> Iterator[tuple[str, SourceLocation]]:
         """The lines of the file that `#include` or `.include` names."""
-        path = self.find(name, place, beside)
+        path = self.find(name, location, beside)
         if self._once and os.path.realpath(path) in self._once:
             return iter(())
-        outer = [link.file for link in place.chain() if not link.via]
+        outer = [link.file for link in location.chain() if not link.via]
         if len(outer) > limits.INCLUDE_DEPTH:
             cycle = f"{name} includes itself" if len(set(outer)) < len(outer) else ""
             raise limits.exceeded("includes nest too deeply", limits.INCLUDE_DEPTH, cycle)
         source = text.decode(self.read(path))
         self._count(len(source) + 16 * source.count("\n"))
-        return self.lines(source, path, place)
+        return self.lines(source, path, location)
 
-    def find(self, name: str, place: Place, beside: bool = True) -> str:
+    def find(self, name: str, location: SourceLocation, beside: bool = True) -> str:
         """The path of an included file."""
-        here = [os.path.dirname(place.file)]
+        here = [os.path.dirname(location.file)]
         folders = here + self._folders if beside else self._folders + here
         for spelling in (name, name.replace("\\", "/")):
             for folder in folders:
                 if os.path.isfile(path := os.path.join(folder, spelling)):
                     return path
-        raise Fatal(
+        raise FatalAsmError(
             f"cannot find {quoted(name)}; name its folder with -I or include=",
             "include",
             near=name,
@@ -102,7 +104,7 @@ class Preprocessor:
         try:
             return text.read_bytes(path)
         except OSError as error:
-            raise Fatal(f"cannot read {path}: {error.strerror}", "include") from None
+            raise FatalAsmError(f"cannot read {path}: {error.strerror}", "include") from None
 
     def _count(self, characters: int) -> None:
         self._characters += characters
@@ -110,15 +112,15 @@ class Preprocessor:
             raise limits.exceeded("the preprocessed text is too long", limits.TEXT_CHARACTERS)
 
     def _directive(
-        self, gap: str, word: str, rest: str, *, place: Place
-    ) -> Iterator[tuple[str, Place]]:
+        self, gap: str, word: str, rest: str, *, location: SourceLocation
+    ) -> Iterator[tuple[str, SourceLocation]]:
         conditions, rest = self._conditions, rest.strip()
         if gap and self._is_prose(word, rest):
             pass
         elif word in ("if", "ifdef", "ifndef"):
-            conditions.begin(place, lambda: self._test(word, rest, place))
+            conditions.begin(location, lambda: self._test(word, rest, location))
         elif word.startswith("elif"):
-            conditions.alternative(f"#{word}", lambda: self._test(word[2:], rest, place))
+            conditions.alternative(f"#{word}", lambda: self._test(word[2:], rest, location))
         elif word == "else":
             conditions.alternative("#else", None)
         elif word == "endif":
@@ -133,14 +135,14 @@ class Preprocessor:
             spelled = rest if rest[:1] in '"<' else self._macros.expand(rest)
             found = re.match(r'"([^"]+)"|<([^>]+)>', spelled)
             if not found:
-                raise Refusal('#include needs "file" or <file>', "include")
-            return self.include(found[1] or found[2], place, beside=bool(found[1]))
+                raise AsmError('#include needs "file" or <file>', "include")
+            return self.include(found[1] or found[2], location, beside=bool(found[1]))
         elif word == "error":
-            raise Refusal(f"#error {rest}", "user-error")
+            raise AsmError(f"#error {rest}", "user-error")
         elif word == "warning":
-            self._log.warn(Refusal(f"#warning {rest}", "user-warning"), place)
+            self._log.warn(AsmError(f"#warning {rest}", "user-warning"), location)
         elif rest == "once":
-            self._once.add(os.path.realpath(place.file))
+            self._once.add(os.path.realpath(location.file))
         elif rest.split() == ["ipusim", "target_constants"]:
             self._macros.table.update(header_macros(self._target))
         return iter(())
@@ -158,7 +160,7 @@ class Preprocessor:
             return rest[:1] not in ('"', "<") and rest not in self._macros.table
         return word != "pragma" and not (NAME.match if word == "define" else NAME.fullmatch)(rest)
 
-    def _test(self, word: str, rest: str, place: Place) -> bool:
+    def _test(self, word: str, rest: str, location: SourceLocation) -> bool:
         table = self._macros.table
         if word != "if":
             return (_name_after(word, rest) in table) == (word == "ifdef")
@@ -167,8 +169,8 @@ class Preprocessor:
             if not found[3]:
                 return " 1 " if (found[1] or found[2]) in table else " 0 "
             try:
-                self.find(found[3], place)
-            except Fatal:
+                self.find(found[3], location)
+            except FatalAsmError:
                 return " 0 "
             return " 1 "
 
@@ -181,5 +183,5 @@ class Preprocessor:
 def _name_after(word: str, rest: str) -> str:
     found = NAME.match(rest)
     if not found:
-        raise Refusal(f"#{word} needs a name", "preprocessor")
+        raise AsmError(f"#{word} needs a name", "preprocessor")
     return found.group()

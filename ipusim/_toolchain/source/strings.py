@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ipusim._toolchain.source.diagnostics import Refusal, quoted
+from ipusim._toolchain.source.diagnostics import AsmError, quoted
 from ipusim._toolchain.source.text import CHARACTER, STRING
 
 _ESCAPES = {b"b": b"\b", b"f": b"\f", b"n": b"\n", b"r": b"\r", b"t": b"\t"}
@@ -22,7 +22,7 @@ def split_commas(text: str) -> list[str]:
 def string_bytes(text: str) -> bytes:
     """The bytes of a quoted string, which are UTF-8 whatever the file's encoding."""
     if not re.fullmatch(STRING, text) and text != '"""':
-        raise Refusal(f"expected a string in double quotes, not {quoted(text)}", near=text)
+        raise AsmError(f"expected a string in double quotes, not {quoted(text)}", near=text)
     escape = rb"\\([0-7]{1,3}|[xX][0-9a-fA-F]+|.)"
     return re.sub(escape, _unescape, text[1:-1].encode("utf-8", "replace"))
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from ipusim._toolchain.source import limits
-from ipusim._toolchain.source.diagnostics import Diagnostic, Fatal, Place
+from ipusim._toolchain.source.diagnostics import Diagnostic, FatalAsmError, SourceLocation
 
 STRING = r'"(?:[^"\\]|\\.)*"'
 CHARACTER = r"'(?:[^'\\]|\\[^']{1,3}|\\')'"
@@ -63,14 +63,14 @@ class Lines:
     """The lines of one file with continuations joined and comments blanked."""
 
     def __init__(
-        self, text: str, file: str, parent: Place | None, diagnostics: list[Diagnostic]
+        self, text: str, file: str, parent: SourceLocation | None, diagnostics: list[Diagnostic]
     ) -> None:
         text = text.replace("\ufeff", "").rstrip("\x1a\0")
         text = text.replace("\r\n", "\n").replace("\r", "\n")
         self._physical = text.split("\n", limits.LINES)
         self._next = 0
         self._file, self._parent, self._diagnostics = file, parent, diagnostics
-        self.place = Place(file, 1, 1, "", parent)  # of the line being read
+        self.location = SourceLocation(file, 1, 1, "", parent)  # of the line being read
 
     def __iter__(self) -> Iterator[str]:
         return self
@@ -96,7 +96,9 @@ class Lines:
         raise StopIteration
 
     def _begin_line(self) -> None:
-        self.place = Place(self._file, self._next + 1, 1, self._physical[self._next], self._parent)
+        self.location = SourceLocation(
+            self._file, self._next + 1, 1, self._physical[self._next], self._parent
+        )
 
     def _take(self) -> str:
         line = self._physical[self._next].rstrip()
@@ -109,7 +111,7 @@ class Lines:
         if len(line) > limits.LINE_CHARACTERS:
             raise limits.exceeded("the line has too many characters", limits.LINE_CHARACTERS)
         if "\0" in line:
-            raise Fatal("this is not a text file, an ELF object or a .gp file", "encoding")
+            raise FatalAsmError("this is not a text file, an ELF object or a .gp file", "encoding")
         return line
 
     def _without_comments(self, line: str) -> str:
@@ -128,11 +130,11 @@ class Lines:
             if token != "/*":
                 kept += token
                 continue
-            start, opened = found.start(), self.place._replace(column=len(kept) + 1)
+            start, opened = found.start(), self.location._replace(column=len(kept) + 1)
             while (end := line.find("*/", position)) < 0:
                 if self._next == len(self._physical):
-                    self.place = opened
-                    raise Fatal("this comment has no closing */")
+                    self.location = opened
+                    raise FatalAsmError("this comment has no closing */")
                 if not kept.strip():
                     kept = ""
                     self._begin_line()
@@ -152,10 +154,12 @@ class Lines:
             line = self._physical[index]
             if tail := line.strip():
                 if re.fullmatch(_LONG_COMMENT, f"{comment} {tail}"):
-                    place = Place(self._file, index + 1, line.find(tail) + 1, line, self._parent)
+                    location = SourceLocation(
+                        self._file, index + 1, line.find(tail) + 1, line, self._parent
+                    )
                     message = "this line was read as the end of the comment above it"
                     self._diagnostics.append(
-                        Diagnostic(place, "warning", "wrapped-comment", message)
+                        Diagnostic(location, "warning", "wrapped-comment", message)
                     )
                     self._next = index + 1
                 return

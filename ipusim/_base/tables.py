@@ -1,4 +1,4 @@
-"""Tables that are returned as text or HTML, rather than printed."""
+"""Lays tables out, as text and as HTML."""
 
 from __future__ import annotations
 
@@ -6,13 +6,10 @@ from collections.abc import Collection, Sequence
 from html import escape
 from typing import NamedTuple
 
-
-def plain(text: str) -> str:
-    """Users' text, with nothing that a terminal would obey."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+from ipusim._base.text import printable
 
 
-class Grid(NamedTuple):
+class TextTable(NamedTuple):
     """Cells are set to the right, except in the `left` columns. `heat` tints rows, from 0 to 1."""
 
     headings: Sequence[str]
@@ -21,7 +18,7 @@ class Grid(NamedTuple):
     heat: Sequence[float] = ()
 
     def text(self) -> str:
-        table = [[plain(cell) for cell in row] for row in (self.headings, *self.rows)]
+        table = [[printable(cell) for cell in row] for row in (self.headings, *self.rows)]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         return "\n".join(
             "  ".join(
@@ -35,7 +32,7 @@ class Grid(NamedTuple):
         def cells(tag: str, row: Sequence[str]) -> str:
             return "".join(
                 f'<{tag} style="text-align:{"left" if at in self.left else "right"};'
-                f'white-space:pre;padding:1px 8px">{escape(plain(cell))}</{tag}>'
+                f'white-space:pre;padding:1px 8px">{escape(printable(cell))}</{tag}>'
                 for at, cell in enumerate(row)
             )
 

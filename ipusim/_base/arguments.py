@@ -1,0 +1,52 @@
+"""Checks the arguments that users give."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from ipusim._base.errors import UsageError
+
+
+def is_integer(value: object) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+
+
+def check_count(value: Any, what: str, least: int, greatest: int | None = None) -> int:
+    if not is_integer(value) or value < least or (greatest is not None and value > greatest):
+        bounds = f"of at least {least}" if greatest is None else f"from {least} to {greatest}"
+        raise UsageError(f"{what} must be an integer {bounds}, not {value!r}")
+    return int(value)
+
+
+def check_name(name: Any, what: str) -> str:
+    if not isinstance(name, str):
+        raise UsageError(f"the name of {what} must be a string, not {name!r}")
+    return name
+
+
+def check_shape(shape: Any) -> tuple[int, ...]:
+    try:
+        lengths = tuple(map(operator.index, shape if isinstance(shape, Iterable) else (shape,)))
+    except TypeError:
+        lengths = (-1,)
+    if min(lengths, default=0) < 0:
+        raise UsageError(f"a shape is whole numbers, none negative, not {shape!r}")
+    return lengths
+
+
+def check_dtype(dtype: Any) -> np.dtype[Any]:
+    try:
+        found = None if dtype is None else np.dtype(dtype)
+    except (TypeError, ValueError):
+        found = None
+    if found is None or not (found.kind in "biu" or found.name in ("float16", "float32")):
+        raise UsageError(
+            f"tiles have no type {dtype if found is None else found.name!r};"
+            " use np.float16, np.float32, np.bool_ or an integer type"
+        )
+    native: np.dtype[Any] = found.newbyteorder("=")
+    return native
