@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
-BUILD_INPUTS = pyproject.toml setup.py $(wildcard isa/*.* csrc/*.[ch] csrc/*/*.[ch])
+BUILD_INPUTS = pyproject.toml setup.py $(wildcard isa/*.* csrc/*.py csrc/*.[ch] csrc/*/*.[ch])
 C_FILES = $(wildcard csrc/*.[ch] csrc/*/*.[ch] tests/fuzz/*.c benchmarks/loops/*.c)
 
 .PHONY: demo test lint fuzz bench clean

@@ -11,7 +11,7 @@ from setuptools.command.build_ext import build_ext
 
 sys.path.insert(0, str(Path(__file__).parent))
 
-from isa.build import CSRC, compile_core
+from csrc.build import CSRC, ISA, compile_core, source_digest
 
 
 class BuildCore(build_ext):
@@ -22,7 +22,9 @@ class BuildCore(build_ext):
         headers = ("api.h", "watch/api.h")
         binding.cdef("".join((CSRC / name).read_text(encoding="utf-8") for name in headers))
         includes = "".join(f'#include "{name}"\n' for name in ("stdint.h", *headers))
-        binding.set_source(extension.name, includes)
+        binding.cdef("static const char *const ipu_source_digest;")
+        digest = f'static const char *const ipu_source_digest = "{source_digest(CSRC, ISA)}";'
+        binding.set_source(extension.name, includes + digest)
         binding.emit_c_code(str(folder / "binding.c"))
         extension.sources = [str(folder / "binding.c")]
         self.force = True
@@ -39,6 +41,15 @@ setup(
         "ipusim._report": ["**/*.html", "**/*.jinja", "**/*.css", "**/*.js"],
     },
     include_package_data=False,
-    ext_modules=[Extension("ipusim._machine._core", [], include_dirs=[str(CSRC)], libraries=["m"])],
+    ext_modules=[
+        Extension(
+            "ipusim._machine._core",
+            [],
+            include_dirs=[str(CSRC)],
+            libraries=["m"],
+            py_limited_api=True,
+        )
+    ],
+    options={"bdist_wheel": {"py_limited_api": "cp311"}},
     cmdclass={"build_ext": BuildCore},
 )

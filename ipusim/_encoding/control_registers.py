@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 from typing import NamedTuple
 
-from ipusim._encoding.table import ARCHITECTURES, isa_path
+from ipusim._encoding.table import ARCHITECTURES, read_isa
 
 
 class Field(NamedTuple):
@@ -29,7 +29,7 @@ def control_registers(architecture: str = "ipu2") -> dict[str, ControlRegister]:
     """The registers of an architecture, by name."""
     known = ARCHITECTURES[: ARCHITECTURES.index(architecture) + 1]
     registers = {}
-    for line in isa_path("registers.txt").read_text(encoding="utf-8").splitlines():
+    for line in read_isa("registers.txt").splitlines():
         if not line or line.startswith("#"):
             continue
         head, layout, meaning = line.split("|")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cache
 
-from ipusim._encoding.table import Form, isa_path
+from ipusim._encoding.table import Form, read_isa
 
 _STATE = {
     "acc": "the accumulators",
@@ -18,7 +18,7 @@ _STATE = {
 @cache
 def descriptions() -> dict[str, str]:
     """What each mnemonic does, aliases included."""
-    lines = isa_path("descriptions.txt").read_text(encoding="utf-8").splitlines()
+    lines = read_isa("descriptions.txt").splitlines()
     rows = (line.split("|", 1) for line in lines if line and not line.startswith("#"))
     return {name: text.strip() for names, text in rows for name in names.split()}
 

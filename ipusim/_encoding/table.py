@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from functools import cache
-from pathlib import Path
+from importlib.resources import files
 from typing import NamedTuple
 
 ARCHITECTURES = ("ipu1", "ipu2", "ipu21")
@@ -75,17 +75,15 @@ class Form(NamedTuple):
         return ARCHITECTURES.index(self.since) <= ARCHITECTURES.index(architecture)
 
 
-def isa_path(name: str) -> Path:
-    """A file of `isa/`, which lies inside the installed package and beside it in a checkout."""
-    package = Path(__file__).parent.parent
-    installed = package / "_isa" / name
-    return installed if installed.exists() else package.parent / "isa" / name
+def read_isa(name: str) -> str:
+    """Returns the text of a file in `isa/`."""
+    return files("ipusim._isa").joinpath(name).read_text(encoding="utf-8")
 
 
 @cache
 def forms() -> tuple[Form, ...]:
     """Every form, in the table's order."""
-    return parse_table(isa_path("instructions.txt").read_text(encoding="utf-8"))
+    return parse_table(read_isa("instructions.txt"))
 
 
 @cache
@@ -93,7 +91,7 @@ def timing() -> dict[str, int]:
     """The named timing rules of `isa/timing.toml`."""
     import tomllib
 
-    return tomllib.loads(isa_path("timing.toml").read_text(encoding="utf-8"))
+    return tomllib.loads(read_isa("timing.toml"))
 
 
 def parse_table(text: str) -> tuple[Form, ...]:

@@ -13,6 +13,7 @@ from ipusim._machine import _core  # type: ignore[attr-defined]
 ffi: Any = _core.ffi
 lib: Any = _core.lib
 
+SOURCE_DIGEST: str = ffi.string(lib.ipu_source_digest).decode()  # of csrc/ and isa/, as built
 GANG: int = lib.GANG_LANES
 SUPERVISOR: int = lib.SUPERVISOR
 CONTEXTS: int = lib.CONTEXTS

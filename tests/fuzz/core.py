@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from isa.build import CSRC, compile_core, compiler
+from csrc.build import CSRC, compile_core, compiler
 
 SANITIZERS = "-fsanitize=address,bounds -fno-sanitize-recover=all"
 

@@ -6,7 +6,10 @@ in `csrc/instructions`; a row without a behaviour there does not compile.
 
 from __future__ import annotations
 
-from ipusim._encoding.table import ARCHITECTURES, Form, Operand, forms, refuse_overlaps, timing
+import tomllib
+from pathlib import Path
+
+from ipusim._encoding.table import ARCHITECTURES, Form, Operand, parse_table, refuse_overlaps
 
 _KINDS = {"m": "KIND_M", "a": "KIND_A", "u": "KIND_UNSIGNED", "s": "KIND_SIGNED", "hi": "KIND_HIGH"}
 _BROADCASTS = {"": "{}", "B": "{}", "BL": "twice_low({})", "BU": "twice_high({})"}
@@ -17,11 +20,12 @@ _FLOWS = (
 _BUCKET_SHIFT, _BUCKETS = 24, 128
 
 
-def generate() -> dict[str, str]:
-    """The text of each generated header, by file name."""
-    table = forms()
+def generate(isa: Path) -> dict[str, str]:
+    """Returns the text of each generated header by file name, from the tables in `isa`."""
+    table = parse_table((isa / "instructions.txt").read_text(encoding="utf-8"))
+    timing = tomllib.loads((isa / "timing.toml").read_text(encoding="utf-8"))
     refuse_overlaps(table)
-    rules = "".join(f"#define TIMING_{name.upper()} {value}\n" for name, value in timing().items())
+    rules = "".join(f"#define TIMING_{name.upper()} {value}\n" for name, value in timing.items())
     return {
         "timing.gen.h": rules,
         "forms.gen.h": _form_table(table) + _buckets(table),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import shlex
 import subprocess
@@ -9,9 +10,10 @@ import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from isa.generate import generate
+from csrc.generate import generate
 
-CSRC = Path(__file__).parent.parent / "csrc"
+CSRC = Path(__file__).parent
+ISA = CSRC.parent / "isa"
 
 # Contraction would make results depend on the host.
 _FLAGS = "-std=gnu11 -O2 -fPIC -ffp-contract=off -fno-math-errno -fvisibility=hidden -Wall"
@@ -33,10 +35,20 @@ def compiler() -> list[str]:
     return shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC") or "cc")
 
 
+def source_digest(*folders: Path) -> str:
+    """Hashes the core's sources and tables, which decide every value and cycle that it gives."""
+    digest = hashlib.sha256()
+    for folder in folders:
+        for path in sorted(folder.rglob("*")):
+            if path.suffix in (".c", ".h", ".py", ".toml", ".txt"):
+                digest.update(hashlib.sha256(path.read_bytes()).digest())
+    return digest.hexdigest()
+
+
 def compile_core(folder: Path, extra_flags: str = "", portable_only: bool = False) -> list[Path]:
     """Builds the core's object files in `folder`, on all cores."""
     folder.mkdir(parents=True, exist_ok=True)
-    for name, text in generate().items():
+    for name, text in generate(ISA).items():
         (folder / name).write_text(text, encoding="utf-8")
     engines = dict(_PORTABLE_ENGINES)
     flags = f"{_FLAGS} {os.environ.get('CFLAGS', '')} {extra_flags}"
