@@ -1,4 +1,4 @@
-"""Runs ipusim and its peers side by side, and prints the table of docs/performance.md.
+"""Runs ipusim and its peers side by side, and prints the table of docs/reference/performance.md.
 
 python benchmarks/compare.py [WORD...] runs the rows whose function names hold a word, or all.
 """
@@ -35,7 +35,6 @@ class Row(NamedTuple):
     work: str
     ours: str
     ratio: str
-    target: str
     ganged: float | None = None
 
 
@@ -50,23 +49,23 @@ def gang_share(workload: Workload) -> float:
     return workload.simulate().gang_share
 
 
-def against_qemu(work: str, workload: Workload, loop: str, unit: str, target: str) -> Row:
+def against_qemu(work: str, workload: Workload, loop: str, unit: str) -> Row:
     with peers.qemu(loop) as qemu:
         ours, qemu_each = in_turns(timer(workload.simulate), qemu)
     rate = workload.work / ours
     ratio = times(rate * qemu_each, "QEMU")
-    return Row(work, f"{rate / 1e6:,.0f} M {unit}/s", ratio, target, gang_share(workload))
+    return Row(work, f"{rate / 1e6:,.0f} M {unit}/s", ratio, gang_share(workload))
 
 
 def integer_loops() -> Iterator[Row]:
     loop = workloads.integer_loop
-    for work, target, workload in (
-        ("Integer loop", 0.6, loop(10_000)),
-        ("The same on one tile", 0.03, loop(500_000, 1)),
-        ("The same, every tile branching differently", 0.03, loop(500, entry="branching")),
-        ("The same on one tile, under the sanitizer", 0.005, loop(100_000, 1, sanitize=True)),
+    for work, workload in (
+        ("Integer loop", loop(10_000)),
+        ("The same on one tile", loop(500_000, 1)),
+        ("The same, every tile branching differently", loop(500, entry="branching")),
+        ("The same on one tile, under the sanitizer", loop(100_000, 1, sanitize=True)),
     ):
-        yield against_qemu(work, workload, "integer", "instructions", f"{target}x")
+        yield against_qemu(work, workload, "integer", "instructions")
 
 
 def kernel_timers(workload: Workload) -> list[Callable[[], float]]:
@@ -79,22 +78,22 @@ def axpy() -> Iterator[Row]:
     workload = workloads.axpy()
     with peers.qemu("axpy") as qemu:
         alone, whole, numpy, qemu_each = in_turns(*kernel_timers(workload), qemu, rounds=15)
-    for work, target, ours in (("f16v4 axpy", "10x, 20x", alone), (WITH_TRANSFERS, "", whole)):
+    for work, ours in (("f16v4 axpy", alone), (WITH_TRANSFERS, whole)):
         rate = workload.work / ours
         ratios = f"{times(numpy / ours, 'NumPy')}, {times(rate * qemu_each, 'QEMU')}"
-        yield Row(work, f"{rate / 1e6:,.0f} M elements/s", ratios, target, gang_share(workload))
+        yield Row(work, f"{rate / 1e6:,.0f} M elements/s", ratios, gang_share(workload))
 
 
 def amp_matmul() -> Iterator[Row]:
     workload = workloads.amp_matmul()
     alone, whole, numpy = in_turns(*kernel_timers(workload), rounds=15)
     limit = f" (the host's limit: {peers.host_multiply_adds() / 1e9:.0f} G)"
-    for work, target, note, ours in (
-        ("AMP matmul", "3x", limit, alone),
-        (WITH_TRANSFERS, "", "", whole),
+    for work, note, ours in (
+        ("AMP matmul", limit, alone),
+        (WITH_TRANSFERS, "", whole),
     ):
         rate = f"{workload.work / ours / 1e9:.1f} G multiply-adds/s{note}"
-        yield Row(work, rate, times(numpy / ours, "NumPy"), target, gang_share(workload))
+        yield Row(work, rate, times(numpy / ours, "NumPy"), gang_share(workload))
 
 
 def peak_flops_sweep() -> Iterator[Row]:
@@ -108,11 +107,11 @@ def peak_flops_sweep() -> Iterator[Row]:
     for n in peak.SILICON_SIZES:
         workloads.numpy_matmul(operands.x[:, :n], columns)
     ratio = times((time.perf_counter() - start - ours) / ours, "NumPy")
-    yield Row("The whole `peak-flops` sweep", f"{ours:.1f} s", ratio, "1x", result.gang_share)
+    yield Row("The whole `peak-flops` sweep", f"{ours:.1f} s", ratio, result.gang_share)
 
 
 def stencil() -> Iterator[Row]:
-    yield against_qemu("Scalar f32 stencil", workloads.stencil(), "stencil", "elements", "4x")
+    yield against_qemu("Scalar f32 stencil", workloads.stencil(), "stencil", "elements")
 
 
 def two_threads() -> Iterator[Row]:
@@ -124,7 +123,7 @@ def two_threads() -> Iterator[Row]:
         timers = alone.simulate.simulating_seconds, paired.simulate.simulating_seconds
         one, two = in_turns(*timers, rounds=30)
         ratio = times(one / two, "one") if thread_count(None) > 1 else "one core"
-        yield Row(f"Two threads, {name}", f"{two * 1e3:.0f} ms", ratio, "1.7x", gang_share(paired))
+        yield Row(f"Two threads, {name}", f"{two * 1e3:.0f} ms", ratio, gang_share(paired))
 
 
 def graph_matmul() -> Iterator[Row]:
@@ -136,7 +135,7 @@ def graph_matmul() -> Iterator[Row]:
     )
     ratio = times(ours / numpy, "the time of NumPy's f32 product")
     work = "f16 2048³ graph matmul: build, compile, run"
-    yield Row(work, f"{ours:.2f} s", ratio, "at most 25x", ganged)
+    yield Row(work, f"{ours:.2f} s", ratio, ganged)
 
 
 def start_up() -> Iterator[Row]:
@@ -152,14 +151,14 @@ def start_up() -> Iterator[Row]:
                 python("-m", "ipusim", command, source), python("-c", "import numpy")
             )
             ratio = times(ours / numpy, "the time of `import numpy`")
-            yield Row(f"`ipusim {command}`, 200 lines", f"{ours * 1e3:.0f} ms", ratio, "at most 3x")
+            yield Row(f"`ipusim {command}`, 200 lines", f"{ours * 1e3:.0f} ms", ratio)
 
 
 def growth() -> Iterator[Row]:
     for kind in scaling.KINDS:
         seconds, memory = scaling.growth(kind)
         ratios = f"{seconds:.1f}x the time, {memory:.1f}x the memory"
-        yield Row(f"Ten times the {kind}", "", ratios, "at most 12x")
+        yield Row(f"Ten times the {kind}", "", ratios)
 
 
 def machine() -> str:
@@ -181,7 +180,7 @@ GROUPS += (start_up, growth)
 def main(words: list[str]) -> None:
     if missing := peers.qemu_is_missing():
         print(f"Skipping QEMU: {missing}", file=sys.stderr)
-    print(f"{machine()}\n\n| Work | ipusim | Ratio | Target | In gangs |\n|---|---|---|---|---|")
+    print(f"{machine()}\n\n| Work | ipusim | Ratio | In gangs |\n|---|---|---|---|")
     with threadpool_limits(1):
         for group in GROUPS:
             if words and not any(word in group.__name__ for word in words):
