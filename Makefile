@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 BUILD_INPUTS = pyproject.toml setup.py $(wildcard isa/*.* csrc/*.py csrc/*.[ch] csrc/*/*.[ch])
 C_FILES = $(wildcard csrc/*.[ch] csrc/*/*.[ch] tests/fuzz/*.c benchmarks/loops/*.c)
 
-.PHONY: demo test lint fuzz bench clean
+.PHONY: demo test lint docs fuzz bench wheel clean
 
 demo: $(VENV)/core
 	$(BIN)/ipusim peak-flops --plot peak-flops.png
@@ -20,14 +20,24 @@ lint: $(VENV)/core $(VENV)/tools
 	$(BIN)/lint-imports
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 
+docs: $(VENV)/core $(VENV)/tools
+	$(BIN)/mkdocs build --strict
+
 fuzz: $(VENV)/core
 	$(BIN)/python -m tests.fuzz.core
 
 bench: $(VENV)/core $(VENV)/tools
 	$(BIN)/python benchmarks/compare.py
 
+# The wheel is built from the sdist, as pip would build it. auditwheel gives it its manylinux tag.
+wheel: $(VENV)/core $(VENV)/tools
+	rm -rf dist
+	$(BIN)/python -m build --quiet --quiet
+	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --wheel-dir dist dist/*.whl
+	rm dist/*-linux_*.whl
+
 clean:
-	rm -rf $(VENV) build dist *.egg-info ipusim/_machine/*.so
+	rm -rf $(VENV) build dist site *.egg-info ipusim/_machine/*.so
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
