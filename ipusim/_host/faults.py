@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ipusim._abi.regions import Region, bank_of, region_at
+from ipusim._abi.memory import bank_of
+from ipusim._abi.regions import Region, region_at
 from ipusim._abi.stacks import CONTEXTS, describe_context
 from ipusim._base.errors import TileError
 from ipusim._base.target import Target

@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ipusim._abi.regions import elements_around
+from ipusim._abi.memory import READ_AHEAD_BYTES, element_bounds
 from ipusim._base.arithmetic import round_up
 from ipusim._base.errors import UsageError
 from ipusim._base.target import BANK_BYTES, Target
 from ipusim._host.modes import random_words
-
-PADDING = 64  # readable bytes after each block: fast loops load ahead of their data
 
 Range = tuple[int, int]
 
@@ -49,11 +47,12 @@ def place(
     """Places the blocks in `free`, around the buffers already `standing`. Raises NoRoom."""
     if hostile_seed is not None:
         try:
-            return _place_hostile(blocks, _Memory(free, standing, target, PADDING), hostile_seed)
+            memory = _Memory(free, standing, target, READ_AHEAD_BYTES)
+            return _place_hostile(blocks, memory, hostile_seed)
         except NoRoom:
             pass
     try:
-        memory = _Memory(free, standing, target, PADDING)
+        memory = _Memory(free, standing, target, READ_AHEAD_BYTES)
         for block in _by_urgency(blocks, target):
             memory.add(block)
     except NoRoom:
@@ -95,7 +94,7 @@ class _Memory:
             self._take(block, block.pinned)
             return
         near = [self._extents[name] for name in block.apart if name in self._extents]
-        gaps = subtract(self._free, [elements_around(self.target, *extent) for extent in near])
+        gaps = subtract(self._free, [element_bounds(self.target, *extent) for extent in near])
         room = round_up(max(block.size, 1), 4) + self._padding
         for start, end in reversed(gaps) if from_top else gaps:
             address = round_up(max(start, block.lowest, floor), block.align)
@@ -119,7 +118,7 @@ class _Memory:
         self._extents[block.name] = (address, end)
 
     def _require_apart(self, block: Block, address: int) -> None:
-        low, high = elements_around(self.target, address, address + block.size)
+        low, high = element_bounds(self.target, address, address + block.size)
         for name in sorted(block.apart & self._extents.keys()):
             start, end = self._extents[name]
             end -= self._padding if name in self.placement.addresses else 0
@@ -145,9 +144,13 @@ def _place_hostile(blocks: Sequence[Block], memory: _Memory, seed: int) -> Place
     joins, bank, *keys = random_words(seed, len(blocks) + 2).tolist()
     shuffled = [block for _, block in sorted(zip(keys, blocks, strict=True), key=lambda p: p[0])]
     pins = [block.pinned for block in blocks if block.pinned is not None]
-    spare = target.interleaved_base - target.memory_base - sum(b.size + PADDING for b in blocks)
+    spare = (
+        target.interleaved_base
+        - target.memory_base
+        - sum(b.size + READ_AHEAD_BYTES for b in blocks)
+    )
     if pins:
-        floor = elements_around(target, pins[joins % len(pins)], 0)[0]
+        floor = element_bounds(target, pins[joins % len(pins)], 0)[0]
     elif joins % 2 and any(block.lowest > target.memory_base for block in blocks):
         floor = target.interleaved_base
     else:

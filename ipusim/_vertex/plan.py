@@ -11,7 +11,8 @@ import numpy as np
 from ipusim._abi import layout as layouts
 from ipusim._abi.fields import FieldSpec
 from ipusim._abi.layout import Column, Layout
-from ipusim._abi.regions import Region, elements_around
+from ipusim._abi.memory import element_bounds
+from ipusim._abi.regions import Region
 from ipusim._base.arithmetic import round_up
 from ipusim._base.errors import OutOfMemory, UsageError
 from ipusim._base.target import Target
@@ -233,7 +234,7 @@ class Plan:
     def _stand_together(self, first: str, second: str) -> bool:
         if first in self._fresh or second in self._fresh:
             return False
-        low, high = elements_around(self.target, *self._resident[first].extent)
+        low, high = element_bounds(self.target, *self._resident[first].extent)
         start, end = self._resident[second].extent
         return start < high and low < end
 
