@@ -15,14 +15,15 @@ import numpy as np
 from ipusim._base.arithmetic import round_up
 from ipusim._base.errors import OutOfMemory, UsageError
 from ipusim._base.target import BANK_BYTES, Target
-from ipusim._graph.compiler.storage import AllocationConstraints, Storage
-from ipusim._graph.ir.runs import Flags, Integers, firsts, integers, offsets_within
+from ipusim._graph.compiler.storage import MIN_ALIGNMENT, AllocationConstraints, Storage
+from ipusim._graph.ir.runs import Flags, Integers, Runs, firsts, integers, offsets_within
 from ipusim._machine.tiles import GANG
 
 # A lifetime has one bit for each position in the program.
 ALWAYS = -1
 
 _READ_AHEAD_BYTES = 64  # kept free at the top, because kernels read past their buffers
+_HIGH_ALIGNMENT = 16  # so that the AMP unit can load a high block as weights
 _FAR = 1 << 50
 _LISTED_VARIABLES = 8
 
@@ -40,6 +41,8 @@ class _Bundle(NamedTuple):
 def allocate(storage: Storage, lifetimes: Sequence[int]) -> None:
     """Sets `storage.addresses`, or raises `OutOfMemory`."""
     constraints, hints = storage.constraints, storage.hints
+    for block in constraints.high:
+        _pin_at_top(storage, block)
     tiles = np.arange(storage.contents.tiles)
     attempts = [(constraints, GANG, False), (constraints, 1, False), (constraints, 1, True)]
     if hints.interleaved or hints.apart:
@@ -109,6 +112,22 @@ def element_bounds(target: Target, starts: Integers, ends: Integers) -> tuple[In
     return starts & -first, round_up(ends, last)
 
 
+def _pin_at_top(storage: Storage, block: int) -> None:
+    """Pins a block at the highest interleaved address that is free on all of its tiles, if any."""
+    target, own = storage.contents.target, storage.blocks == block
+    size = int(storage.sizes[own].max())
+    addresses = np.zeros(len(own), np.int64)
+    for other, pins in storage.constraints.pinned.items():
+        addresses[slice(*np.searchsorted(storage.blocks, [other, other + 1]))] = pins
+    near = np.isin(storage.tiles, storage.tiles[own]) & (addresses > 0)
+    taken = Runs.of(addresses[near], storage.sizes[near]).union()
+    ceilings = np.append(taken.starts, target.memory_end - _READ_AHEAD_BYTES)
+    candidates = (ceilings - size) & -_HIGH_ALIGNMENT
+    fits = candidates >= np.maximum(np.append(0, taken.ends), target.interleaved_base)
+    if fits.any():
+        storage.constraints.pinned[block] = int(candidates[fits][-1])
+
+
 class _Packing:
     """One attempt, by first fit, on all units at once. A unit is `width` neighbouring tiles."""
 
@@ -171,11 +190,11 @@ class _Packing:
         alone = {*self._rivals, *constraints.pinned}
         self._bundle_of_block = []
         for block, lifetime in enumerate(lifetimes):
-            key = (lifetime, 8, False, self._top, -1)
+            key = (lifetime, MIN_ALIGNMENT, False, self._top, -1)
             if block in special or block in alone:
                 key = (
                     lifetime,
-                    max(8, constraints.align.get(block, 8)),
+                    max(MIN_ALIGNMENT, constraints.align.get(block, 0)),
                     block in constraints.interleaved,
                     min(self._top, constraints.below.get(block, self._top)),
                     block if block in alone else -1,

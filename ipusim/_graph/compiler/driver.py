@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from ipusim._graph.compiler.allocation import ALWAYS, allocate, out_of_memory
 from ipusim._graph.compiler.dispatch import Load
 from ipusim._graph.compiler.liveness import find_lifetimes
 from ipusim._graph.compiler.lowering import Lowering
+from ipusim._graph.compiler.residents import ResidentBuffers
 from ipusim._graph.compiler.storage import Storage
 from ipusim._graph.ir.codelets import Linker
 from ipusim._graph.ir.contents import Contents, replicate
@@ -34,14 +34,11 @@ from ipusim._graph.ir.views import gather
 from ipusim._host.reachability import survey
 from ipusim._machine.tiles import GANG, Tiles
 
-if TYPE_CHECKING:
-    from ipusim._graph.runtime.persistent import ResidentBuffers
-
 
 class Compiled:
     """Steps with addresses, and what must be in memory before they run.
 
-    `lodgers` are what earlier graphs have left on the tiles, and what this one is to leave.
+    `residents` are what earlier graphs have left on the tiles, and what this one is to leave.
     """
 
     def __init__(

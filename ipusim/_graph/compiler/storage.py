@@ -29,6 +29,7 @@ from ipusim._graph.ir.runs import (
 from ipusim._graph.ir.tensor import Tensor
 
 MAX_STREAM_BYTES = 128 << 20
+MIN_ALIGNMENT = 8  # of every chunk
 
 
 class Moves(NamedTuple):
@@ -51,6 +52,7 @@ class AllocationConstraints:
     apart: set[tuple[int, int]] = field(default_factory=set)
     below: dict[int, int] = field(default_factory=dict)
     pinned: dict[int, int | Integers] = field(default_factory=dict)  # one address, or one a chunk
+    high: list[int] = field(default_factory=list)  # at the top of interleaved memory, if they fit
 
 
 class Storage:
