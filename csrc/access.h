@@ -1,9 +1,10 @@
-/* Memory accesses: the address rules, bank clashes, and lanes whose addresses differ. */
+/* Performs memory accesses, with the address rules, bank clashes, and lanes whose addresses
+ * differ. */
 #pragma once
 
 #include "issue.h"
 
-/* What a form does to memory. At most one access stores, and it is the last. */
+/* A Shape says what a form does to memory. At most one access stores, and it is the last. */
 typedef struct {
     uint8_t count;
     uint8_t size[MAX_ACCESSES];
@@ -14,7 +15,7 @@ typedef struct {
     uint32_t address[MAX_ACCESSES][LANES] __attribute__((aligned(4 * VECTOR)));
 } Addresses;
 
-/* Where the words of each access are: memory itself, or rows gathered from it. */
+/* This says where the words of each access are: memory itself, or rows gathered from it. */
 typedef struct {
     char *row[MAX_ACCESSES];
 } Reached;
@@ -68,7 +69,7 @@ static Reason check_clash(const Gang *gang, const Context *context, Shape shape,
     return clashes_with_fetch(gang, context, address[access]) ? REASON_FETCH_CLASH : REASON_NONE;
 }
 
-/* The whole rule for one lane. Every address is checked before any clash. */
+/* Applies the whole address rule to one lane. Every address is checked before any clash. */
 static Reason check_lane(const Gang *gang, const Context *context, Shape shape,
                          const uint32_t address[], int *culprit) {
     Reason reason;
@@ -81,8 +82,8 @@ static Reason check_lane(const Gang *gang, const Context *context, Shape shape,
     return REASON_NONE;
 }
 
-/* A cheap test that most accesses pass, and that no faulty one does. It has no branches, so that a
- * loop over lanes becomes vector code. */
+/* This is a cheap test that most accesses pass, and that no faulty one does. It has no branches, so
+ * that a loop over lanes becomes vector code. */
 INLINE bool is_plain(const Gang *gang, Shape shape, const uint32_t address[]) {
     uint32_t doubts = 0;
     UNROLLED
@@ -124,19 +125,19 @@ static void fault_access(Gang *gang, Context *context, Shape shape, const Addres
         addresses_of_lane(at, shape, lane, address);
         check_lane(gang, context, shape, address, &culprit);
         uint32_t tile = LANES == 1 ? gang->leader : lane;
-        figures_of(gang, FIGURE_FAULT_ADDRESS)[tile] = address[culprit];
+        tile_field(gang, TILE_FAULT_ADDRESS)[tile] = address[culprit];
         if (reason == REASON_BANK_CLASH)
-            figures_of(gang, FIGURE_CLASHING_ADDRESS)[tile] =
+            tile_field(gang, TILE_CLASHING_ADDRESS)[tile] =
                 address[access_in_same_bank(gang, shape, culprit, address)];
         if (reason == REASON_FETCH_CLASH)
-            figures_of(gang, FIGURE_CLASHING_ADDRESS)[tile] = address_of(gang, context->op);
+            tile_field(gang, TILE_CLASHING_ADDRESS)[tile] = address_of(gang, context->op);
         if (shape.stores && !check_address(gang, shape, last, address[last]))
             store_lane(gang, lane, address[last], shape.size[last], source);
     }
     fault(gang, context, reason);
 }
 
-/* Faults the group, or parts the lanes that would fault, unless every lane's accesses are legal. */
+/* Checks every lane's accesses. If all are illegal the group faults; if some are, they diverge. */
 RARE bool check_each_lane(Gang *gang, Context *context, Shape shape, const Addresses *at,
                           const char *source) {
     LaneMask faulting = 0;
@@ -152,7 +153,7 @@ RARE bool check_each_lane(Gang *gang, Context *context, Shape shape, const Addre
     if (faulting == running_lanes(gang))
         fault_access(gang, context, shape, at, source, first_reason);
     else if (faulting)
-        part(gang, faulting);
+        diverge(gang, faulting);
     return !faulting;
 }
 
@@ -216,28 +217,28 @@ INLINE bool reach(Issue x, Shape shape, const Addresses *at, const char *source,
     if (!watch_access(x.gang, x.context, shape, address))
         return false;
 #endif
-    LaneMask apart = LANES_WHERE(x, ({
-                                     Vec difference = splat(0);
-                                     UNROLLED
-                                     for (int access = 0; access < shape.count; access++) {
-                                         difference |=
-                                             load(at->address[access] + x.lane) ^ address[access];
-                                     }
-                                     difference;
-                                 }));
-    bool together = likely(!apart && is_plain(x.gang, shape, address));
-    if (!together && !otherwise(x.gang, x.context, at, source))
+    LaneMask scattered =
+        LANES_WHERE(x, ({
+                        Vec difference = splat(0);
+                        UNROLLED
+                        for (int access = 0; access < shape.count; access++) {
+                            difference |= load(at->address[access] + x.lane) ^ address[access];
+                        }
+                        difference;
+                    }));
+    bool is_uniform = likely(!scattered && is_plain(x.gang, shape, address));
+    if (!is_uniform && !otherwise(x.gang, x.context, at, source))
         return false;
     UNROLLED
     for (int access = 0; access < shape.count; access++) {
         reached->row[access] =
-            (char *)(together ? memory_at(x.gang, address[access]) : x.gang->gathered[access][0]);
+            (char *)(is_uniform ? memory_at(x.gang, address[access]) : x.gang->gathered[access][0]);
         prefetch_ahead(reached->row[access], shape.size[access]);
     }
     return true;
 }
 
-/* The data of a load. One of less than a word comes at the bottom, with junk above it. */
+/* Reads the data of a load. One of less than a word comes at the bottom, with junk above it. */
 INLINE void read_access(Issue x, const char *row, int size, Vec address, Vec data[4]) {
     UNROLLED
     for (int word = 0; word < 4; word++) {

@@ -1,11 +1,11 @@
-/* The core's interface. cffi reads this file too, so it holds declarations alone. */
+/* This is the core's interface. cffi reads this file too, so it holds declarations alone. */
 
 /* A gang is this many tiles, with their memories interleaved word by word. */
 enum { GANG_LANES = 32 };
 
 enum { WORKERS = 6, SUPERVISOR = 6, CONTEXTS = 7 };
 
-/* A context's registers. Each is a row with one word for every lane. */
+/* Each of a context's registers is a row with one word for every lane. */
 enum Row {
     ROW_M = 0,
     ROW_A = 16,
@@ -25,24 +25,25 @@ enum Row {
     ROW_DBG_DATA = 53
 };
 
-/* What the host and the core tell each other: one int64 of each figure for every tile. */
-enum Figure {
-    FIGURE_STATUS,
-    FIGURE_CLOCK,
-    FIGURE_DEADLINE,
-    FIGURE_FIRST_WORKER_ISSUE,
-    FIGURE_LAST_SLOT_FREE,
-    FIGURE_FIRST_MARK,
-    FIGURE_SECOND_MARK,
-    FIGURE_FAULT_REASON,
-    FIGURE_FAULT_CONTEXT,
-    FIGURE_FAULT_ADDRESS,
-    FIGURE_CLASHING_ADDRESS,
-    FIGURE_WORKER_TURNS,
-    FIGURE_CYCLES, /* these two are totals for a gang, kept at its first tile */
-    FIGURE_GANGED_CYCLES,
-    FIGURE_PC, /* one for each context */
-    FIGURES = 21
+/* The core shares each tile's status and counters with the host. Each field is an int64 for every
+ * tile. */
+enum TileField {
+    TILE_STATUS,
+    TILE_CLOCK,
+    TILE_DEADLINE,
+    TILE_FIRST_WORKER_ISSUE,
+    TILE_LAST_SLOT_FREE,
+    TILE_FIRST_MARK,
+    TILE_SECOND_MARK,
+    TILE_FAULT_REASON,
+    TILE_FAULT_CONTEXT,
+    TILE_FAULT_ADDRESS,
+    TILE_CLASHING_ADDRESS,
+    TILE_WORKER_TURNS,
+    TILE_CYCLES, /* these two are totals for a gang, kept at its first tile */
+    TILE_GANGED_CYCLES,
+    TILE_PC, /* one for each context */
+    TILE_FIELDS = 21
 };
 
 enum Status { STATUS_IDLE, STATUS_RUNNING, STATUS_SYNCED, STATUS_FAULTED, STATUS_TIMED_OUT };
@@ -57,14 +58,14 @@ typedef struct Chip {
     uint32_t marks[2];
     int64_t tiles;
     int64_t gangs;
-    uint32_t *sram;   /* [gang][word][lane] */
-    char *gang_state; /* ipu_gang_bytes() for each gang, starting with its register rows */
-    char *decoded;    /* ipu_decoded_bytes() for each gang */
-    int64_t *figures; /* [FIGURES][gangs * GANG_LANES] */
-    void *watch;      /* selects the instrumented build, and holds its state */
+    uint32_t *sram;       /* [gang][word][lane] */
+    char *gang_state;     /* ipu_gang_bytes() for each gang, starting with its register rows */
+    char *decoded;        /* ipu_decoded_bytes() for each gang */
+    int64_t *tile_fields; /* [TILE_FIELDS][gangs * GANG_LANES] */
+    void *watch;          /* selects the instrumented build, and holds its state */
 } Chip;
 
-/* The widest instruction set that both this build and this host have. */
+/* Returns the widest instruction set that both this build and this host have. */
 int ipu_best_instruction_set(void);
 int64_t ipu_gang_bytes(void);
 int64_t ipu_decoded_bytes(const Chip *chip);

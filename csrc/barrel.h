@@ -1,4 +1,5 @@
-/* The barrel: who issues in each cycle. The rule numbers are those of docs/fidelity.md. */
+/* The barrel scheduler decides which context issues in each cycle. The rule numbers are those of
+ * docs/reference/fidelity.md. */
 #pragma once
 
 #include "bundle.h"
@@ -9,19 +10,19 @@ INLINE bool fetch(Gang *gang, const Op *op) {
         return true;
     ipu_decode(gang, (Op *)op);
     if (gang->lanes & ~op->lanes)
-        part(gang, gang->lanes & ~op->lanes);
+        diverge(gang, gang->lanes & ~op->lanes);
     return !(gang->lanes & ~op->lanes);
 }
 
-static const Op *meet(Gang *gang, int meeting) {
-    gang->group->meeting = (uint8_t)meeting;
+static const Op *wait_to_reconverge(Gang *gang, int reconvergence) {
+    gang->group->reconvergence = (uint8_t)reconvergence;
     gang->event = EVENT_STOPPED;
     return NULL;
 }
 
-static Reason bars_worker(const Context *context, const Op *op) {
-    if (op->flaw)
-        return op->flaw;
+static Reason worker_fault(const Context *context, const Op *op) {
+    if (op->decode_fault)
+        return op->decode_fault;
     unsigned traits = traits_of(op);
     if (traits & TRAIT_SUPERVISOR)
         return REASON_SUPERVISOR_ONLY;
@@ -30,7 +31,7 @@ static Reason bars_worker(const Context *context, const Op *op) {
     return REASON_NONE;
 }
 
-/* Rule 2. Gives 0 if the lanes disagree, and have been parted. */
+/* Returns the turns that an op takes (rule 2), or 0 if the lanes disagree, and so diverge. */
 static int turns_of(Gang *gang, Context *context, const Op *op) {
     const Instruction *last = op->bundled ? &op->aux : &op->first;
     int turns = ipu_forms[last->form].turns, main_turns = 1;
@@ -42,16 +43,16 @@ static int turns_of(Gang *gang, Context *context, const Op *op) {
         if (operand >= ROW_STAGED * sizeof(Row))
             operand -= (ROW_STAGED - ROW_A) * sizeof(Row);
         LaneMask slow = LANES_WHERE(x, get(x, operand, 0) & ~HALF_SIGNS);
-        if (!is_unanimous(x, slow))
+        if (!is_convergent(x, slow))
             return 0;
         turns = slow ? turns : 1;
     }
     return turns > main_turns ? turns : main_turns;
 }
 
-/* One turn of a worker, with every check that the quick path leaves out. NULL with no event is a
- * turn in which nothing issues. */
-static __attribute__((noinline)) const Op *take_careful_turn(Gang *gang, Context *context) {
+/* Takes one turn of a worker, with every check that the fast path leaves out. NULL with no event is
+ * a turn in which nothing issues. */
+static __attribute__((noinline)) const Op *take_slow_turn(Gang *gang, Context *context) {
     const Op *op = context->op;
     if (context->stall) {
         context->stall--;
@@ -63,7 +64,7 @@ static __attribute__((noinline)) const Op *take_careful_turn(Gang *gang, Context
     if (context->jumped) {
         if (context->jumped_back && context->notes_jumps) {
             context->jumped_back = false;
-            return meet(gang, MEETING_LOOP);
+            return wait_to_reconverge(gang, RECONVERGE_AT_LOOP);
         }
         context->jumped = false;
         refresh_mode(context);
@@ -72,7 +73,7 @@ static __attribute__((noinline)) const Op *take_careful_turn(Gang *gang, Context
             return NULL;
         }
     }
-    Reason reason = bars_worker(context, op);
+    Reason reason = worker_fault(context, op);
     if (reason)
         return fault(gang, context, reason);
     int turns = turns_of(gang, context, op);
@@ -81,7 +82,7 @@ static __attribute__((noinline)) const Op *take_careful_turn(Gang *gang, Context
     unsigned traits = traits_of(op);
     bool may_cancel = (traits & TRAIT_FLOAT && context->fp_ctl & FP_FLAGS) ||
                       (op->bundled && ipu_forms[op->aux.form].traits & TRAIT_SYSTEM);
-    const Op *next = may_cancel ? issue_revocably(gang, context, op) : issue(gang, context, op);
+    const Op *next = may_cancel ? issue_speculatively(gang, context, op) : issue(gang, context, op);
     if (next) {
         /* A bundle takes as long as its slower half, so a slow one hides a branch's extra turn. */
         context->stall = (uint8_t)(turns - 1);
@@ -95,12 +96,12 @@ static __attribute__((noinline)) const Op *take_careful_turn(Gang *gang, Context
 /* Rule 1: links the active workers in slot order, so that idle slots cost nothing. */
 INLINE void link_workers(Gang *gang, Group *group) {
     unsigned active = group->active_workers;
-    bool meets = gang->meets_at_loops && group->syncing && !(active & (active - 1));
+    bool reconverges = gang->reconverges_at_loops && group->syncing && !(active & (active - 1));
     EACH_LANE_OF (id, active) {
         Context *context = &group->contexts[id];
         context->gap = 1 + __builtin_ctz((active | active << WORKERS) >> (id + 1));
         context->following = &group->contexts[(id + context->gap) % WORKERS];
-        context->notes_jumps = meets;
+        context->notes_jumps = reconverges;
     }
 }
 
@@ -111,7 +112,7 @@ static void run_workers(Gang *gang, Group *group, int64_t until) {
     for (; now < until; now += context->gap, context = context->following) {
         const Op *op = context->op, *next;
         WHEN_WATCHED(group->now = now);
-        if (likely(op->quick_modes & context->mode)) {
+        if (likely(op->fast_modes & context->mode)) {
             next = issue(gang, context, op);
             if (unlikely(!next)) {
                 group->now = now;
@@ -119,7 +120,7 @@ static void run_workers(Gang *gang, Group *group, int64_t until) {
             }
         } else {
             group->now = now;
-            next = take_careful_turn(gang, context);
+            next = take_slow_turn(gang, context);
             if (!next && gang->event)
                 return;
             if (!next)
@@ -136,11 +137,11 @@ static void note_marks(Gang *gang, Group *group, uint32_t pc) {
     for (int mark = 0; mark < 2; mark++)
         if (pc == gang->chip->marks[mark] && !(group->marks_passed >> mark & 1)) {
             group->marks_passed |= 1 << mark;
-            record_cycle(gang, FIGURE_FIRST_MARK + mark, group->now);
+            record_cycle(gang, TILE_FIRST_MARK + mark, group->now);
         }
 }
 
-/* Rule 6. */
+/* Tests whether the supervisor reads a register before its result is ready (rule 6). */
 INLINE bool reads_too_soon(const Group *group, const Op *op) {
     EACH_LANE_OF (row, op->main_reads) {
         if (group->now < group->readable_at[row])
@@ -149,7 +150,7 @@ INLINE bool reads_too_soon(const Group *group, const Op *op) {
     return false;
 }
 
-/* One slot of the supervisor, at the group's present cycle. */
+/* Runs one slot of the supervisor, at the group's present cycle. */
 static void step_supervisor(Gang *gang, Group *group) {
     Context *context = &group->contexts[SUPERVISOR];
     const Op *op = context->op;
@@ -157,8 +158,8 @@ static void step_supervisor(Gang *gang, Group *group) {
     note_marks(gang, group, address_of(gang, op));
     if (!fetch(gang, op))
         return;
-    if (op->flaw || op->bundled || ipu_forms[op->first.form].traits & TRAIT_WORKER) {
-        fault(gang, context, op->flaw ? op->flaw : REASON_WORKER_ONLY);
+    if (op->decode_fault || op->bundled || ipu_forms[op->first.form].traits & TRAIT_WORKER) {
+        fault(gang, context, op->decode_fault ? op->decode_fault : REASON_WORKER_ONLY);
         return;
     }
     if (reads_too_soon(group, op)) {
@@ -172,7 +173,7 @@ static void step_supervisor(Gang *gang, Group *group) {
         return;
     EACH_LANE_OF (row, op->writes)
         group->readable_at[row] = now + TIMING_RESULT_READY;
-    /* Rule 5. */
+    /* A branch or a slow instruction holds the supervisor back (rule 5). */
     group->supervisor_ready =
         now + (context->jumped ? TIMING_TAKEN_BRANCH : ipu_forms[op->first.form].gap);
     group->last_issue = now;
@@ -180,14 +181,14 @@ static void step_supervisor(Gang *gang, Group *group) {
     context->op = next;
 }
 
-/* Rule 7. */
+/* Ends a local sync (rule 7). */
 static void complete_sync(Gang *gang, Group *group) {
     int64_t quiet = group->last_issue + TIMING_SYNC_QUIET;
     group->supervisor_ready = (group->now > quiet ? group->now : quiet) + TIMING_SYNC_RESUME;
     group->contexts[SUPERVISOR].op++;
     group->syncing = false;
-    if (gang->meets_at_syncs)
-        meet(gang, MEETING_SYNC);
+    if (gang->reconverges_at_syncs)
+        wait_to_reconverge(gang, RECONVERGE_AT_SYNC);
 }
 
 /* Rules 1 and 8: a wait ends at the first slot, on or after its time, that no worker holds. */
@@ -199,7 +200,7 @@ INLINE int64_t next_supervisor_slot(const Group *group) {
                                  : earliest;
 }
 
-/* Runs the gang's present group up to `until`, or until it parts or stops. */
+/* Runs the gang's present group up to `until`, or until it diverges or stops. */
 static void run_group(Gang *gang, int64_t until) {
     Group *group = gang->group;
     unsigned linked = 0;

@@ -74,7 +74,7 @@ static void copy_side_effects(Gang *gang, Context *context, bool back) {
     copy_rows(gang, context, ROW_FP_STS, 1, back);
 }
 
-/* The lanes that trap for the first enabled flag that any lane has raised. */
+/* Returns the lanes that trap for the first enabled flag that any lane has raised. */
 static LaneMask trapping_lanes(Issue x, Reason *reason) {
     for (int bit = 0; bit < 3; bit++) {
         uint32_t flag = x.context->fp_ctl & 1u << bit;
@@ -86,9 +86,9 @@ static LaneMask trapping_lanes(Issue x, Reason *reason) {
     return 0;
 }
 
-/* For an op whose aux half may fault or part the group after the main half has run. A store
- * stands, as on the chip; trying the op again repeats it harmlessly. */
-static const Op *issue_revocably(Gang *gang, Context *context, const Op *op) {
+/* Issues an op whose aux half may fault or diverge after the main half has run. A store stands, as
+ * on the chip; trying the op again repeats it harmlessly. */
+static const Op *issue_speculatively(Gang *gang, Context *context, const Op *op) {
     Issue x = begin(gang, context, 1);
     Context before = *context;
     bool may_trap = traits_of(op) & TRAIT_FLOAT;
@@ -106,7 +106,7 @@ static const Op *issue_revocably(Gang *gang, Context *context, const Op *op) {
         EACH_VECTOR (x)
             raise_flags(x, FP_FLAGS, load(gang->saved[ROW_FP_STS] + x.lane));
         if (trapping) {
-            next = is_unanimous(x, trapping) ? fault(gang, context, reason) : NULL;
+            next = is_convergent(x, trapping) ? fault(gang, context, reason) : NULL;
             results_stand = gang->event == EVENT_STOPPED && reason == REASON_FP_OVERFLOW &&
                             traits_of(op) & TRAIT_LATE_OVERFLOW;
         }
@@ -115,7 +115,7 @@ static const Op *issue_revocably(Gang *gang, Context *context, const Op *op) {
         copy_results(gang, context, op, true);
     if (!next) {
         *context = before;
-        if (gang->event == EVENT_PARTED)
+        if (gang->event == EVENT_DIVERGED)
             copy_side_effects(gang, context, true);
     }
     return next;

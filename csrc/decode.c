@@ -3,10 +3,10 @@
 
 #include "forms.gen.h"
 
-/* The general registers that an instruction touches, a bit for each row. */
+/* This records the general registers that an instruction touches, with a bit for each row. */
 typedef struct {
     uint32_t reads, writes;
-    Reason flaw;
+    Reason decode_fault;
     unsigned traits, turns;
 } Summary;
 
@@ -38,11 +38,11 @@ static bool loads_missing_weight(const Chip *chip, const FormInfo *form, uint32_
 static Summary decode_word(const Chip *chip, uint32_t word, Instruction *instruction) {
     int index = find_form(word);
     if (index < 0)
-        return (Summary){.flaw = REASON_UNDEFINED};
+        return (Summary){.decode_fault = REASON_UNDEFINED};
     const FormInfo *form = &ipu_forms[index];
     if (form->since > chip->architecture)
-        return (Summary){.flaw = form->since == ARCHITECTURE_IPU21 ? REASON_NO_BEHAVIOUR
-                                                                   : REASON_UNDEFINED};
+        return (Summary){.decode_fault = form->since > NEWEST_SIMULATED ? REASON_NO_BEHAVIOUR
+                                                                        : REASON_UNDEFINED};
     Summary summary = {.traits = form->traits, .turns = form->turns};
     instruction->form = (uint16_t)index;
     int results = 0, immediates = 0;
@@ -67,12 +67,12 @@ static Summary decode_word(const Chip *chip, uint32_t word, Instruction *instruc
         if (operand->writes) {
             instruction->to[results++] = (uint16_t)((is_general ? row : ROW_DROPPED) * sizeof(Row));
             if (summary.writes & rows)
-                summary.flaw = REASON_WRITTEN_TWICE;
+                summary.decode_fault = REASON_WRITTEN_TWICE;
             summary.writes |= rows;
         }
     }
     if (loads_missing_weight(chip, form, instruction->immediate))
-        summary.flaw = REASON_NO_SUCH_WEIGHT;
+        summary.decode_fault = REASON_NO_SUCH_WEIGHT;
     return summary;
 }
 
@@ -105,17 +105,18 @@ static LaneMask lanes_like_leader(const Gang *gang, uint32_t address) {
 
 static Summary add_aux_half(Gang *gang, Op *op, uint32_t address, Summary main) {
     if (!is_executable(gang, address))
-        return (Summary){.flaw = REASON_FETCH_OUTSIDE};
+        return (Summary){.decode_fault = REASON_FETCH_OUTSIDE};
     uint32_t word = sram_row(gang, address)[gang->leader];
     Summary aux = decode_word(gang->chip, word, &op->aux);
     op->lanes &= lanes_like_leader(gang, address);
     op->bundled = true;
-    if (!(word & BUNDLE_BIT) || main.traits & TRAIT_AUX || !(aux.flaw || aux.traits & TRAIT_AUX))
-        return (Summary){.flaw = REASON_MALFORMED_BUNDLE};
+    if (!(word & BUNDLE_BIT) || main.traits & TRAIT_AUX ||
+        !(aux.decode_fault || aux.traits & TRAIT_AUX))
+        return (Summary){.decode_fault = REASON_MALFORMED_BUNDLE};
     if (main.writes & aux.writes)
-        return (Summary){.flaw = REASON_BUNDLE_WRITES_TWICE};
-    if (main.flaw || aux.flaw)
-        return main.flaw ? main : aux;
+        return (Summary){.decode_fault = REASON_BUNDLE_WRITES_TWICE};
+    if (main.decode_fault || aux.decode_fault)
+        return main.decode_fault ? main : aux;
     stage_operands(op, main.writes);
     main.writes |= aux.writes;
     main.traits |= aux.traits;
@@ -123,8 +124,8 @@ static Summary add_aux_half(Gang *gang, Op *op, uint32_t address, Summary main) 
     return main;
 }
 
-static uint8_t quick_modes(const Op *op, Summary summary) {
-    if (summary.flaw || summary.turns > 1 ||
+static uint8_t fast_modes(const Op *op, Summary summary) {
+    if (summary.decode_fault || summary.turns > 1 ||
         summary.traits & (TRAIT_SUPERVISOR | TRAIT_SYSTEM | TRAIT_SOLO))
         return 0;
     uint8_t modes = MODE_PLAIN;
@@ -136,7 +137,7 @@ static uint8_t quick_modes(const Op *op, Summary summary) {
 void ipu_decode(Gang *gang, Op *op) {
     uint32_t address = address_of(gang, op);
     if (!is_executable(gang, address)) {
-        *op = (Op){.lanes = ~0u, .flaw = REASON_FETCH_OUTSIDE};
+        *op = (Op){.lanes = ~0u, .decode_fault = REASON_FETCH_OUTSIDE};
         return;
     }
     ipu_note_fetch(gang, address + SUPERVISOR_FETCH_BYTES);
@@ -145,12 +146,12 @@ void ipu_decode(Gang *gang, Op *op) {
     Summary summary = decode_word(gang->chip, word, &op->first);
     if (word & BUNDLE_BIT)
         summary = add_aux_half(gang, op, address + 4, summary);
-    op->flaw = (uint8_t)summary.flaw;
+    op->decode_fault = (uint8_t)summary.decode_fault;
     op->writes = summary.writes;
     op->main_reads = (uint16_t)summary.reads;
     /* Where tiles hold different code, every issue checks whose op this is. */
     if (!(gang->present & ~op->lanes))
-        op->quick_modes = quick_modes(op, summary);
+        op->fast_modes = fast_modes(op, summary);
 }
 
 void ipu_note_fetch(Gang *gang, uint32_t address) {
@@ -163,11 +164,11 @@ void ipu_note_fetch(Gang *gang, uint32_t address) {
     }
 }
 
-void ipu_forget_decoded(Gang *gang, uint32_t address, uint32_t size) {
+void ipu_invalidate_decoded(Gang *gang, uint32_t address, uint32_t size) {
     uint32_t end = address + size < gang->data_base ? address + size : gang->data_base;
     /* The word before may start a bundle. */
     Op *op = op_at(gang, address) - (address >= gang->memory_base + 4);
     for (; op < op_at(gang, end + 3); op++)
         if (op->lanes) /* writing to every entry would map the whole cache */
-            op->lanes = op->quick_modes = 0;
+            op->lanes = op->fast_modes = 0;
 }

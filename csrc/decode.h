@@ -1,4 +1,4 @@
-/* The instruction table as C sees it, and the cache of decoded instructions. */
+/* Declares the instruction table as C sees it, and the cache of decoded instructions. */
 #pragma once
 
 #include "state.h"
@@ -25,8 +25,6 @@ enum {
     TRAIT_LATE_OVERFLOW = 1024
 };
 
-enum { ARCHITECTURE_IPU21 = 2 };
-
 typedef struct {
     uint32_t mask, match;
     uint16_t traits;
@@ -39,13 +37,13 @@ extern const FormInfo ipu_forms[];
 /* Decodes `op` as the group's leading lane holds it. */
 void ipu_decode(Gang *gang, Op *op);
 
-/* Keeps quick data accesses out of every bank up to the one that holds this address. */
+/* Keeps fast-path data accesses out of every bank up to the one that holds this address. */
 void ipu_note_fetch(Gang *gang, uint32_t address);
 
-void ipu_forget_decoded(Gang *gang, uint32_t address, uint32_t size);
+void ipu_invalidate_decoded(Gang *gang, uint32_t address, uint32_t size);
 
-/* Every write to memory that bypasses the quick path must call this. */
+/* Every write to memory that bypasses the fast path must call this. */
 INLINE void note_write(Gang *gang, uint32_t address, uint32_t size) {
     if (address < gang->data_base)
-        ipu_forget_decoded(gang, address, size);
+        ipu_invalidate_decoded(gang, address, size);
 }

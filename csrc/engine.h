@@ -1,4 +1,5 @@
-/* One build of the instructions and the barrel: a width, on one host instruction set. */
+/* An engine is one build of the instructions and the barrel: a width, on one host instruction
+ * set. */
 #pragma once
 
 #include "state.h"
@@ -11,7 +12,7 @@ typedef struct {
     /* Lane l of `to` gets the words of the lane that from[l] points into. */
     void (*move_rows)(Row *to, size_t words, const uint32_t *const from[], LaneMask lanes);
     /* Fewer lanes than this are quicker one at a time. */
-    int least_lanes;
+    int min_lanes;
 } Engine;
 
 const Engine *ipu_gang_engine(const Chip *chip);

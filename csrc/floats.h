@@ -1,4 +1,5 @@
-/* The tile's floating-point rules: NaNs, flushing, flags, overflow, rounding and ordering.
+/* Implements the tile's floating-point rules: NaNs, flushing, flags, overflow, rounding and
+ * ordering.
  *
  * Instructions compute with the host's IEEE arithmetic, then test the result. Only a vector that
  * holds an infinity or a NaN takes the RARE path, where the tile departs from the host. */
@@ -19,7 +20,7 @@ static const Format HALF = {0x7C000000, 0x02000000, 0x7ECE0000, 0x04000000};
 
 INLINE Vec low_half(Vec word) { return word << 16; }
 INLINE Vec high_half(Vec word) { return word & 0xFFFF0000u; }
-INLINE Vec join_halves(Vec low, Vec high) { return low >> 16 | high_half(high); }
+INLINE Vec pack_halves(Vec low, Vec high) { return low >> 16 | high_half(high); }
 
 INLINE Vec is_nan(Format format, Vec a) {
     return less_signed(splat(format.infinity), magnitude(a));
@@ -31,7 +32,7 @@ INLINE Vec is_signalling(Format format, Vec a) {
     return is_nan(format, a) & is_zero(a & format.quiet_bit);
 }
 
-/* Not zero where either half is an infinity or a NaN. */
+/* Returns a value that is not zero where either half is an infinity or a NaN. */
 INLINE Vec special_halves(Vec word) { return ((word & 0x7C007C00u) + 0x04000400u) & HALF_SIGNS; }
 
 /* To arithmetic, a half-precision infinity is a signalling NaN. */
@@ -66,7 +67,7 @@ RARE Vec settle_single(Issue x, Vec result, Vec s, Vec t) {
     return fixed_nan(result);
 }
 
-/* The result of an operation on `s` and `t`. A function of one operand passes it twice. */
+/* Returns the result of an operation on `s` and `t`. A function of one operand passes it twice. */
 INLINE Vec single_result(Issue x, Real value, Vec s, Vec t) {
     Vec result = flush(as_bits(value));
     return unlikely(any(is_special(SINGLE, result))) ? settle_single(x, result, s, t) : result;
@@ -82,7 +83,7 @@ static void draw_noise(Issue x) {
     }
 }
 
-/* The magnitude as a half's bits, which run past 0x7BFF on overflow. */
+/* Returns the magnitude as a half's bits, which run past 0x7BFF on overflow. */
 static Vec round_stochastically(Vec single, Vec noise) {
     Vec exponent = magnitude(single) >> 23, significand = (single & 0x7FFFFF) | 0x800000;
     Vec is_normal = less_signed(splat(112), exponent), is_tiny = less_signed(exponent, splat(102));
@@ -111,13 +112,13 @@ RARE Vec settle_halves(Issue x, Pair value, bool stochastic, uint32_t infinity_f
         low_size = round_stochastically(low, load(x.gang->noise[2 * x.word] + x.lane));
         high_size = round_stochastically(high, load(x.gang->noise[2 * x.word + 1] + x.lane));
     }
-    return join_halves(settle_half(x, low, low_size, infinity_flags),
+    return pack_halves(settle_half(x, low, low_size, infinity_flags),
                        settle_half(x, high, high_size, infinity_flags));
 }
 
 INLINE bool rounds_stochastically(Issue x) { return x.context->fp_ctl & FP_ESR; }
 
-/* Whether rounding to nearest has already given the answer. */
+/* Tests whether rounding to nearest has already given the answer. */
 INLINE bool is_settled(Issue x, Vec nearest) {
     return likely(!rounds_stochastically(x) && !any(special_halves(nearest)));
 }
@@ -130,12 +131,12 @@ RARE Pair settle_half_operands(Issue x, Vec word) {
     return (Pair){as_real(low), as_real(high)};
 }
 
-/* Two halves on their way into single-precision arithmetic. */
+/* Widens two halves for single-precision arithmetic. */
 INLINE Pair half_operands(Issue x, Vec word) {
     return unlikely(any(special_halves(word))) ? settle_half_operands(x, word) : widen(word);
 }
 
-/* Comparing and selecting, in either format. Singles must be flushed first. */
+/* The functions below compare and select in either format. Singles must be flushed first. */
 
 typedef struct {
     Vec less, equal, greater;

@@ -9,7 +9,8 @@ from __future__ import annotations
 import tomllib
 from pathlib import Path
 
-from ipusim._encoding.table import ARCHITECTURES, Form, Operand, parse_table, refuse_overlaps
+from ipusim._base.target import ARCHITECTURES, NEWEST_SIMULATED
+from ipusim._encoding.table import Form, Operand, parse_table, refuse_overlaps
 
 _KINDS = {"m": "KIND_M", "a": "KIND_A", "u": "KIND_UNSIGNED", "s": "KIND_SIGNED", "hi": "KIND_HIGH"}
 _BROADCASTS = {"": "{}", "B": "{}", "BL": "twice_low({})", "BU": "twice_high({})"}
@@ -35,7 +36,11 @@ def generate(isa: Path) -> dict[str, str]:
 
 
 def _form_table(table: tuple[Form, ...]) -> str:
-    return "const FormInfo ipu_forms[] = {\n" + "".join(map(_form_info, table)) + "};\n"
+    rows = "".join(map(_form_info, table))
+    return (
+        f"enum {{ NEWEST_SIMULATED = {ARCHITECTURES[NEWEST_SIMULATED].number} }};\n"
+        f"const FormInfo ipu_forms[] = {{\n{rows}}};\n"
+    )
 
 
 def _form_info(form: Form) -> str:
@@ -60,7 +65,7 @@ def _form_info(form: Form) -> str:
     return (
         f"    /* {form.mnemonic} */ {{{form.mask:#x}, {form.match:#x},"
         f" {' | '.join(f'TRAIT_{name}' for name, has in traits.items() if has) or 0},"
-        f" {ARCHITECTURES.index(form.since)}, {form.turns}, {form.gap},"
+        f" {ARCHITECTURES[form.since].number}, {form.turns}, {form.gap},"
         f" {form.accesses[0].size if form.accesses else 0}, {len(form.operands)},"
         f" {{{operands}}}}},\n"
     )
@@ -83,7 +88,7 @@ def _buckets(table: tuple[Form, ...]) -> str:
 
 
 def _flows(table: tuple[Form, ...]) -> str:
-    """For the sanitizer. Control flows are named by behaviour, and come last, after `memory`."""
+    """Writes the sanitizer's data flows. Control flows come last, named by their behaviour."""
     names = [*_FLOWS, *dict.fromkeys(form.behaviour for form in table if form.flow == "control")]
     rows = "".join(f"    /* {form.mnemonic} */ {_flow(form)},\n" for form in table)
     return (
@@ -109,11 +114,11 @@ def _flow(form: Form) -> str:
 
 
 def _handlers(table: tuple[Form, ...]) -> str:
-    """Forms whose handlers would read alike, such as `$m` and `$a` twins, share one."""
+    """Writes the handlers. Forms that behave alike, such as `$m` and `$a` twins, share one."""
     names: dict[str, str] = {}
     entries = []
     for index, form in enumerate(table):
-        simulated = form.exists_on("ipu2")
+        simulated = ARCHITECTURES[form.since].is_simulated
         name = f"handle_{form.mnemonic}_{index}"
         entries.append(names.setdefault(_body(form), name) if simulated else "NULL")
     shapes = {_shape_name(form): _shape(form) for form in table if form.accesses}

@@ -1,14 +1,14 @@
-/* Forms a gang's lanes into groups that share a schedule, splits them, and joins them again. */
+/* Forms a gang's lanes into groups that share a schedule, splits them, and reconverges them. */
 #include "groups.h"
 
 Group *ipu_split(Gang *gang, Group *group, LaneMask lanes) {
     if (lanes == group->lanes)
         return group;
-    Group *offshoot = &gang->groups[gang->group_count++];
-    *offshoot = *group;
-    offshoot->lanes = lanes;
+    Group *split = &gang->groups[gang->group_count++];
+    *split = *group;
+    split->lanes = lanes;
     group->lanes &= ~lanes;
-    return offshoot;
+    return split;
 }
 
 /* The last group takes its place. */
@@ -31,10 +31,11 @@ static bool is_same_worker(const Context *a, const Context *b) {
            a->repeat_first == b->repeat_first && a->repeat_end == b->repeat_end;
 }
 
-/* Whether two groups at a meeting would issue the same things, a whole number of turns apart. A
- * meeting is at or just after a sync, which outlasts every hazard of the supervisor. */
-static bool can_join(const Group *a, const Group *b) {
-    if (a->meeting != b->meeting || a->active_workers != b->active_workers ||
+/* Tests whether two groups would issue the same things from now on, a whole number of turns apart.
+ * A reconvergence point is at or just after a sync, which outlasts every hazard of the
+ * supervisor. */
+static bool can_reconverge(const Group *a, const Group *b) {
+    if (a->reconvergence != b->reconvergence || a->active_workers != b->active_workers ||
         a->contexts[SUPERVISOR].op != b->contexts[SUPERVISOR].op ||
         a->marks_passed != b->marks_passed || a->has_launched != b->has_launched ||
         slot_of(a->now) != slot_of(b->now))
@@ -46,7 +47,7 @@ static bool can_join(const Group *a, const Group *b) {
     return a->syncing || a->supervisor_ready - a->now == b->supervisor_ready - b->now;
 }
 
-static void absorb(Gang *gang, Group *group, const Group *other) {
+static void merge_group(Gang *gang, Group *group, const Group *other) {
     int64_t lead = other->now - group->now;
     EACH_LANE_OF (lane, other->lanes)
         gang->clock_offset[lane] += lead;
@@ -58,13 +59,13 @@ static void absorb(Gang *gang, Group *group, const Group *other) {
     group->lanes |= other->lanes;
 }
 
-void ipu_join_groups(Gang *gang) {
+void ipu_reconverge(Gang *gang) {
     for (int at = 0; at < gang->group_count; at++) {
         Group *group = &gang->groups[at];
-        for (int other = gang->group_count - 1; group->meeting && other > at; other--) {
-            if (!can_join(group, &gang->groups[other]))
+        for (int other = gang->group_count - 1; group->reconvergence && other > at; other--) {
+            if (!can_reconverge(group, &gang->groups[other]))
                 continue;
-            absorb(gang, group, &gang->groups[other]);
+            merge_group(gang, group, &gang->groups[other]);
             remove_group(gang, other);
         }
     }
@@ -98,10 +99,10 @@ void ipu_start(Chip *chip, int64_t index, const int64_t *pcs, const int64_t *cyc
         gang->clock_offset[lane] = cycles[lane] - phases[lane];
         gang->rows[SUPERVISOR][ROW_M][lane] = (uint32_t)arguments[lane];
     }
-    for (int figure = FIGURE_FIRST_WORKER_ISSUE; figure <= FIGURE_CLASHING_ADDRESS; figure++)
-        set_figure(gang, figure, waiting, -1);
-    set_figure(gang, FIGURE_WORKER_TURNS, waiting, 0);
-    set_figure(gang, FIGURE_STATUS, waiting, STATUS_RUNNING);
+    for (int field = TILE_FIRST_WORKER_ISSUE; field <= TILE_CLASHING_ADDRESS; field++)
+        set_tile_field(gang, field, waiting, -1);
+    set_tile_field(gang, TILE_WORKER_TURNS, waiting, 0);
+    set_tile_field(gang, TILE_STATUS, waiting, STATUS_RUNNING);
     drop_lanes(gang, waiting);
     while (waiting) {
         int leader = __builtin_ctz(waiting);
@@ -138,7 +139,7 @@ void ipu_resume(Chip *chip, int64_t index, uint32_t lanes) {
             step_past_trap(gang, group);
         group->status = STATUS_RUNNING;
         group->fault_reason = REASON_NONE;
-        set_figure(gang, FIGURE_STATUS, group->lanes, STATUS_RUNNING);
+        set_tile_field(gang, TILE_STATUS, group->lanes, STATUS_RUNNING);
     }
 }
 
@@ -146,6 +147,6 @@ void ipu_abandon(Chip *chip) {
     for (int64_t index = 0; index < chip->gangs; index++) {
         Gang *gang = gang_of(chip, index);
         gang->group_count = 0;
-        set_figure(gang, FIGURE_STATUS, gang->present, STATUS_IDLE);
+        set_tile_field(gang, TILE_STATUS, gang->present, STATUS_IDLE);
     }
 }

@@ -1,4 +1,4 @@
-/* Splitting and joining the groups of a gang. */
+/* The groups of a gang split when their lanes diverge, and merge when they reconverge. */
 #pragma once
 
 #include "state.h"
@@ -8,5 +8,5 @@ INLINE bool runs_in_gangs(const Chip *chip) { return chip->lockstep && !chip->wa
 /* Gives these lanes of a group their own copy of it. */
 Group *ipu_split(Gang *gang, Group *group, LaneMask lanes);
 
-/* Joins groups that wait at the same meeting. */
-void ipu_join_groups(Gang *gang);
+/* Merges groups that wait at the same reconvergence point. */
+void ipu_reconverge(Gang *gang);

@@ -123,32 +123,33 @@ static void read_rows(const Row *rows, size_t words, uint8_t *const to[], LaneMa
 
 /* Lanes whose sources lie in one host vector share a load and a shuffle. */
 typedef struct {
-    Vec places, takers;
+    Vec indices, mask;
     const uint32_t *from;
-} Source;
+} Permutation;
 
-INLINE Vec pick(Vec values, Vec places) {
+INLINE Vec permute(Vec values, Vec indices) {
 #if VECTOR == 16
-    return (Vec)_mm512_permutexvar_epi32((__m512i)places, (__m512i)values);
+    return (Vec)_mm512_permutexvar_epi32((__m512i)indices, (__m512i)values);
 #elif VECTOR == 8
-    return (Vec)_mm256_permutevar8x32_epi32((__m256i)values, (__m256i)places);
+    return (Vec)_mm256_permutevar8x32_epi32((__m256i)values, (__m256i)indices);
 #else
-    return (Vec){values[places[0]], values[places[1]], values[places[2]], values[places[3]]};
+    return (Vec){values[indices[0]], values[indices[1]], values[indices[2]], values[indices[3]]};
 #endif
 }
 
-static int find_sources(Source sources[], const uint32_t *const from[], LaneMask lanes) {
+static int find_permutations(Permutation permutations[], const uint32_t *const from[],
+                             LaneMask lanes) {
     int count = 0;
     EACH_LANE_OF (lane, lanes) {
-        uint32_t place = (uintptr_t)from[lane] / 4 % VECTOR;
+        uint32_t index = (uintptr_t)from[lane] / 4 % VECTOR;
         int at = count - 1;
-        while (at >= 0 && sources[at].from != from[lane] - place)
+        while (at >= 0 && permutations[at].from != from[lane] - index)
             at--;
         if (at < 0)
-            sources[at = count++] = (Source){.from = from[lane] - place};
-        Vec taker = mask_of(1u << lane);
-        sources[at].places |= taker & place;
-        sources[at].takers |= taker;
+            permutations[at = count++] = (Permutation){.from = from[lane] - index};
+        Vec bit = mask_of(1u << lane);
+        permutations[at].indices |= bit & index;
+        permutations[at].mask |= bit;
     }
     return count;
 }
@@ -162,16 +163,17 @@ static void move_rows(Row *to, size_t words, const uint32_t *const from[], LaneM
         return;
     }
     enum { VECTORS = LANES / VECTOR };
-    Source sources[VECTORS][VECTOR];
+    Permutation permutations[VECTORS][VECTOR];
     int counts[VECTORS];
     for (int vector = 0; vector < VECTORS; vector++)
-        counts[vector] = find_sources(sources[vector], from + vector * VECTOR,
-                                      lanes_from(lanes, vector * VECTOR));
+        counts[vector] = find_permutations(permutations[vector], from + vector * VECTOR,
+                                           lanes_from(lanes, vector * VECTOR));
     for (size_t word = 0; word < words; word++)
         for (int vector = 0; vector < VECTORS; vector++) {
             Vec value = splat(0);
-            for (const Source *at = sources[vector]; at < sources[vector] + counts[vector]; at++)
-                value |= pick(load(at->from + word * GANG_LANES), at->places) & at->takers;
+            for (const Permutation *at = permutations[vector];
+                 at < permutations[vector] + counts[vector]; at++)
+                value |= permute(load(at->from + word * GANG_LANES), at->indices) & at->mask;
             if (counts[vector])
                 store_lanes(to[word] + vector * VECTOR, value, lanes_from(lanes, vector * VECTOR));
         }

@@ -1,7 +1,8 @@
-/* How an instruction reaches its operands, commits its results and stops its group.
+/* Defines how an instruction reaches its operands, commits its results and stops its group.
  *
  * A handler returns the next op, or NULL with `gang->event` set. A main-pipeline handler that
- * returns NULL to part or to fault has changed nothing, so each part can simply try again. */
+ * returns NULL to diverge or to fault has changed nothing, so each new group can simply try
+ * again. */
 #pragma once
 
 #include "decode.h"
@@ -9,7 +10,7 @@
 
 #define BEHAVIOUR INLINE
 
-/* One instruction, on one host vector of lanes. */
+/* An Issue is one instruction, on one host vector of lanes. */
 typedef struct {
     Gang *gang;
     Context *context;
@@ -44,10 +45,10 @@ INLINE Issue begin(Gang *gang, Context *context, int width) {
 INLINE uint32_t leading_lane(const Gang *gang) { return LANES == 1 ? 0 : gang->leader; }
 INLINE LaneMask running_lanes(const Gang *gang) { return LANES == 1 ? 1 : gang->lanes; }
 
-/* This vector's part of one of the gang's own rows. */
+/* Returns this vector's part of one of the gang's own rows. */
 INLINE uint32_t *lanes_of(Issue x, Row row) { return row + (LANES == 1 ? x.gang->leader : x.lane); }
 
-/* The one place where registers and memory change. */
+/* This is the one place where registers and memory change. */
 INLINE void commit(Issue x, void *to, Vec value) {
     if (unlikely(!x.full))
         value = choose(load(x.gang->active + x.lane), value, load(to));
@@ -70,7 +71,8 @@ INLINE void put_row(Issue x, int row, Vec value) { put(x, 0, row, value); }
 INLINE Vec twice_low(Vec word) { return (word & 0xFFFF) | word << 16; }
 INLINE Vec twice_high(Vec word) { return word >> 16 | (word & 0xFFFF0000u); }
 
-/* An operand of a control or system instruction, which sees the whole group at once. */
+/* An Argument is an operand of a control or system instruction, which sees the whole group at
+ * once. */
 typedef struct {
     bool is_register;
     uint32_t from, to, value;
@@ -84,9 +86,9 @@ typedef struct {
         found_ &running_lanes(x.gang);                                                             \
     })
 
-RARE const Op *part(Gang *gang, LaneMask lanes) {
-    gang->event = EVENT_PARTED;
-    gang->parting = lanes;
+RARE const Op *diverge(Gang *gang, LaneMask lanes) {
+    gang->event = EVENT_DIVERGED;
+    gang->diverging = lanes;
     return NULL;
 }
 
@@ -99,32 +101,32 @@ RARE const Op *fault(Gang *gang, const Context *context, Reason reason) {
     return NULL;
 }
 
-/* Whether `lanes` is none or all of the group. If not, they are parted from it. */
-INLINE bool is_unanimous(Issue x, LaneMask lanes) {
+/* Tests whether `lanes` is none or all of the group. If not, they diverge from it. */
+INLINE bool is_convergent(Issue x, LaneMask lanes) {
     if (likely(LANES == 1 || !lanes || lanes == x.gang->lanes))
         return true;
-    part(x.gang, lanes);
+    diverge(x.gang, lanes);
     return false;
 }
 
-/* Gives the masked value that every lane holds, or parts those that differ from the leader. */
-INLINE bool agree(Issue x, Argument argument, uint32_t mask, uint32_t *value) {
+/* Gives the masked value that every lane holds. Lanes that differ from the leader diverge. */
+INLINE bool uniform_value(Issue x, Argument argument, uint32_t mask, uint32_t *value) {
     if (!argument.is_register) {
         *value = argument.value & mask;
         return true;
     }
     uint32_t leader = ((uint32_t *)(x.rows + argument.from))[leading_lane(x.gang)] & mask;
     *value = leader;
-    return is_unanimous(x, LANES_WHERE(x, (get(x, argument.from, 0) & mask) ^ leader));
+    return is_convergent(x, LANES_WHERE(x, (get(x, argument.from, 0) & mask) ^ leader));
 }
 
 INLINE Argument row_argument(int row) {
     return (Argument){true, row * sizeof(Row), row * sizeof(Row), 0};
 }
 
-/* Notes a cycle of the group as a figure of each of its tiles. */
-RARE void record_cycle(Gang *gang, int figure, int64_t cycle) {
-    int64_t *figures = figures_of(gang, figure);
+/* Stores a cycle of the group in a field of each of its tiles, by that tile's clock. */
+RARE void record_cycle(Gang *gang, int field, int64_t cycle) {
+    int64_t *values = tile_field(gang, field);
     EACH_LANE_OF (lane, gang->lanes)
-        figures[lane] = cycle + gang->clock_offset[lane];
+        values[lane] = cycle + gang->clock_offset[lane];
 }

@@ -1,5 +1,5 @@
-/* A host vector of lanes. The rest of the engine is written in these terms, so one source serves
- * a single lane (LANES == 1) and a gang, on every instruction set.
+/* Defines a host vector of lanes. The rest of the engine is written in these terms, so one source
+ * serves a single lane (LANES == 1) and a gang, on every instruction set.
  *
  * A comparison gives a mask: all ones in the lanes where it holds. */
 #pragma once
@@ -60,7 +60,7 @@ INLINE Vec choose(Vec mask, Vec yes, Vec no) {
 #endif
 }
 
-/* A bit for each lane that is not zero. */
+/* Returns a bit for each lane that is not zero. */
 INLINE LaneMask nonzero_lanes(Vec value) {
 #if VECTOR == 1
     return value != 0;
@@ -92,7 +92,7 @@ INLINE bool any_nan(Real a, Real b) {
 #endif
 }
 
-/* a * b + c, only for products that are exact: then hosts with and without FMA agree. */
+/* Returns a * b + c. The product must be exact, so that hosts with and without FMA agree. */
 INLINE Real add_exact_product(Real c, Real a, Real b) {
 #if VECTOR == 16
     return _mm512_fmadd_ps(a, b, c);
@@ -103,7 +103,7 @@ INLINE Real add_exact_product(Real c, Real a, Real b) {
 #endif
 }
 
-/* The two halves of a word, as single-precision values. */
+/* A Pair holds the two halves of a word, as single-precision values. */
 typedef struct {
     Real low, high;
 } Pair;
@@ -165,8 +165,8 @@ INLINE Pair widen(Vec halves) { return (Pair){widen_one(halves), widen_one(halve
 INLINE Vec narrow(Pair pair) { return narrow_one(pair.low) | narrow_one(pair.high) << 16; }
 #endif
 
-/* The same, but with the halves in whatever places are quickest, which is all that arithmetic on
- * each half alone needs. */
+/* These do the same, but with the halves in whatever places are quickest, which is all that
+ * arithmetic on each half alone needs. */
 #if VECTOR == 16
 INLINE Pair widen_anyhow(Vec halves) {
     return (Pair){_mm512_cvtph_ps(_mm512_castsi512_si256((__m512i)halves)),

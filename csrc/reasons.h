@@ -1,4 +1,4 @@
-/* Every way in which a tile can fault: its name, the exception, and what users read. */
+/* Lists every way in which a tile can fault, with its name, the exception, and what users read. */
 #pragma once
 
 /* clang-format off */

@@ -21,8 +21,8 @@ static void enter_default_float_mode(FloatMode *old) {
 static void restore_float_mode(const FloatMode *old) { fesetenv(old); }
 #endif
 
-/* A split or a meeting costs the host about as much as this many cycles of one lane. Loop meetings
- * go on only while the cycles that ganging saves pay for them. */
+/* Diverging or reconverging costs the host about as much as this many cycles of one lane. Groups
+ * wait to reconverge at loops only while the cycles that ganging saves pay for them. */
 enum { REGROUPING_COST = 200, FIRST_CREDIT = 100 * REGROUPING_COST };
 
 #define MAX_BUDGET ((int64_t)1 << 48)
@@ -31,14 +31,14 @@ static void enter(Gang *gang, Group *group) {
     gang->group = group;
     gang->event = EVENT_NONE;
     gang->leader = (uint32_t)__builtin_ctz(group->lanes);
-    bool is_alone = group->lanes == 1u << gang->leader;
-    if (!is_alone && gang->masked != group->lanes) {
+    bool is_single_lane = group->lanes == 1u << gang->leader;
+    if (!is_single_lane && gang->masked != group->lanes) {
         EACH_LANE_OF (lane, gang->masked ^ group->lanes)
             gang->active[lane] = ~gang->active[lane];
         gang->masked = group->lanes;
     }
     gang->lanes = group->lanes;
-    size_t first = is_alone ? gang->leader : 0;
+    size_t first = is_single_lane ? gang->leader : 0;
     gang->memory = (char *)((uintptr_t)(gang->sram + first) - gang->memory_base / 4 * sizeof(Row));
     for (int id = 0; id < CONTEXTS; id++)
         group->contexts[id].rows = (char *)(gang->rows[id][0] + first);
@@ -46,7 +46,7 @@ static void enter(Gang *gang, Group *group) {
 
 /* Stops the lanes that are at their deadline. Otherwise gives the group's nearest one. */
 static bool check_deadlines(Gang *gang, Group *group, int64_t *nearest) {
-    const int64_t *deadlines = figures_of(gang, FIGURE_DEADLINE);
+    const int64_t *deadlines = tile_field(gang, TILE_DEADLINE);
     LaneMask late = 0;
     EACH_LANE_OF (lane, group->lanes) {
         int64_t deadline = deadlines[lane] - gang->clock_offset[lane];
@@ -58,24 +58,24 @@ static bool check_deadlines(Gang *gang, Group *group, int64_t *nearest) {
     return !late;
 }
 
-/* The lone worker of a group at a loop meeting. */
-static const Op *meeting_place(const Group *group) {
+/* Returns the next op of the only worker of a group that waits at a loop. */
+static const Op *waiting_pc(const Group *group) {
     return group->contexts[__builtin_ctz(group->active_workers)].op;
 }
 
-/* Once every group waits, those that can are joined. Then the one furthest back in the code goes
+/* Once every group waits, those that can are merged. Then the one with the lowest PC goes
  * first, as it is the likeliest to catch up with another. */
-static Group *end_meeting(Gang *gang) {
-    ipu_join_groups(gang);
-    Group *hindmost = NULL, *end = gang->groups + gang->group_count;
+static Group *release_waiting_groups(Gang *gang) {
+    ipu_reconverge(gang);
+    Group *lowest_pc = NULL, *end = gang->groups + gang->group_count;
     for (Group *group = gang->groups; group < end; group++)
-        if (group->meeting == MEETING_LOOP &&
-            (!hindmost || meeting_place(group) < meeting_place(hindmost)))
-            hindmost = group;
-    Group *released = hindmost;
+        if (group->reconvergence == RECONVERGE_AT_LOOP &&
+            (!lowest_pc || waiting_pc(group) < waiting_pc(lowest_pc)))
+            lowest_pc = group;
+    Group *released = lowest_pc;
     for (Group *group = gang->groups; group < end; group++)
-        if (hindmost ? group == hindmost : group->meeting == MEETING_SYNC) {
-            group->meeting = MEETING_NONE;
+        if (lowest_pc ? group == lowest_pc : group->reconvergence == RECONVERGE_AT_SYNC) {
+            group->reconvergence = RECONVERGE_NONE;
             released = group;
         }
     return released;
@@ -83,12 +83,12 @@ static Group *end_meeting(Gang *gang) {
 
 static Group *next_group(Gang *gang) {
     for (int at = 0; at < gang->group_count; at++)
-        if (gang->groups[at].status == STATUS_RUNNING && !gang->groups[at].meeting)
+        if (gang->groups[at].status == STATUS_RUNNING && !gang->groups[at].reconvergence)
             return &gang->groups[at];
-    return end_meeting(gang);
+    return release_waiting_groups(gang);
 }
 
-static bool has_company(const Gang *gang, const Group *group) {
+static bool is_diverged(const Gang *gang, const Group *group) {
     for (int at = 0; runs_in_gangs(gang->chip) && at < gang->group_count; at++)
         if (gang->groups[at].status == STATUS_RUNNING && &gang->groups[at] != group)
             return true;
@@ -97,16 +97,16 @@ static bool has_company(const Gang *gang, const Group *group) {
 
 static void publish(Gang *gang) {
     for (const Group *group = gang->groups; group < gang->groups + gang->group_count; group++) {
-        int64_t *clocks = figures_of(gang, FIGURE_CLOCK);
+        int64_t *clocks = tile_field(gang, TILE_CLOCK);
         EACH_LANE_OF (lane, group->lanes)
             clocks[lane] = group->now + gang->clock_offset[lane];
-        set_figure(gang, FIGURE_STATUS, group->lanes, group->status);
-        set_figure(gang, FIGURE_FAULT_REASON, group->lanes, group->fault_reason);
-        set_figure(gang, FIGURE_FAULT_CONTEXT, group->lanes, group->fault_context);
+        set_tile_field(gang, TILE_STATUS, group->lanes, group->status);
+        set_tile_field(gang, TILE_FAULT_REASON, group->lanes, group->fault_reason);
+        set_tile_field(gang, TILE_FAULT_CONTEXT, group->lanes, group->fault_context);
         for (int id = 0; id < CONTEXTS; id++) {
             bool is_active = id == SUPERVISOR || group->active_workers >> id & 1;
-            set_figure(gang, FIGURE_PC + id, group->lanes,
-                       is_active ? address_of(gang, group->contexts[id].op) : 0);
+            set_tile_field(gang, TILE_PC + id, group->lanes,
+                           is_active ? address_of(gang, group->contexts[id].op) : 0);
         }
     }
 }
@@ -115,7 +115,7 @@ static void publish(Gang *gang) {
 static int64_t advance(Gang *gang, Group *group, int64_t budget, int64_t *credit) {
     const Chip *chip = gang->chip;
     int lanes = __builtin_popcount(group->lanes);
-    if (lanes > 1 && lanes < ipu_gang_engine(chip)->least_lanes) {
+    if (lanes > 1 && lanes < ipu_gang_engine(chip)->min_lanes) {
         ipu_split(gang, group, group->lanes & (group->lanes - 1));
         return 0;
     }
@@ -123,16 +123,16 @@ static int64_t advance(Gang *gang, Group *group, int64_t budget, int64_t *credit
     if (!check_deadlines(gang, group, &until))
         return 0;
     enter(gang, group);
-    gang->meets_at_syncs = has_company(gang, group);
-    gang->meets_at_loops = gang->meets_at_syncs && *credit > 0;
+    gang->reconverges_at_syncs = is_diverged(gang, group);
+    gang->reconverges_at_loops = gang->reconverges_at_syncs && *credit > 0;
     (lanes == 1 ? ipu_lane_engine(chip) : ipu_gang_engine(chip))->run_group(gang, until);
     int64_t cycles = group->now - start;
-    figures_of(gang, FIGURE_CYCLES)[0] += cycles * lanes;
-    figures_of(gang, FIGURE_GANGED_CYCLES)[0] += lanes > 1 ? cycles * lanes : 0;
-    if (gang->meets_at_loops)
+    tile_field(gang, TILE_CYCLES)[0] += cycles * lanes;
+    tile_field(gang, TILE_GANGED_CYCLES)[0] += lanes > 1 ? cycles * lanes : 0;
+    if (gang->reconverges_at_loops)
         *credit += cycles * (lanes - 1) - REGROUPING_COST;
-    if (gang->event == EVENT_PARTED)
-        ipu_split(gang, group, gang->parting);
+    if (gang->event == EVENT_DIVERGED)
+        ipu_split(gang, group, gang->diverging);
     return cycles;
 }
 
@@ -147,7 +147,7 @@ int64_t ipu_run(Chip *chip, int64_t index, int64_t budget) {
     int64_t credit = FIRST_CREDIT;
     budget = budget < MAX_BUDGET ? budget : MAX_BUDGET;
     for (; group && budget > 0; group = next_group(gang))
-        budget -= advance(gang, group, budget, &credit) + (gang->event >= EVENT_PARTED);
+        budget -= advance(gang, group, budget, &credit) + (gang->event >= EVENT_DIVERGED);
     restore_float_mode(&float_mode);
     publish(gang);
     return group != NULL;

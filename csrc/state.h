@@ -1,4 +1,4 @@
-/* The state of a gang of tiles. Every build of the engine shares this layout. */
+/* Defines the state of a gang of tiles. Every build of the engine shares this layout. */
 #pragma once
 
 #include <stdbool.h>
@@ -31,7 +31,7 @@ enum { BANK_BYTES = 16384, SUPERVISOR_FETCH_BYTES = 64, WORKER_FETCH_BYTES = 16 
 enum { WEIGHT_COLUMNS = 4, UNITS_PER_SET = 8, MAX_UNITS = 16 };
 enum { MAX_OPERANDS = 5, MAX_RESULTS = 3, MAX_ACCESSES = 3 };
 
-/* The bits of $FP_STS, $FP_CLR and $FP_CTL. */
+/* These are the bits of $FP_STS, $FP_CLR and $FP_CTL. */
 enum {
     FP_INV = 1,
     FP_DIV0 = 2,
@@ -43,7 +43,7 @@ enum {
     FP_CTL_FIELDS = FP_FLAGS | FP_ESR | FP_NANOO
 };
 
-/* One decoded instruction. Registers are byte offsets into a context's rows. */
+/* An Instruction is one decoded word. Registers are byte offsets into a context's rows. */
 typedef struct {
     uint16_t form;
     uint16_t from[MAX_OPERANDS]; /* by operand */
@@ -52,18 +52,18 @@ typedef struct {
     uint32_t immediate;
 } Instruction;
 
-/* A worker is in one of these modes, or in none while it needs the careful path. */
+/* A worker is in one of these modes, or in none while it needs the slow path. */
 enum { MODE_PLAIN = 1, MODE_REPEATING = 2, MODE_TRAPPING = 4, MODE_REPEATING_TRAPPING = 8 };
 
-/* What issues in one turn: an instruction or a bundle. All zeros means "not decoded". */
+/* An Op is what issues in one turn: an instruction or a bundle. All zeros means "not decoded". */
 typedef struct {
-    uint8_t quick_modes; /* the modes in which a worker can issue it with no further checks */
+    uint8_t fast_modes; /* the modes in which a worker can issue it with no further checks */
     uint8_t bundled;
     uint8_t staged_first, staged_count; /* $a registers that `aux` reads and `first` writes */
     LaneMask lanes;                     /* the lanes whose memory holds these words */
     uint32_t writes;                    /* general registers, a bit for each row */
     uint16_t main_reads;
-    uint8_t flaw; /* the Reason why no context can issue it */
+    uint8_t decode_fault; /* the Reason why no context can issue it */
     Instruction first, aux;
 } Op;
 
@@ -85,14 +85,15 @@ typedef struct Context {
     uint8_t sums_are_normal; /* no accumulator is subnormal, as far as is known */
 } Context;
 
-/* Where a group waits for others that might join it. */
-enum { MEETING_NONE, MEETING_LOOP, MEETING_SYNC };
+/* A group may wait for others at one of these reconvergence points. */
+enum { RECONVERGE_NONE, RECONVERGE_AT_LOOP, RECONVERGE_AT_SYNC };
 
-/* Lanes that share a schedule. A lane's cycle counter is `now` plus its own multiple of six. */
+/* A Group is a set of lanes that share a schedule. A lane's cycle counter is `now` plus its own
+ * multiple of six. */
 typedef struct {
     LaneMask lanes;
     uint8_t status;
-    uint8_t meeting;
+    uint8_t reconvergence;
     uint8_t active_workers;
     uint8_t syncing;
     uint8_t fault_reason, fault_context;
@@ -105,23 +106,24 @@ typedef struct {
     Context contexts[CONTEXTS];
 } Group;
 
-/* Why the engine stopped running a group. */
+/* An event says why the engine stopped running a group. */
 typedef enum {
     EVENT_NONE,
     EVENT_RESCHEDULE, /* the set of running contexts has changed */
-    EVENT_PARTED,     /* the lanes in `parting` disagree with the rest; nothing has happened yet */
-    EVENT_STOPPED     /* the group has a new status, or is at a meeting */
+    EVENT_DIVERGED, /* the lanes in `diverging` disagree with the rest; nothing has happened yet */
+    EVENT_STOPPED   /* the group has a new status, or waits to reconverge */
 } Event;
 
 typedef struct Gang {
     Row rows[CONTEXTS][ROWS] ALIGNED;
 
-    /* $CWEI as it was loaded, and widened once for the half-precision forms. */
+    /* $CWEI is kept as it was loaded, and widened once for the half-precision forms. */
     Row weights[WEIGHT_COLUMNS][MAX_UNITS][2] ALIGNED;
     Row wide_weights[WEIGHT_COLUMNS][MAX_UNITS][4];
     Row invalid_weights[WEIGHT_COLUMNS][MAX_UNITS];
 
-    /* The group being run. When it is one lane, `memory` and each context's rows point at it. */
+    /* These describe the group being run. When it is one lane, `memory` and each context's rows
+     * point at it. */
     Row active; /* all ones in the lanes of `masked`, the last group of several lanes */
     LaneMask masked;
     Group *group;
@@ -129,8 +131,8 @@ typedef struct Gang {
     uint32_t leader;
     char *memory; /* biased, so that an address indexes it as it is */
     Event event;
-    LaneMask parting;
-    bool meets_at_loops, meets_at_syncs;
+    LaneMask diverging;
+    bool reconverges_at_loops, reconverges_at_syncs;
 
     /* Data from here up shares no bank with any code decoded so far. */
     uint32_t data_base, data_bytes;
@@ -147,7 +149,7 @@ typedef struct Gang {
     int group_count;
     Group groups[GANG_LANES];
 
-    /* Scratch, within one instruction. */
+    /* These are scratch space within one instruction. */
     Row gathered[MAX_ACCESSES][4] ALIGNED;
     Row noise[4];
     Row saved[ROWS + 1]; /* a context, then $DBG_DATA */
@@ -155,24 +157,24 @@ typedef struct Gang {
 
 INLINE Gang *gang_of(const Chip *chip, int64_t index) { return (Gang *)chip->gang_state + index; }
 
-INLINE int64_t *figures_of(const Gang *gang, int figure) {
-    return gang->chip->figures + figure * gang->chip->gangs * GANG_LANES + gang->first_tile;
+INLINE int64_t *tile_field(const Gang *gang, int field) {
+    return gang->chip->tile_fields + field * gang->chip->gangs * GANG_LANES + gang->first_tile;
 }
 
-INLINE void set_figure(Gang *gang, int figure, LaneMask lanes, int64_t value) {
-    int64_t *figures = figures_of(gang, figure);
+INLINE void set_tile_field(Gang *gang, int field, LaneMask lanes, int64_t value) {
+    int64_t *values = tile_field(gang, field);
     if (lanes == ~0u)
         for (int lane = 0; lane < GANG_LANES; lane++)
-            figures[lane] = value;
+            values[lane] = value;
     else
         EACH_LANE_OF (lane, lanes)
-            figures[lane] = value;
+            values[lane] = value;
 }
 
 INLINE void add_worker_turns(Gang *gang, LaneMask lanes, int64_t turns) {
-    int64_t *figures = figures_of(gang, FIGURE_WORKER_TURNS);
+    int64_t *values = tile_field(gang, TILE_WORKER_TURNS);
     EACH_LANE_OF (lane, lanes)
-        figures[lane] += turns;
+        values[lane] += turns;
 }
 
 INLINE uint32_t address_of(const Gang *gang, const Op *op) {
@@ -188,7 +190,7 @@ INLINE Op *op_at(const Gang *gang, uint32_t address) {
     return gang->ops + (address - gang->memory_base) / 4;
 }
 
-/* Lane 0 of the word that holds a mapped address. */
+/* Returns lane 0 of the word that holds a mapped address. */
 INLINE uint32_t *sram_row(const Gang *gang, uint32_t address) {
     return gang->sram + (size_t)((address - gang->memory_base) / 4) * GANG_LANES;
 }
@@ -198,10 +200,10 @@ INLINE void refresh_mode(Context *context) {
     context->mode = context->stall || context->jumped ? 0 : MODE_PLAIN << shift;
 }
 
-/* The barrel's slot at a cycle, which is never negative. */
+/* Returns the barrel's slot at a cycle, which is never negative. */
 INLINE int slot_of(int64_t cycle) { return (int)((uint64_t)cycle % TIMING_SLOTS); }
 
-/* The first cycle, from `earliest` on, that falls in one of these slots. */
+/* Returns the first cycle, from `earliest` on, that falls in one of these slots. */
 INLINE int64_t next_in_slots(unsigned slots, int64_t earliest) {
     return earliest + __builtin_ctz((slots | slots << TIMING_SLOTS) >> slot_of(earliest));
 }

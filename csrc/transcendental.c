@@ -1,10 +1,10 @@
-/* Series in double precision, from IEEE operations alone: the hosts' libm results differ. */
+/* Sums series in double precision, from IEEE operations alone: the hosts' libm results differ. */
 #include "transcendental.h"
 
 #include "state.h"
 
 #define LN2 0x1.62e42fefa39efp-1
-/* ln 2 in two parts, of which the first has an exact product with any exponent. */
+/* This is ln 2 in two parts, of which the first has an exact product with any exponent. */
 #define LN2_HEAD 0x1.62e42feep-1
 #define LN2_TAIL 0x1.a39ef35793c76p-33
 
@@ -26,7 +26,8 @@ static double limited(double x) {
     return x > EXPONENT_LIMIT ? EXPONENT_LIMIT : x < -EXPONENT_LIMIT ? -EXPONENT_LIMIT : x;
 }
 
-/* e^r - 1, for |r| up to ln 2 / 2. Even and odd terms are summed apart, to overlap on the host. */
+/* Returns e^r - 1, for |r| up to ln 2 / 2. Even and odd terms are summed apart, to overlap on the
+ * host. */
 static double small_expm1(double r) {
     static const double inverse_factorials[] = {1.0 / 2,        1.0 / 6,         1.0 / 24,
                                                 1.0 / 120,      1.0 / 720,       1.0 / 5040,
@@ -41,7 +42,7 @@ static double small_expm1(double r) {
     return r + square * (even + r * odd);
 }
 
-/* e^x - `less`, which keeps its precision when both are near 1. */
+/* Returns e^x - `less`, which keeps its precision when both are near 1. */
 static double exp_less(double x, double less) {
     x = limited(x);
     double twos = nearest_integer(x * (1 / LN2)), scale = power_of_two(twos);

@@ -1,4 +1,4 @@
-/* The transcendental unit's functions, with the same bits on every host. */
+/* Computes the transcendental unit's functions, with the same bits on every host. */
 #pragma once
 
 #include <stdbool.h>

@@ -23,7 +23,7 @@ INLINE uint8_t *byte_at(const Chip *chip, int64_t tile, int64_t address) {
     return (uint8_t *)word_at(chip, tile, address) + (address & 3);
 }
 
-/* A range, as the bytes before its first whole word and then the whole words. */
+/* A Cut splits a range into the bytes before its first whole word and then the whole words. */
 typedef struct {
     int64_t head, words, tail_start;
 } Cut;
@@ -92,8 +92,8 @@ int64_t ipu_read_spans(Chip *chip, const int64_t *spans, int64_t count, uint8_t 
     return done;
 }
 
-/* Whether a move can share its rows with others: its words line up, and it reads nothing that a
- * move to the same addresses in the gang might write. */
+/* Tests whether a move can share its rows with others: its words line up, and it reads nothing that
+ * a move to the same addresses in the gang might write. */
 INLINE bool is_regular(const int64_t *move) {
     int64_t distance = move[TO_ADDRESS] - move[FROM_ADDRESS];
     bool overlaps = move[FROM_TILE] / GANG_LANES == move[TO_TILE] / GANG_LANES &&

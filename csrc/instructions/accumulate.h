@@ -1,4 +1,4 @@
-/* The accumulators. Unit u has an even register E(u), its sum, and an odd one O(u).
+/* Implements the accumulators. Unit u has an even register E(u), its sum, and an odd one O(u).
  *
  * Nothing is fused. Overflow inside an accumulator raises no flag until the value is read out. */
 #pragma once
@@ -13,7 +13,7 @@ RARE Vec settle_nan(Issue x, Vec result, Vec s, Vec t) {
     return fixed_nan(result);
 }
 
-/* A single on its way in. */
+/* Prepares a single for an accumulator. */
 INLINE Vec single_operand(Issue x, Vec s) {
     return unlikely(any(is_nan(SINGLE, s))) ? settle_nan(x, flush(s), s, s) : flush(s);
 }
@@ -177,7 +177,7 @@ BEHAVIOUR void do_f16v4istacc(Issue x, Vec d[], const Vec s[], const Vec t[], ui
         put_row(x, O(0), get_row(x, O(2))), put_row(x, O(1), get_row(x, O(3)));
     UNROLLED
     for (int word = 0; word < 2; word++) {
-        put_row(x, E(4 * word + phase), join_halves(low_half(s[word]), low_half(t[word])));
-        put_row(x, E(4 * word + 2 + phase), join_halves(s[word], t[word]));
+        put_row(x, E(4 * word + phase), pack_halves(low_half(s[word]), low_half(t[word])));
+        put_row(x, E(4 * word + 2 + phase), pack_halves(s[word], t[word]));
     }
 }

@@ -1,4 +1,4 @@
-/* The AMP unit: its weights, matrix products and sliding windows (SLIC).
+/* Implements the AMP unit: its weights, matrix products and sliding windows (SLIC).
  *
  * A set is a chain of eight units, in four engines of two. Partial sums enter at the highest
  * enabled engine, and results leave from the lowest. */
@@ -37,7 +37,7 @@ BEHAVIOUR void do_ld128putcs(Issue x, uint32_t index, const Vec data[]) {
     do_ld64putcs(x, index + 1, data + 2);
 }
 
-/* How a set's registers move while each unit adds its term. */
+/* This says how a set's registers move while each unit adds its term. */
 typedef enum {
     MOVE_START, /* sums start from O, and the finished ones begin to leave through it */
     MOVE_DRAIN, /* sums stay, and O shifts */
@@ -75,7 +75,7 @@ INLINE Step single_slic_step(uint32_t flags, int lag) {
     return (Step){phase ? MOVE_NONE : MOVE_SLIDE, units_of(flags), flags >> 1 & 3, phase, false};
 }
 
-/* What unit `u` of a set takes from two places up the chain. */
+/* Returns what unit `u` of a set takes from two places up the chain. */
 INLINE Vec from_above(Issue x, Step step, int row, int u, const Vec partials[2]) {
     return u + 2 < step.units ? get_row(x, row + 4) : partials[u & 1];
 }

@@ -1,4 +1,5 @@
-/* The six floating-point comparisons, in both formats. Each gives a mask for every lane. */
+/* Implements the six floating-point comparisons, in both formats. Each gives a mask for every
+ * lane. */
 #pragma once
 
 #include "floats.h"
@@ -9,7 +10,7 @@
         return name(relate(x, SINGLE, flush(s), flush(t)));                                        \
     }                                                                                              \
     RARE Vec do_f16##name(Issue x, Vec s, Vec t) {                                                 \
-        return join_halves(name(relate(x, HALF, low_half(s), low_half(t))),                        \
+        return pack_halves(name(relate(x, HALF, low_half(s), low_half(t))),                        \
                            name(relate(x, HALF, high_half(s), high_half(t))));                     \
     }
 

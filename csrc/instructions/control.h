@@ -1,4 +1,4 @@
-/* Branches, rpt and exits. Lanes that disagree about where to go are parted first. */
+/* Implements branches, rpt and exits. Lanes that disagree about where to go diverge first. */
 #pragma once
 
 #include "issue.h"
@@ -11,8 +11,8 @@ RARE void note_jump(Context *context, const Op *target) {
 
 INLINE const Op *jump(Issue x, uint32_t address) {
     const Op *target = op_at(x.gang, address);
-    /* A bundle that straddles two fetches costs a turn. An op that is not quick may be one. */
-    bool may_straddle = address & 4 && (target->bundled || !target->quick_modes);
+    /* A bundle that straddles two fetches costs a turn. An op on the slow path may be one. */
+    bool may_straddle = address & 4 && (target->bundled || !target->fast_modes);
     if (unlikely(x.context->notes_jumps || may_straddle))
         note_jump(x.context, target);
     return target;
@@ -22,7 +22,7 @@ INLINE const Op *jump(Issue x, uint32_t address) {
 INLINE const Op *branch(Issue x, LaneMask taken, uint32_t address, const Op *next) {
     if (unlikely(!is_executable(x.gang, address)))
         return fault(x.gang, x.context, REASON_BRANCH_TARGET);
-    if (!is_unanimous(x, taken))
+    if (!is_convergent(x, taken))
         return NULL;
     return taken ? jump(x, address) : next;
 }
@@ -37,7 +37,7 @@ BEHAVIOUR const Op *do_bri(Issue x, const Op *next, Argument j) {
 
 BEHAVIOUR const Op *do_br(Issue x, const Op *next, Argument s) {
     uint32_t address;
-    return agree(x, s, ~0u, &address) ? branch(x, all_but(x, 0), address, next) : NULL;
+    return uniform_value(x, s, ~0u, &address) ? branch(x, all_but(x, 0), address, next) : NULL;
 }
 
 BEHAVIOUR const Op *do_brz(Issue x, const Op *next, Argument s, Argument j) {
@@ -82,7 +82,7 @@ BEHAVIOUR const Op *do_rpt(Issue x, const Op *next, Argument count, Argument las
     uint32_t first = address_of(x.gang, next), end = first + 8 * (last_bundle.value + 1), passes;
     if (first & 7 || !is_executable(x.gang, end))
         return fault(x.gang, x.context, REASON_REPEAT_MISPLACED);
-    if (!agree(x, count, (1u << x.gang->chip->repeat_bits) - 1, &passes))
+    if (!uniform_value(x, count, (1u << x.gang->chip->repeat_bits) - 1, &passes))
         return NULL;
     if (!passes)
         return op_at(x.gang, end);
@@ -96,7 +96,7 @@ BEHAVIOUR const Op *do_rpt(Issue x, const Op *next, Argument count, Argument las
     return next;
 }
 
-/* Where a worker goes from the end of its rpt body. */
+/* Returns where a worker goes from the end of its rpt body. */
 INLINE const Op *finish_pass(const Gang *gang, Context *context, const Op *end) {
     if (likely(--context->repeat_count))
         return op_at(gang, context->repeat_first);
@@ -115,7 +115,7 @@ RARE const Op *exit_worker(Issue x, LaneMask successes) {
     group->active_workers &= ~(1 << x.context->id);
     group->last_issue = group->now++;
     if (!group->active_workers)
-        record_cycle(x.gang, FIGURE_LAST_SLOT_FREE, group->last_issue + TIMING_SLOTS);
+        record_cycle(x.gang, TILE_LAST_SLOT_FREE, group->last_issue + TIMING_SLOTS);
     x.gang->event = EVENT_RESCHEDULE;
     return NULL;
 }

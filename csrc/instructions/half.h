@@ -1,4 +1,4 @@
-/* Half-precision arithmetic, and conversions between the formats.
+/* Implements half-precision arithmetic, and conversions between the formats.
  *
  * A single has more than twice a half's precision, so a sum or product rounded first to a single
  * and then to a half is still correctly rounded. */
@@ -37,7 +37,7 @@ BEHAVIOUR Vec do_f16sum(Issue x, Vec s) {
 }
 
 RARE Vec extreme_halves(Issue x, bool largest, Vec s, Vec t) {
-    return join_halves(extreme(x, HALF, largest, low_half(s), low_half(t)),
+    return pack_halves(extreme(x, HALF, largest, low_half(s), low_half(t)),
                        extreme(x, HALF, largest, high_half(s), high_half(t)));
 }
 
@@ -58,7 +58,7 @@ BEHAVIOUR void do_f16clamp(Issue x, Vec d[], const Vec s[], const Vec limits[]) 
     Vec least = low_half(limits[0]), most = high_half(limits[0]);
     UNROLLED
     for (int word = 0; word < x.width; word++) {
-        d[word] = join_halves(clamp(x, HALF, low_half(s[word]), least, most),
+        d[word] = pack_halves(clamp(x, HALF, low_half(s[word]), least, most),
                               clamp(x, HALF, high_half(s[word]), least, most));
     }
 }

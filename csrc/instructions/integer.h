@@ -1,4 +1,4 @@
-/* Integer arithmetic, logic and permutes. */
+/* Implements integer arithmetic, logic and permutes. */
 #pragma once
 
 #include "issue.h"

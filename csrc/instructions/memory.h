@@ -1,4 +1,4 @@
-/* Loads and stores.
+/* Implements loads and stores.
  *
  * An addressing mode, at_NAME, takes the pointer operands, gives the address of each access and
  * updates the pointers. A behaviour takes the data operands, then the data of each access. */
@@ -45,7 +45,8 @@ INLINE Vec sign_extend(Vec value, int bits) {
 BEHAVIOUR void do_lds8(Issue x, Vec d[], const Vec data[]) { d[0] = sign_extend(data[0], 8); }
 BEHAVIOUR void do_lds16(Issue x, Vec d[], const Vec data[]) { d[0] = sign_extend(data[0], 16); }
 
-/* Delta loads: one access at a 16-bit distance from a base, and one through a walking pointer. */
+/* A delta load makes one access at a 16-bit distance from a base, and one through a walking
+ * pointer. */
 
 BEHAVIOUR void at_low_delta(Issue x, Shape shape, Vec at[], Vec pointer[], const Vec base[],
                             const Vec deltas[]) {
@@ -90,7 +91,7 @@ BEHAVIOUR void do_ldb16b16(Issue x, Vec d[], const Vec first[], const Vec second
     d[0] = twice_low(first[0]), d[1] = twice_low(second[0]);
 }
 
-/* Packed addresses: three 21-bit pointers in a register pair. */
+/* Packed addresses are three 21-bit pointers in a register pair. */
 
 enum { POINTER_BITS = 21, POINTER_MASK = (1 << POINTER_BITS) - 1 };
 

@@ -1,4 +1,4 @@
-/* Each worker's generator, xoroshiro128aox, and the instructions that draw from it. */
+/* Implements each worker's generator, xoroshiro128aox, and the instructions that draw from it. */
 #pragma once
 
 #include "issue.h"
@@ -56,7 +56,7 @@ BEHAVIOUR void do_urand(Issue x, Vec d[]) {
         d[1] = bits.high;
 }
 
-/* The centred sum of twelve 5-bit fields. */
+/* Returns the centred sum of twelve 5-bit fields. */
 INLINE Real nearly_gaussian(Wide bits) {
     Vec upper = bits.low >> 30 | bits.high << 2, sum = splat(0);
     UNROLLED

@@ -1,4 +1,4 @@
-/* Single-precision arithmetic, and conversions to and from integers. */
+/* Implements single-precision arithmetic, and conversions to and from integers. */
 #pragma once
 
 #include "floats.h"

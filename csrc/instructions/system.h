@@ -1,4 +1,4 @@
-/* Control registers, starting workers, sync and trap. */
+/* Implements control registers, starting workers, sync and trap. */
 #pragma once
 
 #include "instructions/random.h"
@@ -134,7 +134,8 @@ BEHAVIOUR const Op *do_put(Issue x, const Op *next, Argument number, Argument s)
     return next;
 }
 
-/* The row behind an upper control register, or -1 for one that only acts and reads as zero. */
+/* Returns the row behind an upper control register, or -1 for one that only acts and reads as
+ * zero. */
 static int upper_row(uint32_t csr) {
     static const int8_t rows[] = {ROW_FP_STS,   -1,           ROW_FP_CTL, ROW_PRNG, ROW_PRNG + 1,
                                   ROW_PRNG + 2, ROW_PRNG + 3, -1,         ROW_TAS};
@@ -163,7 +164,7 @@ BEHAVIOUR const Op *do_uput(Issue x, const Op *next, Argument number, Argument s
     if (csr > UPPER_TAS)
         return fault(x.gang, x.context, REASON_NO_SUCH_CSR);
     if (csr == UPPER_FP_CTL) {
-        if (!agree(x, s, FP_CTL_FIELDS, &fp_ctl))
+        if (!uniform_value(x, s, FP_CTL_FIELDS, &fp_ctl))
             return NULL;
         x.context->fp_ctl = fp_ctl;
     }
@@ -184,8 +185,8 @@ static const Op *launch(Issue x, const Op *next, unsigned workers, Argument entr
                         uint32_t offset, uint32_t spacing) {
     Group *group = x.gang->group;
     uint32_t pc, misalignment, fp_ctl;
-    if (!agree(x, entry, ~0u, &pc) || !agree(x, state, 3, &misalignment) ||
-        !agree(x, row_argument(ROW_FP_CTL), FP_CTL_FIELDS, &fp_ctl))
+    if (!uniform_value(x, entry, ~0u, &pc) || !uniform_value(x, state, 3, &misalignment) ||
+        !uniform_value(x, row_argument(ROW_FP_CTL), FP_CTL_FIELDS, &fp_ctl))
         return NULL;
     if (misalignment || !is_executable(x.gang, pc))
         return fault(x.gang, x.context, misalignment ? REASON_LAUNCH_STATE : REASON_LAUNCH_ENTRY);
@@ -206,7 +207,7 @@ static const Op *launch(Issue x, const Op *next, unsigned workers, Argument entr
         }
     }
     if (!group->has_launched)
-        record_cycle(x.gang, FIGURE_FIRST_WORKER_ISSUE, next_in_slots(workers, group->now + 1));
+        record_cycle(x.gang, TILE_FIRST_WORKER_ISSUE, next_in_slots(workers, group->now + 1));
     group->has_launched = true;
     group->active_workers |= workers;
     return next;

@@ -1,7 +1,7 @@
-/* The interface of the instrumented build: the sanitizer, the profile, traces and pauses. cffi
- * reads this file too, after the core's own. */
+/* This is the interface of the instrumented build: the sanitizer, the profile, traces and pauses.
+ * cffi reads this file too, after the core's own. */
 
-/* What the host knows about each word of code. */
+/* These flags say what the host knows about each word of code. */
 enum CodeFlag {
     CODE_LAUNCHER = 1,    /* starts the vertices, and is trusted */
     CODE_RUNTIME = 2,     /* findings here are blamed on the user's call */
@@ -16,7 +16,8 @@ enum RangeFlag {
     RANGE_SHARED = 8   /* any context may write it at any time */
 };
 
-/* Readable bytes. A list rises by `start`, and `reach` is its greatest `end` so far. */
+/* A Range is a run of readable bytes. A list rises by `start`, and `reach` is its greatest `end` so
+ * far. */
 typedef struct {
     uint32_t start, end, reach, flags;
 } Range;
@@ -39,8 +40,9 @@ enum Check {
     CHECK_REPEAT_COUNT
 };
 
-/* Why a value cannot be trusted. Where several meet, the last in this list is reported. */
-enum Source {
+/* A taint source says why a value cannot be trusted. Where several apply, the last in this list is
+ * reported. */
+enum TaintSource {
     SOURCE_NONE,
     SOURCE_RESULT,   /* a load of a result that is not written yet, often only to merge with it */
     SOURCE_UNITS,    /* the accumulators or $TAS */
@@ -72,7 +74,7 @@ enum Count {
     COUNTS
 };
 
-/* An issue or a stall. `values` are those of the rows in `writes`, lowest first. */
+/* A Record is an issue or a stall. `values` are those of the rows in `writes`, lowest first. */
 typedef struct {
     int64_t cycle, cycles;
     uint32_t tile, context, pc, count, writes, addresses[3], values[8];
@@ -84,7 +86,7 @@ typedef struct {
     uint32_t start, end, on_read, on_write;
 } Watchpoint;
 
-enum Pause { PAUSE_NONE, PAUSE_STEP, PAUSE_BREAKPOINT, PAUSE_WATCHPOINT, PAUSE_EXIT };
+enum PauseReason { PAUSE_NONE, PAUSE_STEP, PAUSE_BREAKPOINT, PAUSE_WATCHPOINT, PAUSE_EXIT };
 
 /* A paused tile has the status of one at its deadline. */
 typedef struct {

@@ -7,7 +7,7 @@
 static const uint8_t PRESERVED_ROWS[PRESERVED] = {ROW_STACK, ROW_M + 9, ROW_LINK, ROW_M + 7,
                                                   ROW_M + 8, ROW_A + 6, ROW_A + 7};
 
-/* Bits for PRESERVED_ROWS. Hand-written code may call hand-written code as it likes. */
+/* These bits index PRESERVED_ROWS. Hand-written code may call hand-written code as it likes. */
 enum { KEPT_BY_SUPERVISOR_VERTICES = 0x07, KEPT_BY_FUNCTIONS = 0x7B };
 
 static void push_call(Gang *gang, const Context *context, uint32_t target,

@@ -1,4 +1,4 @@
-/* The instrumented build's hooks, which share each event out among the tools. */
+/* The instrumented build's hooks share each event out among the tools. */
 #pragma once
 
 #include "control.h"

@@ -8,7 +8,7 @@
 
 enum { MAX_WORDS = 4, FURTHEST_STEP = 1 << 18 };
 
-/* The sources of an instruction, by operand. */
+/* This holds the sources of an instruction, by operand. */
 typedef struct {
     uint32_t bits[MAX_OPERANDS][MAX_WORDS];
     Origin origin[MAX_OPERANDS];
@@ -40,7 +40,8 @@ static Origin likeliest(const Sources *sources) {
     return origin;
 }
 
-/* The result when the unknown bits of the operands in `raised` are ones, and the others zeros. */
+/* Computes the result when the unknown bits of the operands in `raised` are ones, and the others
+ * zeros. */
 static void try_corner(const Gang *gang, const Context *context, const Instruction *in,
                        const Sources *sources, unsigned raised, uint32_t result[2]) {
     const FormInfo *form = &ipu_forms[in->form];
@@ -57,7 +58,7 @@ static void try_corner(const Gang *gang, const Context *context, const Instructi
         result[word] = *value_at(&probe, row_of(in->to[0]) + word);
 }
 
-/* Exact wherever a result bit depends on at most one bit of each operand. */
+/* This is exact wherever a result bit depends on at most one bit of each operand. */
 static void follow_bits(const Gang *gang, const Context *context, const Instruction *in,
                         const Sources *sources, Taint result[]) {
     unsigned unknown = 0;
@@ -84,7 +85,7 @@ static uint32_t operand_value(const Context *context, const Instruction *in, int
     return is_register ? *value_at(context, row_of(in->from[at])) : in->immediate;
 }
 
-/* The unknown bits of one word of a result that is made lane by lane. */
+/* Returns the unknown bits of one word of a result that is made lane by lane. */
 static uint32_t follow_lanes(const Context *context, const Instruction *in, const Sources *sources,
                              int word) {
     const FormInfo *form = &ipu_forms[in->form];
@@ -149,7 +150,8 @@ INLINE uint32_t whole_lanes(const Flow *flow, int operand, uint32_t bits) {
     return flow->singles >> operand & 1 ? whole(bits) : whole_halves(bits);
 }
 
-/* The accumulators and the AMP unit. The taint of ROW_ACC sums up all of the accumulators. */
+/* Follows the accumulators and the AMP unit. The taint of ROW_ACC sums up all of the
+ * accumulators. */
 static __attribute__((noinline)) void follow_units(const Gang *gang, const Context *context,
                                                    const Instruction *in) {
     const Flow *flow = &FLOWS[in->form];
@@ -200,8 +202,8 @@ static bool check_stack(Gang *gang, const Context *context, uint32_t address) {
     return true;
 }
 
-/* A pointer keeps its anchor through a small step. The difference of two pointers is no such step.
- */
+/* A pointer keeps its anchor through a small step. The difference of two pointers is no such
+ * step. */
 static __attribute__((noinline)) bool follow_anchor(Gang *gang, const Context *context,
                                                     const Instruction *in, int at) {
     Taint *taints = taints_of(gang, context);

@@ -1,4 +1,5 @@
-/* Where the engine calls the instrumented build. In the other builds, none of this exists. */
+/* The engine calls these hooks in the instrumented build. In the other builds, none of this
+ * exists. */
 #pragma once
 
 #ifdef WATCHED

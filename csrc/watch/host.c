@@ -1,5 +1,5 @@
-/* What the host asks of the instrumented build, and how its transfers change what is initialised.
- */
+/* Serves the host's calls to the instrumented build, and tracks how its transfers change what is
+ * initialised. */
 #include "state.h"
 
 enum { SPAN_TILE, SPAN_ADDRESS, SPAN_SIZE, SPAN_COLUMNS = 4 };
@@ -27,11 +27,11 @@ void ipu_watch_define(Chip *chip, const int64_t *spans, int64_t count, int64_t i
     }
 }
 
-/* Threads may read at once, so the lowest place wins. */
-static void note_bad_read(Watch *watch, int64_t place) {
+/* Threads may read at once, so the lowest location wins. */
+static void note_bad_read(Watch *watch, int64_t location) {
     int64_t known = __atomic_load_n(&watch->bad_read, __ATOMIC_RELAXED);
-    while ((!known || place < known) &&
-           !__atomic_compare_exchange_n(&watch->bad_read, &known, place, false, __ATOMIC_RELAXED,
+    while ((!known || location < known) &&
+           !__atomic_compare_exchange_n(&watch->bad_read, &known, location, false, __ATOMIC_RELAXED,
                                         __ATOMIC_RELAXED))
         continue;
 }

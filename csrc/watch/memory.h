@@ -4,7 +4,7 @@
 #include "flow.h"
 #include "races.h"
 
-/* The bits of one word that a context may touch. */
+/* Rights are the bits of one word that a context may touch. */
 typedef struct {
     uint32_t readable, writable, flags;
 } Rights;
@@ -24,7 +24,7 @@ INLINE void add_rights(Rights *rights, const Range *first, const Range *last, ui
     }
 }
 
-/* The context whose stack or scratch area holds an address, or CONTEXTS or more. */
+/* Returns the context whose stack or scratch area holds an address, or CONTEXTS or more. */
 INLINE uint32_t stack_owner(const Watch *watch, uint32_t address) {
     uint32_t offset = address - watch->stack_start,
              size = watch->stack_bytes + watch->scratch_bytes;
@@ -50,7 +50,7 @@ static Rights rights_at(const TileWatch *tile, int context, uint32_t word) {
     return rights;
 }
 
-/* What a load gets from one word, of which it wants these bits. */
+/* Returns what a load gets from one word, of which it wants these bits. */
 static Taint load_taint(const Gang *gang, const Context *context, uint32_t address,
                         uint32_t wanted) {
     TileWatch *tile = gang->watched;
@@ -75,7 +75,8 @@ static Taint load_taint(const Gang *gang, const Context *context, uint32_t addre
     return taint;
 }
 
-/* Whether junk is known not to be this word's own, even if it happens to have the same bits. */
+/* Tests whether junk is known not to be this word's own, even if it happens to have the same
+ * bits. */
 INLINE bool is_foreign(Origin origin, uint32_t address) {
     return origin.fate == FATE_COMPUTED ||
            (origin.fate == FATE_MOVED && origin.address / 4 != address / 4);
@@ -113,7 +114,7 @@ INLINE bool is_pointer(const OperandInfo *operand, int at, Shape shape) {
     return operand->kind == KIND_M && operand->reads && !(shape.stores && at == 0);
 }
 
-/* What one run of a load or a store on the probe gave. */
+/* An Outcome is what one run of a load or a store on the probe gave. */
 typedef struct {
     uint32_t address[MAX_ACCESSES], result[MAX_RESULTS][MAX_WORDS];
 } Outcome;

@@ -1,4 +1,4 @@
-/* The tools that only look on: the profile, the trace and the debugger's pauses. */
+/* Implements the tools that only observe: the profile, the trace and the debugger's pauses. */
 #pragma once
 
 #include "tile.h"
@@ -83,7 +83,7 @@ static __attribute__((noinline)) void record_issue(Gang *gang, const Context *co
         watch_stall(gang, context, COUNT_CONTROL_REGISTER, ipu_forms[op->first.form].gap - 1);
 }
 
-/* From the end of the call's own turn to the end of the return's. */
+/* Counts a call's cycles, from the end of its own turn to the end of the return's. */
 static void count_call(const Gang *gang, const Context *context, const Call *call) {
     const TileWatch *tile = gang->watched;
     if (tile->watch->counts && !tile->is_replaying)
@@ -97,7 +97,7 @@ static void ask_for_pause(TileWatch *tile, int pause, const Context *context) {
         debugging->pc = tile->pc;
 }
 
-/* Whether the tile stops before this issue. */
+/* Tests whether the tile stops before this issue. */
 static __attribute__((noinline)) bool pauses(Gang *gang, const Context *context) {
     TileWatch *tile = gang->watched;
     Debugging *debugging = tile->watch->debugging;

@@ -13,7 +13,7 @@
 #include "../groups.h"
 #include "tile.h"
 
-/* The contexts whose writes to a word are unordered with what this one does now. */
+/* Returns the contexts whose writes to a word are unordered with what this one does now. */
 INLINE unsigned rivals(const TileWatch *tile, const Cell *cell, int context) {
     if (cell->epoch < tile->window)
         return 0;
@@ -98,7 +98,7 @@ static void copy_checkpoint(Gang *gang, bool back) {
     copy_either_way(gang->group, &saved->group, sizeof(Group), back);
     copy_either_way(&tile->shadow, &saved->shadow, sizeof(Shadow), back);
     copy_either_way(&tile->calls[SUPERVISOR], &saved->calls, sizeof(Calls), back);
-    copy_either_way(figures_of(gang, FIGURE_WORKER_TURNS) + gang->leader, &saved->worker_turns,
+    copy_either_way(tile_field(gang, TILE_WORKER_TURNS) + gang->leader, &saved->worker_turns,
                     sizeof(int64_t), back);
 }
 

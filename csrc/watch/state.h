@@ -1,4 +1,4 @@
-/* What the instrumented build keeps beside each tile. */
+/* Defines what the instrumented build keeps beside each tile. */
 #pragma once
 
 #include "../state.h"
@@ -6,15 +6,16 @@
 
 enum { ROW_LINK = ROW_M + 10, ROW_STACK = ROW_M + 11, PRESERVED = 7, MOST_ANSWERS = 1 << 15 };
 
-/* What has become of junk since: only moved, used in arithmetic, or merged with other junk. */
+/* A Fate says what has become of junk since: only moved, used in arithmetic, or merged with other
+ * junk. */
 enum Fate { FATE_MOVED, FATE_COMPUTED, FATE_MIXED };
 
-/* Where a value stopped being trustworthy. */
+/* This records where a value stopped being trustworthy. */
 typedef struct {
     uint64_t address : 24, pc : 24, context : 8, source : 6, fate : 2;
 } Origin;
 
-/* What a register points into, as far as small steps from a known pointer tell. */
+/* An Anchor says what a register points into, as far as small steps from a known pointer tell. */
 enum Anchor { ANCHOR_NONE, ANCHOR_STATE, ANCHOR_STACK };
 
 typedef struct {
@@ -31,13 +32,14 @@ typedef struct {
     bool had_stack; /* $m11 was a stack pointer, and no mere variable */
 } Call;
 
-/* The innermost calls: number n is at n % CALL_DEPTH. Those below `lost` have been overwritten. */
+/* This holds the innermost calls: number n is at n % CALL_DEPTH. Those below `lost` have been
+ * overwritten. */
 typedef struct {
     uint32_t depth, lost;
     Call calls[CALL_DEPTH];
 } Calls;
 
-/* All that a replay winds back, apart from the tile itself. */
+/* This is all that a replay winds back, apart from the tile itself. */
 typedef struct {
     int64_t epoch; /* rises at each launch of workers and each sync */
     int64_t launched[CONTEXTS];
@@ -46,7 +48,7 @@ typedef struct {
     Taint registers[CONTEXTS][ROWS];
 } Shadow;
 
-/* The last write to a word, and who has used it in the present window. */
+/* A Cell records the last write to a word, and who has used it in the present window. */
 typedef struct {
     int64_t epoch, cycle, read_in;
     Origin origin;
@@ -68,8 +70,9 @@ typedef struct {
     uint32_t rows[CONTEXTS * ROWS], weights[WEIGHT_ROWS];
 } Lane;
 
-/* What a tile needs only while it runs. The tiles of a gang mostly run one after another, so they
- * mostly share one. Two arrays follow it, with a Cell and an Undo for each word of memory. */
+/* A workspace holds what a tile needs only while it runs. The tiles of a gang mostly run one after
+ * another, so they mostly share one. Two arrays follow it, with a Cell and an Undo for each word of
+ * memory. */
 typedef struct {
     int64_t uses;
     uint32_t undo_count, answer_count, answers_replayed;
@@ -93,7 +96,7 @@ typedef struct TileWatch {
     Watch *watch;
     int64_t index, launch;
 
-    /* The op that is being issued. */
+    /* These describe the op that is being issued. */
     const Instruction *instruction;
     int64_t now;
     uint32_t pc, addresses[MAX_ACCESSES];
@@ -120,7 +123,7 @@ typedef struct TileWatch {
 
 INLINE size_t memory_words(const Chip *chip) { return (chip->memory_end - chip->memory_base) / 4; }
 
-/* The bits of the word at `word` that lie in a range. */
+/* Returns the bits of the word at `word` that lie in a range. */
 INLINE uint32_t bits_within(uint32_t word, uint32_t start, uint32_t end) {
     if (start >= word + 4 || end <= word)
         return 0;

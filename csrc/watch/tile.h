@@ -1,4 +1,4 @@
-/* The few things that every tool asks of a watched tile. */
+/* Provides the few things that every tool asks of a watched tile. */
 #pragma once
 
 #include "../barrel.h"
@@ -6,7 +6,7 @@
 
 enum { BROADCAST_NONE, BROADCAST_BL, BROADCAST_BU };
 
-/* A form's `flow` in the table, and the register words that it reads. */
+/* This holds a form's `flow` in the table, and the register words that it reads. */
 typedef struct {
     uint8_t flow, broadcast;
     uint8_t singles; /* a bit for each operand */
@@ -40,12 +40,13 @@ INLINE unsigned code_flags(const Gang *gang, uint32_t pc) {
     return is_executable(gang, pc) ? gang->watched->watch->code[word_of(gang, pc)] : 0;
 }
 
-/* The tile's own counter, at a cycle of its group. */
+/* Returns the tile's own counter, at a cycle of its group. */
 INLINE int64_t cycle_of(const Gang *gang, int64_t now) {
     return now + gang->clock_offset[gang->leader];
 }
 
-/* The present instruction, or the user's call if that is in a runtime routine. */
+/* Returns the address of the present instruction, or of the user's call if that is in a runtime
+ * routine. */
 static uint32_t users_pc(const Gang *gang, const Context *context) {
     const Calls *calls = &gang->watched->calls[context->id];
     uint32_t pc = gang->watched->pc;
@@ -106,7 +107,7 @@ RARE void explain(const Gang *gang, Finding *finding, Origin origin) {
         name_rival(gang, finding, origin.address, origin.context);
 }
 
-/* Whether these bits are initialised. If not, the tile stops. */
+/* Tests whether these bits are initialised. If not, the tile stops. */
 INLINE bool require_defined(Gang *gang, const Context *context, int check, const Taint *taint,
                             uint32_t bits) {
     if (likely(!(taint->bits & bits)))
@@ -127,7 +128,7 @@ INLINE Origin computed(Origin origin) {
     return origin;
 }
 
-/* The probe's registers for a context. Its general registers are only scratch. */
+/* Returns the probe's registers for a context. Its general registers are only scratch. */
 INLINE Context probe_context(const Gang *gang, const Context *context) {
     return (Context){.rows = (char *)&gang->watched->probe->rows[context->id][0][gang->leader],
                      .id = context->id,

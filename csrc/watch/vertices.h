@@ -1,28 +1,28 @@
-/* What the sanitizer does when a vertex starts, and when a tile has run all of its own. */
+/* Defines what the sanitizer does when a vertex starts, and when a tile has run all of its own. */
 #pragma once
 
 #include "memory.h"
 
-static void forget_registers(TileWatch *tile, int context) {
+static void undefine_registers(TileWatch *tile, int context) {
     for (int row = ROW_M; row < ROW_A + GENERAL_A; row++)
         if (row < ROW_M + GENERAL_M || row >= ROW_A)
             tile->shadow.registers[context][row] =
                 (Taint){~0u, .origin = {row, .context = context, .source = SOURCE_REGISTER}};
 }
 
-static void forget_stack(const Gang *gang, int context) {
+static void undefine_stack(const Gang *gang, int context) {
     const TileWatch *tile = gang->watched;
     uint32_t base = stack_base(tile->watch, context);
     define_bytes(gang, base - *stack_depth(tile, context), base + tile->watch->scratch_bytes,
                  false);
 }
 
-/* The state of a tile that has never run anything. The weights are left as they are after a reset,
- * zeros, because real code loads only those that are not zero. */
-static void forget_everything(Gang *gang) {
+/* Restores the state of a tile that has never run anything. The weights are left as they are after
+ * a reset, zeros, because real code loads only those that are not zero. */
+static void undefine_everything(Gang *gang) {
     TileWatch *tile = gang->watched;
     for (int context = 0; context < CONTEXTS; context++) {
-        forget_registers(tile, context);
+        undefine_registers(tile, context);
         tile->shadow.registers[context][ROW_ACC].bits = ~0u;
         tile->probe->rows[context][ROW_TAS][gang->leader] = ~0u;
         for (int row = ROW_ACC; row < ROW_ACC + 2 * MAX_UNITS; row++)
@@ -71,7 +71,7 @@ static void begin_sanitizing(Gang *gang) {
     tile->probe->chip = gang->chip;
     take_workspace(gang);
     if (!tile->is_ready && !watch->inherits)
-        forget_everything(gang);
+        undefine_everything(gang);
     tile->is_ready = true;
     tile->window = NO_WINDOW;
     watch->findings[tile->index].check = CHECK_NONE;
@@ -101,9 +101,9 @@ static void begin_vertex(Gang *gang, unsigned contexts) {
     EACH_LANE_OF (context, contexts) {
         tile->shadow.vertex[context] = vertex;
         if (tile->watch->forgets)
-            forget_stack(gang, (int)context);
+            undefine_stack(gang, (int)context);
         if (tile->watch->forgets && context != SUPERVISOR)
-            forget_registers(tile, (int)context);
+            undefine_registers(tile, (int)context);
     }
     if (contexts >> SUPERVISOR)
         tile->shadow.registers[SUPERVISOR][ROW_M].anchor = ANCHOR_STATE;
@@ -125,7 +125,8 @@ static void begin_workers(Gang *gang, unsigned workers) {
     }
 }
 
-/* Whether junk was stored here, rather than merely put back beside a value that was merged in. */
+/* Tests whether junk was stored here, rather than merely put back beside a value that was merged
+ * in. */
 static bool holds_junk(const Gang *gang, uint32_t word) {
     const TileWatch *tile = gang->watched;
     const Cell *cell = &tile->cells[word];

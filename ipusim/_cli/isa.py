@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ipusim._base.errors import UsageError
-from ipusim._base.target import TARGETS, find_target
+from ipusim._base.target import NEWEST, NEWEST_SIMULATED, OLDEST, TARGETS, find_target
 from ipusim._encoding import control_registers, forms
 from ipusim._encoding.aliases import LOAD_CONSTANT, mnemonics, spellings
 from ipusim._encoding.descriptions import descriptions, facts, pattern
@@ -35,9 +35,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    # With no target, a name that only the FP8 chip has is still explained, but not listed.
-    widest = "ipu21" if arguments.name else "ipu2"
-    architecture = find_target(arguments.target).architecture if arguments.target else widest
+    if arguments.target:
+        architecture = find_target(arguments.target).architecture
+    elif arguments.name:
+        architecture = NEWEST  # An instruction that is not simulated is explained, but not listed.
+    else:
+        architecture = NEWEST_SIMULATED
     instructions, registers = _instructions(architecture), _registers(architecture)
     if arguments.name:
         instructions, registers = _select(arguments.name, instructions, registers)
@@ -173,7 +176,7 @@ def _markdown(instructions: list[Record], registers: list[Record]) -> Iterator[s
 def _register_facts(register: Record) -> str:
     through = {"main": "get and put", "aux": "uget and uput", "weights": "ld64putcs"}
     context = "any context" if register["context"] == "both" else f"{register['context']} only"
-    since = "" if register["since"] == "ipu1" else f", from {register['since']}"
+    since = "" if register["since"] == OLDEST else f", from {register['since']}"
     return f"number {register['number']} of {through[register['space']]}, {context}{since}"
 
 

@@ -18,7 +18,7 @@ from ipusim._control import control_loop
 from ipusim._control.control_code import Kind, Ledger, Pause, State
 from ipusim._control.exchange.fabric import Fabric
 from ipusim._control.flatten import Flattened
-from ipusim._control.steps import Compute, Integers, Step, System
+from ipusim._control.steps import ComputeStep, ControlStep, Integers, System
 from ipusim._machine.threads import in_parallel
 from ipusim._machine.tiles import GANG, Tiles
 
@@ -37,7 +37,7 @@ class Controller:
     """Programs, ready to run on `tiles`. `clock` has each tile's cycle, and `ledger` what ran."""
 
     def __init__(
-        self, tiles: Tiles, system: System, programs: Iterable[Step], channels: int = 0
+        self, tiles: Tiles, system: System, programs: Iterable[ControlStep], channels: int = 0
     ) -> None:
         self.tiles = tiles
         self.fabric = Fabric(system)
@@ -119,8 +119,8 @@ class Controller:
         *,
         max_cycles: int | None = 10**9,
         threads: int | None = None,
-        on_stop: Callable[[Compute], object],
-        on_step: Callable[[Step], object] | None = None,
+        on_stop: Callable[[ComputeStep], object],
+        on_step: Callable[[ControlStep], object] | None = None,
     ) -> int:
         """Runs a program and returns its cycles.
 
@@ -145,7 +145,7 @@ class Controller:
                     on_step(self.flat.steps[item])
                 elif pause in (Pause.LONG_COMPUTE, Pause.TILE_STOPPED):
                     step = self.flat.actions[item].step
-                    if pause == Pause.TILE_STOPPED and isinstance(step, Compute):
+                    if pause == Pause.TILE_STOPPED and isinstance(step, ComputeStep):
                         on_stop(step)
                     self.tiles.run(deadline=deadline, threads=threads)
                 elif pause == Pause.CYCLE_LIMIT:
@@ -224,7 +224,7 @@ class Controller:
 
     def _name(self, action: int) -> str:
         step = self.flat.actions[action].step
-        return f"{type(step).__name__} {step.name!r}" if step.name else type(step).__name__
+        return f"{step.type_name} {step.name!r}" if step.name else step.type_name
 
     def _end_run(self) -> int:
         """The end of a run is a sync too: everything waits for the last tile."""

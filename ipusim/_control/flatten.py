@@ -12,7 +12,7 @@ from ipusim._control.control_code import Code, Kind, Match, Op
 from ipusim._control.exchange import model as exchange
 from ipusim._control.exchange.fabric import WORD_BYTES, Fabric
 from ipusim._control.exchange.model import Schedule
-from ipusim._control.steps import Integers, Step
+from ipusim._control.steps import ControlStep, Integers
 from ipusim._machine.tiles import GANG
 
 _BYTES_PER_WORK = 32
@@ -23,7 +23,7 @@ class Action(NamedTuple):
     """Something that takes time: all or part of a step. `members` are its rows in the code."""
 
     kind: Kind
-    step: Step
+    step: ControlStep
     members: slice
     sent: Integers | None = None
     received: Integers | None = None
@@ -53,14 +53,14 @@ class Flattened:
     `steps` lists each step after those inside it.
     """
 
-    def __init__(self, fabric: Fabric, programs: Iterable[Step]) -> None:
+    def __init__(self, fabric: Fabric, programs: Iterable[ControlStep]) -> None:
         self.programs = list(programs)
         self.steps = _inside_out(self.programs)
         self.actions: list[Action] = []
         self.counters = 0
         self._fabric = fabric
-        self._entry: dict[Step, int] = {}
-        self._zones: dict[Step, frozenset[int]] = {}
+        self._entry: dict[ControlStep, int] = {}
+        self._zones: dict[ControlStep, frozenset[int]] = {}
         self._instructions: list[list[int]] = []
         self._actions: list[tuple[int, ...]] = []
         self._transfers: list[tuple[int, ...]] = []
@@ -87,31 +87,33 @@ class Flattened:
             self._governs.join(),
         )
 
-    def _add_step(self, index: int, step: Step) -> None:
-        if isinstance(step, steps.Compute | steps.Exchange | steps.HostCopy | steps.WriteUndef):
+    def _add_step(self, index: int, step: ControlStep) -> None:
+        if isinstance(
+            step, steps.ComputeStep | steps.ExchangeStep | steps.HostCopyStep | steps.WriteUndefStep
+        ):
             self._emit(Op.ANNOUNCE, index)
         match step:
-            case steps.Compute():
+            case steps.ComputeStep():
                 self._add_compute(step)
-            case steps.Exchange():
+            case steps.ExchangeStep():
                 self._add_exchange(step, _rows(step.moves, 5), moving=True)
-            case steps.HostCopy():
+            case steps.HostCopyStep():
                 self._add_host_copy(step)
-            case steps.Sync():
+            case steps.SyncStep():
                 self._add_sync(step)
-            case steps.Repeat():
+            case steps.RepeatStep():
                 self._add_repeat(step)
-            case steps.While():
+            case steps.WhileStep():
                 self._add_while(step)
-            case steps.If():
+            case steps.IfStep():
                 self._add_choice(step, step.predicate, [(0, step.then)], step.otherwise)
-            case steps.Switch():
+            case steps.SwitchStep():
                 self._add_choice(step, step.control, step.cases, step.default)
             case _:
                 for child in steps.children(step):
                     self._call(child)
 
-    def _add_compute(self, step: steps.Compute) -> None:
+    def _add_compute(self, step: steps.ComputeStep) -> None:
         tiles = np.asarray(step.tiles, np.int64)
         if len(tiles):
             members = np.stack(np.broadcast_arrays(tiles, step.pcs, step.arguments), axis=1)
@@ -120,7 +122,7 @@ class Flattened:
             self._emit(Op.LAUNCH, action)
             self._emit(Op.COLLECT, action)
 
-    def _add_exchange(self, step: Step, moves: Integers, *, moving: bool) -> None:
+    def _add_exchange(self, step: ControlStep, moves: Integers, *, moving: bool) -> None:
         moves = exchange.join_adjacent(moves)
         far = self._fabric.ipu[moves[:, 0]] != self._fabric.ipu[moves[:, 2]]
         for kind, schedule, part in (
@@ -131,7 +133,7 @@ class Flattened:
                 rows = _by_gang(part, 2) if moving else None
                 self._add_timed(kind, step, schedule(self._fabric, part), rows)
 
-    def _add_host_copy(self, step: steps.HostCopy) -> None:
+    def _add_host_copy(self, step: steps.HostCopyStep) -> None:
         spans = [_rows(transfer.spans, 4) for transfer in step.transfers]
         outward, inward = _Table(4), _Table(4)
         for transfer, rows in zip(step.transfers, spans, strict=True):
@@ -153,13 +155,13 @@ class Flattened:
                 self._emit(op, item)
             self._land(pick)
 
-    def _add_sync(self, step: steps.Sync) -> None:
+    def _add_sync(self, step: steps.SyncStep) -> None:
         tiles = np.arange(self._fabric.system.tiles) if step.tiles is None else step.tiles
         if len(tiles):
             schedule = exchange.schedule_sync(self._fabric, np.asarray(tiles), step.external)
             self._add_timed(Kind.EXTERNAL_SYNC if step.external else Kind.SYNC, step, schedule)
 
-    def _add_repeat(self, step: steps.Repeat) -> None:
+    def _add_repeat(self, step: steps.RepeatStep) -> None:
         # A body that takes no time would never meet the cycle limit.
         count = min(step.count, _LARGEST_COUNT if self._zones[step] else 1)
         if count > 0:
@@ -168,7 +170,7 @@ class Flattened:
             self._emit(Op.COUNT, self.counters, target=top)
             self.counters += 1
 
-    def _add_while(self, step: steps.While) -> None:
+    def _add_while(self, step: steps.WhileStep) -> None:
         scalar = self._add_scalar(step.predicate)
         self._emit(Op.SAVE, scalar)
         top = self._call(step.before)
@@ -182,16 +184,16 @@ class Flattened:
 
     def _add_choice(
         self,
-        step: Step,
+        step: ControlStep,
         control: steps.Scalar,
-        cases: Iterable[tuple[int, Step]],
-        default: Step | None,
+        cases: Iterable[tuple[int, ControlStep]],
+        default: ControlStep | None,
     ) -> None:
         scalar = self._add_scalar(control)
         self._emit(Op.SAVE, scalar)
         self._broadcast(step, control)
         self._emit(Op.READ, scalar)
-        match = Match.UNEQUAL if isinstance(step, steps.If) else Match.EQUAL
+        match = Match.UNEQUAL if isinstance(step, steps.IfStep) else Match.EQUAL
         tests = [(match, value, body) for value, body in cases]
         if default is not None:
             tests.append((Match.OTHERWISE, 0, default))
@@ -201,7 +203,7 @@ class Flattened:
             self._land(test)
         self._emit(Op.RESTORE, scalar)
 
-    def _broadcast(self, step: Step, scalar: steps.Scalar) -> None:
+    def _broadcast(self, step: ControlStep, scalar: steps.Scalar) -> None:
         """Times the exchange that tells the step's zones which way to go."""
         fabric = self._fabric
         holders = np.atleast_1d(scalar.tile).astype(np.int64)
@@ -224,7 +226,7 @@ class Flattened:
         return len(self._scalars) - 1
 
     def _add_timed(
-        self, kind: Kind, step: Step, schedule: Schedule, moves: Integers | None = None
+        self, kind: Kind, step: ControlStep, schedule: Schedule, moves: Integers | None = None
     ) -> None:
         members = np.stack([schedule.tiles, schedule.release, schedule.finish], axis=1)
         action = self._add_action(kind, step, members, schedule.groups, moves)
@@ -238,7 +240,7 @@ class Flattened:
     def _add_action(
         self,
         kind: Kind,
-        step: Step,
+        step: ControlStep,
         members: Integers,
         bounds: Integers,
         moves: Integers | None = None,
@@ -256,7 +258,7 @@ class Flattened:
         self._instructions.append([op, item, mode, value, target])
         return len(self._instructions) - 1
 
-    def _call(self, step: Step) -> int:
+    def _call(self, step: ControlStep) -> int:
         return self._emit(Op.CALL, target=self._entry[step])
 
     def _land(self, instruction: int) -> None:
@@ -264,9 +266,9 @@ class Flattened:
         self._instructions[instruction][-1] = len(self._instructions)
 
 
-def _inside_out(programs: list[Step]) -> list[Step]:
+def _inside_out(programs: list[ControlStep]) -> list[ControlStep]:
     """Each step once, in the order of first use, but after its children."""
-    done: dict[Step, None] = {}
+    done: dict[ControlStep, None] = {}
     pending = [(program, False) for program in reversed(programs)]
     while pending:
         step, opened = pending.pop()

@@ -9,7 +9,7 @@ A step may appear many times in a tree. It is scheduled and stored once.
 
 from __future__ import annotations
 
-from collections.abc import Sequence as Many
+from collections import abc
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ class System(NamedTuple):
     target: Target
     ipus: int
     tiles_per_ipu: int
-    io_tiles: Many[int] | Integers = ()
+    io_tiles: abc.Sequence[int] | Integers = ()
 
     @property
     def tiles(self) -> int:
@@ -49,15 +49,20 @@ class Scalar(NamedTuple):
 
 
 @dataclass(eq=False)
-class Step:
+class ControlStep:
     """`position` is where the step stands on the axis that variables' live ranges use."""
 
     name: str = field(default="", kw_only=True)
     position: int = field(default=-1, kw_only=True)
 
+    @property
+    def type_name(self) -> str:
+        """Returns the name that messages and profiles give this type of step, such as "If"."""
+        return type(self).__name__.removesuffix("Step")
+
 
 @dataclass(eq=False)
-class Compute(Step):
+class ComputeStep(ControlStep):
     """Starts the supervisor of each of `tiles` (ascending, distinct) and runs it to its `sync`.
 
     It begins at its entry of `pcs`, with its entry of `arguments` in $m0, on the tile's next
@@ -72,7 +77,7 @@ class Compute(Step):
 
 
 @dataclass(eq=False)
-class Exchange(Step):
+class ExchangeStep(ControlStep):
     """A sync, then messages between tiles, on one IPU or across several.
 
     Rows of `moves` are (source tile, source address, destination tile, destination address,
@@ -97,14 +102,14 @@ class Transfer(NamedTuple):
 
 
 @dataclass(eq=False)
-class HostCopy(Step):
+class HostCopyStep(ControlStep):
     """An external sync, then transfers over the host link, in order, for one latency."""
 
-    transfers: Many[Transfer]
+    transfers: abc.Sequence[Transfer]
 
 
 @dataclass(eq=False)
-class Sync(Step):
+class SyncStep(ControlStep):
     """A sync within each zone that holds one of `tiles` (None for all); across them if external."""
 
     external: bool = False
@@ -112,65 +117,80 @@ class Sync(Step):
 
 
 @dataclass(eq=False)
-class WriteUndef(Step):
+class WriteUndefStep(ControlStep):
     """Takes no time. It is here for the profile and the sanitizer."""
 
 
 @dataclass(eq=False)
-class Sequence(Step):
-    steps: Many[Step]
+class SequenceStep(ControlStep):
+    steps: abc.Sequence[ControlStep]
 
 
 @dataclass(eq=False)
-class Repeat(Step):
+class RepeatStep(ControlStep):
     count: int
-    body: Step
+    body: ControlStep
 
 
 @dataclass(eq=False)
-class While(Step):
+class WhileStep(ControlStep):
     """Runs `before`; leaves unless (predicate != 0) == `go_on_if`; runs `body`; starts again."""
 
-    before: Step
+    before: ControlStep
     predicate: Scalar
-    body: Step
+    body: ControlStep
     go_on_if: bool = True
 
 
 @dataclass(eq=False)
-class If(Step):
+class IfStep(ControlStep):
     predicate: Scalar
-    then: Step
-    otherwise: Step | None = None
+    then: ControlStep
+    otherwise: ControlStep | None = None
 
 
 @dataclass(eq=False)
-class Switch(Step):
+class SwitchStep(ControlStep):
     """Runs the step of the case that equals `control`, or else `default`."""
 
     control: Scalar
-    cases: Many[tuple[int, Step]]
-    default: Step | None = None
+    cases: abc.Sequence[tuple[int, ControlStep]]
+    default: ControlStep | None = None
 
 
 @dataclass(eq=False)
-class Call(Step):
+class CallStep(ControlStep):
     """Runs `body` as a function. Calls that share the object share its code."""
 
-    body: Step
+    body: ControlStep
 
 
-def children(step: Step) -> list[Step]:
+def children(step: ControlStep) -> list[ControlStep]:
     """The steps directly inside a step."""
-    inner: Many[Step | None] = ()
-    if isinstance(step, Sequence):
+    inner: abc.Sequence[ControlStep | None] = ()
+    if isinstance(step, SequenceStep):
         inner = step.steps
-    elif isinstance(step, Repeat | Call):
+    elif isinstance(step, RepeatStep | CallStep):
         inner = (step.body,)
-    elif isinstance(step, While):
+    elif isinstance(step, WhileStep):
         inner = (step.before, step.body)
-    elif isinstance(step, If):
+    elif isinstance(step, IfStep):
         inner = (step.then, step.otherwise)
-    elif isinstance(step, Switch):
+    elif isinstance(step, SwitchStep):
         inner = (*(body for _, body in step.cases), step.default)
     return [child for child in inner if child is not None]
+
+
+# The former names.
+Step = ControlStep
+Compute = ComputeStep
+Exchange = ExchangeStep
+HostCopy = HostCopyStep
+Sync = SyncStep
+WriteUndef = WriteUndefStep
+Sequence = SequenceStep
+Repeat = RepeatStep
+While = WhileStep
+If = IfStep
+Switch = SwitchStep
+Call = CallStep

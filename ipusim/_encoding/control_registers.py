@@ -5,10 +5,11 @@ from __future__ import annotations
 from functools import cache
 from typing import NamedTuple
 
-from ipusim._encoding.table import ARCHITECTURES, read_isa
+from ipusim._base.target import NEWEST_SIMULATED, includes
+from ipusim._encoding.table import read_isa
 
 
-class Field(NamedTuple):
+class BitField(NamedTuple):
     name: str
     shift: int
     mask: int  # not shifted into place
@@ -20,23 +21,22 @@ class ControlRegister(NamedTuple):
     space: str  # "main" (get, put), "aux" (uget, uput) or "weights"
     context: str  # "worker", "supervisor" or "both"
     since: str
-    fields: tuple[Field, ...]
+    fields: tuple[BitField, ...]
     meaning: str
 
 
 @cache
-def control_registers(architecture: str = "ipu2") -> dict[str, ControlRegister]:
+def control_registers(architecture: str = NEWEST_SIMULATED) -> dict[str, ControlRegister]:
     """The registers of an architecture, by name."""
-    known = ARCHITECTURES[: ARCHITECTURES.index(architecture) + 1]
     registers = {}
     for line in read_isa("registers.txt").splitlines():
         if not line or line.startswith("#"):
             continue
         head, layout, meaning = line.split("|")
         pattern, first, space, context, since = head.split()
-        if since in known:
+        if includes(architecture, since):
             fields = tuple(_parse_field(text) for text in layout.split())
-            for number, name in enumerate(_count(pattern), int(first)):
+            for number, name in enumerate(_expand_ranges(pattern), int(first)):
                 registers[name] = ControlRegister(
                     name, number, space, context, since, fields, meaning.strip()
                 )
@@ -53,18 +53,18 @@ def control_register_name(space: str, number: int, context: str = "worker") -> s
     return None
 
 
-def _parse_field(text: str) -> Field:
+def _parse_field(text: str) -> BitField:
     name, _, bits = text.partition("=")
     top, _, bottom = bits.partition(":")
     shift = int(bottom or top)
-    return Field(name, shift, (2 << (int(top) - shift)) - 1)
+    return BitField(name, shift, (2 << (int(top) - shift)) - 1)
 
 
-def _count(pattern: str) -> list[str]:
+def _expand_ranges(pattern: str) -> list[str]:
     before, brace, rest = pattern.partition("{")
     if not brace:
         return [pattern]
     span, _, after = rest.partition("}")
     first, last = map(int, span.split(".."))
-    tails = _count(after)
+    tails = _expand_ranges(after)
     return [f"{before}{index}{tail}" for index in range(first, last + 1) for tail in tails]

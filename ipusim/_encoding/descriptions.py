@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import cache
 
+from ipusim._base.target import ARCHITECTURES, OLDEST
 from ipusim._encoding.table import Form, read_isa
 
 _STATE = {
@@ -36,16 +37,17 @@ def pattern(form: Form) -> str:
 def facts(form: Form) -> list[str]:
     """What a programmer needs to know of a form, besides its effect."""
     accesses = [f"{'writes' if a.store else 'reads'} {a.size} B" for a in form.accesses]
-    since = "ipu21 (FP8): not simulated" if form.since == "ipu21" else f"from {form.since}"
+    first = ARCHITECTURES[form.since]
+    since = f"from {first.name}" if first.is_simulated else f"{first.title}: not simulated"
     optional = [
         (form.context != "both", f"{form.context} only"),
-        (form.since != "ipu1", since),
+        (form.since != OLDEST, since),
         (form.turns > 1, f"{form.turns} turns"),
         (form.gap > 1, f"{form.gap} cycles in the supervisor"),
         (not form.bundles, "never in a bundle"),
         (bool(form.role), "not in a rpt body"),
         (bool(accesses), " and ".join(accesses)),
-        (bool(form.flops), f"{form.flops} FLOP{'s' * (form.flops > 1)}"),
+        (bool(form.flops), "1 FLOP" if form.flops == 1 else f"{form.flops} FLOPs"),
         (bool(form.state), f"uses {' and '.join(_STATE.get(s, s) for s in form.state)}"),
         (form.fidelity != "documented", f"partly {form.fidelity}"),
     ]

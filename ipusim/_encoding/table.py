@@ -1,4 +1,4 @@
-"""Reads the instruction table. The build imports this, so it uses the standard library alone."""
+"""Reads the instruction table. The build imports this, so it needs no other distribution."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
-ARCHITECTURES = ("ipu1", "ipu2", "ipu21")
+from ipusim._base.target import OLDEST, includes
 
 _OPERAND = re.compile(r"([a-z]):(?:([ma])([24]?)(?::(B[LU]?))?|(u|s|hi)(\d+))(\+=|\+\+|@|>>)?")
 _SWITCHES = frozenset(
@@ -72,7 +72,7 @@ class Form(NamedTuple):
     fidelity: str  # "documented", "inferred" or "assumed"
 
     def exists_on(self, architecture: str) -> bool:
-        return ARCHITECTURES.index(self.since) <= ARCHITECTURES.index(architecture)
+        return includes(architecture, self.since)
 
 
 def read_isa(name: str) -> str:
@@ -151,7 +151,7 @@ def _parse_row(line: str, family: str, shared: str) -> Form:
         family=family,
         pipeline=first_of("main", otherwise="aux"),
         context="worker" if "aux" in given else first_of("worker", "supervisor", otherwise="both"),
-        since=given.get("since", "ipu1"),
+        since=given.get("since", OLDEST),
         role=first_of("control", "system", otherwise=""),
         reloc=given.get("reloc", ""),
         turns=int(given.get("turns", 1)),

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ipusim._base.target import Target
+from ipusim._base.target import ARCHITECTURES, Target
 from ipusim._machine.core import (
     CAUSES,
     CONTEXTS,
@@ -57,7 +57,7 @@ def _pointer(kind: str, array: NDArray[Any]) -> Any:
 class Tiles:
     """Tiles 32g to 32g + 31 form gang g. Arguments are one value for all tiles, or one for each.
 
-    `status`, `clock`, `deadline` and the other figures are live: the core uses them in place.
+    `status`, `clock`, `deadline` and the other counters are live: the core uses them in place.
     """
 
     def __init__(self, target: Target, count: int, *, lockstep: bool = True) -> None:
@@ -66,11 +66,11 @@ class Tiles:
         self.gangs = -(-count // GANG)
         self.threads: int | None = 1  # for large transfers
         self.watch: object = None  # the attached Watch, whose memory the core is using
-        self._chip = chip = ffi.new("Chip *")
+        self.chip = chip = ffi.new("Chip *")
         self.handle = int(ffi.cast("uintptr_t", chip))
         chip.memory_base, chip.memory_end = target.memory_base, target.memory_end
         chip.interleaved_base = target.interleaved_base
-        chip.architecture = ("ipu1", "ipu2").index(target.architecture)
+        chip.architecture = ARCHITECTURES[target.architecture].number
         chip.amp_sets, chip.repeat_bits = target.amp_sets, target.repeat_bits
         chip.instruction_set, chip.lockstep = chosen_instruction_set(), bool(lockstep)
         chip.tiles, chip.gangs = count, self.gangs
@@ -78,23 +78,24 @@ class Tiles:
         self._sram = Pages(self.gangs * GANG * target.memory_bytes)
         self._decoded = Pages(self.gangs * lib.ipu_decoded_bytes(chip)).array
         state = Pages(self.gangs * lib.ipu_gang_bytes()).array
-        self._figures = np.zeros((lib.FIGURES, self.gangs * GANG), np.int64)
+        self._fields = np.zeros((lib.TILE_FIELDS, self.gangs * GANG), np.int64)
         chip.sram = _pointer("uint32_t", self._sram.array)
         chip.decoded = _pointer("char", self._decoded)
-        chip.gang_state, chip.figures = _pointer("char", state), _pointer("int64_t", self._figures)
+        chip.gang_state = _pointer("char", state)
+        chip.tile_fields = _pointer("int64_t", self._fields)
         lib.ipu_prepare(chip)
 
         words = state.view(np.uint32).reshape(self.gangs, -1)[:, : CONTEXTS * lib.ROWS * GANG]
         self._rows = words.reshape(self.gangs, CONTEXTS, lib.ROWS, GANG)
-        figures = self._figures[:, :count]
-        self.status: Integers = figures[lib.FIGURE_STATUS]
-        self.clock: Integers = figures[lib.FIGURE_CLOCK]
-        self.deadline: Integers = figures[lib.FIGURE_DEADLINE]
+        fields = self._fields[:, :count]
+        self.status: Integers = fields[lib.TILE_STATUS]
+        self.clock: Integers = fields[lib.TILE_CLOCK]
+        self.deadline: Integers = fields[lib.TILE_DEADLINE]
         # These count from `start`. A cycle is -1 until its event.
-        self.first_worker_issue: Integers = figures[lib.FIGURE_FIRST_WORKER_ISSUE]
-        self.last_slot_free: Integers = figures[lib.FIGURE_LAST_SLOT_FREE]
-        self.marks: Integers = figures[lib.FIGURE_FIRST_MARK : lib.FIGURE_SECOND_MARK + 1]
-        self.worker_cycles: Integers = figures[lib.FIGURE_WORKER_TURNS]
+        self.first_worker_issue: Integers = fields[lib.TILE_FIRST_WORKER_ISSUE]
+        self.last_slot_free: Integers = fields[lib.TILE_LAST_SLOT_FREE]
+        self.marks: Integers = fields[lib.TILE_FIRST_MARK : lib.TILE_SECOND_MARK + 1]
+        self.worker_cycles: Integers = fields[lib.TILE_WORKER_TURNS]
         self.deadline[:] = NO_DEADLINE
         self.set(SUPERVISOR, "tile_id", np.arange(count))
 
@@ -124,7 +125,7 @@ class Tiles:
         return rows
 
     def fill(self, address: int, size: int, word: int) -> None:
-        if not lib.ipu_fill(self._chip, address, size, word):
+        if not lib.ipu_fill(self.chip, address, size, word):
             raise ValueError(f"{size} bytes at {address:#x} are outside tile memory")
 
     def write_spans(self, spans: Integers, buffer: Bytes) -> None:
@@ -160,7 +161,7 @@ class Tiles:
         in_parallel(self._call, calls, len(calls))
 
     def _call(self, function: Any, rows: Integers, *more: Any) -> None:
-        done = function(self._chip, _pointer("int64_t", rows), len(rows), *more)
+        done = function(self.chip, _pointer("int64_t", rows), len(rows), *more)
         if done < len(rows):
             raise ValueError(f"the transfer {rows[done].tolist()} is outside tile memory")
 
@@ -185,7 +186,7 @@ class Tiles:
 
     def mark(self, first_address: int, second_address: int) -> None:
         """Has `marks` record when the supervisor first comes to each address."""
-        self._chip.marks = [first_address, second_address]
+        self.chip.marks = [first_address, second_address]
 
     def start(self, pc: ArrayLike, cycle: ArrayLike = 0, argument: ArrayLike = 0) -> None:
         """Points each supervisor at `pc`, with `argument` in $m0. A pc of 0 leaves a tile alone."""
@@ -195,7 +196,7 @@ class Tiles:
             raise ValueError("the cycle counter is out of range")
         pointers = [_pointer("int64_t", row) for row in values]
         for gang in range(self.gangs):
-            lib.ipu_start(self._chip, gang, *pointers)
+            lib.ipu_start(self.chip, gang, *pointers)
 
     def run(
         self,
@@ -218,16 +219,16 @@ class Tiles:
             self._run_gangs(thread_count(threads), between_slices)
             return
         # One gang has no use for numba, which takes longer to import than most runs last.
-        while lib.ipu_run(self._chip, 0, _SLICE):
+        while lib.ipu_run(self.chip, 0, _SLICE):
             between_slices()
 
     def _run_gangs(self, threads: int, between_slices: Callable[[], None]) -> None:
         from ipusim._machine.drive import drive_gangs
 
-        statuses = self._figures[lib.FIGURE_STATUS].reshape(self.gangs, GANG)
+        statuses = self._fields[lib.TILE_STATUS].reshape(self.gangs, GANG)
         gangs = np.flatnonzero((statuses == Status.RUNNING).any(axis=1))
         claimed = np.zeros(1, np.int64)
-        spent = self._figures[lib.FIGURE_CYCLES, ::GANG]
+        spent = self._fields[lib.TILE_CYCLES, ::GANG]
         reached = drive_gangs(self.handle, gangs, claimed, -1, spent, _SHORT_RUN)
         stopping = False
 
@@ -250,28 +251,28 @@ class Tiles:
         chosen[: self.count] = which
         masks = np.packbits(chosen, bitorder="little").view("<u4")
         for gang in np.flatnonzero(masks):
-            lib.ipu_resume(self._chip, gang, masks[gang])
+            lib.ipu_resume(self.chip, gang, masks[gang])
 
     def abandon(self) -> None:
         """Makes every tile idle, so that none goes on when its gang next runs."""
-        lib.ipu_abandon(self._chip)
+        lib.ipu_abandon(self.chip)
 
     @property
     def pcs(self) -> Integers:
         """Where each context is, as [tile, context]; 0 for an inactive worker."""
-        return self._figures[lib.FIGURE_PC : lib.FIGURE_PC + CONTEXTS, : self.count].T
+        return self._fields[lib.TILE_PC : lib.TILE_PC + CONTEXTS, : self.count].T
 
     def faults(self) -> Faults:
-        figures = self._figures[:, : self.count]
-        reason, context = figures[[lib.FIGURE_FAULT_REASON, lib.FIGURE_FAULT_CONTEXT]]
-        addresses = figures[[lib.FIGURE_FAULT_ADDRESS, lib.FIGURE_CLASHING_ADDRESS]]
+        fields = self._fields[:, : self.count]
+        reason, context = fields[[lib.TILE_FAULT_REASON, lib.TILE_FAULT_CONTEXT]]
+        addresses = fields[[lib.TILE_FAULT_ADDRESS, lib.TILE_CLASHING_ADDRESS]]
         return Faults(reason, context, self.pcs[np.arange(self.count), context], *addresses)
 
     @property
     def total_cycles(self) -> int:
-        return int(self._figures[lib.FIGURE_CYCLES, ::GANG].sum())
+        return int(self._fields[lib.TILE_CYCLES, ::GANG].sum())
 
     @property
     def ganged_cycles(self) -> int:
         """How many of `total_cycles` ran in a group of several tiles."""
-        return int(self._figures[lib.FIGURE_GANGED_CYCLES, ::GANG].sum())
+        return int(self._fields[lib.TILE_GANGED_CYCLES, ::GANG].sum())

@@ -29,14 +29,14 @@ STALLS: dict[str, int] = {
 }
 
 
-class Code(IntFlag):
+class CodeFlag(IntFlag):
     LAUNCHER = lib.CODE_LAUNCHER
     RUNTIME = lib.CODE_RUNTIME
     COMPILED = lib.CODE_COMPILED
     CONVENTIONAL = lib.CODE_CONVENTIONAL
 
 
-class Rights(IntFlag):
+class RangeFlag(IntFlag):
     READABLE = 0
     WRITABLE = lib.RANGE_WRITABLE
     FRESH = lib.RANGE_FRESH
@@ -57,7 +57,7 @@ class Check(IntEnum):
     REPEAT_COUNT = lib.CHECK_REPEAT_COUNT
 
 
-class Source(IntEnum):
+class TaintSource(IntEnum):
     RESULT = lib.SOURCE_RESULT
     UNITS = lib.SOURCE_UNITS
     OUTSIDE = lib.SOURCE_OUTSIDE
@@ -66,7 +66,7 @@ class Source(IntEnum):
     RACE = lib.SOURCE_RACE
 
 
-class Pause(IntEnum):
+class PauseReason(IntEnum):
     NONE = lib.PAUSE_NONE
     STEP = lib.PAUSE_STEP
     BREAKPOINT = lib.PAUSE_BREAKPOINT
@@ -87,7 +87,7 @@ def _dtype_of(struct: str) -> np.dtype:
 FINDING, RECORD = _dtype_of("Finding"), _dtype_of("Record")
 
 
-class Territory(NamedTuple):
+class AccessMap(NamedTuple):
     """What each vertex of a launch may touch."""
 
     ranges: np.ndarray
@@ -96,18 +96,18 @@ class Territory(NamedTuple):
     first_vertex: np.ndarray
 
 
-def map_territory(
+def build_access_map(
     count: int, tiles: np.ndarray, states: np.ndarray, ranges: np.ndarray
-) -> Territory:
+) -> AccessMap:
     """Vertex i runs on `tiles[i]`, which ascend, and its state is (start, end) in `states[i]`.
 
-    Each of `ranges` is (vertex, start, end, Rights); those of vertex -1 belong to all.
+    Each of `ranges` is (vertex, start, end, RangeFlag); those of vertex -1 belong to all.
     """
     ranges = ranges[ranges[:, 1] < ranges[:, 2]]
     owners, starts, ends, rights = ranges[np.lexsort((ranges[:, 1], ranges[:, 0]))].T
     reaches = np.maximum.accumulate((owners << 32) + ends) - (owners << 32)
     bounds = np.searchsorted(owners, np.arange(len(tiles) + 1))
-    return Territory(
+    return AccessMap(
         np.column_stack([starts, ends, reaches, rights]).astype(np.uint32),
         int(bounds[0]),
         np.column_stack([bounds[:-1], bounds[1:], states]).astype(np.uint32),
@@ -119,7 +119,7 @@ class Watch:
     """Tools for a set of tiles. Each is off until it is started, and all only while attached."""
 
     def __init__(self, tiles: Tiles) -> None:
-        self._tiles, self._chip, self._target = tiles, tiles._chip, tiles.target
+        self._tiles, self._chip, self._target = tiles, tiles.chip, tiles.target
         self._watch = ffi.new("Watch *", {"launch": 1})
         self._memory: dict[str, Any] = {}
         self._code_words = (self._target.interleaved_base - self._target.memory_base) // 4 + 2
@@ -150,7 +150,7 @@ class Watch:
         """All memory starts uninitialised, and so do the registers unless it `inherits` them."""
         count, gangs = self._tiles.count, self._tiles.gangs
         self._watch.inherits, self._watch.forgets = inherits, forgets
-        self._map("first_vertex", 4 * (count + 1))  # no vertices, until there is a territory
+        self._map("first_vertex", 4 * (count + 1))  # no vertices, until there is an access map
         self._map("defined", count * self._target.memory_bytes)
         self._map("gang_state", gangs * lib.ipu_watch_gang_bytes())
         self._map("workspaces", count * lib.ipu_watch_workspace_bytes(self._chip))
@@ -167,10 +167,12 @@ class Watch:
         self._watch.declared_contexts = sum(1 << context for context in contexts)
         self._watch.declared_bytes = size
 
-    def set_territory(self, territory: Territory) -> None:
-        self._watch.common_ranges = territory.common_ranges
+    def set_access_map(self, access_map: AccessMap) -> None:
+        self._watch.common_ranges = access_map.common_ranges
         for name in ("ranges", "vertices", "first_vertex"):
-            self._point(name, getattr(territory, name))
+            self._point(name, getattr(access_map, name))
+
+    set_territory = set_access_map
 
     def define(self, spans: np.ndarray, is_defined: bool) -> None:
         """Spans are as for `Tiles.write_spans`. While attached, writes define their bytes too."""
@@ -246,3 +248,12 @@ class Watch:
         self._memory[name] = array
         kind = ffi.typeof(getattr(self._watch, name))
         setattr(self._watch, name, ffi.cast(kind, array.ctypes.data))
+
+
+# The former names.
+Code = CodeFlag
+Rights = RangeFlag
+Source = TaintSource
+Pause = PauseReason
+Territory = AccessMap
+map_territory = build_access_map

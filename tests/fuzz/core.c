@@ -166,7 +166,7 @@ static int64_t run_round(Chip *chip) {
     bool phases_differ = !below(4);
     for (int tile = 0; tile < 2 * GANG_LANES; tile++) {
         pcs[tile] = pc, cycles[tile] = phases_differ ? below(12) : 0;
-        chip->figures[FIGURE_DEADLINE * 2 * GANG_LANES + tile] = 2000;
+        chip->tile_fields[TILE_DEADLINE * 2 * GANG_LANES + tile] = 2000;
     }
     chip->instruction_set = below(ipu_best_instruction_set() + 1);
     chip->lockstep = below(4) != 0;
@@ -179,7 +179,7 @@ static int64_t run_round(Chip *chip) {
                 continue;
             ipu_resume(chip, gang, any_word());
         }
-        turns += figures_of(gang_of(chip, gang), FIGURE_FIRST_WORKER_ISSUE)[0] >= 0;
+        turns += tile_field(gang_of(chip, gang), TILE_FIRST_WORKER_ISSUE)[0] >= 0;
     }
     return turns;
 }
@@ -190,7 +190,7 @@ static int64_t fuzz(Chip chip, long rounds) {
     chip.sram = zeros(2 * GANG_LANES * (chip.memory_end - chip.memory_base));
     chip.gang_state = zeros(2 * ipu_gang_bytes());
     chip.decoded = zeros(2 * ipu_decoded_bytes(&chip));
-    chip.figures = zeros(2 * GANG_LANES * FIGURES * sizeof(int64_t));
+    chip.tile_fields = zeros(2 * GANG_LANES * TILE_FIELDS * sizeof(int64_t));
     ipu_prepare(&chip);
     Watch *watch = new_watch(&chip);
     for (long round = 0; round < rounds; round++) {
@@ -204,7 +204,7 @@ static int64_t fuzz(Chip chip, long rounds) {
         launches += run_round(&chip);
     }
     free_watch(watch);
-    free(chip.sram), free(chip.gang_state), free(chip.decoded), free(chip.figures);
+    free(chip.sram), free(chip.gang_state), free(chip.decoded), free(chip.tile_fields);
     return launches;
 }
 

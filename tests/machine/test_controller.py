@@ -12,7 +12,15 @@ import ipusim
 from ipusim._base.target import find_target
 from ipusim._control import control_code, controller, steps
 from ipusim._control.controller import Controller
-from ipusim._control.steps import Compute, Exchange, HostCopy, Repeat, Scalar, Sequence, Transfer
+from ipusim._control.steps import (
+    ComputeStep,
+    ExchangeStep,
+    HostCopyStep,
+    RepeatStep,
+    Scalar,
+    SequenceStep,
+    Transfer,
+)
 from ipusim._machine.tiles import Status, Tiles
 from ipusim._toolchain import link
 
@@ -47,7 +55,7 @@ class Machine:
 
     def compute(self, name, argument=A, tiles=None):
         tiles = np.arange(self.system.tiles) if tiles is None else np.array(tiles)
-        return Compute(tiles, self.image.symbols[name], argument)
+        return ComputeStep(tiles, self.image.symbols[name], argument)
 
     def load(self, *programs, channels=0):
         self.controller = Controller(self.tiles, self.system, programs, channels)
@@ -73,16 +81,18 @@ def rows(*columns):
 
 
 def rotation(count, source, target, size=4):
-    return Exchange(rows(np.arange(count), source, (np.arange(count) + 1) % count, target, size))
+    return ExchangeStep(
+        rows(np.arange(count), source, (np.arange(count) + 1) % count, target, size)
+    )
 
 
 def test_a_long_repeat_computes_and_exchanges_without_python(machine, monkeypatch):
     chip = machine(70)
     chip.put(A, np.arange(70))
-    body = Sequence([chip.compute("increment"), rotation(70, A, B), rotation(70, B, A)])
+    body = SequenceStep([chip.compute("increment"), rotation(70, A, B), rotation(70, B, A)])
     returns, advance = [], Controller._advance
     monkeypatch.setattr(Controller, "_advance", lambda self: returns.append(1) or advance(self))
-    chip.run(Repeat(10_000, body))
+    chip.run(RepeatStep(10_000, body))
     assert chip.words() == (np.roll(np.arange(70), 20_000) + 10_000).tolist()
     assert len(returns) < 100
 
@@ -92,16 +102,16 @@ def test_tiles_keep_their_own_clocks_until_a_sync(machine):
     first, second = chip.compute("spin", [1000, 0]), chip.compute("spin", [0, 1000])
     alone = chip.run(first)
     assert alone >= 6000
-    assert alone < chip.run(Sequence([first, second])) < alone + 30
+    assert alone < chip.run(SequenceStep([first, second])) < alone + 30
     # Tiles 0 and 1 leave a sync 114 cycles after the last arrives, and start on a multiple of six.
     expected = -(-(alone + 114) // 6) * 6 + alone
-    assert chip.run(Sequence([first, steps.Sync(), second])) == expected
+    assert chip.run(SequenceStep([first, steps.SyncStep(), second])) == expected
     assert chip.controller.ledger.waits[:, 0].tolist() == [1, 1]
 
 
 def test_every_run_takes_the_same_cycles(machine):
     chip = machine()
-    cycles = chip.run(Sequence([chip.compute("increment"), rotation(4, A, B)]))
+    cycles = chip.run(SequenceStep([chip.compute("increment"), rotation(4, A, B)]))
     assert [chip.run(), chip.run()] == [cycles, cycles]
     assert chip.controller.ledger_cycles == 3 * cycles
 
@@ -109,19 +119,24 @@ def test_every_run_takes_the_same_cycles(machine):
 def test_ipus_run_side_by_side_until_they_talk(machine):
     pod = machine(2, ipus=2)
     work = [
-        Repeat(5, Sequence([pod.compute("spin", 100, [t]), Exchange(rows(t, A, t + 1, B, 4))]))
+        RepeatStep(
+            5, SequenceStep([pod.compute("spin", 100, [t]), ExchangeStep(rows(t, A, t + 1, B, 4))])
+        )
         for t in (0, 2)
     ]
     alone = pod.run(work[0])
-    assert pod.run(Sequence(work)) == alone
-    assert pod.run(Sequence([work[0], Exchange(rows(0, A, 2, C, 4)), work[1]])) > 2 * alone
+    assert pod.run(SequenceStep(work)) == alone
+    assert pod.run(SequenceStep([work[0], ExchangeStep(rows(0, A, 2, C, 4)), work[1]])) > 2 * alone
 
 
 @pytest.mark.parametrize(("io_tiles", "overlaps"), [([3], True), ([], False)])
 def test_io_tiles_transfer_while_the_others_compute(machine, io_tiles, overlaps):
     chip = machine(io_tiles=io_tiles)
-    fetch, work = HostCopy([Transfer(0, True, rows(3, A, 4, 0))]), chip.compute("spin", 3000, [0])
-    chip.load(work, Sequence([work, fetch]), channels=1).connect(0, np.zeros((1, 4), np.uint8))
+    fetch, work = (
+        HostCopyStep([Transfer(0, True, rows(3, A, 4, 0))]),
+        chip.compute("spin", 3000, [0]),
+    )
+    chip.load(work, SequenceStep([work, fetch]), channels=1).connect(0, np.zeros((1, 4), np.uint8))
     assert (chip.run(index=0) == chip.run(index=1)) == overlaps
 
 
@@ -129,14 +144,16 @@ def test_io_tiles_transfer_while_the_others_compute(machine, io_tiles, overlaps)
 def test_a_while_loop_follows_a_value_on_a_tile(machine, count):
     chip = machine()
     chip.put(B, [0, 0, count, 0])
-    body = Sequence([chip.compute("increment"), chip.compute("decrement", B, [2])])
-    chip.run(steps.While(chip.compute("increment", C), Scalar(2, B), body))
+    body = SequenceStep([chip.compute("increment"), chip.compute("decrement", B, [2])])
+    chip.run(steps.WhileStep(chip.compute("increment", C), Scalar(2, B), body))
     assert (chip.words(A), chip.words(C)) == ([count] * 4, [count + 1] * 4)
 
 
 def test_a_loop_can_go_on_while_false(machine):
     chip = machine(1)
-    chip.run(steps.While(Sequence([]), Scalar(0, A + 1, 1), chip.compute("increment"), False))
+    chip.run(
+        steps.WhileStep(SequenceStep([]), Scalar(0, A + 1, 1), chip.compute("increment"), False)
+    )
     assert chip.words() == [256]
 
 
@@ -145,14 +162,14 @@ def test_switch_takes_one_case(machine, value, taken):
     chip = machine(1)
     chip.put(A + 8, [value])
     cases = [(-2, chip.compute("increment", A)), (5, chip.compute("increment", B))]
-    chip.run(steps.Switch(Scalar(0, A + 8, 2, True), cases, chip.compute("increment", C)))
+    chip.run(steps.SwitchStep(Scalar(0, A + 8, 2, True), cases, chip.compute("increment", C)))
     assert [chip.words(address)[0] for address in (A, B, C)] == [x == taken for x in (A, B, C)]
 
 
 def test_a_branch_that_changes_its_predicate_does_not_fall_into_the_other(machine):
     chip = machine(1)
     chip.put(A, [1])
-    chip.run(steps.If(Scalar(0, A), chip.compute("decrement"), chip.compute("increment", B)))
+    chip.run(steps.IfStep(Scalar(0, A), chip.compute("decrement"), chip.compute("increment", B)))
     assert chip.words(A) + chip.words(B) == [0, 0]
 
 
@@ -160,10 +177,10 @@ def test_shared_and_deeply_nested_steps_are_stored_once(machine):
     chip = machine(1)
     step = chip.compute("increment")
     for _ in range(10):
-        step = Sequence([steps.Call(step), step])
+        step = SequenceStep([steps.CallStep(step), step])
     for _ in range(3000):
-        step = Sequence([step])
-    chip.run(Sequence([step, Repeat(0, step), Repeat(10**30, Sequence([]))]))
+        step = SequenceStep([step])
+    chip.run(SequenceStep([step, RepeatStep(0, step), RepeatStep(10**30, SequenceStep([]))]))
     assert chip.words() == [1024]
     assert len(chip.controller.flat.actions) == 1
 
@@ -175,12 +192,12 @@ def test_replicas_that_disagree_take_their_own_paths(machine):
     outputs = [Transfer(replica, False, rows(2 * replica + 1, C, 4, 0)) for replica in range(3)]
     body = [
         pod.compute("decrement", B, [0, 2, 4]),
-        steps.If(own, pod.compute("increment"), pod.compute("increment", A + 4)),
-        Exchange(rows([0, 2, 4], B, [1, 3, 5], C, 4)),
-        HostCopy(outputs),
+        steps.IfStep(own, pod.compute("increment"), pod.compute("increment", A + 4)),
+        ExchangeStep(rows([0, 2, 4], B, [1, 3, 5], C, 4)),
+        HostCopyStep(outputs),
     ]
-    loop = steps.While(Sequence([]), own, Sequence(body))
-    pod.load(Sequence([loop, pod.compute("increment", A + 8)]), channels=3)
+    loop = steps.WhileStep(SequenceStep([]), own, SequenceStep(body))
+    pod.load(SequenceStep([loop, pod.compute("increment", A + 8)]), channels=3)
     seen = [[], [], []]
     for replica, values in enumerate(seen):
         slot = np.zeros((1, 4), np.uint8)
@@ -230,11 +247,11 @@ def test_each_replica_does_what_it_would_do_alone(image, tree, memories):
         address = A + 4 * (word + 3 * (kind == "while"))
         own = Scalar(np.arange(3), address, governs=np.arange(3))
         return {
-            "both": Sequence([first, second]),
-            "if": steps.If(own, first, second),
-            "switch": steps.Switch(own, [(2, first)], second),
-            "while": steps.While(
-                Sequence([]), own, Sequence([pod.compute("decrement", address), first])
+            "both": SequenceStep([first, second]),
+            "if": steps.IfStep(own, first, second),
+            "switch": steps.SwitchStep(own, [(2, first)], second),
+            "while": steps.WhileStep(
+                SequenceStep([]), own, SequenceStep([pod.compute("decrement", address), first])
             ),
         }[kind]
 
@@ -250,15 +267,17 @@ def test_replicas_on_different_paths_cannot_exchange(machine):
     pod.put(A, [1, 0])
     own = Scalar(np.arange(2), A, governs=np.arange(2))
     with pytest.raises(ipusim.Error, match=r"different branches.*'sum'"):
-        pod.run(steps.If(own, Exchange(rows(0, B, 1, B, 4), name="sum")))
+        pod.run(steps.IfStep(own, ExchangeStep(rows(0, B, 1, B, 4), name="sum")))
 
 
 def test_streams_go_round_their_buffers(machine):
     chip = machine(2)
     spans = rows([0, 1], A, 4, [0, 4])
     inward, outward = np.arange(6, dtype=np.int32).reshape(3, 2), np.zeros((4, 2), np.int32)
-    copy_in, copy_out = (HostCopy([Transfer(i, i == 0, spans)]) for i in range(2))
-    chip.load(Repeat(4, Sequence([copy_in, chip.compute("increment"), copy_out])), channels=2)
+    copy_in, copy_out = (HostCopyStep([Transfer(i, i == 0, spans)]) for i in range(2))
+    chip.load(
+        RepeatStep(4, SequenceStep([copy_in, chip.compute("increment"), copy_out])), channels=2
+    )
     chip.controller.connect(0, inward.view(np.uint8))
     chip.controller.connect(1, outward.view(np.uint8))
     chip.run()
@@ -269,7 +288,9 @@ def test_streams_go_round_their_buffers(machine):
 def test_a_tile_chooses_the_row_of_a_remote_buffer(machine, row):
     chip = machine(1)
     chip.put(B, [row])
-    chip.load(HostCopy([Transfer(0, True, rows(0, A, 4, 0), Scalar(0, B, 4, True))]), channels=1)
+    chip.load(
+        HostCopyStep([Transfer(0, True, rows(0, A, 4, 0), Scalar(0, B, 4, True))]), channels=1
+    )
     chip.controller.connect(0, np.array([[7], [8], [9]], np.int32).view(np.uint8), name="table")
     if row == 2:
         chip.run()
@@ -281,7 +302,7 @@ def test_a_tile_chooses_the_row_of_a_remote_buffer(machine, row):
 
 def test_a_missing_or_short_buffer_is_refused(machine):
     chip = machine(1)
-    chip.load(HostCopy([Transfer(0, False, rows(0, A, 8, 0))]), channels=1)
+    chip.load(HostCopyStep([Transfer(0, False, rows(0, A, 8, 0))]), channels=1)
     with pytest.raises(ipusim.Error, match="rows of 8 bytes"):
         chip.controller.connect(0, np.zeros((1, 4), np.uint8))
     with pytest.raises(ipusim.Error, match="not connected"):
@@ -294,12 +315,12 @@ def test_big_steps_give_the_same_on_any_number_of_threads(machine, threads):
     data = np.random.default_rng(1).integers(0, 256, (100, size), np.uint8)
     result, spans = np.zeros_like(data), rows(np.arange(100), 0, size, size * np.arange(100))
     program = [
-        HostCopy([Transfer(0, True, spans + np.array([0, A, 0, 0]))]),
+        HostCopyStep([Transfer(0, True, spans + np.array([0, A, 0, 0]))]),
         chip.compute("spin", 20_000),
         rotation(100, A, B, size),
-        HostCopy([Transfer(1, False, spans + np.array([0, B, 0, 0]))]),
+        HostCopyStep([Transfer(1, False, spans + np.array([0, B, 0, 0]))]),
     ]
-    chip.load(Sequence(program), channels=2)
+    chip.load(SequenceStep(program), channels=2)
     chip.controller.connect(0, data.reshape(1, -1))
     chip.controller.connect(1, result.reshape(1, -1))
     chip.run(threads=threads)
@@ -316,31 +337,33 @@ def test_a_trap_comes_back_to_python_and_goes_on(machine):
         chip.tiles.resume(chip.tiles.status == Status.FAULTED)
 
     pause = chip.compute("pause", tiles=[1, 2])
-    chip.run(Repeat(3, Sequence([pause, chip.compute("increment")])), on_stop=serve)
+    chip.run(RepeatStep(3, SequenceStep([pause, chip.compute("increment")])), on_stop=serve)
     assert (stops, chip.words()) == ([pause] * 3, [3] * 4)
 
 
 def test_each_step_can_be_announced_before_it_runs(machine):
     chip, seen = machine(2), []
-    leaves = [chip.compute("increment"), steps.WriteUndef(), rotation(2, A, B)]
-    chip.run(Sequence(leaves), on_step=lambda step: seen.append((step, chip.words()[0])))
+    leaves = [chip.compute("increment"), steps.WriteUndefStep(), rotation(2, A, B)]
+    chip.run(SequenceStep(leaves), on_step=lambda step: seen.append((step, chip.words()[0])))
     assert seen == list(zip(leaves, [0, 1, 1], strict=True))
 
 
 def test_an_endless_program_meets_the_cycle_limit(machine):
     chip = machine(1)
-    forever = steps.While(Sequence([]), Scalar(0, A), Sequence([]), False, name="poll")
+    forever = steps.WhileStep(SequenceStep([]), Scalar(0, A), SequenceStep([]), False, name="poll")
     with pytest.raises(ipusim.TileError, match=r"100,000 cycles, at While 'poll'") as caught:
         chip.run(forever, max_cycles=100_000)
     assert caught.value.cause == "cycle_limit"
     with pytest.raises(RuntimeError, match=rf"\[{Status.TIMED_OUT:d}\]"):
-        chip.run(Repeat(10**12, chip.compute("increment")), max_cycles=100_000)
+        chip.run(RepeatStep(10**12, chip.compute("increment")), max_cycles=100_000)
 
 
 @pytest.mark.parametrize("turns", [10, 2**30])
 def test_an_interrupted_run_leaves_the_controller_fit_for_another(machine, turns):
     chip = machine()
-    chip.load(Repeat(10**12, chip.compute("spin", turns, [0])), chip.compute("increment", A, [1]))
+    chip.load(
+        RepeatStep(10**12, chip.compute("spin", turns, [0])), chip.compute("increment", A, [1])
+    )
     chip.run(index=1)  # so that the interrupt does not come while numba compiles
     with pytest.raises(KeyboardInterrupt):
         threading.Timer(0.1, _thread.interrupt_main).start()
@@ -353,7 +376,7 @@ def test_the_trace_is_bounded_and_the_totals_are_not(machine, monkeypatch):
     monkeypatch.setattr(controller, "TRACE_STEPS", 20)
     monkeypatch.setattr(controller, "TIMELINE_BARS", 30)
     chip = machine()
-    chip.run(Repeat(100, chip.compute("increment")))
+    chip.run(RepeatStep(100, chip.compute("increment")))
     ledger = chip.controller.ledger
     assert ledger.counts.tolist() == [20, 28, 7]
     assert ledger.runs.tolist() == [100]
@@ -363,7 +386,9 @@ def test_the_trace_is_bounded_and_the_totals_are_not(machine, monkeypatch):
 def test_two_threads_can_run_controllers_at_once(machine):
     chips = [machine(64), machine(64)]
     for chip in chips:
-        chip.load(Repeat(20, Sequence([chip.compute("increment"), chip.compute("spin", 10_000)])))
+        chip.load(
+            RepeatStep(20, SequenceStep([chip.compute("increment"), chip.compute("spin", 10_000)]))
+        )
     threads = [threading.Thread(target=chip.run) for chip in chips]
     for thread in threads:
         thread.start()

@@ -1,4 +1,4 @@
-"""The eight timing rules of docs/fidelity.md. Every count is worked out in a comment.
+"""The eight timing rules of docs/reference/fidelity.md. Every count is worked out in a comment.
 
 `sync 1` stops a tile in the cycle that it issues, so the clock tells when that was.
 """

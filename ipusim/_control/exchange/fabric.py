@@ -1,6 +1,6 @@
 """Where tiles and chips lie, and how long signals take between them.
 
-The exchange instructions are not public, so these are the figures of a model. Those of Mk1 come
+The exchange instructions are not public, so these are the parameters of a model. Those of Mk1 come
 from Jia et al., "Dissecting the Graphcore IPU Architecture via Microbenchmarking"
 (arXiv:1912.03413), whose tables and sections the comments name.
 """
@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ipusim._base.target import ARCHITECTURES
 from ipusim._control.steps import Integers, System
 
 WORD_BYTES = 4
@@ -24,7 +25,7 @@ class Link(NamedTuple):
     bytes_per_second: float
 
 
-class Figures(NamedTuple):
+class FabricParameters(NamedTuple):
     """Delays are in tile cycles unless their names say otherwise."""
 
     # From the last tile's request to a tile's release: fitted to the one-word collectives
@@ -53,7 +54,7 @@ class Figures(NamedTuple):
     ipus_per_host_link: int = 1
 
 
-_MK1 = Figures()
+_MK1 = FabricParameters()
 # A sync takes about 150 cycles (Hot Chips 33), and tiles leave it about a cycle an island apart.
 # The Bow-2000 datasheet gives its four chips one 100 Gbit/s host link. The rest is assumed.
 _MK2 = _MK1._replace(
@@ -63,7 +64,7 @@ _MK2 = _MK1._replace(
     host=_MK1.host._replace(bytes_per_second=12.5e9),
     ipus_per_host_link=4,
 )
-FIGURES = {"ipu1": _MK1, "ipu2": _MK2}
+_GENERATIONS = {"mk1": _MK1, "mk2": _MK2}
 
 
 class Fabric:
@@ -71,14 +72,15 @@ class Fabric:
 
     def __init__(self, system: System) -> None:
         self.system = system
-        self.figures = figures = FIGURES[system.target.architecture]
+        generation = ARCHITECTURES[system.target.architecture].fabric
+        self.parameters = parameters = _GENERATIONS[generation]
         tile = np.arange(system.tiles, dtype=np.int64)
         self.ipu, local = np.divmod(tile, system.tiles_per_ipu)
         self.island, self.column = _places(local % system.target.tiles, system.target.tiles)
         self.sync_delay: Integers = (
-            figures.sync_delay
-            + figures.sync_delay_per_island * self.island
-            + figures.sync_delay_per_column * self.column
+            parameters.sync_delay
+            + parameters.sync_delay_per_island * self.island
+            + parameters.sync_delay_per_column * self.column
         )
         # The other tile on the same bus, or -1.
         self.neighbour: Integers = np.where(
@@ -96,12 +98,12 @@ class Fabric:
 
     def latency(self, sources: Integers, destinations: Integers) -> Integers:
         """Cycles from sending a word to receiving it, within a chip."""
-        figures = self.figures
+        parameters = self.parameters
         right = self.column[destinations] - self.column[sources]
         across = np.maximum(
-            right * figures.latency_per_column_right, right * -figures.latency_per_column_left
+            right * parameters.latency_per_column_right, right * -parameters.latency_per_column_left
         )
-        down = figures.latency + figures.latency_per_island * self.island
+        down = parameters.latency + parameters.latency_per_island * self.island
         latency: Integers = down[destinations] + across
         return latency
 
@@ -123,12 +125,12 @@ class Fabric:
         return list(pairwise(stops))
 
     def link(self, hop: tuple[int, int]) -> Link:
-        return self.figures.rung if hop[0] // 2 == hop[1] // 2 else self.figures.rail
+        return self.parameters.rung if hop[0] // 2 == hop[1] // 2 else self.parameters.rail
 
     def external_sync_delay(self, ipus: list[int]) -> int:
         """What a sync across these IPUs takes beyond a sync on one."""
         hops = max(len(self.route(ipus[0], ipu)) for ipu in ipus)
-        return round(self.cycles(hops * self.figures.sync_nanoseconds_per_hop))
+        return round(self.cycles(hops * self.parameters.sync_nanoseconds_per_hop))
 
 
 def _places(tiles: Integers, chip_tiles: int) -> tuple[Integers, Integers]:

@@ -128,7 +128,7 @@ def schedule_links(fabric: Fabric, moves: Integers) -> Schedule:
 
     latency, busiest = _link_times(fabric, bytes_to_ipu.reshape(ipus, -1, ipus))
     way = fabric.ipu[source], fabric.ipu[destination]
-    rate = WORD_BYTES * fabric.figures.packet_payload
+    rate = WORD_BYTES * fabric.parameters.packet_payload
     leaves = np.maximum(release[source], release[destination])
     sending = np.maximum(sent[source] / rate, busiest[way])
     receiving = np.maximum(sending, received[destination] / rate) + latency[way]
@@ -142,16 +142,16 @@ def schedule_links(fabric: Fabric, moves: Integers) -> Schedule:
 
 def schedule_host(fabric: Fabric, inward: Integers, outward: Integers) -> Schedule:
     """Transfers with the host, given as spans. Those that share a host link share its rate."""
-    figures, tiles = fabric.figures, fabric.system.tiles
+    parameters, tiles = fabric.parameters, fabric.system.tiles
     received, sent = (_totals(spans[:, 0], spans[:, 2], tiles) for spans in (inward, outward))
     busy = np.flatnonzero(sent + received)
     size = (sent + received)[busy]
     group, release = _sync(fabric, busy, busy)
-    link = fabric.ipu[busy] // figures.ipus_per_host_link
-    on_link = np.bincount(link, size)[link] / fabric.bytes_per_cycle(figures.host)
+    link = fabric.ipu[busy] // parameters.ipus_per_host_link
+    on_link = np.bincount(link, size)[link] / fabric.bytes_per_cycle(parameters.host)
     moving = np.maximum(on_link, size / WORD_BYTES)
     finish = np.zeros_like(release)
-    finish[busy] = release[busy] + _whole(fabric.cycles(figures.host.nanoseconds) + moving)
+    finish[busy] = release[busy] + _whole(fabric.cycles(parameters.host.nanoseconds) + moving)
     return _schedule(group, release, finish, sent, received)
 
 
@@ -206,21 +206,21 @@ def _link_times(
 
     `traffic` is bytes by source IPU, tile and destination IPU.
     """
-    figures = fabric.figures
+    parameters = fabric.parameters
     pairs = np.argwhere(traffic.any(axis=1)).tolist()
     routes = {(source, target): fabric.route(source, target) for source, target in pairs}
     load: dict[tuple[int, int], float] = defaultdict(float)
     for (source, target), route in routes.items():
         sizes = traffic[source, :, target]
-        further = (len(route) - 1) * figures.turn_nanoseconds_per_further_hop
-        turn = fabric.cycles(figures.turn_nanoseconds + further)
+        further = (len(route) - 1) * parameters.turn_nanoseconds_per_further_hop
+        turn = fabric.cycles(parameters.turn_nanoseconds + further)
         for hop in route:
             carrying = sizes[sizes > 0] / fabric.bytes_per_cycle(fabric.link(hop))
             load[hop] += np.maximum(carrying, turn).sum()
     latency, busiest = np.zeros((2, len(traffic), len(traffic)))
     for pair, route in routes.items():
         hops = sum(fabric.link(hop).nanoseconds for hop in route)
-        latency[pair] = fabric.cycles(figures.crossing_nanoseconds + hops)
+        latency[pair] = fabric.cycles(parameters.crossing_nanoseconds + hops)
         busiest[pair] = max(load[hop] for hop in route)
     return latency, busiest
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ipusim._control import control_code as layout
 from ipusim._control.control_code import Kind
-from ipusim._control.steps import Compute, Integers
+from ipusim._control.steps import ComputeStep, Integers
 from ipusim._graph.profile.files import EXECUTION_FORMAT, VERSION
 from ipusim._graph.profile.programs import EXCHANGES, Profile, ProgramTable
 from ipusim._graph.profile.records import GraphRecord
@@ -27,7 +27,7 @@ _TIMING = {
 
 def activity(action: Action, record: GraphRecord) -> str:
     """How the profile's `byTile` counts the action."""
-    if isinstance(action.step, Compute):
+    if isinstance(action.step, ComputeStep):
         return "copies" if record.compute_sets[action.step.compute_set].copies else "compute"
     return _ACTIVITIES.get(action.kind, "sync")
 
@@ -47,7 +47,7 @@ def execution_profile(controller: Controller, record: GraphRecord) -> Profile:
         action = flat.actions[index]
         where, cycles = flat.code.members[action.members, 0], ledger.cycles[action.members]
         by_tile[activity(action, record)][where] += cycles[:, 0]
-        if isinstance(action.step, Compute):
+        if isinstance(action.step, ComputeStep):
             runs[action.step.compute_set] += ledger.runs[index]
             total[action.step.compute_set, where] += cycles[:, 0]
             last[action.step.compute_set, where] = cycles[:, 2]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ipusim._control import steps
 from ipusim._control.control_code import Kind
-from ipusim._control.steps import Step
+from ipusim._control.steps import ControlStep
 
 if TYPE_CHECKING:
     from ipusim._control.flatten import Flattened
@@ -45,15 +45,15 @@ class ProgramTable:
         self.of_action: list[list[int]] = [[] for _ in flat.actions]
         self._flat = flat
         self._exchanges: Counter[Kind] = Counter()
-        self._function: dict[Step, int] = {}
-        self._parts: dict[Step, list[int]] = {}
+        self._function: dict[ControlStep, int] = {}
+        self._parts: dict[ControlStep, list[int]] = {}
         actions = defaultdict(list)
         for index, action in enumerate(flat.actions):
             actions[action.step].append(index)
         roots = {root: index for index, root in enumerate(flat.programs)}
         for step in flat.steps:
             timed = [entry for index in actions[step] for entry in self._add_action(index)]
-            if isinstance(step, steps.Sequence) and step in roots:
+            if isinstance(step, steps.SequenceStep) and step in roots:
                 self.entries[roots[step]] = _entry("Sequence", step, children=self._inner(step))
                 self._parts[step] = [roots[step]]
             else:
@@ -64,7 +64,7 @@ class ProgramTable:
 
     def _add_action(self, index: int) -> list[int]:
         kind, step, *_ = self._flat.actions[index]
-        if isinstance(step, steps.Compute):
+        if isinstance(step, steps.ComputeStep):
             parts = [self._add("OnTileExecute", step, computeSet=int(step.compute_set))]
         else:
             internal = kind in (Kind.SYNC, Kind.ON_CHIP)
@@ -73,50 +73,50 @@ class ProgramTable:
             parts.append(self._add(EXCHANGES[kind][0], step, exchange=self._exchanges[kind]))
             self._exchanges[kind] += 1
             if steps.children(step):
-                self.entries[-1]["name"] = f"{step.name or type(step).__name__}/Predicate"
+                self.entries[-1]["name"] = f"{step.name or step.type_name}/Predicate"
             if kind == Kind.ON_CHIP:
                 self.entries[-1]["memoryByInstruction"] = dict.fromkeys(_EXCHANGE_INSTRUCTIONS, 0)
         self.of_action[index] = parts
         return parts
 
-    def _add_step(self, step: Step, timed: list[int]) -> list[int]:
+    def _add_step(self, step: ControlStep, timed: list[int]) -> list[int]:
         match step:
-            case steps.Sequence():
+            case steps.SequenceStep():
                 return [self._add("Sequence", step, children=self._inner(step))]
-            case steps.Repeat():
+            case steps.RepeatStep():
                 body = [self._whole(step.body)]
                 return [self._add("Repeat", step, children=body, count=int(step.count))]
-            case steps.While():
+            case steps.WhileStep():
                 test = self._add("Sequence", children=self._parts[step.before] + timed)
                 return [self._add("RepeatWhile", step, children=[test, self._whole(step.body)])]
-            case steps.If() | steps.Switch():
+            case steps.IfStep() | steps.SwitchStep():
                 branches = [self._whole(child) for child in steps.children(step)]
-                if isinstance(step, steps.Switch):
+                if isinstance(step, steps.SwitchStep):
                     return [*timed, self._add("Switch", step, children=branches)]
                 consensus = self._add("SetLocalConsensusFromVar")
                 kind = "If" if step.otherwise is None else "IfElse"
                 return [consensus, *timed, self._add(kind, step, children=branches)]
-            case steps.Call():
+            case steps.CallStep():
                 if step.body not in self._function:
                     self._function[step.body] = len(self.functions)
                     self.functions.append(self._whole(step.body))
                 return [self._add("Call", step, target=self._function[step.body])]
-            case steps.WriteUndef():
+            case steps.WriteUndefStep():
                 return [self._add("WriteUndef", step)]
         return timed
 
-    def _inner(self, step: Step) -> list[int]:
+    def _inner(self, step: ControlStep) -> list[int]:
         return [part for child in steps.children(step) for part in self._parts[child]]
 
-    def _whole(self, step: Step) -> int:
+    def _whole(self, step: ControlStep) -> int:
         parts = self._parts[step]
         return parts[0] if len(parts) == 1 else self._add("Sequence", children=parts)
 
-    def _add(self, kind: str, step: Step | None = None, **fields: object) -> int:
+    def _add(self, kind: str, step: ControlStep | None = None, **fields: object) -> int:
         self.entries.append(_entry(kind, step, **fields))
         return len(self.entries) - 1
 
 
-def _entry(kind: str, step: Step | None = None, **fields: object) -> Profile:
+def _entry(kind: str, step: ControlStep | None = None, **fields: object) -> Profile:
     named = {"name": step.name} if step is not None and step.name else {}
     return {"type": kind, **named, **fields}

@@ -34,7 +34,7 @@ class MemoryRecord(NamedTuple):
 
     `names`, `categories` and `live` have one entry for each variable. A category is Poplar's:
     "variable", "message", "stack", "vertexCode" and so on. In `live`, bit p is set if the variable
-    is live at `Step.position` p, and -1 means always. Rows of `pieces` are (variable, tile,
+    is live at `ControlStep.position` p, and -1 means always. Rows of `pieces` are (variable, tile,
     address, bytes).
     """
 
