@@ -19,7 +19,7 @@ CONTEXTS = (*(f"worker {worker}" for worker in range(WORKERS)), "supervisor")
 _LEAST_DEFAULT, _MOST_DEFAULT = 1024, 16384
 _LIKELY_CALL_DEPTH = 8
 _RUNTIME_FRAMES = 256
-_LARGEST = 0xFFF8  # the compiler's stack check holds the size in a 16-bit immediate
+MAX_STACK_BYTES = 0xFFF8  # the compiler's stack check holds the size in a 16-bit immediate
 
 
 class Stacks(NamedTuple):
@@ -67,8 +67,10 @@ def stack_bytes(asked: int | None, programs: Iterable[Program]) -> int:
         frames = sorted(s.size for p in programs for unit in units_of(p) for s in unit.stack_sizes)
         likely = sum(frames[-_LIKELY_CALL_DEPTH:]) + _RUNTIME_FRAMES
         return min(max(round_up(likely, 8), _LEAST_DEFAULT), _MOST_DEFAULT)
-    if not is_integer(asked) or not 0 <= asked <= _LARGEST:
-        raise UsageError(f"the stack size must be from 0 to {_LARGEST:,} bytes, not {asked!r}")
+    if not is_integer(asked) or not 0 <= asked <= MAX_STACK_BYTES:
+        raise UsageError(
+            f"the stack size must be from 0 to {MAX_STACK_BYTES:,} bytes, not {asked!r}"
+        )
     return round_up(int(asked), 8)
 
 

@@ -146,3 +146,8 @@ class Result:
             notes=self.notes,
             gang_share=self.gang_share,
         )
+
+
+def record_of(result: Result) -> RunRecord:
+    """Returns a result in the form that reports take."""
+    return result._record()
