@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ipusim._base.once import made_once
 from ipusim._base.target import Target
-from ipusim._graph.ir.codelets import library
-from ipusim._toolchain import Program
+from ipusim._kernels import KERNELS
+from ipusim._toolchain import Program, assemble
 
 DType = np.dtype[Any]
 
@@ -39,7 +40,17 @@ class Vertex(NamedTuple):
         return str(self.defines["NAME"])
 
     def program(self, target: Target) -> Program:
-        return library(f"ops/{self.file}", target, self.defines)
+        return assemble_kernel(f"ops/{self.file}", target, self.defines)
+
+
+def assemble_kernel(path: str, target: Target, defines: Mapping[str, Any] | None = None) -> Program:
+    """Assembles one of our own kernels, by its path under `_kernels`, once for each variant."""
+    return _assemble_once(path, target, tuple(sorted((defines or {}).items())))
+
+
+@made_once
+def _assemble_once(path: str, target: Target, defines: tuple[tuple[str, Any], ...]) -> Program:
+    return assemble(KERNELS / path, defines=dict(defines), target=target.name)
 
 
 def entry_name(*words: object) -> str:

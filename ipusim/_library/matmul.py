@@ -13,8 +13,7 @@ from ipusim._abi.fields import InOut, Input, Output
 from ipusim._base.arguments import check_dtype
 from ipusim._base.arithmetic import ceil_div
 from ipusim._base.target import WORKERS, Target
-from ipusim._graph.ir.codelets import library
-from ipusim._library.kernel import FLOAT16, FLOAT32, INTEGERS, NUMBERS, DType
+from ipusim._library.kernel import FLOAT16, FLOAT32, INTEGERS, NUMBERS, DType, assemble_kernel
 from ipusim.ops._context import Checks
 
 if TYPE_CHECKING:
@@ -83,14 +82,14 @@ class Kernel(NamedTuple):
     @property
     def program(self) -> Program:
         if not self.uses_amp:
-            return library("ops/product_int.S", self.target)
+            return assemble_kernel("ops/product_int.S", self.target)
         defines = {
             "NAME": self.entry,
             "INPUT_BYTES": self.operands.itemsize,
             "PARTIAL_BYTES": self.partials.itemsize,
             "SETS": self.sets,
         }
-        return library("ops/product.S", self.target, defines)
+        return assemble_kernel("ops/product.S", self.target, defines)
 
     def state(
         self,

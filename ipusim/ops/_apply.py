@@ -10,6 +10,10 @@ import numpy as np
 
 from ipusim._base.arithmetic import ceil_div
 from ipusim._graph.ir.regions import Regions
+from ipusim._graph.ir.tensor import view_of
+from ipusim._graph.ir.tiling import (
+    target_of,
+)
 from ipusim._library.elementwise import (
     OPERATIONS,
     Operand,
@@ -54,7 +58,7 @@ def apply(
     if size:
         connected = [_connect(op, operand, out, shares) for operand in operands]
         vertex = elementwise_vertex(
-            operation, connected, shares.regions(out), dtype, shares.counts, graph._target
+            operation, connected, shares.regions(out), dtype, shares.counts, target_of(graph)
         )
         op.execute(vertex, shares.tiles, operation)
     return out
@@ -81,7 +85,7 @@ def _connect(op: OpContext, operand: Any, out: Tensor, shares: Shares) -> Operan
     if operand is out or (operand.dtype == out.dtype and _same_elements(spread, out)):
         return Operand("output", operand.dtype)
     # A view that the user broadcast has no stride along those axes either.
-    varying = [n > 1 and s != 0 for n, s in zip(out.shape, spread._view.strides, strict=True)]
+    varying = [n > 1 and s != 0 for n, s in zip(out.shape, view_of(spread).strides, strict=True)]
     leading = max((axis + 1 for axis, varies in enumerate(varying) if varies), default=0)
     distinct = spread[(..., *[0] * (out.ndim - leading))]
     if not leading:
@@ -92,7 +96,7 @@ def _connect(op: OpContext, operand: Any, out: Tensor, shares: Shares) -> Operan
 
 
 def _same_elements(first: Tensor, second: Tensor) -> bool:
-    one, other = first._view, second._view
+    one, other = view_of(first), view_of(second)
     steps = zip(one.shape, one.strides, other.strides, strict=True)
     alike = all(length == 1 or mine == theirs for length, mine, theirs in steps)
     return alike and one.source is other.source and one.offset == other.offset

@@ -11,6 +11,12 @@ import numpy as np
 from ipusim._base.arguments import check_dtype, check_name, is_integer
 from ipusim._base.errors import UsageError
 from ipusim._base.log import log
+from ipusim._graph.ir.graph import add_vertices
+from ipusim._graph.ir.tensor import label_of
+from ipusim._graph.ir.tiling import (
+    check_tensor,
+    target_of,
+)
 from ipusim._library.kernel import BOOL, EVERY_DTYPE, DType, Vertex
 from ipusim.graph import Execute, Graph, Sequence, Tensor
 
@@ -80,10 +86,10 @@ class OpContext(Checks):
         self.name = check_name(name, self.label) or operation
 
     def tensor(self, value: Any, dtypes: Collection[DType] = EVERY_DTYPE) -> Tensor:
-        tensor = self.graph._own(value, self.label)
+        tensor = check_tensor(self.graph, value, self.label)
         if tensor.dtype not in dtypes:
             raise self.error(
-                f"{tensor._label} is {tensor.dtype}, but must be {_either(dtypes)}"
+                f"{label_of(tensor)} is {tensor.dtype}, but must be {_either(dtypes)}"
                 + "; convert it with ops.cast" * (tensor.dtype in EVERY_DTYPE)
             )
         return tensor
@@ -91,7 +97,7 @@ class OpContext(Checks):
     def output(self, out: Any, dtype: DType, shape: tuple[int, ...]) -> Tensor | None:
         if out is None:
             return None
-        tensor = self.graph._own(out, self.label)
+        tensor = check_tensor(self.graph, out, self.label)
         if (tensor.dtype, tensor.shape) != (dtype, shape):
             raise self.error(f"the result is {dtype}{list(shape)}, but out is {tensor!r}")
         return tensor
@@ -117,13 +123,14 @@ class OpContext(Checks):
         name = self.name if step == self.operation else f"{self.name}/{step}"
         log.info("%s: %s on %d tiles", name, vertex.entry, len(tiles))
         compute_set = self.graph.add_compute_set(name)
-        self.graph._add_vertices(
+        add_vertices(
+            self.graph,
             compute_set,
             vertex.entry,
             tiles,
             kind="multi",
             state=vertex.state,
-            program=vertex.program(self.graph._target),
+            program=vertex.program(target_of(self.graph)),
             hints=True,
         )
         self.program.add(Execute(compute_set))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ipusim._graph.ir.tensor import view_of, with_view
 from ipusim._library.kernel import NUMBERS
 from ipusim.graph import Copy, Graph, Sequence, Tensor
 from ipusim.ops._context import OpContext
@@ -61,11 +62,11 @@ def conv2d(
         images = _padded(op, images, down, across, padding_steps)
 
     shape = (len(images), down.positions, across.positions)
-    per_image, per_row, per_column, per_channel = images._view.strides
+    per_image, per_row, per_column, per_channel = view_of(images).strides
     places = (per_image, per_row * down.stride, per_column * across.stride)
     taps = (per_row * down.dilation, per_column * across.dilation, per_channel)
-    windows = images._view._replace(shape=(*shape, *filters.shape[:3]), strides=(*places, *taps))
-    x = Operand.of(images._like(windows), 0, summed_axes=3)
+    windows = view_of(images)._replace(shape=(*shape, *filters.shape[:3]), strides=(*places, *taps))
+    x = Operand.of(with_view(images, windows), 0, summed_axes=3)
     w = Operand.of(filters.transpose(3, 0, 1, 2), 0, summed_axes=3)
     return multiply(op, x, w, choices, padding_steps).reshape(*shape, filters.shape[3])
 
@@ -98,7 +99,7 @@ def _padded(op: OpContext, images: Tensor, down: _Axis, across: _Axis, steps: Se
         across.before + width + across.after,
         channels,
     )
-    order = np.argsort(-np.abs(images._view.strides), kind="stable").tolist()
+    order = np.argsort(-np.abs(view_of(images).strides), kind="stable").tolist()
     stored = op.graph.add_variable(images.dtype, [shape[a] for a in order], f"{op.name}/padded")
     map_tensor_linearly(op.graph, stored)
     fill(op.graph, stored, 0, steps, f"{op.name}/pad")

@@ -11,6 +11,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from ipusim._graph.ir.tensor import label_of
 from ipusim._library.elementwise import OPERATIONS
 from ipusim._library.kernel import BOOL, EVERY_DTYPE, FLOAT32, INT32, DType
 from ipusim.graph import Graph, Sequence, Tensor
@@ -262,7 +263,7 @@ def _unify(op: OpContext, given: list[Any], dtypes: Collection[DType]) -> list[A
     for other in tensors:
         if other.dtype != first.dtype:
             raise op.error(
-                f"{first._label} is {first.dtype} and {other._label} is {other.dtype};"
+                f"{label_of(first)} is {first.dtype} and {label_of(other)} is {other.dtype};"
                 " convert one with ops.cast"
             )
     return [op.scalar(each, first.dtype) if is_number(each) else each for each in given]

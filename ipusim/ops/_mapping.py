@@ -14,9 +14,15 @@ import numpy as np
 from ipusim._base.arguments import check_count
 from ipusim._base.arithmetic import ceil_div
 from ipusim._base.errors import UsageError
-from ipusim._graph.ir.contents import UNMAPPED
 from ipusim._graph.ir.regions import Regions
 from ipusim._graph.ir.runs import Integers, integers, sums
+from ipusim._graph.ir.tiling import (
+    check_tensor,
+    map_regions,
+    target_of,
+    tile_regions,
+)
+from ipusim._graph.ir.variables import UNMAPPED
 from ipusim._library.kernel import PACK_BYTES, DType
 from ipusim.graph import Graph, Tensor
 
@@ -44,7 +50,7 @@ class Shares(NamedTuple):
 
     def add_variable(self, graph: Graph, dtype: DType, shape: Any, name: str) -> Tensor:
         tensor = graph.add_variable(dtype, shape, name)
-        graph._map_regions(self.regions(tensor), self.tiles)
+        map_regions(graph, self.regions(tensor), self.tiles)
         return tensor
 
 
@@ -74,7 +80,7 @@ class Boxes(NamedTuple):
 
     def add_variable(self, graph: Graph, dtype: DType, shape: Any, name: str) -> Tensor:
         tensor = graph.add_variable(dtype, shape, name)
-        graph._map_regions(self.regions(tensor), self.tiles)
+        map_regions(graph, self.regions(tensor), self.tiles)
         return tensor
 
 
@@ -88,13 +94,13 @@ def map_tensor_linearly(
     """
     if not isinstance(graph, Graph):
         raise UsageError(f"ops.map_tensor_linearly needs a Graph, not {type(graph).__name__}")
-    tensor = graph._own(tensor, "ops.map_tensor_linearly")
+    tensor = check_tensor(graph, tensor, "ops.map_tensor_linearly")
     if min_elements_per_tile is not None:
         check_count(min_elements_per_tile, "min_elements_per_tile", 0)
     if grain is not None:
         check_count(grain, "grain", 1)
     shares = linear_shares(graph, tensor.size, tensor.dtype, min_elements_per_tile, grain)
-    graph._map_regions(shares.regions(tensor), shares.tiles)
+    map_regions(graph, shares.regions(tensor), shares.tiles)
 
 
 def linear_shares(
@@ -113,10 +119,10 @@ def own_shares(graph: Graph, tensor: Tensor) -> Shares | None:
     """The tensor's own mapping, if it is worth following: whole, not in crumbs, and not a pile."""
     if not tensor.size:
         return None
-    shares = Shares(*graph._tile_regions(tensor))
+    shares = Shares(*tile_regions(graph, tensor))
     crumbs = len(shares.begin) > max(len(shares.tiles), tensor.size // 8)
     fullest = int(shares.counts.max())
-    piled = fullest * tensor.dtype.itemsize > graph._target.memory_bytes // 8
+    piled = fullest * tensor.dtype.itemsize > target_of(graph).memory_bytes // 8
     if shares.tiles[0] == UNMAPPED or crumbs:
         return None
     return None if piled and fullest > 2 * tensor.size / graph.num_tiles else shares

@@ -11,7 +11,12 @@ import numpy as np
 from ipusim._base.arguments import check_count
 from ipusim._base.errors import OutOfMemory
 from ipusim._base.log import log
-from ipusim._graph.ir.runs import Integers, Runs, sums
+from ipusim._graph.ir.runs import Integers
+from ipusim._graph.ir.tensor import label_of
+from ipusim._graph.ir.tiling import (
+    bytes_by_tile,
+    target_of,
+)
 from ipusim._library.kernel import FLOAT32, NUMBERS, DType
 from ipusim._library.matmul import Kernel
 from ipusim.graph import Graph, Program, Sequence, Tensor
@@ -85,7 +90,7 @@ def matmul_plans(
     checks = Checks("ops.matmul_plans")
     if not isinstance(graph, Graph):
         raise checks.error(f"the first argument must be a Graph, not {type(graph).__name__}")
-    kernel = Kernel.choose(checks, graph._target, dtype, partials)
+    kernel = Kernel.choose(checks, target_of(graph), dtype, partials)
     given = {"batch": batch, "m": m, "k": k, "n": n, "count": count}
     batch, m, k, n, count = (
         check_count(value, f"{checks.label}: {key}", 1) for key, value in given.items()
@@ -109,7 +114,7 @@ class Choices(NamedTuple):
         cls, op: OpContext, a: Tensor, b: Tensor, partials: Any, dtype: Any, plan: Any, memory: Any
     ) -> Choices:
         op.tensor(b, [a.dtype])
-        kernel = Kernel.choose(op, op.graph._target, a.dtype, partials)
+        kernel = Kernel.choose(op, target_of(op.graph), a.dtype, partials)
         results = dict.fromkeys([a.dtype, FLOAT32 if kernel.uses_amp else a.dtype])
         dtype = a.dtype if dtype is None else op.dtype(dtype, results)
         if plan is not None and not isinstance(plan, MatmulPlan):
@@ -128,11 +133,12 @@ def multiply(op: OpContext, x: Operand, w: Operand, choices: Choices, *before: P
     for operand in (x, w):
         if operand.intervals > MAX_MESSAGES:
             raise op.error(
-                f"gathering {operand.tensor._label} takes about {operand.intervals:,} messages, and"
-                f" the limit is {MAX_MESSAGES:,}; work on a part of it at a time, in a Repeat"
+                f"gathering {label_of(operand.tensor)} takes about {operand.intervals:,}"
+                f" messages, and the limit is {MAX_MESSAGES:,}; work on a part of it at a time,"
+                " in a Repeat"
             )
     if plan is None:
-        op, held = _away_from_crowded_tiles(op, _held_by_tile(op.graph, x, w))
+        op, held = _away_from_crowded_tiles(op, bytes_by_tile(op.graph, [x.tensor, w.tensor]))
         problem = _problem(op.graph, kernel, problem.sizes, problem.transposed)
         plan = best_plans(problem, memory, held, 1)[0]
     else:
@@ -147,17 +153,9 @@ def _problem(graph: Graph, kernel: Kernel, sizes: Four, transposed: tuple[bool, 
     return Problem(kernel, sizes, transposed, graph.num_tiles, graph.tiles_per_ipu)
 
 
-def _held_by_tile(graph: Graph, *operands: Operand) -> Integers:
-    """The operands' bytes on each of the graph's tiles. Unmapped ones will be spread evenly."""
-    runs = Runs.joined([operand.tensor._runs() for operand in operands]).union()
-    pieces, tiles = graph._contents.tiles_of(runs)
-    held = sums(tiles + 1, pieces.sizes, graph._contents.tiles + 1)
-    return held.take(graph._tiles + 1) + int(held[0]) // graph.num_tiles
-
-
 def _away_from_crowded_tiles(op: OpContext, held: Integers) -> tuple[OpContext, int]:
     """Where to work, and the most held there. A few half-full tiles would cramp every plan."""
-    roomy = held <= op.graph._target.memory_bytes // 2
+    roomy = held <= target_of(op.graph).memory_bytes // 2
     if roomy.all() or roomy.mean() < 0.5:
         return op, int(held.max())
     op = copy.copy(op)

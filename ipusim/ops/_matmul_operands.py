@@ -13,10 +13,16 @@ import numpy as np
 
 from ipusim._abi.fields import Input, Output
 from ipusim._base.arithmetic import ceil_div
-from ipusim._graph.ir.codelets import library
+from ipusim._graph.ir.graph import add_vertices
 from ipusim._graph.ir.regions import Regions
 from ipusim._graph.ir.runs import Integers
+from ipusim._graph.ir.tensor import byte_runs
+from ipusim._graph.ir.tiling import (
+    map_regions,
+)
+from ipusim._graph.ir.vertices import vertex_count
 from ipusim._library.elementwise import elementwise_vertex, value
+from ipusim._library.kernel import assemble_kernel
 from ipusim._library.matmul import Kernel
 from ipusim.graph import Copy, Execute, Tensor, concat
 from ipusim.ops._context import OpContext
@@ -44,7 +50,9 @@ class Operand(NamedTuple):
         batch, rows, summed = (math.prod(tensor.shape[a] for a in group) for group in groups)
         straight = tensor.reshape(batch, rows, summed)
         turned = tensor.transpose(groups[0] + groups[2] + groups[1]).reshape(batch, summed, rows)
-        fewer_runs = len(turned[_SAMPLE]._runs().starts) < len(straight[_SAMPLE]._runs().starts)
+        fewer_runs = len(byte_runs(turned[_SAMPLE]).starts) < len(
+            byte_runs(straight[_SAMPLE]).starts
+        )
         return cls(turned, True) if fewer_runs or summed == 1 < rows else cls(straight, False)
 
     @property
@@ -56,7 +64,7 @@ class Operand(NamedTuple):
     def intervals(self) -> int:
         """About how many stretches of memory it is in, judged from a corner."""
         corner = self.tensor[:1, :8, :4096]
-        return len(corner._runs().starts) * self.tensor.size // corner.size
+        return len(byte_runs(corner).starts) * self.tensor.size // corner.size
 
     def part(self, batch: slice, rows: slice, summed: slice) -> Operand:
         key = (batch, summed, rows) if self.transposed else (batch, rows, summed)
@@ -138,7 +146,7 @@ class Staging:
             program.add(
                 Copy(concat(sources), concat(destinations), name=f"{self._site.name}/arrange")
             )
-        if self._turning._count:
+        if vertex_count(self._turning):
             program.add(Execute(self._turning))
 
     def _clear(self, regions: Regions, tiles: Integers) -> None:
@@ -155,8 +163,9 @@ class Staging:
         lower = np.stack([shares.blocks, top, shares.begin], axis=1)
         upper = np.stack([shares.blocks + 1, top + kernel.depth, shares.end], axis=1)
         columns = Regions.blocks(source, lower, upper)
-        graph._map_regions(columns, shares.tiles)
-        graph._add_vertices(
+        map_regions(graph, columns, shares.tiles)
+        add_vertices(
+            graph,
             self._turning,
             f"__ipusim_transpose_panel_{8 * source.dtype.itemsize}",
             shares.tiles,
@@ -166,7 +175,7 @@ class Staging:
                 "out": Output(shares.of(destination, kernel.depth)),
                 "strips": ((shares.end - shares.begin) // kernel.strip).astype(np.uint32),
             },
-            program=library("ops/transpose.S", kernel.target),
+            program=assemble_kernel("ops/transpose.S", kernel.target),
         )
         return columns
 

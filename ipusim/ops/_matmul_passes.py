@@ -9,10 +9,13 @@ import numpy as np
 
 from ipusim._abi.fields import Input, Output
 from ipusim._base.arithmetic import ceil_div
-from ipusim._graph.ir.codelets import library
+from ipusim._graph.ir.graph import add_vertices
 from ipusim._graph.ir.regions import Regions
 from ipusim._graph.ir.runs import Integers
-from ipusim._library.kernel import DType
+from ipusim._graph.ir.tiling import (
+    map_regions,
+)
+from ipusim._library.kernel import DType, assemble_kernel
 from ipusim.graph import Copy, Execute, Tensor, concat
 from ipusim.ops._apply import convert
 from ipusim.ops._context import OpContext
@@ -93,8 +96,14 @@ class Product(NamedTuple):
             accumulate=accumulate,
         )
         step = self.op.graph.add_compute_set(f"{self.op.name}/multiply")
-        self.op.graph._add_vertices(
-            step, kernel.entry, tiles, kind=kernel.kind, state=state, program=kernel.program
+        add_vertices(
+            self.op.graph,
+            step,
+            kernel.entry,
+            tiles,
+            kind=kernel.kind,
+            state=state,
+            program=kernel.program,
         )
         self.op.program.add(Execute(step))
 
@@ -107,7 +116,7 @@ class Product(NamedTuple):
             self.dtype, (*users.shape[:3], *partials.shape[4:]), self.op.name
         )
         shares = BlockShares.deal(users, length, kernel.sum_unit)
-        graph._map_regions(shares.of(total), shares.tiles)
+        map_regions(graph, shares.of(total), shares.tiles)
 
         places = np.arange(tiles.size).reshape(tiles.shape).transpose(0, 1, 3, 2)
         starts = places.reshape(-1, parts)[shares.blocks] * length
@@ -116,7 +125,8 @@ class Product(NamedTuple):
         terms = Regions.ragged(partials, begin, end, np.arange(count).repeat(parts), count)
         types = f"{partials.dtype}_{self.dtype}" if kernel.uses_amp else "int32_int32"
         step = graph.add_compute_set(f"{self.op.name}/sum")
-        graph._add_vertices(
+        add_vertices(
+            graph,
             step,
             f"__ipusim_sum_partials_{types}",
             shares.tiles,
@@ -127,7 +137,7 @@ class Product(NamedTuple):
                 "parts": np.uint32(parts),
                 "units": ((shares.end - shares.begin) // kernel.sum_unit).astype(np.uint32),
             },
-            program=library("ops/sum_partials.S", kernel.target),
+            program=assemble_kernel("ops/sum_partials.S", kernel.target),
         )
         self.op.program.add(Execute(step))
         return total

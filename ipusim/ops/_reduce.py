@@ -10,6 +10,7 @@ import numpy as np
 
 from ipusim._base.arithmetic import ceil_div
 from ipusim._base.target import WORKERS
+from ipusim._graph.ir.graph import unreplicated
 from ipusim._library.kernel import BOOL, FLOATS, INT32, NUMBERS, PACK_BYTES, DType
 from ipusim._library.window import Windows, identity, total_dtype, window_vertex
 from ipusim.graph import Copy, Graph, Sequence, Tensor
@@ -87,7 +88,7 @@ def all_reduce(
         map_tensor_linearly(graph, out)
     # Each replica's tiles combine a part of the tensor, and then send it to all the others.
     everywhere = copy.copy(op)
-    everywhere.graph = graph._parent_view()
+    everywhere.graph = unreplicated(graph)
     parts, copies = map(graph.get_non_replicated_tensor, (tensor, out))
     total = _reduce_to(everywhere, parts, [0], operation, dtype)
     program.add(Copy(total.broadcast_to(copies.shape), copies, name=op.name))

@@ -9,6 +9,9 @@ import numpy as np
 
 from ipusim._base.errors import OutOfMemory
 from ipusim._graph.ir.runs import Integers
+from ipusim._graph.ir.tiling import (
+    target_of,
+)
 from ipusim._graph.runtime.persistent import ResidentBuffer
 from ipusim.graph import Graph, Sequence, Tensor
 from ipusim.tessellate._device import IpuDevice
@@ -62,7 +65,7 @@ def add_rows(
 ) -> Tensor:
     """A new variable whose row i lies on `tiles[i]`."""
     name = f"{label} {dtype}{list(tile_shape)}"
-    size, capacity = math.prod(tile_shape) * dtype.itemsize, graph._target.memory_bytes
+    size, capacity = math.prod(tile_shape) * dtype.itemsize, target_of(graph).memory_bytes
     if size > capacity:
         raise OutOfMemory(
             f"tile {tiles[0]} is out of memory: {name} needs {size:,} bytes, and a tile has"

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from ipusim._graph.ir.graph import add_vertices, contents_of
+from ipusim._graph.ir.programs import is_empty
 from ipusim._graph.ir.regions import Regions
 from ipusim._graph.ir.runs import Runs, integers
-from ipusim._graph.ir.tensor import from_runs
+from ipusim._graph.ir.tensor import from_runs, view_of
 from ipusim._library.elementwise import OPERATIONS, Operand, elementwise_vertex, value
 from ipusim._library.kernel import DType, Vertex
 from ipusim._toolchain import Program
@@ -48,7 +50,7 @@ class Call(Checks):
         persistent = self.device._persistent
         bases = integers([_first_byte(persistent.attach(self.graph, b.stored())) for b in blocks])
         runs = Runs.of(bases[which] + starts, np.full(len(starts), array._shard_bytes)).merged()
-        return from_runs(self.graph._contents, array.dtype, runs, array.shape, 1)
+        return from_runs(contents_of(self.graph), array.dtype, runs, array.shape, 1)
 
     def overwrite(self, array: TileShardedArray) -> Tensor:
         """A tensor with the array's values that this call may change, and return."""
@@ -83,8 +85,8 @@ class Call(Checks):
     ) -> None:
         """Adds a compute set with a vertex for each shard."""
         step, tiles = self.graph.add_compute_set(self.label), self._tile_numbers
-        self.graph._add_vertices(
-            step, entry, tiles, kind=kind, state=state, program=program, hints=hints
+        add_vertices(
+            self.graph, step, entry, tiles, kind=kind, state=state, program=program, hints=hints
         )
         self.program.add(Execute(step))
 
@@ -143,7 +145,7 @@ class Call(Checks):
         settled = [self._settle(result) for result in results]
         kept = [result for result in settled if isinstance(result, Tensor) and result.size]
         blocks: list[Block] = []
-        if self.program._steps or kept:
+        if not is_empty(self.program) or kept:
             self.engine, stored = self.device._run(
                 self.graph, self.program, kept, self._tile_numbers
             )
@@ -163,7 +165,7 @@ class Call(Checks):
         for tensor, array in self._in_place:
             if tensor is result:
                 return array
-        view, size = result._view, result.size * result.dtype.itemsize
+        view, size = view_of(result), result.size * result.dtype.itemsize
         is_plain = view.source is None and view.is_dense()
         is_whole = is_plain and self._variables.get(_first_byte(result)) == size
         return result if is_whole else self.copy(result)
@@ -195,4 +197,4 @@ def _operand(operand: Any, out: Tensor) -> Operand:
 
 
 def _first_byte(tensor: Tensor) -> int:
-    return tensor._view.offset * tensor.dtype.itemsize
+    return view_of(tensor).offset * tensor.dtype.itemsize

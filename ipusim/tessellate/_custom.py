@@ -14,6 +14,7 @@ from ipusim._abi.fields import Field, InOut, Input, Output
 from ipusim._base.arguments import is_integer
 from ipusim._base.errors import UsageError
 from ipusim._base.target import Target
+from ipusim._graph.ir.graph import contents_of
 from ipusim._library.kernel import FLOAT32, INT32, UINT32
 from ipusim._toolchain import Program, as_program
 from ipusim._vertex.linking import KINDS
@@ -161,7 +162,7 @@ class _Vertex:
         if len(arrays) != len(self._inputs):
             raise call.error(f"it takes the arrays ({', '.join(self._inputs)}), not {len(arrays)}")
         inputs = dict(zip(self._inputs, arrays, strict=True))
-        call.graph._contents.codelets.append(self._program(call))
+        contents_of(call.graph).codelets.append(self._program(call))
         needs = self._plan([array.tile_aval for array in arrays], dict(keywords))
         fresh = [name for name in needs.outputs if name not in inputs]
         names = [*inputs, *needs.constants, *fresh, *needs.temps]

@@ -9,9 +9,8 @@ from typing import Any
 from ipusim._abi.fields import Input, Output
 from ipusim._base.arguments import check_count
 from ipusim._base.target import WORKERS
-from ipusim._graph.ir.codelets import library
 from ipusim._library.elementwise import OPERATIONS
-from ipusim._library.kernel import UINT32
+from ipusim._library.kernel import UINT32, assemble_kernel
 from ipusim.graph import Tensor
 from ipusim.ops._context import Checks, is_number
 from ipusim.ops._random import kernel_operands
@@ -86,7 +85,7 @@ def _measure_overhead(target: str) -> int:
 
 
 def _run(call: Call, entry: str, field: Input | Output, kind: str) -> None:
-    call.execute(entry, {"data": field}, kind, library("ops/hardware.S", call.target))
+    call.execute(entry, {"data": field}, kind, assemble_kernel("ops/hardware.S", call.target))
 
 
 def _read_counter(call: Call) -> Tensor:

@@ -6,7 +6,7 @@ import pytest
 import ipusim
 from ipusim import Input, Output
 from ipusim._base.target import find_target
-from ipusim._graph.ir.codelets import library
+from ipusim._library.kernel import assemble_kernel
 from ipusim._library.matmul import Kernel
 
 IPU2 = find_target("ipu2")
@@ -98,7 +98,7 @@ def test_transposing_moves_bits_unchanged(dtype, depth, strips):
     size = np.dtype(dtype).itemsize
     panel = np.random.default_rng(0).integers(0, 256**size, (depth, strips * 8 // size), dtype)
     state = {"in": Input(panel), "out": Output(panel.T.copy()), "strips": np.uint32(strips)}
-    program = library("ops/transpose.S", IPU2)
+    program = assemble_kernel("ops/transpose.S", IPU2)
     result = ipusim.run(
         program, f"__ipusim_transpose_panel_{8 * size}", state=state, kind="multi", **STRICT
     )
@@ -117,6 +117,6 @@ def test_summing_partials(total, partials, parts, units):
     }
     entry = f"__ipusim_sum_partials_{np.dtype(partials)}_{np.dtype(total)}"
     result = ipusim.run(
-        library("ops/sum_partials.S", IPU2), entry, state=state, kind="multi", **STRICT
+        assemble_kernel("ops/sum_partials.S", IPU2), entry, state=state, kind="multi", **STRICT
     )
     np.testing.assert_array_equal(result["out"], terms.sum(axis=0))

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ipusim import ops
+from ipusim._graph.ir.graph import unreplicated
 from tests.support.ops import Bench, benches, shapes
 from tests.support.ops_oracles import sample
 
@@ -149,7 +150,7 @@ def test_all_reduce(replicas, shape, operation, in_place, data):
     arrays = data_for(bench.rng, operation, dtype, (replicas, *shape))
     graph, tensor = bench.graph, bench.graph.add_variable(dtype, shape)
     ops.map_tensor_linearly(graph, tensor, 1)
-    graph._parent_view().set_initial_value(graph.get_non_replicated_tensor(tensor), arrays)
+    unreplicated(graph).set_initial_value(graph.get_non_replicated_tensor(tensor), arrays)
     result = ops.all_reduce(
         graph, tensor, operation, bench.program, out=tensor if in_place else None
     )

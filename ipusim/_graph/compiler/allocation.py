@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ipusim._base.arithmetic import round_up
+from ipusim._abi.memory import READ_AHEAD_BYTES, element_bounds
+from ipusim._base.arithmetic import ceil_div, round_up
 from ipusim._base.errors import OutOfMemory, UsageError
-from ipusim._base.target import BANK_BYTES, Target
 from ipusim._graph.compiler.storage import MIN_ALIGNMENT, AllocationConstraints, Storage
 from ipusim._graph.ir.runs import Flags, Integers, Runs, firsts, integers, offsets_within
 from ipusim._machine.tiles import GANG
@@ -22,20 +22,20 @@ from ipusim._machine.tiles import GANG
 # A lifetime has one bit for each position in the program.
 ALWAYS = -1
 
-_READ_AHEAD_BYTES = 64  # kept free at the top, because kernels read past their buffers
+_READ_AHEAD_BYTES = READ_AHEAD_BYTES
 _HIGH_ALIGNMENT = 16  # so that the AMP unit can load a high block as weights
-_FAR = 1 << 50
+_INFINITY = 1 << 50
 _LISTED_VARIABLES = 8
 
 
-class _Bundle(NamedTuple):
+class _Pool(NamedTuple):
     """What some blocks have in common, so that they can be placed as one."""
 
     lifetime: int
     align: int
     interleaved: bool
     below: int
-    alone: int  # the only block, if it is pinned or kept apart from another; else -1
+    sole_block: int  # A block that is pinned or kept apart has its own pool; otherwise -1.
 
 
 def allocate(storage: Storage, lifetimes: Sequence[int]) -> None:
@@ -51,30 +51,29 @@ def allocate(storage: Storage, lifetimes: Sequence[int]) -> None:
         granted.apart = constraints.apart | hints.apart
         attempts.insert(0, (granted, GANG, False))
     storage.addresses = np.zeros(len(storage.blocks), np.int64)
-    waiting = np.ones(len(tiles), bool)
-    for asked, width, from_the_top in attempts:
-        packing = _Packing(storage, lifetimes, asked, waiting, width, from_the_top)
-        waiting &= packing.place_all(storage.addresses)[tiles // width]
-        if not waiting.any():
+    unplaced = np.ones(len(tiles), bool)
+    for required, width, top_down in attempts:
+        packing = _Packing(storage, lifetimes, required, unplaced, width, top_down)
+        unplaced &= packing.place_all(storage.addresses)[tiles // width]
+        if not unplaced.any():
             return
     if packing.clash:
         raise UsageError(packing.clash)
-    raise out_of_memory(storage, lifetimes, waiting)
+    raise out_of_memory(storage, lifetimes, unplaced)
 
 
 def tight_addresses(storage: Storage, lifetimes: Sequence[int]) -> Integers:
     """Where allocated chunks would lie without the gaps that only buy speed."""
     everywhere, tight = np.ones(storage.contents.tiles, bool), storage.addresses.copy()
-    failed = _Packing(storage, lifetimes, storage.constraints, everywhere, 1, False).place_all(
-        tight
-    )
+    packing = _Packing(storage, lifetimes, storage.constraints, everywhere, width=1, top_down=False)
+    failed = packing.place_all(tight)
     return np.where(failed[storage.tiles], storage.addresses, tight)
 
 
-def out_of_memory(storage: Storage, lifetimes: Sequence[int], suspects: Flags) -> OutOfMemory:
+def out_of_memory(storage: Storage, lifetimes: Sequence[int], failed: Flags) -> OutOfMemory:
     """Describes the fullest of some tiles, at its fullest moment."""
-    totals = np.bincount(storage.tiles, storage.sizes, len(suspects))
-    tile = int(np.argmax(np.where(suspects, totals, -1)))
+    totals = np.bincount(storage.tiles, storage.sizes, len(failed))
+    tile = int(np.argmax(np.where(failed, totals, -1)))
     here = storage.tiles == tile
     chunks = list(zip(storage.sizes[here].tolist(), storage.blocks[here].tolist(), strict=True))
     by_lifetime: dict[int, int] = {}
@@ -90,26 +89,17 @@ def out_of_memory(storage: Storage, lifetimes: Sequence[int], suspects: Flags) -
     need = f"needs {load[peak]:,} bytes at once and has {capacity:,}"
     if load[peak] <= capacity:
         need += ", but gaps, alignment and memory element constraints take the rest"
-    others = int(suspects.sum()) - 1
-    lines = [f"tile {tile} is out of memory: it {need}"]
-    lines[0] += f" ({others + 1:,} tiles are too full)" if others else ""
-    lines += ["the largest variables there:"]
+    headline = f"tile {tile} is out of memory: it {need}"
+    if failed.sum() > 1:
+        headline += f" ({int(failed.sum()):,} tiles are too full)"
+    lines = [headline, "the largest variables there:"]
     lines += [f"  {size:>11,}  {storage.names[block]}" for size, block in live[:_LISTED_VARIABLES]]
     return OutOfMemory("\n".join(lines), tile=tile)
 
 
 def live_positions(lifetime: int, positions: int) -> Flags:
-    data = (lifetime & (1 << positions) - 1).to_bytes(-(-positions // 8), "little")
+    data = (lifetime & (1 << positions) - 1).to_bytes(ceil_div(positions, 8), "little")
     return np.unpackbits(np.frombuffer(data, np.uint8), bitorder="little")[:positions] > 0
-
-
-def element_bounds(target: Target, starts: Integers, ends: Integers) -> tuple[Integers, Integers]:
-    """Ranges of addresses, widened to whole memory elements."""
-    first, last = (
-        np.where(address < target.interleaved_base, BANK_BYTES, 2 * BANK_BYTES)
-        for address in (starts, ends - 1)
-    )
-    return starts & -first, round_up(ends, last)
 
 
 def _pin_at_top(storage: Storage, block: int) -> None:
@@ -121,7 +111,7 @@ def _pin_at_top(storage: Storage, block: int) -> None:
         addresses[slice(*np.searchsorted(storage.blocks, [other, other + 1]))] = pins
     near = np.isin(storage.tiles, storage.tiles[own]) & (addresses > 0)
     taken = Runs.of(addresses[near], storage.sizes[near]).union()
-    ceilings = np.append(taken.starts, target.memory_end - _READ_AHEAD_BYTES)
+    ceilings = np.append(taken.starts, target.memory_end - READ_AHEAD_BYTES)
     candidates = (ceilings - size) & -_HIGH_ALIGNMENT
     fits = candidates >= np.maximum(np.append(0, taken.ends), target.interleaved_base)
     if fits.any():
@@ -138,19 +128,19 @@ class _Packing:
         constraints: AllocationConstraints,
         tiles: Flags,
         width: int,
-        from_the_top: bool,
+        top_down: bool,
     ) -> None:
-        self._storage, self._demands, self._from_the_top = storage, constraints, from_the_top
+        self._storage, self._constraints, self._top_down = storage, constraints, top_down
         self._target = storage.contents.target
-        self._top = self._target.memory_end - _READ_AHEAD_BYTES
+        self._top = self._target.memory_end - READ_AHEAD_BYTES
         self._chunks = np.flatnonzero(tiles[storage.tiles])
         self._units = storage.tiles[self._chunks] // width
-        self._failed = np.zeros(-(-len(tiles) // width), bool)
-        self._rivals: dict[int, list[int]] = {}
+        self._failed = np.zeros(ceil_div(len(tiles), width), bool)
+        self._apart_from: dict[int, list[int]] = {}
         for pair in constraints.apart:
             for block, other in (pair, pair[::-1]):
-                self._rivals.setdefault(block, []).append(other)
-        self._bundle(lifetimes)
+                self._apart_from.setdefault(block, []).append(other)
+        self._make_pools(lifetimes)
         self._measure()
         self.clash = ""
 
@@ -158,125 +148,135 @@ class _Packing:
         """Fills in the addresses of its chunks, and says which units did not fit."""
         largest = self._sizes.max(axis=1, initial=0).tolist()
 
-        def urgency(index: int) -> tuple[bool, bool, int, bool, bool, int]:
-            bundle = self._bundles[index]
-            free = bundle.alone not in self._demands.pinned
-            late = not (bundle.interleaved and self._from_the_top)
-            reserved = bundle.alone in self._storage.reserved
+        def priority(index: int) -> tuple[bool, bool, int, bool, bool, int]:
+            pool = self._pools[index]
+            free = pool.sole_block not in self._constraints.pinned
+            late = not (pool.interleaved and self._top_down)
+            reserved = pool.sole_block in self._storage.reserved
             return (
                 not reserved,
                 free,
-                bundle.below,
+                pool.below,
                 late,
-                bundle.lifetime != ALWAYS,
+                pool.lifetime != ALWAYS,
                 -largest[index],
             )
 
-        masks = [bundle.lifetime for bundle in self._bundles]
+        masks = [pool.lifetime for pool in self._pools]
         self._first = integers([(mask & -mask).bit_length() for mask in masks])
-        self._last = integers([_FAR if mask == ALWAYS else mask.bit_length() for mask in masks])
-        self._holey = np.array([bool(mask + (mask & -mask) & mask) for mask in masks], bool)
+        self._last = integers(
+            [_INFINITY if mask == ALWAYS else mask.bit_length() for mask in masks]
+        )
+        self._has_holes = np.array([not _is_shifted_mask(mask) for mask in masks], bool)
         self._placed = np.zeros(len(masks), bool)
-        for index in sorted(np.flatnonzero(largest).tolist(), key=urgency):
+        for index in sorted(np.flatnonzero(largest).tolist(), key=priority):
             self._place(index)
-        starts = self._starts[self._bundle_of_chunk, self._units]
+        starts = self._starts[self._pool_of_chunk, self._units]
         addresses[self._chunks] = starts + self._offsets
         return self._failed
 
-    def _bundle(self, lifetimes: Sequence[int]) -> None:
-        constraints = self._demands
+    def _make_pools(self, lifetimes: Sequence[int]) -> None:
+        constraints = self._constraints
         indexes: dict[tuple[int, int, bool, int, int], int] = {}
         special = {*constraints.align, *constraints.interleaved, *constraints.below}
-        alone = {*self._rivals, *constraints.pinned}
-        self._bundle_of_block = []
+        unpooled = {*self._apart_from, *constraints.pinned}
+        self._pool_of_block = []
         for block, lifetime in enumerate(lifetimes):
             key = (lifetime, MIN_ALIGNMENT, False, self._top, -1)
-            if block in special or block in alone:
+            if block in special or block in unpooled:
                 key = (
                     lifetime,
                     max(MIN_ALIGNMENT, constraints.align.get(block, 0)),
                     block in constraints.interleaved,
                     min(self._top, constraints.below.get(block, self._top)),
-                    block if block in alone else -1,
+                    block if block in unpooled else -1,
                 )
-            self._bundle_of_block.append(indexes.setdefault(key, len(indexes)))
-        self._bundles = [_Bundle(*key) for key in indexes]
+            self._pool_of_block.append(indexes.setdefault(key, len(indexes)))
+        self._pools = [_Pool(*key) for key in indexes]
 
     def _measure(self) -> None:
-        """Each bundle's size on each unit, and each chunk's offset in its bundle."""
+        """Each pool's size on each unit, and each chunk's offset in its pool."""
         storage, units = self._storage, self._units
         blocks, sizes = storage.blocks[self._chunks], storage.sizes[self._chunks]
-        bundles = self._bundle_of_chunk = integers(self._bundle_of_block)[blocks]
-        shape = (len(self._bundles), len(self._failed))
+        pools = self._pool_of_chunk = integers(self._pool_of_block)[blocks]
+        shape = (len(self._pools), len(self._failed))
         self._starts, self._sizes = np.zeros(shape, np.int64), np.zeros(shape, np.int64)
         self._offsets = np.zeros(len(blocks), np.int64)
         if not len(blocks):
             return
         new = firsts(blocks, units)
         heads, slots = np.flatnonzero(new), np.cumsum(new) - 1
-        aligns = integers([bundle.align for bundle in self._bundles])[bundles[heads]]
+        aligns = integers([pool.align for pool in self._pools])[pools[heads]]
         widths = round_up(np.maximum.reduceat(sizes, heads), aligns)
-        cells = bundles[heads] * shape[1] + units[heads]
+        cells = pools[heads] * shape[1] + units[heads]
         order = np.argsort(cells, kind="stable")
         offsets = np.empty(len(heads), np.int64)
         offsets[order] = offsets_within(cells[order], widths[order])
         np.add.at(self._sizes.reshape(-1), cells, widths)
         self._offsets = offsets[slots]
-        for block, pins in self._demands.pinned.items():
+        for block, pins in self._constraints.pinned.items():
             here = slice(*np.searchsorted(blocks, [block, block + 1]))
             if not isinstance(pins, int):
                 pins = pins[self._chunks[here] - np.searchsorted(storage.blocks, block)]
-            starts, ends = np.full(shape[1], _FAR), np.zeros(shape[1], np.int64)
+            starts, ends = np.full(shape[1], _INFINITY), np.zeros(shape[1], np.int64)
             np.minimum.at(starts, units[here], pins)
             np.maximum.at(ends, units[here], pins + sizes[here])
-            index = self._bundle_of_block[block]
+            index = self._pool_of_block[block]
             self._starts[index], self._sizes[index] = starts, np.maximum(ends - starts, 0)
             self._offsets[here] = pins - starts[units[here]]
 
     def _place(self, index: int) -> None:
-        bundle, target = self._bundles[index], self._target
+        pool, target = self._pools[index], self._target
         units = np.flatnonzero(self._sizes[index])
         sizes = self._sizes[index, units]
         starts, ends = self._obstacles(index, units)
-        floor = target.interleaved_base if bundle.interleaved else target.memory_base
-        ceiling = bundle.below
-        if bundle.alone in self._demands.pinned:
+        floor = target.interleaved_base if pool.interleaved else target.memory_base
+        ceiling = pool.below
+        if pool.sole_block in self._constraints.pinned:
             at, ceiling = self._starts[index, units], target.memory_end
             clashes = ((starts < at + sizes) & (ends > at)).any(axis=0)
             clashes |= (at < floor) | (at + sizes > ceiling)
             self._failed[units[clashes]] = True
-            is_field = self._storage.categories[bundle.alone] in ("message", "outputEdge")
+            is_field = self._storage.categories[pool.sole_block] in ("message", "outputEdge")
             if clashes.any() and is_field and not self.clash:
                 self.clash = (
-                    f"{self._storage.names[bundle.alone]} cannot lie at {at[clashes][0]:#x} on tile"
-                    f" {units[clashes][0]}: that is outside the memory open to it, or in use by"
-                    " code, stacks or another pinned field"
+                    f"{self._storage.names[pool.sole_block]} cannot lie at {at[clashes][0]:#x} on"
+                    f" tile {units[clashes][0]}: that is outside the memory open to it, or in use"
+                    " by code, stacks or another pinned field"
                 )
-        elif bundle.interleaved and self._from_the_top:
-            at = -_first_fit(-ends, -starts, sizes, -ceiling, bundle.align) - sizes
+        elif pool.interleaved and self._top_down:
+            at = -_first_fit(-ends, -starts, sizes, -ceiling, pool.align) - sizes
         else:
-            at = _first_fit(starts, ends, sizes, floor, bundle.align)
+            at = _first_fit(starts, ends, sizes, floor, pool.align)
         self._failed[units[(at < floor) | (at + sizes > ceiling)]] = True
         self._starts[index, units] = at
         self._placed[index] = True
 
     def _obstacles(self, index: int, units: Integers) -> tuple[Integers, Integers]:
-        """The ranges, as [obstacle, unit], that a bundle must keep out of."""
-        bundle = self._bundles[index]
+        """The ranges, as [obstacle, unit], that a pool must keep out of."""
+        pool = self._pools[index]
         near = (
             self._placed & (self._first <= self._last[index]) & (self._last >= self._first[index])
         )
-        for other in np.flatnonzero(near & (self._holey | self._holey[index])).tolist():
-            near[other] = bool(self._bundles[other].lifetime & bundle.lifetime)
-        rivals = [self._bundle_of_block[block] for block in self._rivals.get(bundle.alone, ())]
-        rivals = [other for other in rivals if self._placed[other]]
-        cells = np.ix_(np.append(integers(rivals), np.flatnonzero(near)), units)
+        for other in np.flatnonzero(near & (self._has_holes | self._has_holes[index])).tolist():
+            near[other] = bool(self._pools[other].lifetime & pool.lifetime)
+        apart_from = [
+            self._pool_of_block[block] for block in self._apart_from.get(pool.sole_block, ())
+        ]
+        apart_from = [other for other in apart_from if self._placed[other]]
+        cells = np.ix_(np.append(integers(apart_from), np.flatnonzero(near)), units)
         starts, sizes = self._starts[cells], self._sizes[cells]
         ends = starts + sizes
-        if rivals:
-            kept = slice(len(rivals))
+        if apart_from:
+            kept = slice(len(apart_from))
             starts[kept], ends[kept] = element_bounds(self._target, starts[kept], ends[kept])
         return np.where(sizes, starts, 0), np.where(sizes, ends, 0)
+
+
+def _is_shifted_mask(lifetime: int) -> bool:
+    """Returns whether the set bits are contiguous, so that the lifetime has no holes."""
+    lowest_bit = lifetime & -lifetime
+    return (lifetime + lowest_bit) & lifetime == 0
 
 
 def _first_fit(
@@ -287,5 +287,5 @@ def _first_fit(
     order, units = np.argsort(starts, axis=0), np.arange(len(sizes))
     taken = np.maximum.accumulate(np.concatenate([edge * floor, ends[order, units]]), axis=0)
     candidates: Integers = round_up(taken, align)
-    fits = candidates + sizes <= np.concatenate([starts[order, units], edge * _FAR])
+    fits = candidates + sizes <= np.concatenate([starts[order, units], edge * _INFINITY])
     return integers(candidates[np.argmax(fits, axis=0), units])

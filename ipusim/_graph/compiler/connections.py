@@ -12,7 +12,6 @@ from ipusim._base.arithmetic import round_up
 from ipusim._base.errors import UsageError
 from ipusim._graph.compiler.liveness import Effects
 from ipusim._graph.compiler.storage import AllocationConstraints, Moves, Storage
-from ipusim._graph.ir.contents import replicate
 from ipusim._graph.ir.regions import Regions, RowLists
 from ipusim._graph.ir.runs import (
     NOTHING,
@@ -28,6 +27,7 @@ from ipusim._graph.ir.runs import (
     offsets_within,
     sums,
 )
+from ipusim._graph.ir.variables import replicate
 from ipusim._graph.ir.vertices import Batch
 
 _DEFAULT_ALIGN = 8
@@ -83,12 +83,12 @@ class Connection:
             ends = (places & OFFSET_MASK) + sizes
             last = ends == storage.sizes[places >> OFFSET_BITS]
             usable &= (places % 4 == 0) & ((ends % 4 == 0) | last)
-        if storage.fixed:
+        if storage.resident:
             addresses = storage.address_at(places)
             suits = addresses % self.align == 0
             if self.pointer.interleaved and not self.batch.hints:
                 suits &= addresses >= storage.contents.target.interleaved_base
-            usable &= suits | ~np.isin(storage.block_at(places), list(storage.fixed))
+            usable &= suits | ~np.isin(storage.block_at(places), list(storage.resident))
         self.in_place[edges[usable]] = True
         self.places[edges[usable]] = places[usable]
 
@@ -125,7 +125,7 @@ class Wiring:
                 alike.setdefault(key, []).append(c)
         for connections in alike.values():
             self._add_buffers(connections)
-        self._pass_on_demands()
+        self._add_constraints()
 
     def before(self) -> tuple[Moves, Effects]:
         reads = self._runs(reads=True, in_place=False)
@@ -203,15 +203,17 @@ class Wiring:
             ]
         )
         offsets = offsets_within(pieces.owners, pieces.sizes)
-        keepers = np.arange(len(tiles)) if pointer.writes else _first_equal(tiles, pieces, offsets)
-        kept = keepers == np.arange(len(tiles))
+        originals = (
+            np.arange(len(tiles)) if pointer.writes else _first_equal(tiles, pieces, offsets)
+        )
+        kept = originals == np.arange(len(tiles))
         block, kept_places = storage.add_block(
             f"{self._name}/{first.name}",
             "message" if pointer.reads else "outputEdge",
             tiles[kept],
             round_up(np.maximum(sizes[kept], 1), max(first.align, 4)),
         )
-        places = kept_places[(np.cumsum(kept) - 1)[keepers]]
+        places = kept_places[(np.cumsum(kept) - 1)[originals]]
         for c, chosen, base in zip(connections, edges, bounds.tolist(), strict=False):
             c.places[chosen] = places[base : base + len(chosen)]
         if pointer.address is not None:
@@ -237,7 +239,7 @@ class Wiring:
             )
         self._storage.constraints.pinned[block] = address
 
-    def _pass_on_demands(self) -> None:
+    def _add_constraints(self) -> None:
         """What a field asks of its data, it asks of the blocks that hold the data."""
         storage = self._storage
         constraints = storage.constraints
@@ -245,10 +247,10 @@ class Wiring:
             limited = c.below < storage.contents.target.memory_end
             if c.align <= _DEFAULT_ALIGN and not c.pointer.interleaved and not limited:
                 continue
-            for block in set(distinct(storage.block_at(c.places)).tolist()) - storage.fixed:
+            for block in set(distinct(storage.block_at(c.places)).tolist()) - storage.resident:
                 constraints.align[block] = max(c.align, constraints.align.get(block, 0))
                 if c.pointer.interleaved:
-                    self._demands_of(c).interleaved.add(block)
+                    self._constraints_for(c).interleaved.add(block)
                 if limited:
                     constraints.below[block] = c.below
         for first, second in self._apart_pairs():
@@ -257,9 +259,11 @@ class Wiring:
                 ours, theirs = map(np.ravel, np.meshgrid(distinct(ours), distinct(theirs)))
             keys = distinct((ours << 32 | theirs)[ours != theirs]).tolist()
             pairs = (divmod(key, 1 << 32) for key in keys)
-            self._demands_of(first).apart.update(p for p in pairs if not storage.fixed >= set(p))
+            self._constraints_for(first).apart.update(
+                p for p in pairs if not storage.resident >= set(p)
+            )
 
-    def _demands_of(self, connection: Connection) -> AllocationConstraints:
+    def _constraints_for(self, connection: Connection) -> AllocationConstraints:
         return self._storage.hints if connection.batch.hints else self._storage.constraints
 
 
@@ -277,8 +281,8 @@ def _separate(storage: Storage, first: Connection, second: Connection) -> None:
     if first.batch.hints or not (first.in_place.any() and second.in_place.any()):
         return
     ours, theirs = storage.block_at(first.places), storage.block_at(second.places)
-    if storage.fixed:  # nor can two variables that have their addresses already
-        ours, theirs = (np.where(np.isin(b, list(storage.fixed)), -1, b) for b in (ours, theirs))
+    if storage.resident:  # nor can two variables that have their addresses already
+        ours, theirs = (np.where(np.isin(b, list(storage.resident)), -1, b) for b in (ours, theirs))
     if first.pointer.nested or second.pointer.nested:
         first.in_place &= ~np.isin(ours, theirs[second.in_place])
     else:
@@ -305,9 +309,9 @@ def _first_equal(tiles: Integers, pieces: Runs, offsets: Integers) -> Integers:
     np.add.at(digests, pieces.owners, mixed)
     order = np.lexsort((digests, tiles))
     new = firsts(tiles[order], digests[order].view(np.int64))
-    keepers = np.empty(len(tiles), np.int64)
-    keepers[order] = order[new][np.cumsum(new) - 1]
-    return keepers
+    originals = np.empty(len(tiles), np.int64)
+    originals[order] = order[new][np.cumsum(new) - 1]
+    return originals
 
 
 def _joined(parts: list[Moves]) -> Moves:

@@ -12,9 +12,9 @@ from ipusim._base.arithmetic import round_up
 from ipusim._base.target import WORKERS
 from ipusim._control import steps
 from ipusim._graph.compiler.connections import Connection
+from ipusim._graph.compiler.linking import COPY, DISPATCH
 from ipusim._graph.compiler.local_copies import LocalCopies
 from ipusim._graph.compiler.storage import Storage
-from ipusim._graph.ir.codelets import COPY, DISPATCH
 from ipusim._graph.ir.runs import Integers, distinct, firsts, integers, join
 from ipusim._graph.ir.vertices import KINDS, Batch
 
@@ -151,7 +151,7 @@ class UserGroup(Group):
         return form
 
 
-class Launch:
+class LoweredComputeSet:
     """One compute set, the graph's or the compiler's. Its arrays list the vertices tile by tile."""
 
     def __init__(self, storage: Storage, name: str, index: int, groups: Sequence[Group]) -> None:
@@ -214,9 +214,12 @@ class Launch:
         records[:, 0] = symbols[f"{DISPATCH}_end"]
         records[rows, 0] = integers([symbols[f"{DISPATCH}_{kind}"] for kind in KINDS])[self._kinds]
         records[rows, 1] = integers([symbols[group.entry] for group in self.groups])[self.group_of]
-        origins = is_worker * self._storage.contents.target.memory_base
+        origins = np.where(is_worker, self._storage.contents.target.memory_base, 0)
         records[rows, 2] = self._storage.address_at(self.states) - origins
         first_worker = is_worker & firsts(self.tiles, is_worker.astype(np.int64))
         workers = np.bincount(table_of[is_worker], minlength=len(self._heads))
         records[rows[first_worker] + 1, 0] = workers[table_of[first_worker]] - 1
         return records.view(np.uint8).reshape(-1)
+
+
+Launch = LoweredComputeSet

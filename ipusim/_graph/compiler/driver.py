@@ -13,12 +13,12 @@ from ipusim._base.log import log
 from ipusim._base.target import BANK_BYTES
 from ipusim._graph.compiler.allocation import ALWAYS, allocate, out_of_memory
 from ipusim._graph.compiler.dispatch import Load
+from ipusim._graph.compiler.linking import Linker
 from ipusim._graph.compiler.liveness import find_lifetimes
 from ipusim._graph.compiler.lowering import Lowering
 from ipusim._graph.compiler.residents import ResidentBuffers
 from ipusim._graph.compiler.storage import Storage
-from ipusim._graph.ir.codelets import Linker
-from ipusim._graph.ir.contents import Contents, replicate
+from ipusim._graph.ir.contents import Contents
 from ipusim._graph.ir.programs import Program
 from ipusim._graph.ir.runs import (
     NOTHING,
@@ -29,7 +29,8 @@ from ipusim._graph.ir.runs import (
     join,
     offsets_within,
 )
-from ipusim._graph.ir.tensor import Tensor
+from ipusim._graph.ir.tensor import Tensor, view_of
+from ipusim._graph.ir.variables import replicas_of, replicate
 from ipusim._graph.ir.views import gather
 from ipusim._host.reachability import survey
 from ipusim._machine.tiles import GANG, Tiles
@@ -51,7 +52,7 @@ class Compiled:
         began = time.perf_counter()
         self.contents = contents
         self.storage = storage = Storage(contents)
-        staying = residents.pin(storage) if residents else NOTHING
+        kept = residents.pin(storage) if residents else NOTHING
         too_full = np.zeros(contents.tiles, bool)
         too_full[storage.tiles[storage.sizes > contents.target.memory_bytes]] = True
         if too_full.any():
@@ -60,8 +61,11 @@ class Compiled:
         linker = Linker(contents)
         self.lowering = lowering = Lowering(storage, linker)
         self.programs = [lowering.lower(program) for program in programs]
+        self.compute_sets = lowering.compute_sets
         self.image, self.stacks = linker.link(stack_size)
-        self.busy_tiles = distinct(join([launch.step.tiles for launch in lowering.launches]))
+        self.busy_tiles = distinct(
+            join([compute_set.step.tiles for compute_set in self.compute_sets])
+        )
         self._reserve_code_and_stacks(residents.floor if residents else 0)
 
         reads = {name: storage.bytes_of(t) for name, t in contents.host_reads.items()}
@@ -70,8 +74,8 @@ class Compiled:
             storage.check_destination(runs, f"the host write {name!r}")
         initial = self._initial_values()
         given = Runs.joined([*writes.values(), *(runs for runs, _ in initial)])
-        always = [*distinct(given.starts >> OFFSET_BITS).tolist(), *storage.fixed]
-        results = Runs.joined([*reads.values(), staying])
+        always = [*distinct(given.starts >> OFFSET_BITS).tolist(), *storage.resident]
+        results = Runs.joined([*reads.values(), kept])
         self.lifetimes = find_lifetimes(storage, self.programs, lowering.effects, always, results)
         allocate(storage, self.lifetimes)
 
@@ -80,14 +84,14 @@ class Compiled:
         self.host_writes = {name: self._spans(runs) for name, runs in writes.items()}
         self._loads = [self._zeros()] if residents else []
         self._loads += [Load(self._spans(runs, shared=True), data) for runs, data in initial]
-        for launch in lowering.launches:
-            self._loads += launch.loads(self.image.symbols)
+        for compute_set in self.compute_sets:
+            self._loads += compute_set.loads(self.image.symbols)
         self.seconds = time.perf_counter() - began
         log.info(
             "compiled %d variables and %d vertices in %d compute sets in %.3f s",
             len(contents.variables),
-            sum(len(launch.tiles) for launch in lowering.launches),
-            len(lowering.launches),
+            sum(len(compute_set.tiles) for compute_set in self.compute_sets),
+            len(self.compute_sets),
             self.seconds,
         )
 
@@ -109,11 +113,11 @@ class Compiled:
 
     def notes(self) -> Iterator[str]:
         """What the user should be warned of."""
-        groups = [group for launch in self.lowering.launches for group in launch.groups]
-        lone = {
+        groups = [group for compute_set in self.compute_sets for group in compute_set.groups]
+        single_worker = {
             g.entry: g.batch for g in groups if g.batch.kind == "worker" and not g.batch.program
         }
-        for entry, batch in lone.items():
+        for entry, batch in single_worker.items():
             if survey(self.image, self.image.symbols[entry]).reads_worker_id:
                 yield (
                     f"{batch.codelet} reads its worker's id from $WSR, but runs on one worker;"
@@ -123,8 +127,8 @@ class Compiled:
     def _zeros(self) -> Load:
         """On tiles that have been used, variables that keep their values must be cleared first."""
         storage = self.storage
-        lasting = {v for v in range(len(storage.variables)) if self.lifetimes[v] == ALWAYS}
-        chunks = np.flatnonzero(np.isin(storage.blocks, list(lasting - storage.fixed)))
+        always_live = {v for v in range(len(storage.variables)) if self.lifetimes[v] == ALWAYS}
+        chunks = np.flatnonzero(np.isin(storage.blocks, list(always_live - storage.resident)))
         spans = storage.spans(chunks << OFFSET_BITS, storage.sizes[chunks], np.zeros_like(chunks))
         return Load(spans, np.zeros(storage.sizes[chunks].max(initial=0), np.uint8))
 
@@ -163,13 +167,15 @@ class Compiled:
         found = []
         for tensors, arrays in self._like_initial_values():
             first = tensors[0]
-            runs = gather([tensor._view for tensor in tensors]).scaled(first.dtype.itemsize)
-            runs = replicate(runs._replace(owners=np.zeros_like(runs.owners)), first._replicas, 1)
+            runs = gather([view_of(tensor) for tensor in tensors]).scaled(first.dtype.itemsize)
+            runs = replicate(
+                runs._replace(owners=np.zeros_like(runs.owners)), replicas_of(first), 1
+            )
             found.append((runs, np.concatenate([a.reshape(-1) for a in arrays]).view(np.uint8)))
         return found
 
     def _like_initial_values(self) -> Iterator[tuple[Sequence[Tensor], Sequence[np.ndarray]]]:
         values = self.contents.initial_values
-        for _, alike in groupby(values, lambda pair: (pair[0].dtype, pair[0]._replicas)):
+        for _, alike in groupby(values, lambda pair: (pair[0].dtype, replicas_of(pair[0]))):
             tensors, arrays = zip(*alike, strict=True)
             yield tensors, arrays

@@ -13,8 +13,11 @@ from ipusim._graph.compiler.liveness import Effects
 from ipusim._graph.compiler.storage import MAX_STREAM_BYTES, Storage
 from ipusim._graph.ir import programs
 from ipusim._graph.ir.runs import Runs, offsets_within
-from ipusim._graph.ir.streams import Channel, DataStream
+from ipusim._graph.ir.streams import Channel, DataStream, channel_spec
 from ipusim._graph.ir.tensor import Tensor
+from ipusim._graph.ir.variables import replicas_of
+
+_MAX_MERGED_TRANSFERS = 64
 
 
 class Port(NamedTuple):
@@ -26,7 +29,8 @@ class Port(NamedTuple):
 
 
 class PlannedTransfer(NamedTuple):
-    copy: programs.Copy
+    name: str
+    has_offset: bool
     effects: Effects
     to_device: bool
     bytes_by_ipu: np.ndarray
@@ -37,8 +41,8 @@ class PlannedTransfer(NamedTuple):
         total = sum((other.bytes_by_ipu for other in earlier), self.bytes_by_ipu)
         same_way = earlier[0].to_device == self.to_device
         same_ipus = np.array_equal(earlier[0].bytes_by_ipu > 0, self.bytes_by_ipu > 0)
-        fits = total.max() <= MAX_STREAM_BYTES and len(earlier) < 64
-        return same_way and same_ipus and fits and self.copy._offset is None
+        fits = total.max() <= MAX_STREAM_BYTES and len(earlier) < _MAX_MERGED_TRANSFERS
+        return same_way and same_ipus and fits and not self.has_offset
 
 
 class HostCopies:
@@ -53,17 +57,20 @@ class HostCopies:
         for finisher in self._finishers:
             finisher()
 
-    def plan(self, copy: programs.Copy) -> PlannedTransfer | None:
-        """The work of a copy to or from the host; None for a copy between tensors."""
-        ends, storage = (copy._source, copy._destination), self._storage
-        to_device = isinstance(copy._source, Channel)
-        channel, tensor = ends if to_device else ends[::-1]
-        if not isinstance(channel, Channel) or not isinstance(tensor, Tensor):
-            return None
+    def plan(self, program: programs.Program) -> PlannedTransfer | None:
+        """Plans a copy to or from the host, and returns None for any other program."""
+        match program:
+            case programs.Copy(Channel() as channel, Tensor() as tensor, offset, name):
+                to_device = True
+            case programs.Copy(Tensor() as tensor, Channel() as channel, offset, name):
+                to_device = False
+            case _:
+                return None
+        storage, spec = self._storage, channel_spec(channel)
         runs = storage.bytes_of(tensor)
-        reads = [] if copy._offset is None else [storage.bytes_of(copy._offset)]
+        reads = [] if offset is None else [storage.bytes_of(offset)]
         if to_device:
-            written = storage.check_destination(runs, f"the Copy from {channel._label}")
+            written = storage.check_destination(runs, f"the Copy from {spec.label}")
             effects = Effects(Runs.joined(reads), written)
         else:
             effects = Effects(Runs.joined([*reads, runs]))
@@ -72,27 +79,28 @@ class HostCopies:
         bytes_by_ipu = np.bincount(ipus, sizes, self._contents.ipus)
         if bytes_by_ipu.max() > MAX_STREAM_BYTES:
             raise UsageError(
-                f"{channel._label} moves {int(bytes_by_ipu.max()):,} bytes at once on one IPU;"
+                f"{spec.label} moves {int(bytes_by_ipu.max()):,} bytes at once on one IPU;"
                 f" the limit is {MAX_STREAM_BYTES >> 20} MiB, so split it into several copies"
             )
-        shared = isinstance(channel, DataStream) and channel._broadcast
-        first_slot = copy._offset is None and not isinstance(channel, DataStream)
-        ports = [
-            self._port(channel, r, first_slot) for r in range(1 if shared else tensor._replicas)
-        ]
+        first_slot = offset is None and not isinstance(channel, DataStream)
+        ports = [self._port(channel, r, first_slot) for r in range(spec.ends)]
 
         def finish() -> list[steps.Transfer]:
             spans = storage.spans(places, sizes, offsets_within(replicas, sizes))
-            slots = [None] * len(ports) if copy._offset is None else storage.scalars(copy._offset)
+            slots = [None] * len(ports) if offset is None else storage.scalars(offset)
             return [
-                steps.Transfer(port, to_device, spans if shared else spans[replicas == r], slots[r])
+                steps.Transfer(
+                    port, to_device, spans if spec.broadcast else spans[replicas == r], slots[r]
+                )
                 for r, port in enumerate(ports)
             ]
 
-        return PlannedTransfer(copy, effects, to_device, bytes_by_ipu, finish)
+        return PlannedTransfer(
+            name or channel.name, offset is not None, effects, to_device, bytes_by_ipu, finish
+        )
 
     def add_copy(self, transfers: list[PlannedTransfer]) -> steps.Step:
-        step = steps.HostCopy([], name=", ".join(_transfer_name(t.copy) for t in transfers))
+        step = steps.HostCopy([], name=", ".join(t.name for t in transfers))
         self._effects[step] = [transfer.effects for transfer in transfers]
 
         def finish() -> None:
@@ -102,10 +110,11 @@ class HostCopies:
         return step
 
     def add_print(self, program: programs.PrintTensor) -> steps.Step:
-        step = steps.HostCopy([], name=program._title)
-        runs = self._storage.bytes_of(program._tensor)
+        title, tensor = programs.print_arguments(program)
+        step = steps.HostCopy([], name=title)
+        runs = self._storage.bytes_of(tensor)
         self._effects[step] = [Effects(reads=runs)]
-        ports = [self._port(program, replica) for replica in range(program._tensor._replicas)]
+        ports = [self._port(program, replica) for replica in range(replicas_of(tensor))]
 
         def finish() -> None:
             places, sizes, replicas = self._storage.locate(runs)
@@ -121,8 +130,3 @@ class HostCopies:
         self, channel: Channel | programs.PrintTensor, replica: int, first_slot: bool = False
     ) -> int:
         return self.ports.setdefault(Port(channel, replica, first_slot), len(self.ports))
-
-
-def _transfer_name(copy: programs.Copy) -> str:
-    ends = (copy._source, copy._destination)
-    return copy._name or next(end.name for end in ends if isinstance(end, Channel))

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ipusim._base.arithmetic import round_up
+from ipusim._abi.memory import element_bounds
+from ipusim._base.arithmetic import ceil_div, round_up
 from ipusim._base.target import WORKERS
-from ipusim._graph.compiler.allocation import element_bounds
+from ipusim._graph.compiler.linking import COPY
 from ipusim._graph.compiler.storage import Moves, Storage
-from ipusim._graph.ir.codelets import COPY
 from ipusim._graph.ir.runs import (
     OFFSET_BITS,
     OFFSET_MASK,
@@ -27,11 +27,12 @@ from ipusim._graph.ir.runs import (
 )
 
 _DESCRIPTOR_WORDS = 6
-_MOST_REPEATS = 4095  # of a `rpt` on the first chips
-_LONGEST_ROW = _MOST_REPEATS * 4 & -8
-_WORTH_SPLITTING = 32  # bytes; less is not split between workers, or into 8-byte units and the rest
+_MAX_REPEATS = 4095  # of a `rpt` on the first chips
+_MAX_ROW_BYTES = _MAX_REPEATS * 4 & -8
+# A shorter piece is not split between workers, or into 8-byte units and the rest.
+_MIN_SPLIT_BYTES = 32
 _PIECE_COST = 8  # in bytes copied, to balance the workers
-_LONGEST_PERIOD = 64
+_MAX_PERIOD = 64
 _SAMPLE = 2048
 
 
@@ -83,7 +84,7 @@ class LocalCopies:
     def __init__(self, storage: Storage, name: str, moves: Moves) -> None:
         self._storage = storage
         self.moves = moves
-        self.tiles, pieces = _share_out(storage, moves)
+        self.tiles, pieces = _split_among_workers(storage, moves)
         parts = [_describe(*part) for part in _by_handler(pieces) if len(part[1])]
         columns = [join(column) for column in zip(*parts, strict=True)]
         order = np.argsort(_Descriptors(*columns).lists, kind="stable")
@@ -137,7 +138,7 @@ class LocalCopies:
         return (bounds[0][1] <= bounds[1][0]) | (bounds[1][1] <= bounds[0][0])
 
 
-def _share_out(storage: Storage, moves: Moves) -> tuple[Integers, _Pieces]:
+def _split_among_workers(storage: Storage, moves: Moves) -> tuple[Integers, _Pieces]:
     """Gives each worker a range of its tile's destinations, cut at multiples of 8 bytes."""
     moves = moves.where(np.argsort(moves.destinations, kind="stable"))
     moves = moves.where(np.argsort(storage.tile_at(moves.destinations), kind="stable"))
@@ -150,7 +151,7 @@ def _share_out(storage: Storage, moves: Moves) -> tuple[Integers, _Pieces]:
     marks = (before[heads, None] + shares).ravel()
     rows = np.searchsorted(before, marks, "right") - 1
     into = np.minimum(marks - before[rows], moves.sizes[rows] - 1)
-    cuts = keys[rows] + np.where(moves.sizes[rows] > _WORTH_SPLITTING, into, 0) & -8
+    cuts = keys[rows] + np.where(moves.sizes[rows] > _MIN_SPLIT_BYTES, into, 0) & -8
     (starts, sizes, rows), lists = Runs(keys, moves.sizes, np.arange(len(keys))).cut(cuts)
     into = starts - keys[rows]
     pieces = _Pieces(moves.sources[rows] + into, moves.destinations[rows] + into, sizes, lists)
@@ -164,16 +165,16 @@ def _by_handler(pieces: _Pieces) -> Iterator[tuple[_Pieces, Integers]]:
     """
     sources, destinations, sizes, _ = pieces
     wide = ((sources - destinations) % 8 == 0) & (
-        (sizes >= _WORTH_SPLITTING) | ((destinations | sizes) % 8 == 0)
+        (sizes >= _MIN_SPLIT_BYTES) | ((destinations | sizes) % 8 == 0)
     )
     head, body, tail = _trim(pieces.where(wide), 8)
-    body = _chop(body, _LONGEST_ROW)
+    body = _chop(body, _MAX_ROW_BYTES)
     yield body, np.where(body.sizes == 8, _EACH_64, _ROWS_64)
     for rest in (pieces.where(~wide), head, tail):
         if not len(rest.sizes):
             continue
         first, words, last = _trim(rest, 4)
-        words = _chop(words, _LONGEST_ROW)
+        words = _chop(words, _MAX_ROW_BYTES)
         shifts = words.sources % 4
         yield words, np.where((words.sizes == 4) & (shifts == 0), _EACH_32, _ROWS_32 + shifts)
         for part in (first, last):
@@ -198,7 +199,7 @@ def _trim(pieces: _Pieces, unit: int) -> list[_Pieces]:
 def _chop(pieces: _Pieces, longest: int) -> _Pieces:
     if not (pieces.sizes > longest).any():
         return pieces
-    rows, steps = expand(-(-pieces.sizes // longest))
+    rows, steps = expand(ceil_div(pieces.sizes, longest))
     sources, destinations, sizes, lists = pieces.where(rows)
     skip = steps * longest
     return _Pieces(sources + skip, destinations + skip, np.minimum(sizes - skip, longest), lists)
@@ -233,7 +234,7 @@ def _series(pieces: _Pieces, groups: Integers) -> Integers:
     # The second piece of a series sets its strides, so of bends in a row every other one counts.
     index = np.arange(len(sizes))
     new = forced | bends & ((index - np.maximum.accumulate(np.where(bends, 0, index))) % 2 == 1)
-    return np.flatnonzero((index - np.maximum.accumulate(index * new)) % _MOST_REPEATS == 0)
+    return np.flatnonzero((index - np.maximum.accumulate(index * new)) % _MAX_REPEATS == 0)
 
 
 def _period(sample: _Pieces) -> int:
@@ -246,6 +247,4 @@ def _period(sample: _Pieces) -> int:
         ]
         return float((straight[0] & straight[1]).sum())
 
-    return max(
-        range(1, min(_LONGEST_PERIOD, len(sample.sizes) // 2) + 1), key=regularity, default=1
-    )
+    return max(range(1, min(_MAX_PERIOD, len(sample.sizes) // 2) + 1), key=regularity, default=1)

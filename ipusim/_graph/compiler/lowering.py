@@ -9,16 +9,17 @@ import numpy as np
 from ipusim._base.errors import UsageError
 from ipusim._control import steps
 from ipusim._graph.compiler.connections import Wiring
-from ipusim._graph.compiler.dispatch import CopyGroup, Group, Launch, UserGroup
+from ipusim._graph.compiler.dispatch import CopyGroup, Group, LoweredComputeSet, UserGroup
 from ipusim._graph.compiler.host_copies import HostCopies, PlannedTransfer
+from ipusim._graph.compiler.linking import Linker
 from ipusim._graph.compiler.liveness import Effects
 from ipusim._graph.compiler.local_copies import LocalCopies
 from ipusim._graph.compiler.storage import Moves, Storage
 from ipusim._graph.ir import programs
-from ipusim._graph.ir.codelets import Linker
-from ipusim._graph.ir.runs import OFFSET_BITS, OFFSET_MASK, Runs, distinct, pair_up
-from ipusim._graph.ir.tensor import Tensor
-from ipusim._graph.ir.vertices import ComputeSet
+from ipusim._graph.ir.runs import Runs, distinct, pair_up
+from ipusim._graph.ir.tensor import Tensor, label_of, view_of
+from ipusim._graph.ir.variables import belongs_to, replicas_of
+from ipusim._graph.ir.vertices import ComputeSet, batches_of
 
 MAX_NESTING = 100
 MAX_STEPS = 1_000_000
@@ -33,14 +34,15 @@ class Lowering:
     def __init__(self, storage: Storage, linker: Linker) -> None:
         self._storage, self._linker, self._contents = storage, linker, storage.contents
         self.effects: dict[steps.Step, list[Effects]] = {}
-        self.launches: list[Launch] = []
+        self.compute_sets: list[LoweredComputeSet] = []
+        self.launches = self.compute_sets
         self._host = HostCopies(storage, self.effects)
         self.ports = self._host.ports
         self.undefined: dict[steps.Step, Runs] = {}  # the places that each WriteUndef names
         self._finishers: list[Callable[[], None]] = []
         self._lowered: dict[programs.Program | ComputeSet, list[steps.Step]] = {}
         self._bodies: dict[programs.Program, steps.Step] = {}
-        self._weights: dict[steps.Step, int] = {}
+        self._step_counts: dict[steps.Step, int] = {}
         self._open: set[programs.Program] = set()
         self._depth = 0
 
@@ -52,7 +54,7 @@ class Lowering:
             body = steps.Sequence(list(self._steps_of(program)))
             self._depth -= 1
             self._bodies[program] = body
-            _require_few_steps(self._weigh(body))
+            _require_few_steps(self._count_steps(body))
         return self._bodies[program]
 
     def finish(self) -> None:
@@ -63,11 +65,11 @@ class Lowering:
     def _optional(self, program: programs.Program | None) -> steps.Step | None:
         return None if program is None else self.lower(program)
 
-    def _weigh(self, step: steps.Step) -> int:
+    def _count_steps(self, step: steps.Step) -> int:
         """The steps inside, with each call written out."""
-        if step not in self._weights:
-            self._weights[step] = 1 + sum(map(self._weigh, steps.children(step)))
-        return self._weights[step]
+        if step not in self._step_counts:
+            self._step_counts[step] = 1 + sum(map(self._count_steps, steps.children(step)))
+        return self._step_counts[step]
 
     def _leaves(self, program: programs.Program) -> Iterator[programs.Program]:
         """The programs in nested sequences, without recursion: they may nest to any depth."""
@@ -77,62 +79,62 @@ class Lowering:
             inner = next(stack[-1][1], None)
             count += 1
             _require_few_steps(count // 2)
-            if inner is None:
-                self._open.discard(stack.pop()[0])
-            elif inner in self._open:
-                raise UsageError("a Sequence contains itself")
-            elif isinstance(inner, programs.Sequence):
-                self._open.add(inner)
-                stack.append((inner, iter(inner._steps)))
-            else:
-                yield inner
+            match inner:
+                case None:
+                    self._open.discard(stack.pop()[0])
+                case _ if inner in self._open:
+                    raise UsageError("a Sequence contains itself")
+                case programs.Sequence(children):
+                    self._open.add(inner)
+                    stack.append((inner, iter(children)))
+                case _:
+                    yield inner
 
     def _steps_of(self, program: programs.Program) -> Iterator[steps.Step]:
         waiting: list[PlannedTransfer] = []
         for leaf in self._leaves(program):
-            transfer = self._host.plan(leaf) if isinstance(leaf, programs.Copy) else None
+            transfer = self._host.plan(leaf)
             if waiting and not (transfer and transfer.can_follow(waiting)):
                 yield self._host.add_copy(waiting)
                 waiting = []
             if transfer:
                 waiting.append(transfer)
                 continue
-            key = leaf._compute_set if isinstance(leaf, programs.Execute) else leaf
-            if key not in self._lowered:
-                self._lowered[key] = self._lower_leaf(leaf)
-            yield from self._lowered[key]
+            if leaf not in self._lowered:
+                self._lowered[leaf] = self._lower_leaf(leaf)
+            yield from self._lowered[leaf]
         if waiting:
             yield self._host.add_copy(waiting)
 
     def _lower_leaf(self, program: programs.Program) -> list[steps.Step]:
         step: steps.Step
         match program:
-            case programs.Execute():
-                return self._execute(program._compute_set)
-            case programs.Copy(_source=Tensor() as source, _destination=Tensor() as destination):
-                return self._copy(source, destination, program._name)
+            case programs.Execute(compute_set):
+                if compute_set not in self._lowered:
+                    self._lowered[compute_set] = self._execute(compute_set)
+                return self._lowered[compute_set]
+            case programs.Copy(Tensor() as source, Tensor() as destination, _, name):
+                return self._copy(source, destination, name)
             case programs.PrintTensor():
                 step = self._host.add_print(program)
-            case programs.Repeat():
-                step = steps.Repeat(program._count, self.lower(program._body))
-            case programs.RepeatWhile():
-                before, body = self.lower(program._condition), self.lower(program._body)
-                step = steps.While(before, _UNSET, body, program._go_on_if)
-                self._steer(step, "predicate", program._predicate)
-            case programs.If():
-                then, otherwise = self.lower(program._then), self._optional(program._otherwise)
-                step = steps.If(_UNSET, then, otherwise)
-                self._steer(step, "predicate", program._predicate)
-            case programs.Switch():
-                cases = [(value, self.lower(body)) for value, body in program._cases.items()]
-                step = steps.Switch(_UNSET, cases, self._optional(program._default))
-                self._steer(step, "control", program._control)
-            case programs.Call():
-                step = steps.Call(self.lower(program._function))
-            case programs.Sync():
-                step = steps.Sync(program._external)
-            case programs.WriteUndef():
-                step, runs = steps.WriteUndef(), self._storage.bytes_of(program._tensor)
+            case programs.Repeat(count, body):
+                step = steps.Repeat(count, self.lower(body))
+            case programs.RepeatWhile(condition, predicate, body, continue_if):
+                step = steps.While(self.lower(condition), _UNSET, self.lower(body), continue_if)
+                self._read_predicate(step, "predicate", predicate)
+            case programs.If(predicate, then, otherwise):
+                step = steps.If(_UNSET, self.lower(then), self._optional(otherwise))
+                self._read_predicate(step, "predicate", predicate)
+            case programs.Switch(control, cases, default):
+                lowered = [(value, self.lower(body)) for value, body in cases.items()]
+                step = steps.Switch(_UNSET, lowered, self._optional(default))
+                self._read_predicate(step, "control", control)
+            case programs.Call(function):
+                step = steps.Call(self.lower(function))
+            case programs.Sync(external):
+                step = steps.Sync(external)
+            case programs.WriteUndef(tensor):
+                step, runs = steps.WriteUndef(), self._storage.bytes_of(tensor)
                 self._storage.require_writable(runs, "WriteUndef")
                 self.effects[step] = [Effects(writes=runs)]
                 self.undefined[step] = self._storage.locate(runs)
@@ -141,10 +143,10 @@ class Lowering:
         return [step]
 
     def _execute(self, compute_set: ComputeSet) -> list[steps.Step]:
-        name, replicas = compute_set.name, compute_set._replicas
-        if compute_set._contents is not self._contents:
+        name, replicas = compute_set.name, replicas_of(compute_set)
+        if not belongs_to(compute_set, self._contents):
             raise UsageError(f"compute set {name!r} belongs to another graph than the Engine's")
-        batches = [b.replicated(replicas, self._contents.tiles) for b in compute_set._batches()]
+        batches = [b.replicated(replicas, self._contents.tiles) for b in batches_of(compute_set)]
         if not batches:
             return []
         entries = [self._linker.entry(batch, name) for batch in batches]
@@ -154,21 +156,21 @@ class Lowering:
             UserGroup(self._storage, name, *group)
             for group in zip(batches, entries, wiring.fields, strict=True)
         ]
-        compute = self._launch(name, groups)
+        compute = self._add_compute_set(name, groups)
         self.effects[compute] = [wiring.during()]
         after = self._move(*wiring.after(), f"{name}/PostArrange", f"{name}/ExchangePost")
         return [*before, compute, *after[::-1]]
 
     def _copy(self, source: Tensor, destination: Tensor, name: str) -> list[steps.Step]:
         storage = self._storage
-        writer = f"the Copy from {source._label} to {destination._label}"
-        name = name or f"Copy {source._label} to {destination._label}".replace("'", "")
+        writer = f"the Copy from {label_of(source)} to {label_of(destination)}"
+        name = name or f"Copy {label_of(source)} to {label_of(destination)}".replace("'", "")
         names = (f"{name}/OnTileCopy", f"{name}/Exchange")
-        if source._view.in_source_order().size == 1 and self._is_long_on_its_tiles(destination):
+        if view_of(source).in_source_order().size == 1 and self._is_long_on_its_tiles(destination):
             return self._fill(source.flatten()[:_PATTERN_ELEMENTS], destination, writer, names)
         if source.shape == destination.shape and source.ndim > 1:
             # The order is free, and the destination's own has the fewest intervals.
-            axes = np.argsort(-np.abs(destination._view.strides), kind="stable")
+            axes = np.argsort(-np.abs(view_of(destination).strides), kind="stable")
             source, destination = source.transpose(axes), destination.transpose(axes)
         reads, writes = storage.bytes_of(source), storage.bytes_of(destination)
         ordered = storage.check_destination(writes, writer)
@@ -193,7 +195,7 @@ class Lowering:
         """Whether a pattern repays its extra step; otherwise one multicast serves every element."""
         storage = self._storage
         tiles = distinct(storage.tile_at(storage.locate(storage.bytes_of(tensor)).starts))
-        return tensor.size * tensor._replicas > _PATTERN_ELEMENTS * len(tiles)
+        return tensor.size * replicas_of(tensor) > _PATTERN_ELEMENTS * len(tiles)
 
     def _fill(
         self, pattern: Tensor, destination: Tensor, writer: str, names: tuple[str, str]
@@ -223,35 +225,36 @@ class Lowering:
         if local.any():
             self._linker.use_copies()
             copies = LocalCopies(storage, copy_name, moves.where(local))
-            made.append(self._launch(copy_name, [CopyGroup(copies)]))
+            made.append(self._add_compute_set(copy_name, [CopyGroup(copies)]))
         if not local.all():
             exchange = steps.Exchange(np.zeros((0, 5), np.int64), name=exchange_name)
             sources, destinations, sizes = moves.where(~local) if local.any() else moves
 
             def finish() -> None:
                 exchange.moves = np.empty((len(sizes), 5), np.int64)
-                exchange.moves[:, 4] = sizes
-                for column, places in ((0, sources), (2, destinations)):
-                    chunks = places >> OFFSET_BITS
-                    exchange.moves[:, column] = storage.tiles[chunks]
-                    exchange.moves[:, column + 1] = storage.addresses[chunks] + (
-                        places & OFFSET_MASK
-                    )
+                from_tile, from_address, to_tile, to_address, size = exchange.moves.T
+                from_tile[:] = storage.tile_at(sources)
+                from_address[:] = storage.address_at(sources)
+                to_tile[:] = storage.tile_at(destinations)
+                to_address[:] = storage.address_at(destinations)
+                size[:] = sizes
 
             self._finishers.append(finish)
             made.append(exchange)
         self.effects.update({step: [effects] for step in made})
         return made
 
-    def _launch(self, name: str, groups: Sequence[Group]) -> steps.Step:
-        self.launches.append(Launch(self._storage, name, len(self.launches), groups))
-        return self.launches[-1].step
+    def _add_compute_set(self, name: str, groups: Sequence[Group]) -> steps.Step:
+        self.compute_sets.append(
+            LoweredComputeSet(self._storage, name, len(self.compute_sets), groups)
+        )
+        return self.compute_sets[-1].step
 
-    def _steer(self, step: steps.Step, attribute: str, tensor: Tensor) -> None:
+    def _read_predicate(self, step: steps.Step, attribute: str, tensor: Tensor) -> None:
         self.effects[step] = [Effects(reads=self._storage.bytes_of(tensor))]
 
         def finish() -> None:
-            scalars, replicas = self._storage.scalars(tensor), tensor._replicas
+            scalars, replicas = self._storage.scalars(tensor), replicas_of(tensor)
             scalar = scalars[0]
             if replicas > 1:
                 tiles, addresses = np.array([(s.tile, s.address) for s in scalars], np.int64).T

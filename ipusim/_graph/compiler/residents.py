@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ipusim._graph.compiler.storage import MIN_ALIGNMENT, Storage
-from ipusim._graph.ir.contents import Variable
 from ipusim._graph.ir.runs import OFFSET_BITS, Integers, Runs
+from ipusim._graph.ir.variables import Variable
 
 
 class ResidentBuffer:
@@ -61,7 +61,7 @@ class ResidentBuffers:
     def pin(self, storage: Storage) -> Runs:
         """Adds the allocation constraints, and returns the bytes that must outlive the graph."""
         for variable, addresses in self._attached.items():
-            storage.fix(variable, addresses)
+            storage.pin_resident(variable, addresses)
         for name, tiles, sizes, addresses in self._reservations:
             block, _ = storage.add_block(name, "variable", tiles, sizes)
             storage.constraints.pinned[block] = addresses

@@ -14,7 +14,7 @@ import numpy as np
 
 from ipusim._base.errors import UsageError
 from ipusim._control.steps import Scalar
-from ipusim._graph.ir.contents import UNMAPPED, Contents, mapping_of, replicate
+from ipusim._graph.ir.contents import Contents
 from ipusim._graph.ir.runs import (
     OFFSET_BITS,
     OFFSET_MASK,
@@ -26,7 +26,8 @@ from ipusim._graph.ir.runs import (
     starts_of,
     sums,
 )
-from ipusim._graph.ir.tensor import Tensor
+from ipusim._graph.ir.tensor import Tensor, byte_runs, label_of
+from ipusim._graph.ir.variables import UNMAPPED, belongs_to, mapping_of, replicas_of, replicate
 
 MAX_STREAM_BYTES = 128 << 20
 MIN_ALIGNMENT = 8  # of every chunk
@@ -66,7 +67,7 @@ class Storage:
         self.constraints = AllocationConstraints()
         self.hints = AllocationConstraints()  # granted only if there is room
         self.reserved: set[int] = set()  # the blocks of code and stacks
-        self.fixed: set[int] = set()  # the variables that an earlier graph has placed
+        self.resident: set[int] = set()  # the variables that an earlier graph has placed
         self._constant = np.array([category == "constant" for category in self.categories], bool)
         self._chunks = np.zeros((3, 0), np.int64)
         self._count = 0
@@ -95,11 +96,13 @@ class Storage:
         block = len(self.names) - 1
         return block, self._add_items(np.full(len(tiles), block), tiles, sizes)
 
-    def fix(self, variable: int, addresses: Integers) -> None:
+    def pin_resident(self, variable: int, addresses: Integers) -> None:
         """Says that a variable's chunks already have these addresses."""
-        self.fixed.add(variable)
+        self.resident.add(variable)
         self.constraints.pinned[variable] = addresses
         self.addresses[self.blocks[: len(self.addresses)] == variable] = addresses
+
+    fix = pin_resident
 
     def locate(self, runs: Runs) -> Runs:
         """The places of some bytes of variables."""
@@ -114,12 +117,12 @@ class Storage:
 
     def bytes_of(self, tensor: Tensor) -> Runs:
         """A tensor's bytes among the variables, owned by their replicas."""
-        if tensor._contents is not self.contents:
-            raise UsageError(f"{tensor._label} belongs to another graph than the Engine's")
+        if not belongs_to(tensor, self.contents):
+            raise UsageError(f"{label_of(tensor)} belongs to another graph than the Engine's")
         capacity = self.contents.tiles * self.contents.target.memory_bytes
         if tensor.size * tensor.dtype.itemsize > max(capacity, MAX_STREAM_BYTES):
             raise UsageError(f"{tensor!r} is a view of more bytes than all the tiles hold")
-        return replicate(tensor._runs(), tensor._replicas, 1)
+        return replicate(byte_runs(tensor), replicas_of(tensor), 1)
 
     def check_destination(self, runs: Runs, writer: str) -> Runs:
         """The bytes in rising order. Refuses constants, and bytes that would be written twice."""

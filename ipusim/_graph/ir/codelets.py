@@ -1,35 +1,18 @@
-"""The codelets of a graph: the user's, and our own, which are assembled when first used."""
+"""Adds the user's codelets to a graph."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
 from typing import Any
 
-from ipusim._abi.stacks import Stacks, stack_bytes
 from ipusim._base.errors import UsageError
-from ipusim._base.once import made_once
-from ipusim._base.target import BANK_BYTES, Target
 from ipusim._graph.ir.contents import Contents
-from ipusim._graph.ir.vertices import Batch
-from ipusim._kernels import KERNELS
-from ipusim._toolchain import Image, Program, assemble, find_entry, link, units_of
+from ipusim._toolchain import Program, assemble, units_of
 
 DISPATCH = "__ipusim_dispatch"
-COPY = "__ipusim_copy"
 
 
-def library(path: str, target: Target, defines: Mapping[str, Any] | None = None) -> Program:
-    """One of our own kernels, by its path under `_kernels`."""
-    return _assemble_once(path, target, tuple(sorted((defines or {}).items())))
-
-
-@made_once
-def _assemble_once(path: str, target: Target, defines: tuple[tuple[str, Any], ...]) -> Program:
-    return assemble(KERNELS / path, defines=dict(defines), target=target.name)
-
-
-def load(contents: Contents, paths: Sequence[Any], **options: Any) -> None:
+def add_codelets(contents: Contents, paths: Sequence[Any], **options: Any) -> None:
     """Adds the user's codelets to a graph. Adding the same code twice changes nothing."""
     if not paths and options["text"] is None:
         raise UsageError("add_codelets needs a path, an assembled program or text=")
@@ -43,55 +26,3 @@ def _fingerprint(program: Program) -> Any:
         (unit.name, [bytes(section.data) for section in unit.sections])
         for unit in units_of(program)
     ]
-
-
-class Linker:
-    """Collects the codelets that a program runs, and makes one image of them for all tiles."""
-
-    def __init__(self, contents: Contents) -> None:
-        self._target = contents.target
-        self._users = Program([u for p in contents.codelets for u in units_of(p)], self._target)
-        self._programs = dict.fromkeys(contents.codelets)
-        self._entries: dict[str, None] = {}
-        self._symbols: dict[str, str] = {}
-
-    def entry(self, batch: Batch, compute_set: str) -> str:
-        """The symbol of a batch's codelet."""
-        symbol = batch.codelet
-        if batch.program is not None:
-            self._programs[batch.program] = None
-        elif symbol in self._symbols:
-            symbol = self._symbols[symbol]
-        else:
-            try:
-                symbol = self._symbols[batch.codelet] = find_entry(self._users, batch.codelet)
-            except UsageError as error:
-                why = str(error) if self._users._units else "call add_codelets"
-                raise UsageError(
-                    f"compute set {compute_set!r} runs the unknown codelet {batch.codelet!r}: {why}"
-                ) from None
-        self._entries[symbol] = None
-        return symbol
-
-    def use_copies(self) -> None:
-        self._programs[library("graph/copy.S", self._target)] = None
-        self._entries[COPY] = None
-
-    def link(self, stack_size: int | None) -> tuple[Image, Stacks]:
-        programs = (library("graph/dispatch.S", self._target), *self._programs)
-        size = stack_bytes(stack_size, programs)
-        return _link(programs, (DISPATCH, *self._entries), self._target, size)
-
-
-@lru_cache(maxsize=32)
-def _link(
-    programs: tuple[Program, ...], entries: tuple[str, ...], target: Target, stack_size: int
-) -> tuple[Image, Stacks]:
-    """The stacks follow the image, which must know where they are, so its end is guessed first."""
-    end = target.memory_base + BANK_BYTES
-    while True:
-        stacks = Stacks(end - Stacks(0, stack_size).start, stack_size)
-        image = link(programs, entries, target, absolutes=stacks.symbols())
-        if image.end == end:
-            return image, stacks
-        end = image.end

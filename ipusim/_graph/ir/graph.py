@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,19 +13,18 @@ from ipusim._abi.fields import Field, InOut, spec_of, with_value
 from ipusim._base.arguments import check_count, check_dtype, check_name, check_shape
 from ipusim._base.errors import UsageError
 from ipusim._base.target import find_target
-from ipusim._graph.ir.codelets import load
-from ipusim._graph.ir.contents import Contents, replicate
+from ipusim._graph.ir.codelets import add_codelets
+from ipusim._graph.ir.contents import Contents
 from ipusim._graph.ir.host_data import convert
 from ipusim._graph.ir.programs import Program, require_program
 from ipusim._graph.ir.runs import Runs
 from ipusim._graph.ir.streams import Channel, DataStream, RemoteBuffer
 from ipusim._graph.ir.tensor import Tensor, from_runs
-from ipusim._graph.ir.tiling import Tiling
+from ipusim._graph.ir.tiling import Tiling, check_tensor
+from ipusim._graph.ir.variables import replicate
 from ipusim._graph.ir.vertices import KINDS, ComputeSet
 from ipusim._graph.ir.views import View
-
-if TYPE_CHECKING:
-    import ipusim
+from ipusim._toolchain import Program as AssembledProgram
 
 MAX_IPUS = 64
 
@@ -93,19 +92,19 @@ class Graph(Tiling):
 
     def get_non_replicated_tensor(self, tensor: Tensor) -> Tensor:
         """All the replicas of a tensor, along a new first axis, for use in the parent graph."""
-        tensor = self._own(tensor, "get_non_replicated_tensor", any_replicas=True)
+        tensor = check_tensor(self, tensor, "get_non_replicated_tensor", any_replicas=True)
         runs = replicate(tensor._runs(), tensor._replicas)
         return from_runs(self._contents, tensor.dtype, runs, (tensor._replicas, *tensor.shape), 1)
 
     def add_codelets(
         self,
-        *paths: str | os.PathLike[str] | ipusim.Program,
+        *paths: str | os.PathLike[str] | AssembledProgram,
         text: str | None = None,
         include: Iterable[str | os.PathLike[str]] = (),
         defines: Mapping[str, Any] | None = None,
     ) -> None:
         """Adds assembly files, objects or assembled programs. The keywords are `assemble`'s."""
-        load(self._contents, paths, text=text, include=include, defines=defines)
+        add_codelets(self._contents, paths, text=text, include=include, defines=defines)
 
     def add_variable(self, dtype: Any, shape: Any, name: str = "") -> Tensor:
         """New storage. Every element must be mapped to a tile before the graph is compiled."""
@@ -126,19 +125,19 @@ class Graph(Tiling):
 
     def set_initial_value(self, tensor: Tensor, values: Any) -> None:
         """What the tensor holds when the graph is loaded. `values` are broadcast to its shape."""
-        tensor = self._own(tensor, "set_initial_value")
+        tensor = check_tensor(self, tensor, "set_initial_value")
         data = convert(values, tensor.dtype, tensor.shape, f"the initial value of {tensor._label}")
         self._contents.initial_values.append((tensor, data))
 
     def clone(self, tensor: Tensor, name: str = "", *, dtype: Any = None) -> Tensor:
         """A new variable with the tensor's shape and tile mapping."""
-        tensor = self._own(tensor, "clone")
+        tensor = check_tensor(self, tensor, "clone")
         begin, end, tiles = self._physical_mapping(tensor)
-        twin = self.add_variable(tensor.dtype if dtype is None else dtype, tensor.shape, name)
+        cloned = self.add_variable(tensor.dtype if dtype is None else dtype, tensor.shape, name)
         variable = self._contents.variables[-1].original
-        starts, sizes, _ = runs = Runs.of(begin, end - begin, tiles).scaled(twin.dtype.itemsize)
+        starts, sizes, _ = runs = Runs.of(begin, end - begin, tiles).scaled(cloned.dtype.itemsize)
         variable.map_runs(Runs(starts + variable.base, sizes, runs.owners))
-        return twin
+        return cloned
 
     def add_compute_set(self, name: str = "") -> ComputeSet:
         name = check_name(name, "a compute set") or "compute set"
@@ -155,7 +154,9 @@ class Graph(Tiling):
         """Adds a call of the function `codelet`. `kind` and `state` are as in `ipusim.run`."""
         state = self._check_vertex(compute_set, codelet, kind, state)
         physical = self._one_tile(tile)
-        state = {name: self._adopt(name, value, int(tile)) for name, value in state.items()}
+        state = {
+            name: self._arrays_to_variables(name, value, int(tile)) for name, value in state.items()
+        }
         compute_set._add_one(codelet, kind, physical, state)
 
     def add_function(self, program: Program) -> Program:
@@ -193,32 +194,8 @@ class Graph(Tiling):
         buffer._repeats = repeats
         return buffer
 
-    def _add_vertices(
-        self,
-        compute_set: ComputeSet,
-        codelet: str,
-        tiles: Any,
-        *,
-        kind: str = "worker",
-        state: Mapping[str, Any] | None = None,
-        program: ipusim.Program | None = None,
-        hints: bool = False,
-    ) -> None:
-        """Adds a vertex for each of `tiles`. `program` holds the codelet, unless the graph does.
-
-        A field wraps `Regions`, `RowLists` or a tensor that all share. A scalar is stored by value,
-        and so is an array, which has a row for each vertex. With `wishes`, `interleaved` and
-        `apart` never cost a copy, and are dropped where memory is short.
-        """
-        state = self._check_vertex(compute_set, codelet, kind, state)
-        compute_set._add_many(codelet, program, kind, self._physical(tiles).ravel(), state, hints)
-
-    def _parent_view(self) -> Graph:
-        """An unreplicated graph over the tiles of all replicas, one replica after another."""
-        view = copy.copy(self)
-        shifts = np.arange(self._replicas) * (self._contents.tiles // self._replicas)
-        view._tiles, view._replicas = np.add.outer(shifts, self._tiles).ravel(), 1
-        return view
+    def _add_vertices(self, *args: Any, **options: Any) -> None:
+        add_vertices(self, *args, **options)
 
     def _replicate(self, factor: int) -> None:
         factor = check_count(factor, "replication_factor", 1)
@@ -244,7 +221,7 @@ class Graph(Tiling):
             raise UsageError(f"state must be a dict of fields, not {type(state).__name__}")
         return state or {}
 
-    def _adopt(self, name: str, given: Any, tile: int) -> Any:
+    def _arrays_to_variables(self, name: str, given: Any, tile: int) -> Any:
         """Turns the arrays in a field into variables of the vertex's own."""
         value = spec_of(given).value if isinstance(given, Field) else given
         if isinstance(value, Tensor) or isinstance(given, np.generic):
@@ -255,18 +232,21 @@ class Graph(Tiling):
         rows = value if isinstance(value, list | tuple) else [value]
         if not any(isinstance(row, np.ndarray) for row in rows):
             return given
-        adopted = [self._own_data(name, r, tile) if isinstance(r, np.ndarray) else r for r in rows]
+        tensors = [
+            self._add_field_variable(name, r, tile) if isinstance(r, np.ndarray) else r
+            for r in rows
+        ]
         field = given if isinstance(given, Field) else InOut(value)
-        return with_value(field, adopted if rows is value else adopted[0])
+        return with_value(field, tensors if rows is value else tensors[0])
 
-    def _own_data(self, name: str, array: np.ndarray, tile: int) -> Tensor:
+    def _add_field_variable(self, name: str, array: np.ndarray, tile: int) -> Tensor:
         tensor = self.add_variable(array.dtype, array.shape, f"field {name}")
         self.set_tile_mapping(tensor, tile)
         self.set_initial_value(tensor, array)
         return tensor
 
     def _add_handle(self, handles: dict[str, Tensor], name: str, tensor: Tensor, way: str) -> None:
-        tensor = self._own(tensor, f"create_host_{way}", any_replicas=True)
+        tensor = check_tensor(self, tensor, f"create_host_{way}", any_replicas=True)
         if check_name(name, "a handle") in handles:
             raise UsageError(f"there is already a host {way} named {name!r}")
         handles[name] = tensor
@@ -281,3 +261,37 @@ class Graph(Tiling):
             raise UsageError(f"{channel._label} must carry at least one element")
         self._contents.channels[name] = channel
         return channel
+
+
+def contents_of(graph: Graph) -> Contents:
+    """Returns everything that has been added to a graph."""
+    return graph._contents
+
+
+def add_vertices(
+    graph: Graph,
+    compute_set: ComputeSet,
+    codelet: str,
+    tiles: Any,
+    *,
+    kind: str = "worker",
+    state: Mapping[str, Any] | None = None,
+    program: AssembledProgram | None = None,
+    hints: bool = False,
+) -> None:
+    """Adds a vertex for each of `tiles`. `program` holds the codelet, unless the graph does.
+
+    A field wraps `Regions`, `RowLists` or a tensor that all share. A scalar is stored by value,
+    and so is an array, which has a row for each vertex. With `hints`, `interleaved` and
+    `apart` never cost a copy, and are dropped where memory is short.
+    """
+    state = graph._check_vertex(compute_set, codelet, kind, state)
+    compute_set._add_many(codelet, program, kind, graph._physical(tiles).ravel(), state, hints)
+
+
+def unreplicated(graph: Graph) -> Graph:
+    """An unreplicated graph over the tiles of all replicas, one replica after another."""
+    view = copy.copy(graph)
+    shifts = np.arange(graph._replicas) * (graph._contents.tiles // graph._replicas)
+    view._tiles, view._replicas = np.add.outer(shifts, graph._tiles).ravel(), 1
+    return view

@@ -1,4 +1,7 @@
-"""Control programs: what an `Engine` runs."""
+"""Defines the control programs that an `Engine` runs.
+
+The compiler takes a program apart with a `match` statement, in the order of `__match_args__`.
+"""
 
 from __future__ import annotations
 
@@ -21,6 +24,8 @@ class Program:
 class Sequence(Program):
     """Runs programs one after another."""
 
+    __match_args__ = ("_steps",)
+
     def __init__(self, *programs: Program | Iterable[Program]) -> None:
         self._steps: list[Program] = []
         self.add(*programs)
@@ -34,6 +39,8 @@ class Sequence(Program):
 class Execute(Program):
     """Runs a compute set, with the exchanges and copies that its vertices need."""
 
+    __match_args__ = ("_compute_set",)
+
     def __init__(self, compute_set: ComputeSet) -> None:
         if not isinstance(compute_set, ComputeSet):
             raise UsageError(f"Execute needs a compute set, not {type(compute_set).__name__}")
@@ -45,6 +52,8 @@ class Copy(Program):
 
     `offset` is a scalar integer tensor that picks one of a remote buffer's repeats.
     """
+
+    __match_args__ = ("_source", "_destination", "_offset", "_name")
 
     def __init__(
         self,
@@ -75,13 +84,19 @@ class Copy(Program):
 class Repeat(Program):
     """Runs `body` a fixed number of times."""
 
+    __match_args__ = ("_count", "_body")
+
     def __init__(self, count: int, body: Program) -> None:
         self._count = check_count(count, "the count of a Repeat", 0, 2**32 - 1)
         self._body = require_program(body, "Repeat")
 
 
 class RepeatWhile(Program):
-    _go_on_if: bool
+    """Runs a loop whose predicate is tested before each pass."""
+
+    _continue_if: bool
+
+    __match_args__ = ("_condition", "_predicate", "_body", "_continue_if")
 
     def __init__(self, condition: Program, predicate: Tensor, body: Program) -> None:
         kind = type(self).__name__
@@ -93,17 +108,19 @@ class RepeatWhile(Program):
 class RepeatWhileTrue(RepeatWhile):
     """Runs `condition`, then `body` if the predicate is not zero, until it is zero."""
 
-    _go_on_if = True
+    _continue_if = True
 
 
 class RepeatWhileFalse(RepeatWhile):
     """Runs `condition`, then `body` if the predicate is zero, until it is not."""
 
-    _go_on_if = False
+    _continue_if = False
 
 
 class If(Program):
     """Runs `true_body` if the predicate is not zero, and otherwise `false_body`."""
+
+    __match_args__ = ("_predicate", "_then", "_otherwise")
 
     def __init__(
         self, predicate: Tensor, true_body: Program, false_body: Program | None = None
@@ -115,6 +132,8 @@ class If(Program):
 
 class Switch(Program):
     """Runs the case whose value equals `control`, and otherwise `default`."""
+
+    __match_args__ = ("_control", "_cases", "_default")
 
     def __init__(
         self,
@@ -147,12 +166,16 @@ class Switch(Program):
 class Call(Program):
     """Runs a function: a program whose code all of its calls share."""
 
+    __match_args__ = ("_function",)
+
     def __init__(self, function: Program) -> None:
         self._function = require_program(function, "Call")
 
 
 class Sync(Program):
     """Makes tiles wait for each other: within each IPU ("internal") or across all ("external")."""
+
+    __match_args__ = ("_external",)
 
     def __init__(self, kind: str = "internal") -> None:
         if not isinstance(kind, str) or kind.lower() not in ("internal", "external"):
@@ -162,6 +185,8 @@ class Sync(Program):
 
 class WriteUndef(Program):
     """Declares the tensor's contents dead, so that its memory can serve others until here."""
+
+    __match_args__ = ("_tensor",)
 
     def __init__(self, tensor: Tensor) -> None:
         self._tensor = require_tensor(tensor, "WriteUndef")
@@ -174,6 +199,16 @@ class PrintTensor(Program):
         alone = tensor is None and isinstance(title, Tensor)
         self._title = "" if alone else check_name(title, "a PrintTensor")
         self._tensor = require_tensor(title if alone else tensor, "PrintTensor")
+
+
+def is_empty(sequence: Sequence) -> bool:
+    """Returns whether nothing has been added to a sequence."""
+    return not sequence._steps
+
+
+def print_arguments(program: PrintTensor) -> tuple[str, Tensor]:
+    """Returns the title and the tensor that a `PrintTensor` prints."""
+    return program._title, program._tensor
 
 
 def require_program(value: Any, user: str) -> Program:

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ipusim._graph.ir.contents import Contents
+from ipusim._graph.ir.variables import VariableTable
 
 
 class Channel:
     """Slots in the host's memory, each of which holds one transfer."""
 
     _kind = ""
+    _to_device = False
+    _broadcast = False  # Every replica receives the same transfer.
+    _repeats = 1
 
     def __init__(
         self,
-        contents: Contents,
+        contents: VariableTable,
         name: str,
         dtype: np.dtype[Any],
         shape: tuple[int, ...],
@@ -43,11 +46,42 @@ class DataStream(Channel):
 
     _kind = "stream"
     _to_device = True
-    _broadcast = False  # every replica receives the same transfer
 
 
 class RemoteBuffer(Channel):
     """Storage off the chip, with room for several transfers. A `Graph` makes one."""
 
     _kind = "remote buffer"
-    _repeats = 1
+
+
+class ChannelSpec(NamedTuple):
+    """Tells the compiler and the runtime how a stream or a remote buffer was declared."""
+
+    label: str
+    shape: tuple[int, ...]
+    replicas: int
+    to_device: bool  # This and `broadcast` are false for a remote buffer.
+    broadcast: bool
+    repeats: int
+
+    @property
+    def ends(self) -> int:
+        """Counts the host's ends of the channel: one for each replica, unless it is broadcast."""
+        return 1 if self.broadcast else self.replicas
+
+
+def channel_spec(channel: Channel) -> ChannelSpec:
+    """Returns the declaration of a stream or a remote buffer."""
+    return ChannelSpec(
+        channel._label,
+        channel._shape,
+        channel._replicas,
+        channel._to_device,
+        channel._broadcast,
+        channel._repeats,
+    )
+
+
+def channel_kind(kind: type[Channel]) -> str:
+    """Returns the noun by which messages refer to a class of channels."""
+    return kind._kind

@@ -11,8 +11,8 @@ import numpy as np
 
 from ipusim._base.arguments import check_dtype, check_shape, is_integer
 from ipusim._base.errors import UsageError
-from ipusim._graph.ir.contents import Contents
 from ipusim._graph.ir.runs import OFFSET_BITS, Runs, integers
+from ipusim._graph.ir.variables import VariableTable
 from ipusim._graph.ir.views import Shape, Table, View, concatenate, dense_strides
 
 
@@ -25,7 +25,9 @@ class Tensor:
 
     __slots__ = ("_contents", "_dtype", "_replicas", "_view")
 
-    def __init__(self, contents: Contents, dtype: np.dtype[Any], view: View, replicas: int) -> None:
+    def __init__(
+        self, contents: VariableTable, dtype: np.dtype[Any], view: View, replicas: int
+    ) -> None:
         self._contents = contents
         self._dtype = dtype
         self._view = view
@@ -74,10 +76,10 @@ class Tensor:
     def __getitem__(self, key: Any) -> Tensor:
         source, offset, shape, strides = self._view
         if type(key) is int and shape and 0 <= key < shape[0]:
-            return self._like(View(source, offset + key * strides[0], shape[1:], strides[1:]))
-        items = self._spell_out(key if isinstance(key, tuple) else (key,))
+            return self._with_view(View(source, offset + key * strides[0], shape[1:], strides[1:]))
+        items = self._normalize_key(key if isinstance(key, tuple) else (key,))
         if any(isinstance(item, np.ndarray) for item in items):
-            return self._pick(items)
+            return self._advanced_index(items)
         new_shape, new_strides, axis = [], [], 0
         for item in items:
             if item is None:
@@ -93,7 +95,7 @@ class Tensor:
                 self._require_within(item, item, axis)
                 offset += item % shape[axis] * strides[axis]
             axis += 1
-        return self._like(View(source, offset, tuple(new_shape), tuple(new_strides)))
+        return self._with_view(View(source, offset, tuple(new_shape), tuple(new_strides)))
 
     def slice(self, begin: Any, end: Any, axis: int = 0) -> Tensor:
         """Poplar's slice: from `begin` to `end` on one axis, or with a bound for each axis."""
@@ -119,10 +121,10 @@ class Tensor:
         wanted = tuple(self.size // max(known, 1) if n == -1 else int(n) for n in given)
         if given.count(-1) > 1 or math.prod(wanted) != self.size:
             raise UsageError(f"cannot reshape {self._label} from {self.shape} to {given}")
-        return self._like(self._view.reshaped(wanted))
+        return self._with_view(self._view.reshaped(wanted))
 
     def flatten(self) -> Tensor:
-        return self._like(self._view.reshaped((self.size,)))
+        return self._with_view(self._view.reshaped((self.size,)))
 
     def squeeze(self, axis: int | Iterable[int] | None = None) -> Tensor:
         """Drops the given axes, or all those of length 1."""
@@ -130,7 +132,9 @@ class Tensor:
         dropped = ones if axis is None else {self._axis(a) for a in _one_sequence((axis,))}
         if dropped - ones:
             raise UsageError(f"cannot squeeze axis {axis} of {self._label}, of shape {self.shape}")
-        return self._like(self._view.permuted([a for a in range(self.ndim) if a not in dropped]))
+        return self._with_view(
+            self._view.permuted([a for a in range(self.ndim) if a not in dropped])
+        )
 
     def transpose(self, *axes: Any) -> Tensor:
         """Reorders the axes; without arguments, reverses them."""
@@ -139,7 +143,7 @@ class Tensor:
             order = [self._axis(axis) for axis in _one_sequence(axes)]
         if sorted(order) != list(range(self.ndim)):
             raise UsageError(f"{order} is not an order of the {self.ndim} axes of {self._label}")
-        return self._like(self._view.permuted(order))
+        return self._with_view(self._view.permuted(order))
 
     def broadcast_to(self, shape: Any) -> Tensor:
         """Repeats the elements by NumPy's broadcasting rule."""
@@ -150,7 +154,7 @@ class Tensor:
         ):
             raise UsageError(f"cannot broadcast {self._label} from {self.shape} to {shape}")
         kept = (0 if n == 1 else s for n, s in zip(self.shape, self._view.strides, strict=True))
-        return self._like(self._view._replace(shape=shape, strides=(*[0] * extra, *kept)))
+        return self._with_view(self._view._replace(shape=shape, strides=(*[0] * extra, *kept)))
 
     def broadcast(self, count: int, axis: int = 0) -> Tensor:
         """Poplar's broadcast: `count` copies of the tensor, joined along `axis`."""
@@ -176,14 +180,13 @@ class Tensor:
         """The name of the variable that holds the first element."""
         if not self.size:
             return "an empty tensor"
-        first = int(self._view.select(Runs.of(0, 1)).starts[0]) * self.dtype.itemsize
-        return repr(self._contents.variables[first >> OFFSET_BITS].name)
+        return repr(self._contents.variables[variable_index(self)].name)
 
     def _runs(self) -> Runs:
         """The bytes of the variables that the view shows, in its order."""
         return self._view.everything().merged().scaled(self.dtype.itemsize)
 
-    def _like(self, view: View) -> Tensor:
+    def _with_view(self, view: View) -> Tensor:
         return Tensor(self._contents, self._dtype, view, self._replicas)
 
     def _axis(self, axis: Any) -> int:
@@ -205,7 +208,7 @@ class Tensor:
                 f"index {index} is outside axis {axis} of {self._label}, of shape {self.shape}"
             )
 
-    def _spell_out(self, key: tuple[Any, ...]) -> list[Any]:
+    def _normalize_key(self, key: tuple[Any, ...]) -> list[Any]:
         """One integer, slice or integer array for each axis, with None where an axis is added."""
         items: list[Any] = []
         dots = []
@@ -247,7 +250,7 @@ class Tensor:
             raise BadIndex(f"cannot index {self._label} with {item!r}")
         return integers(array)
 
-    def _pick(self, items: list[Any]) -> Tensor:
+    def _advanced_index(self, items: list[Any]) -> Tensor:
         """Indexing with arrays. The whole axes at the end stay intervals."""
         kept = self.ndim
         while type(items[-1]) is slice and items[-1] == np.s_[:]:
@@ -263,11 +266,38 @@ class Tensor:
         except (IndexError, TypeError, ValueError) as error:
             raise BadIndex(f"cannot index {self._label}, of shape {self.shape}: {error}") from None
         runs = self._view.select(Runs.of(places * inner, inner))
-        return self._like(View.whole(Table(runs), (*np.shape(places), *self.shape[kept:])))
+        return self._with_view(View.whole(Table(runs), (*np.shape(places), *self.shape[kept:])))
+
+
+def label_of(tensor: Tensor) -> str:
+    """Returns the quoted name by which messages refer to a tensor."""
+    return tensor._label
+
+
+def view_of(tensor: Tensor) -> View:
+    """Returns the source, offset, shape and strides of a tensor."""
+    return tensor._view
+
+
+def with_view(tensor: Tensor, view: View) -> Tensor:
+    """Returns a tensor of the same graph and dtype that shows another view."""
+    return tensor._with_view(view)
+
+
+def byte_runs(tensor: Tensor) -> Runs:
+    """Returns the bytes of the variables that a tensor shows, in the tensor's order."""
+    return tensor._runs()
+
+
+def variable_index(tensor: Tensor) -> int:
+    """Returns the index of the variable that holds a tensor's first element."""
+    view = tensor._view
+    first = view.select(Runs.of(0, 1)).starts[0] if view.source else view.offset
+    return int(first) * tensor.dtype.itemsize >> OFFSET_BITS
 
 
 def from_runs(
-    contents: Contents, dtype: np.dtype[Any], runs: Runs, shape: Shape, replicas: int
+    contents: VariableTable, dtype: np.dtype[Any], runs: Runs, shape: Shape, replicas: int
 ) -> Tensor:
     """A tensor that shows these bytes."""
     starts, sizes = runs.starts // dtype.itemsize, runs.sizes // dtype.itemsize
@@ -298,7 +328,7 @@ def concat(tensors: Iterable[Tensor] | Tensor, *more: Tensor | int, axis: int = 
             raise UsageError(f"cannot concatenate {first!r} and {part!r} along axis {axis}")
     if len(parts) == 1:
         return first
-    return first._like(concatenate([part._view for part in parts], axis))
+    return first._with_view(concatenate([part._view for part in parts], axis))
 
 
 def require_tensor(value: Any, user: str) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,11 @@ import numpy as np
 from ipusim._base.arguments import check_count, is_integer
 from ipusim._base.errors import UsageError
 from ipusim._base.target import Target
-from ipusim._graph.ir.contents import UNMAPPED, Contents
+from ipusim._graph.ir.contents import Contents
 from ipusim._graph.ir.regions import Regions
-from ipusim._graph.ir.runs import Integers, Runs, firsts, integers, starts_of
+from ipusim._graph.ir.runs import Integers, Runs, firsts, integers, starts_of, sums
 from ipusim._graph.ir.tensor import Tensor, require_tensor
+from ipusim._graph.ir.variables import UNMAPPED
 
 
 class Tiling:
@@ -51,25 +53,25 @@ class Tiling:
         `tile` is one tile; or an array of tiles shaped like the tensor's first axes; or, as
         `get_tile_mapping` gives it, a list for each tile of (begin, end) in the flattened tensor.
         """
-        tensor = self._own(tensor, "set_tile_mapping")
+        tensor = check_tensor(self, tensor, "set_tile_mapping")
         if isinstance(tile, (int, np.integer)):
             self._map_to_one_tile(tensor, tile)
         elif isinstance(tile, list | tuple) and _is_interval_lists(tile):
             rows = [(*pair, index) for index, pairs in enumerate(tile) for pair in pairs]
             begin, end, tiles = integers(rows).reshape(-1, 3).T
-            self._map_regions(Regions.slices(tensor, begin, end), tiles)
+            map_regions(self, Regions.slices(tensor, begin, end), tiles)
         else:
-            tiles = self._checked(tile)
+            tiles = self._check_tiles(tile)
             if tiles.shape != tensor.shape[: tiles.ndim]:
                 raise UsageError(
                     f"tiles of shape {tiles.shape} do not match the first axes of {tensor!r}"
                 )
             rows_of = tensor.reshape(tiles.size, math.prod(tensor.shape[tiles.ndim :]))
-            self._map_regions(Regions.rows(rows_of), tiles.ravel())
+            map_regions(self, Regions.rows(rows_of), tiles.ravel())
 
     def get_tile_mapping(self, tensor: Tensor) -> list[list[tuple[int, int]]]:
         """For each tile, the intervals (begin, end) of the flattened tensor that lie on it."""
-        begin, end, tiles = self._mapping_of(self._own(tensor, "get_tile_mapping"))
+        begin, end, tiles = self._mapping_of(check_tensor(self, tensor, "get_tile_mapping"))
         if (tiles == UNMAPPED).any():
             raise UsageError(f"not all of {tensor._label} is mapped to this graph's tiles")
         mapping: list[list[tuple[int, int]]] = [[] for _ in range(self.num_tiles)]
@@ -87,16 +89,7 @@ class Tiling:
             if variable.replicas == self._replicas and variable.dtype == tensor.dtype:
                 variable.map_view(view, physical)
                 return
-        self._map_regions(Regions.rows(tensor._like(view)[None]), tile)
-
-    def _map_regions(self, regions: Regions, tiles: Any) -> None:
-        self._own(regions.tensor, "a tile mapping")
-        physical = np.broadcast_to(self._physical(tiles), regions.count)
-        starts, sizes, owners = regions.runs
-        if any(v.replicas != self._replicas for v in self._contents.variables_of(regions.runs)):
-            label = regions.tensor._label
-            raise UsageError(f"{label} is replicated; map it through the replicated graph")
-        self._contents.map(Runs(starts, sizes, physical[owners]))
+        map_regions(self, Regions.rows(tensor._with_view(view)[None]), tile)
 
     def _mapping_of(self, tensor: Tensor) -> tuple[Integers, Integers, Integers]:
         """Rising intervals of the flattened tensor, and the tile of each.
@@ -108,36 +101,18 @@ class Tiling:
         own[self._tiles] = np.arange(self.num_tiles)
         return begin, end, own[physical]
 
-    def _tile_regions(self, tensor: Tensor) -> tuple[Integers, Integers, Integers, Integers]:
-        """The tiles that hold a tensor, and its intervals as `Regions.ragged` takes them."""
-        begin, end, tiles = self._mapping_of(tensor)
-        order = np.argsort(tiles, kind="stable")
-        new = firsts(tiles[order])
-        return tiles[order][new], begin[order], end[order], np.cumsum(new) - 1
-
     def _physical_mapping(self, tensor: Tensor) -> tuple[Integers, Integers, Integers]:
         pieces, tiles = self._contents.tiles_of(tensor._runs())
         sizes = pieces.sizes // tensor.dtype.itemsize
         flat = Runs(starts_of(sizes), sizes, tiles).merged()
         return flat.starts, flat.ends, flat.owners
 
-    def _own(self, value: Any, user: str, *, any_replicas: bool = False) -> Tensor:
-        tensor = require_tensor(value, user)
-        if tensor._contents is not self._contents:
-            raise UsageError(f"{user}: {tensor._label} belongs to another graph")
-        if tensor._replicas != self._replicas and not any_replicas:
-            raise UsageError(
-                f"{user}: {tensor._label} has {tensor._replicas} replicas and this graph has"
-                f" {self._replicas}; use the graph that made it, or get_non_replicated_tensor"
-            )
-        return tensor
-
     def _one_tile(self, tile: Any) -> int:
         if type(tile) is not int or not 0 <= tile < len(self._tiles):
             tile = check_count(tile, "a tile of this graph", 0, len(self._tiles) - 1)
         return self._tiles.item(tile)
 
-    def _checked(self, tiles: Any) -> Integers:
+    def _check_tiles(self, tiles: Any) -> Integers:
         try:
             array = np.asarray(tiles)
         except ValueError:
@@ -150,7 +125,52 @@ class Tiling:
         return integers(array)
 
     def _physical(self, tiles: Any) -> Integers:
-        return integers(self._tiles[self._checked(tiles)])
+        return integers(self._tiles[self._check_tiles(tiles)])
+
+
+def target_of(graph: Tiling) -> Target:
+    """Returns the chip that a graph is built for."""
+    return graph._target
+
+
+def map_regions(graph: Tiling, regions: Regions, tiles: Any) -> None:
+    """Maps region i to `tiles[i]`, or every region to one tile."""
+    check_tensor(graph, regions.tensor, "a tile mapping")
+    physical = np.broadcast_to(graph._physical(tiles), regions.count)
+    starts, sizes, owners = regions.runs
+    if any(v.replicas != graph._replicas for v in graph._contents.variables_of(regions.runs)):
+        label = regions.tensor._label
+        raise UsageError(f"{label} is replicated; map it through the replicated graph")
+    graph._contents.map(Runs(starts, sizes, physical[owners]))
+
+
+def tile_regions(graph: Tiling, tensor: Tensor) -> tuple[Integers, Integers, Integers, Integers]:
+    """The tiles that hold a tensor, and its intervals as `Regions.ragged` takes them."""
+    begin, end, tiles = graph._mapping_of(tensor)
+    order = np.argsort(tiles, kind="stable")
+    new = firsts(tiles[order])
+    return tiles[order][new], begin[order], end[order], np.cumsum(new) - 1
+
+
+def check_tensor(graph: Tiling, value: Any, user: str, *, any_replicas: bool = False) -> Tensor:
+    """Returns `value` if it is a tensor of this graph. An error begins with `user`."""
+    tensor = require_tensor(value, user)
+    if tensor._contents is not graph._contents:
+        raise UsageError(f"{user}: {tensor._label} belongs to another graph")
+    if tensor._replicas != graph._replicas and not any_replicas:
+        raise UsageError(
+            f"{user}: {tensor._label} has {tensor._replicas} replicas and this graph has"
+            f" {graph._replicas}; use the graph that made it, or get_non_replicated_tensor"
+        )
+    return tensor
+
+
+def bytes_by_tile(graph: Tiling, tensors: Iterable[Tensor]) -> Integers:
+    """Returns the tensors' bytes on each tile. Unmapped bytes count as spread evenly."""
+    runs = Runs.joined([tensor._runs() for tensor in tensors]).union()
+    pieces, tiles = graph._contents.tiles_of(runs)
+    held = sums(tiles + 1, pieces.sizes, graph._contents.tiles + 1)
+    return held.take(graph._tiles + 1) + int(held[0]) // graph.num_tiles
 
 
 def _is_interval(pair: Any) -> bool:

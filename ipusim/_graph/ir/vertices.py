@@ -4,25 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ipusim._abi.fields import Field, InOut, spec_of
 from ipusim._base.errors import OutOfMemory, UsageError
-from ipusim._graph.ir.contents import Contents
 from ipusim._graph.ir.regions import Regions, RowLists
 from ipusim._graph.ir.runs import Integers, integers
 from ipusim._graph.ir.tensor import Tensor
+from ipusim._graph.ir.variables import VariableTable
 from ipusim._graph.ir.views import View, gather
-
-if TYPE_CHECKING:
-    from ipusim._toolchain import Program
+from ipusim._toolchain import Program
 
 KINDS = ("worker", "multi", "supervisor")
 
 # A larger field is refused before its intervals are listed, which could exhaust the host.
-_HOPELESS_BYTES = 1 << 26
+_MAX_FIELD_BYTES = 1 << 26
 
 
 class Pointer(NamedTuple):
@@ -73,7 +71,7 @@ class Batch(NamedTuple):
 class ComputeSet:
     """Vertices that run in parallel. `Graph.add_compute_set` makes one."""
 
-    def __init__(self, contents: Contents, name: str, replicas: int) -> None:
+    def __init__(self, contents: VariableTable, name: str, replicas: int) -> None:
         self.name = name
         self._contents = contents
         self._replicas = replicas
@@ -141,20 +139,6 @@ class ComputeSet:
             )
             self._count += count
 
-    def _batches(self) -> list[Batch]:
-        batches = list(self._bulk)
-        for (codelet, kind, *fields), vertices in self._single.items():
-            numbers, tiles, *columns = zip(*vertices, strict=True)
-            pointers = {name: form for name, form in fields if isinstance(form, Pointer)}
-            values = {
-                name: self._stack(name, form, column, tiles)
-                for (name, form), column in zip(fields, columns, strict=True)
-            }
-            batches.append(
-                Batch(codelet, None, kind, integers(numbers), integers(tiles), pointers, values)
-            )
-        return batches
-
     def _stack(
         self,
         name: str,
@@ -169,7 +153,7 @@ class ComputeSet:
             return None
         views = [row for rows in column for row in rows] if form.nested else column
         largest = max({view[2] for view in views}, key=math.prod)
-        if (size := math.prod(largest) * form.dtype.itemsize) > _HOPELESS_BYTES:
+        if (size := math.prod(largest) * form.dtype.itemsize) > _MAX_FIELD_BYTES:
             lists = column if form.nested else [[view] for view in column]
             tile = next(
                 t for t, rows in zip(tiles, lists, strict=True) for v in rows if v[2] == largest
@@ -222,6 +206,27 @@ class ComputeSet:
         if alias is not None:
             return pointer, None
         return pointer, list(value) if nested and not isinstance(value, RowLists) else value
+
+
+def batches_of(compute_set: ComputeSet) -> list[Batch]:
+    """Returns the vertices of a compute set, with those that were added singly in batches too."""
+    batches = list(compute_set._bulk)
+    for (codelet, kind, *fields), vertices in compute_set._single.items():
+        numbers, tiles, *columns = zip(*vertices, strict=True)
+        pointers = {name: form for name, form in fields if isinstance(form, Pointer)}
+        values = {
+            name: compute_set._stack(name, form, column, tiles)
+            for (name, form), column in zip(fields, columns, strict=True)
+        }
+        batches.append(
+            Batch(codelet, None, kind, integers(numbers), integers(tiles), pointers, values)
+        )
+    return batches
+
+
+def vertex_count(compute_set: ComputeSet) -> int:
+    """Returns how many vertices have been added to a compute set."""
+    return compute_set._count
 
 
 def _is_nested_layout(layout: Any) -> bool:
