@@ -123,7 +123,7 @@ class Staging:
         grain = self._kernel.strip if operand.transposed else 1
         shares = BlockShares.deal(users, math.prod(block) // depth, grain)
         held = shares.of(ready, depth)
-        self._graph._map_regions(held, shares.tiles)
+        map_regions(self._graph, held, shares.tiles)
         if operand.transposed:
             shape = [sizes[axis] for axis in _UNTURNED]
             landing = self._graph.add_variable(ready.dtype, shape, f"{name} before transposing")

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ipusim._abi.contexts import KINDS
 from ipusim._abi.fields import Field, InOut, Input, Output
 from ipusim._base.arguments import is_integer
 from ipusim._base.errors import UsageError
@@ -17,7 +18,6 @@ from ipusim._base.target import Target
 from ipusim._graph.ir.graph import contents_of
 from ipusim._library.kernel import FLOAT32, INT32, UINT32
 from ipusim._toolchain import Program, as_program
-from ipusim._vertex.linking import KINDS
 from ipusim.graph import Tensor
 from ipusim.ops._context import Checks
 from ipusim.tessellate._array import ShapedArray, TileShardedArray, host_array, tile_dtype

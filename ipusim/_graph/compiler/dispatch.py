@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ipusim._abi import layout
+from ipusim._abi.contexts import KINDS
 from ipusim._base.arithmetic import round_up
 from ipusim._base.target import WORKERS
 from ipusim._control import steps
@@ -16,7 +17,7 @@ from ipusim._graph.compiler.linking import COPY, DISPATCH
 from ipusim._graph.compiler.local_copies import LocalCopies
 from ipusim._graph.compiler.storage import Storage
 from ipusim._graph.ir.runs import Integers, distinct, firsts, integers, join
-from ipusim._graph.ir.vertices import KINDS, Batch
+from ipusim._graph.ir.vertices import Batch
 
 RECORD_BYTES = 12
 
@@ -182,7 +183,7 @@ class LoweredComputeSet:
         _, self._tables = storage.add_block(
             f"{name}/table", "controlTable", busy, self._table_bytes
         )
-        self.step = steps.Compute(busy, 0, 0, index, name=name)
+        self.step = steps.ComputeStep(busy, 0, 0, index, name=name)
 
     def loads(self, symbols: Mapping[str, int]) -> Iterator[Load]:
         """Completes the step, now that there are addresses."""

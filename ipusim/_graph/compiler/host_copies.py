@@ -48,7 +48,7 @@ class PlannedTransfer(NamedTuple):
 class HostCopies:
     """Makes steps and records their effects. The steps hold no addresses until `finish`."""
 
-    def __init__(self, storage: Storage, effects: dict[steps.Step, list[Effects]]) -> None:
+    def __init__(self, storage: Storage, effects: dict[steps.ControlStep, list[Effects]]) -> None:
         self._storage, self._contents, self._effects = storage, storage.contents, effects
         self.ports: dict[Port, int] = {}
         self._finishers: list[Callable[[], None]] = []
@@ -99,8 +99,8 @@ class HostCopies:
             name or channel.name, offset is not None, effects, to_device, bytes_by_ipu, finish
         )
 
-    def add_copy(self, transfers: list[PlannedTransfer]) -> steps.Step:
-        step = steps.HostCopy([], name=", ".join(t.name for t in transfers))
+    def add_copy(self, transfers: list[PlannedTransfer]) -> steps.ControlStep:
+        step = steps.HostCopyStep([], name=", ".join(t.name for t in transfers))
         self._effects[step] = [transfer.effects for transfer in transfers]
 
         def finish() -> None:
@@ -109,9 +109,9 @@ class HostCopies:
         self._finishers.append(finish)
         return step
 
-    def add_print(self, program: programs.PrintTensor) -> steps.Step:
+    def add_print(self, program: programs.PrintTensor) -> steps.ControlStep:
         title, tensor = programs.print_arguments(program)
-        step = steps.HostCopy([], name=title)
+        step = steps.HostCopyStep([], name=title)
         runs = self._storage.bytes_of(tensor)
         self._effects[step] = [Effects(reads=runs)]
         ports = [self._port(program, replica) for replica in range(replicas_of(tensor))]

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from ipusim._abi.stacks import Stacks, stack_bytes
+from ipusim._abi.stacks import Stacks
 from ipusim._base.errors import UsageError
 from ipusim._base.target import BANK_BYTES, Target
 from ipusim._graph.ir.contents import Contents
 from ipusim._graph.ir.vertices import Batch
+from ipusim._host.stacks import stack_bytes
 from ipusim._library.kernel import assemble_kernel
 from ipusim._toolchain import Image, Program, find_entry, link, units_of
 

@@ -44,16 +44,16 @@ class _Use(NamedTuple):
 
 def find_lifetimes(
     storage: Storage,
-    programs: Sequence[steps.Step],
-    effects: Mapping[steps.Step, Sequence[Effects]],
+    programs: Sequence[steps.ControlStep],
+    effects: Mapping[steps.ControlStep, Sequence[Effects]],
     always: Iterable[int],
     results: Runs,
 ) -> list[int]:
     """The lifetime of each block, if `results` are read after every program. Numbers the steps."""
-    ending = steps.Step()
+    ending = steps.ControlStep()
     walk = _Walk(storage, {**effects, ending: [Effects(reads=results)]}, always)
     for program in programs:
-        walk.program(steps.Sequence([program, ending]))
+        walk.program(steps.SequenceStep([program, ending]))
     return [lifetime or ALWAYS for lifetime in walk.lifetimes]
 
 
@@ -61,7 +61,7 @@ class _Walk:
     def __init__(
         self,
         storage: Storage,
-        effects: Mapping[steps.Step, Sequence[Effects]],
+        effects: Mapping[steps.ControlStep, Sequence[Effects]],
         always: Iterable[int],
     ) -> None:
         self._storage, self._effects = storage, effects
@@ -74,29 +74,29 @@ class _Walk:
         self._uses: dict[int, list[_Use]] = {}
         self._summaries: dict[Effects, list[tuple[int, bool, Runs | int]]] = {}
 
-    def program(self, step: steps.Step) -> None:
+    def program(self, step: steps.ControlStep) -> None:
         self._uses = {}
         self._branch(step, ())
         for block, uses in self._uses.items():
             self.lifetimes[block] |= _lifetime(uses) if _written_before_read(uses) else ALWAYS
 
-    def _branch(self, step: steps.Step, loops: tuple[_Span, ...]) -> None:
+    def _branch(self, step: steps.ControlStep, loops: tuple[_Span, ...]) -> None:
         branch = _Span(self._position)
         self._visit(step, branch, loops)
         branch.last = self._position - 1
 
-    def _visit(self, step: steps.Step, branch: _Span, loops: tuple[_Span, ...]) -> None:
+    def _visit(self, step: steps.ControlStep, branch: _Span, loops: tuple[_Span, ...]) -> None:
         if step.position < 0:
             step.position = self._position
-        if isinstance(step, steps.Sequence | steps.Call):
+        if isinstance(step, steps.SequenceStep | steps.CallStep):
             for child in steps.children(step):
                 self._visit(child, branch, loops)
-        elif isinstance(step, steps.Repeat | steps.While):
+        elif isinstance(step, steps.RepeatStep | steps.WhileStep):
             loops = (*loops, _Span(self._position))
-            if isinstance(step, steps.While):
+            if isinstance(step, steps.WhileStep):
                 self._visit(step.before, branch, loops)
                 self._record(step, branch, loops)
-            if isinstance(step, steps.Repeat) and step.count:
+            if isinstance(step, steps.RepeatStep) and step.count:
                 self._visit(step.body, branch, loops)
             else:
                 self._branch(step.body, loops)
@@ -106,7 +106,7 @@ class _Walk:
             for child in steps.children(step):
                 self._branch(child, loops)
 
-    def _record(self, step: steps.Step, branch: _Span, loops: tuple[_Span, ...]) -> None:
+    def _record(self, step: steps.ControlStep, branch: _Span, loops: tuple[_Span, ...]) -> None:
         for effects in self._effects.get(step, ()):
             for block in effects.buffers:
                 self.lifetimes[block] |= 1 << self._position

@@ -33,25 +33,25 @@ class Lowering:
 
     def __init__(self, storage: Storage, linker: Linker) -> None:
         self._storage, self._linker, self._contents = storage, linker, storage.contents
-        self.effects: dict[steps.Step, list[Effects]] = {}
+        self.effects: dict[steps.ControlStep, list[Effects]] = {}
         self.compute_sets: list[LoweredComputeSet] = []
         self.launches = self.compute_sets
         self._host = HostCopies(storage, self.effects)
         self.ports = self._host.ports
-        self.undefined: dict[steps.Step, Runs] = {}  # the places that each WriteUndef names
+        self.undefined: dict[steps.ControlStep, Runs] = {}  # the places that each WriteUndef names
         self._finishers: list[Callable[[], None]] = []
-        self._lowered: dict[programs.Program | ComputeSet, list[steps.Step]] = {}
-        self._bodies: dict[programs.Program, steps.Step] = {}
-        self._step_counts: dict[steps.Step, int] = {}
+        self._lowered: dict[programs.Program | ComputeSet, list[steps.ControlStep]] = {}
+        self._bodies: dict[programs.Program, steps.ControlStep] = {}
+        self._step_counts: dict[steps.ControlStep, int] = {}
         self._open: set[programs.Program] = set()
         self._depth = 0
 
-    def lower(self, program: programs.Program) -> steps.Step:
+    def lower(self, program: programs.Program) -> steps.ControlStep:
         if program not in self._bodies:
             self._depth += 1
             if self._depth > MAX_NESTING:
                 raise UsageError(f"loops, branches and calls nest more than {MAX_NESTING} deep")
-            body = steps.Sequence(list(self._steps_of(program)))
+            body = steps.SequenceStep(list(self._steps_of(program)))
             self._depth -= 1
             self._bodies[program] = body
             _require_few_steps(self._count_steps(body))
@@ -62,10 +62,10 @@ class Lowering:
             finisher()
         self._host.finish()
 
-    def _optional(self, program: programs.Program | None) -> steps.Step | None:
+    def _optional(self, program: programs.Program | None) -> steps.ControlStep | None:
         return None if program is None else self.lower(program)
 
-    def _count_steps(self, step: steps.Step) -> int:
+    def _count_steps(self, step: steps.ControlStep) -> int:
         """The steps inside, with each call written out."""
         if step not in self._step_counts:
             self._step_counts[step] = 1 + sum(map(self._count_steps, steps.children(step)))
@@ -90,7 +90,7 @@ class Lowering:
                 case _:
                     yield inner
 
-    def _steps_of(self, program: programs.Program) -> Iterator[steps.Step]:
+    def _steps_of(self, program: programs.Program) -> Iterator[steps.ControlStep]:
         waiting: list[PlannedTransfer] = []
         for leaf in self._leaves(program):
             transfer = self._host.plan(leaf)
@@ -106,8 +106,8 @@ class Lowering:
         if waiting:
             yield self._host.add_copy(waiting)
 
-    def _lower_leaf(self, program: programs.Program) -> list[steps.Step]:
-        step: steps.Step
+    def _lower_leaf(self, program: programs.Program) -> list[steps.ControlStep]:
+        step: steps.ControlStep
         match program:
             case programs.Execute(compute_set):
                 if compute_set not in self._lowered:
@@ -118,23 +118,23 @@ class Lowering:
             case programs.PrintTensor():
                 step = self._host.add_print(program)
             case programs.Repeat(count, body):
-                step = steps.Repeat(count, self.lower(body))
+                step = steps.RepeatStep(count, self.lower(body))
             case programs.RepeatWhile(condition, predicate, body, continue_if):
-                step = steps.While(self.lower(condition), _UNSET, self.lower(body), continue_if)
+                step = steps.WhileStep(self.lower(condition), _UNSET, self.lower(body), continue_if)
                 self._read_predicate(step, "predicate", predicate)
             case programs.If(predicate, then, otherwise):
-                step = steps.If(_UNSET, self.lower(then), self._optional(otherwise))
+                step = steps.IfStep(_UNSET, self.lower(then), self._optional(otherwise))
                 self._read_predicate(step, "predicate", predicate)
             case programs.Switch(control, cases, default):
                 lowered = [(value, self.lower(body)) for value, body in cases.items()]
-                step = steps.Switch(_UNSET, lowered, self._optional(default))
+                step = steps.SwitchStep(_UNSET, lowered, self._optional(default))
                 self._read_predicate(step, "control", control)
             case programs.Call(function):
-                step = steps.Call(self.lower(function))
+                step = steps.CallStep(self.lower(function))
             case programs.Sync(external):
-                step = steps.Sync(external)
+                step = steps.SyncStep(external)
             case programs.WriteUndef(tensor):
-                step, runs = steps.WriteUndef(), self._storage.bytes_of(tensor)
+                step, runs = steps.WriteUndefStep(), self._storage.bytes_of(tensor)
                 self._storage.require_writable(runs, "WriteUndef")
                 self.effects[step] = [Effects(writes=runs)]
                 self.undefined[step] = self._storage.locate(runs)
@@ -142,7 +142,7 @@ class Lowering:
                 raise UsageError(f"{type(program).__name__} is not a program that can run")
         return [step]
 
-    def _execute(self, compute_set: ComputeSet) -> list[steps.Step]:
+    def _execute(self, compute_set: ComputeSet) -> list[steps.ControlStep]:
         name, replicas = compute_set.name, replicas_of(compute_set)
         if not belongs_to(compute_set, self._contents):
             raise UsageError(f"compute set {name!r} belongs to another graph than the Engine's")
@@ -161,7 +161,7 @@ class Lowering:
         after = self._move(*wiring.after(), f"{name}/PostArrange", f"{name}/ExchangePost")
         return [*before, compute, *after[::-1]]
 
-    def _copy(self, source: Tensor, destination: Tensor, name: str) -> list[steps.Step]:
+    def _copy(self, source: Tensor, destination: Tensor, name: str) -> list[steps.ControlStep]:
         storage = self._storage
         writer = f"the Copy from {label_of(source)} to {label_of(destination)}"
         name = name or f"Copy {label_of(source)} to {label_of(destination)}".replace("'", "")
@@ -199,7 +199,7 @@ class Lowering:
 
     def _fill(
         self, pattern: Tensor, destination: Tensor, writer: str, names: tuple[str, str]
-    ) -> list[steps.Step]:
+    ) -> list[steps.ControlStep]:
         """One element for many: repeat it a few times on its tile, and send that stretch out."""
         storage, length = self._storage, pattern.size * pattern.dtype.itemsize
         reads, writes = storage.bytes_of(pattern), storage.bytes_of(destination)
@@ -218,7 +218,7 @@ class Lowering:
 
     def _move(
         self, moves: Moves, effects: Effects, copy_name: str, exchange_name: str
-    ) -> list[steps.Step]:
+    ) -> list[steps.ControlStep]:
         """A compute set for what stays on its tile, and then an exchange for the rest."""
         storage, made = self._storage, []
         local = storage.tile_at(moves.sources) == storage.tile_at(moves.destinations)
@@ -227,7 +227,7 @@ class Lowering:
             copies = LocalCopies(storage, copy_name, moves.where(local))
             made.append(self._add_compute_set(copy_name, [CopyGroup(copies)]))
         if not local.all():
-            exchange = steps.Exchange(np.zeros((0, 5), np.int64), name=exchange_name)
+            exchange = steps.ExchangeStep(np.zeros((0, 5), np.int64), name=exchange_name)
             sources, destinations, sizes = moves.where(~local) if local.any() else moves
 
             def finish() -> None:
@@ -244,13 +244,13 @@ class Lowering:
         self.effects.update({step: [effects] for step in made})
         return made
 
-    def _add_compute_set(self, name: str, groups: Sequence[Group]) -> steps.Step:
+    def _add_compute_set(self, name: str, groups: Sequence[Group]) -> steps.ControlStep:
         self.compute_sets.append(
             LoweredComputeSet(self._storage, name, len(self.compute_sets), groups)
         )
         return self.compute_sets[-1].step
 
-    def _read_predicate(self, step: steps.Step, attribute: str, tensor: Tensor) -> None:
+    def _read_predicate(self, step: steps.ControlStep, attribute: str, tensor: Tensor) -> None:
         self.effects[step] = [Effects(reads=self._storage.bytes_of(tensor))]
 
         def finish() -> None:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ipusim._abi.contexts import KINDS
 from ipusim._abi.fields import Field, InOut, spec_of, with_value
 from ipusim._base.arguments import check_count, check_dtype, check_name, check_shape
 from ipusim._base.errors import UsageError
@@ -22,7 +23,7 @@ from ipusim._graph.ir.streams import Channel, DataStream, RemoteBuffer
 from ipusim._graph.ir.tensor import Tensor, from_runs
 from ipusim._graph.ir.tiling import Tiling, check_tensor
 from ipusim._graph.ir.variables import replicate
-from ipusim._graph.ir.vertices import KINDS, ComputeSet
+from ipusim._graph.ir.vertices import ComputeSet
 from ipusim._graph.ir.views import View
 from ipusim._toolchain import Program as AssembledProgram
 

@@ -17,8 +17,6 @@ from ipusim._graph.ir.variables import VariableTable
 from ipusim._graph.ir.views import View, gather
 from ipusim._toolchain import Program
 
-KINDS = ("worker", "multi", "supervisor")
-
 # A larger field is refused before its intervals are listed, which could exhaust the host.
 _MAX_FIELD_BYTES = 1 << 26
 
