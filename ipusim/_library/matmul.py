@@ -14,7 +14,7 @@ from ipusim._base.arguments import check_dtype
 from ipusim._base.arithmetic import ceil_div
 from ipusim._base.target import WORKERS, Target
 from ipusim._library.kernel import FLOAT16, FLOAT32, INTEGERS, NUMBERS, DType, assemble_kernel
-from ipusim.ops._context import Checks
+from ipusim._ops.context import Checks
 
 if TYPE_CHECKING:
     from ipusim._toolchain import Program

@@ -1,8 +1,8 @@
 """Operations that add their vertices to a graph and their steps to a program, like PopLibs."""
 
-from ipusim.ops._conv import conv2d
-from ipusim.ops._dynamic import dynamic_slice, dynamic_update
-from ipusim.ops._elementwise import (
+from ipusim._ops.conv import conv2d
+from ipusim._ops.dynamic import dynamic_slice, dynamic_update
+from ipusim._ops.elementwise import (
     abs,
     add,
     bitwise_and,
@@ -59,13 +59,13 @@ from ipusim.ops._elementwise import (
     tanh_grad,
     trunc,
 )
-from ipusim.ops._mapping import map_tensor_linearly
-from ipusim.ops._matmul import matmul, matmul_plans
-from ipusim.ops._matmul_plan import MatmulPlan
-from ipusim.ops._pool import pool
-from ipusim.ops._random import bernoulli, normal, uniform
-from ipusim.ops._reduce import all_reduce, argmax, argmin, reduce
-from ipusim.ops._softmax import (
+from ipusim._ops.mapping import map_tensor_linearly
+from ipusim._ops.matmul import matmul, matmul_plans
+from ipusim._ops.matmul_plan import MatmulPlan
+from ipusim._ops.pool import pool
+from ipusim._ops.random import bernoulli, normal, uniform
+from ipusim._ops.reduce import all_reduce, argmax, argmin, reduce
+from ipusim._ops.softmax import (
     cross_entropy,
     cross_entropy_grad,
     log_softmax,

@@ -13,7 +13,7 @@ from ipusim._base.arguments import check_shape, is_integer
 from ipusim._base.errors import UsageError
 from ipusim._graph.ir.runs import Integers, integers
 from ipusim._library.kernel import EVERY_DTYPE, DType
-from ipusim.ops._context import Checks
+from ipusim._ops.context import Checks
 from ipusim.tessellate._block import Block
 from ipusim.tessellate._device import IpuDevice, Tiles, current_device
 

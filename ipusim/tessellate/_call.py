@@ -15,9 +15,9 @@ from ipusim._graph.ir.runs import Runs, integers
 from ipusim._graph.ir.tensor import from_runs, view_of
 from ipusim._library.elementwise import OPERATIONS, Operand, elementwise_vertex, value
 from ipusim._library.kernel import DType, Vertex
+from ipusim._ops.context import Checks
 from ipusim._toolchain import Program
 from ipusim.graph import Copy, Engine, Execute, Sequence, Tensor
-from ipusim.ops._context import Checks
 from ipusim.tessellate._array import Shape, Shards, TileShardedArray
 from ipusim.tessellate._block import Block, add_rows
 from ipusim.tessellate._device import IpuDevice, Tiles

@@ -17,9 +17,9 @@ from ipusim._base.errors import UsageError
 from ipusim._base.target import Target
 from ipusim._graph.ir.graph import contents_of
 from ipusim._library.kernel import FLOAT32, INT32, UINT32
+from ipusim._ops.context import Checks
 from ipusim._toolchain import Program, as_program
 from ipusim.graph import Tensor
-from ipusim.ops._context import Checks
 from ipusim.tessellate._array import ShapedArray, TileShardedArray, host_array, tile_dtype
 from ipusim.tessellate._call import Call, rows
 from ipusim.tessellate._primitive import USERS, Primitive

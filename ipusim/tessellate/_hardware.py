@@ -11,9 +11,9 @@ from ipusim._base.arguments import check_count
 from ipusim._base.target import WORKERS
 from ipusim._library.elementwise import OPERATIONS
 from ipusim._library.kernel import UINT32, assemble_kernel
+from ipusim._ops.context import Checks, is_number
+from ipusim._ops.random import kernel_operands
 from ipusim.graph import Tensor
-from ipusim.ops._context import Checks, is_number
-from ipusim.ops._random import kernel_operands
 from ipusim.tessellate._array import TileShardedArray, require_arrays, tile_dtype
 from ipusim.tessellate._call import Call, rows
 from ipusim.tessellate._device import IpuDevice, current_device

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ipusim._graph.ir.runs import integers
-from ipusim.ops._context import Checks
+from ipusim._ops.context import Checks
 from ipusim.tessellate._array import TileShardedArray, host_array, put, require_arrays
 from ipusim.tessellate._call import Call
 from ipusim.tessellate._device import Tiles, current_device

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ipusim._base.errors import UsageError
+from ipusim._ops.context import Checks
 from ipusim.graph import Sync
-from ipusim.ops._context import Checks
 from ipusim.tessellate._array import TileShardedArray, name_tiles, require_arrays
 from ipusim.tessellate._call import Call, Result
 from ipusim.tessellate._device import current_device

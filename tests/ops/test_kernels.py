@@ -17,8 +17,8 @@ from ipusim._library.elementwise import (
 )
 from ipusim._library.slices import Offset, Rows, slice_vertex
 from ipusim._library.window import Windows, total_dtype, window_vertex
-from ipusim.ops._context import Checks
-from ipusim.ops._random import kernel_operands
+from ipusim._ops.context import Checks
+from ipusim._ops.random import kernel_operands
 from tests.support.ops_oracles import ELEMENTWISE, assert_matches, sample
 
 IPU1, IPU2 = find_target("ipu1"), find_target("ipu2")

@@ -6,10 +6,10 @@ from typing import Any
 
 from ipusim._base.arguments import check_count
 from ipusim._library.kernel import FLOAT32, FLOATS, INTEGERS, DType
+from ipusim._ops.apply import apply, convert
+from ipusim._ops.context import OpContext
+from ipusim._ops.reduce import combine_axes, indices
 from ipusim.graph import Graph, Sequence, Tensor
-from ipusim.ops._apply import apply, convert
-from ipusim.ops._context import OpContext
-from ipusim.ops._reduce import combine_axes, indices
 
 
 def softmax(

@@ -9,9 +9,9 @@ import numpy as np
 from ipusim._base.arguments import check_shape
 from ipusim._library.elementwise import OPERATIONS
 from ipusim._library.kernel import DType, word
+from ipusim._ops.apply import apply
+from ipusim._ops.context import Checks, OpContext, is_number
 from ipusim.graph import Graph, Sequence, Tensor
-from ipusim.ops._apply import apply
-from ipusim.ops._context import Checks, OpContext, is_number
 
 _NORMAL_STEP = 1 / 32  # between the values of the hardware's normal numbers
 

@@ -13,10 +13,10 @@ from ipusim._base.target import WORKERS
 from ipusim._graph.ir.graph import unreplicated
 from ipusim._library.kernel import BOOL, FLOATS, INT32, NUMBERS, PACK_BYTES, DType
 from ipusim._library.window import Windows, identity, total_dtype, window_vertex
+from ipusim._ops.apply import apply, convert
+from ipusim._ops.context import OpContext
+from ipusim._ops.mapping import around, map_tensor_linearly, split_boxes, useful_tiles
 from ipusim.graph import Copy, Graph, Sequence, Tensor
-from ipusim.ops._apply import apply, convert
-from ipusim.ops._context import OpContext
-from ipusim.ops._mapping import around, map_tensor_linearly, split_boxes, useful_tiles
 
 # The kernel's operation, and the dtypes allowed.
 _REDUCTIONS = {

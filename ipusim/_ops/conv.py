@@ -8,14 +8,14 @@ import numpy as np
 
 from ipusim._graph.ir.tensor import view_of, with_view
 from ipusim._library.kernel import NUMBERS
+from ipusim._ops.context import OpContext
+from ipusim._ops.elementwise import fill
+from ipusim._ops.mapping import map_tensor_linearly
+from ipusim._ops.matmul import MEMORY_SHARE, Choices, multiply
+from ipusim._ops.matmul_operands import Operand
+from ipusim._ops.matmul_plan import MatmulPlan
+from ipusim._ops.padding import for_each_axis, margins
 from ipusim.graph import Copy, Graph, Sequence, Tensor
-from ipusim.ops._context import OpContext
-from ipusim.ops._elementwise import fill
-from ipusim.ops._mapping import map_tensor_linearly
-from ipusim.ops._matmul import MEMORY_SHARE, Choices, multiply
-from ipusim.ops._matmul_operands import Operand
-from ipusim.ops._matmul_plan import MatmulPlan
-from ipusim.ops._padding import for_each_axis, margins
 
 
 class _Axis(NamedTuple):

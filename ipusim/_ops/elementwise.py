@@ -14,9 +14,9 @@ import numpy as np
 from ipusim._graph.ir.tensor import label_of
 from ipusim._library.elementwise import OPERATIONS
 from ipusim._library.kernel import BOOL, EVERY_DTYPE, FLOAT32, INT32, DType
+from ipusim._ops.apply import apply, broadcast_shape
+from ipusim._ops.context import OpContext, is_number
 from ipusim.graph import Graph, Sequence, Tensor
-from ipusim.ops._apply import apply, broadcast_shape
-from ipusim.ops._context import OpContext, is_number
 
 Value = Tensor | float | np.generic
 _Function = TypeVar("_Function")

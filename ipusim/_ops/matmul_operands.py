@@ -24,8 +24,8 @@ from ipusim._graph.ir.vertices import vertex_count
 from ipusim._library.elementwise import elementwise_vertex, value
 from ipusim._library.kernel import assemble_kernel
 from ipusim._library.matmul import Kernel
+from ipusim._ops.context import OpContext
 from ipusim.graph import Copy, Execute, Tensor, concat
-from ipusim.ops._context import OpContext
 
 _SAMPLE = np.s_[:1, :32, :32]
 

@@ -16,11 +16,11 @@ from ipusim._graph.ir.tiling import (
     map_regions,
 )
 from ipusim._library.kernel import DType, assemble_kernel
+from ipusim._ops.apply import convert
+from ipusim._ops.context import OpContext
+from ipusim._ops.matmul_operands import BlockShares, Operand, Staging
+from ipusim._ops.matmul_plan import MOST_PADDED, Four, Problem
 from ipusim.graph import Copy, Execute, Tensor, concat
-from ipusim.ops._apply import convert
-from ipusim.ops._context import OpContext
-from ipusim.ops._matmul_operands import BlockShares, Operand, Staging
-from ipusim.ops._matmul_plan import MOST_PADDED, Four, Problem
 
 _ALL = slice(None)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ipusim._base.arithmetic import ceil_div
-from ipusim.ops._context import Checks
+from ipusim._ops.context import Checks
 
 
 def for_each_axis(checks: Checks, given: Any, count: int, what: str, least: int) -> list[int]:

@@ -13,10 +13,10 @@ import numpy as np
 from ipusim._base.arithmetic import ceil_div
 from ipusim._library.kernel import INT32, INTEGERS
 from ipusim._library.slices import Offset, Rows, slice_vertex
+from ipusim._ops.apply import apply
+from ipusim._ops.context import OpContext
+from ipusim._ops.mapping import Boxes, around, split_boxes, useful_tiles
 from ipusim.graph import Graph, Sequence, Tensor, concat
-from ipusim.ops._apply import apply
-from ipusim.ops._context import OpContext
-from ipusim.ops._mapping import Boxes, around, split_boxes, useful_tiles
 
 # One step resolves this many bits of the offset, or any number within a small plane.
 _STEP_BITS = 6

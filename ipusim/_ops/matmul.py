@@ -19,12 +19,12 @@ from ipusim._graph.ir.tiling import (
 )
 from ipusim._library.kernel import FLOAT32, NUMBERS, DType
 from ipusim._library.matmul import Kernel
+from ipusim._ops.apply import apply
+from ipusim._ops.context import Checks, OpContext, is_number
+from ipusim._ops.matmul_operands import Operand
+from ipusim._ops.matmul_passes import Product
+from ipusim._ops.matmul_plan import Four, MatmulPlan, Problem, best_plans, check_plan
 from ipusim.graph import Graph, Program, Sequence, Tensor
-from ipusim.ops._apply import apply
-from ipusim.ops._context import Checks, OpContext, is_number
-from ipusim.ops._matmul_operands import Operand
-from ipusim.ops._matmul_passes import Product
-from ipusim.ops._matmul_plan import Four, MatmulPlan, Problem, best_plans, check_plan
 
 MEMORY_SHARE = 0.6
 

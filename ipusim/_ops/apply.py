@@ -22,9 +22,9 @@ from ipusim._library.elementwise import (
     value,
 )
 from ipusim._library.kernel import DType
+from ipusim._ops.context import OpContext
+from ipusim._ops.mapping import Shares, linear_shares, own_shares
 from ipusim.graph import Tensor
-from ipusim.ops._context import OpContext
-from ipusim.ops._mapping import Shares, linear_shares, own_shares
 
 # Up to this many elements, the exchange repeats an operand's elements faster than a kernel.
 _MOST_EXCHANGED_SINGLY = 64

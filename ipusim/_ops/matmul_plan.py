@@ -17,7 +17,7 @@ from ipusim._base.errors import OutOfMemory, UsageError
 from ipusim._base.target import BANK_BYTES
 from ipusim._graph.ir.runs import Flags, Integers, expand, integers
 from ipusim._library.matmul import MAX_ROW_BYTES, Kernel
-from ipusim.ops._context import Checks
+from ipusim._ops.context import Checks
 
 MAX_PASSES = 1024
 

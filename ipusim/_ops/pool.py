@@ -9,12 +9,12 @@ import numpy as np
 
 from ipusim._library.kernel import FLOAT32, FLOATS, NUMBERS
 from ipusim._library.window import Windows
+from ipusim._ops.apply import apply, convert
+from ipusim._ops.context import OpContext
+from ipusim._ops.mapping import around, map_tensor_linearly
+from ipusim._ops.padding import for_each_axis, margins
+from ipusim._ops.reduce import combine_axes, combine_windows
 from ipusim.graph import Graph, Sequence, Tensor
-from ipusim.ops._apply import apply, convert
-from ipusim.ops._context import OpContext
-from ipusim.ops._mapping import around, map_tensor_linearly
-from ipusim.ops._padding import for_each_axis, margins
-from ipusim.ops._reduce import combine_axes, combine_windows
 
 _POOLINGS = {"max": ("max", NUMBERS), "average": ("add", FLOATS), "sum": ("add", NUMBERS)}
 _LONGEST = 2**30  # window or stride, so that the kernel's sums fit a signed word

@@ -1,0 +1,1 @@
+"""Builds operations from kernels: checks arguments, places the work and adds compute sets."""
