@@ -307,13 +307,48 @@ def test_a_profile_saved_again_by_an_editor_is_read(engine, tmp_path, encoding):
         (b"[" * 100_000, "not a whole profile"),
         (b'{"format": []}', "not a profile written by"),
         (b'{"format": "ipusim graph profile", "version": 2}', "has version 2"),
+        (b'{"format": "caf\xe9"}', "can't decode byte 0xe9"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_file_is_refused_by_name(tmp_path, content, complaint):
     (tmp_path / "bad.json").write_bytes(content)
     with pytest.raises(ipusim.Error, match=f"bad.json.*{complaint}"):
         load_profile(tmp_path / "bad.json")
+
+
+def leaves(node, path="$"):
+    """Yields a container, a key and its path for each value, looking only at a list's last."""
+    keys = list(node) if isinstance(node, dict) else range(len(node))[-1:]
+    for key in keys:
+        here = f"{path}.{key}" if isinstance(node, dict) else f"{path}[{key}]"
+        if isinstance(node[key], dict | list):
+            yield from leaves(node[key], here)
+        else:
+            yield node, key, here
+
+
+def test_a_value_of_the_wrong_type_is_refused_by_its_key(engine, tmp_path):
+    path = tmp_path / "damaged.cbor"
+    for profile in (engine.graph_profile(), engine.execution_profile()):
+        for node, key, where in leaves(profile):
+            if key in ("format", "version"):
+                continue
+            node[key], value = None, node[key]
+            path.write_bytes(cbor2.dumps(profile))
+            node[key] = value
+            with pytest.raises(ipusim.Error, match=r"damaged\.cbor.*got `null`") as caught:
+                load_profile(path)
+            named = re.search(r"at `(.*)`", str(caught.value))[1]
+            # msgspec writes [...] for a key that the schema leaves free, such as a variable's name.
+            assert re.fullmatch(re.escape(named).replace(re.escape("[...]"), ".+"), where, re.S)
+
+
+def test_a_trimmed_and_annotated_profile_is_read_whole(engine, tmp_path):
+    profile = {**engine.graph_profile(), "note": ["mine", 1]}
+    del profile["memory"]
+    save_profile(profile, tmp_path / "mine.json")
+    assert load_profile(tmp_path / "mine.json") == profile
 
 
 def test_wrong_arguments_are_refused_and_nothing_is_lost(engine, tmp_path):
@@ -448,7 +483,7 @@ def test_each_level_logs_more(caplog, level, lines):
     ],
 )
 def test_the_environment_sets_the_level_and_the_destination(level, destination, out, err):
-    code = "from ipusim._report.log import log; log.info('hello'); log.error('oops')"
+    code = "from ipusim._base.log import log; log.info('hello'); log.error('oops')"
     environment = {**os.environ, "IPUSIM_LOG_LEVEL": level, "IPUSIM_LOG_DEST": destination}
     done = subprocess.run(
         [sys.executable, "-c", code], env=environment, capture_output=True, text=True
@@ -458,6 +493,6 @@ def test_the_environment_sets_the_level_and_the_destination(level, destination, 
 
 
 def test_poplars_variables_set_the_level_too():
-    code = "from ipusim._report.log import log; log.info('hello')"
+    code = "from ipusim._base.log import log; log.info('hello')"
     environment = {**os.environ, "POPLAR_LOG_LEVEL": "INFO", "POPLAR_LOG_DEST": "stdout"}
     assert b"INFO: hello" in subprocess.check_output([sys.executable, "-c", code], env=environment)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import os
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 
 from ipusim._base.errors import UsageError
 from ipusim._base.files import write_atomically
+from ipusim._base.text import decode_text
 
 VERSION = 1
 GRAPH_FORMAT = "ipusim graph profile"
@@ -50,7 +50,10 @@ def load_profile(path: str | os.PathLike[str]) -> dict[str, Any]:
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     try:
-        profile = cbor2.loads(data) if data and data[0] in _CBOR_MAP else json.loads(_text(data))
+        if data and data[0] in _CBOR_MAP:
+            profile = cbor2.loads(data)
+        else:
+            profile = json.loads(decode_text(data, errors="strict"))
     except json.JSONDecodeError as error:
         raise UsageError(f"{path}:{error.lineno}: not a whole profile: {error.msg}") from None
     except (ValueError, RecursionError, OverflowError, MemoryError, cbor2.CBORError) as error:
@@ -62,15 +65,27 @@ def load_profile(path: str | os.PathLike[str]) -> dict[str, Any]:
             f"{path}: the profile has version {profile.get('version')!r}, and this ipusim reads "
             f"version {VERSION}; read it with the release that wrote it, or a later one"
         )
+    _check_types(profile, path)
     return profile
 
 
 def as_path(path: str | os.PathLike[str]) -> Path:
+    """Returns the argument as a Path, or raises a UsageError if it cannot name a file."""
     if not isinstance(path, str | os.PathLike) or "\0" in str(path):
         raise UsageError(f"expected the path of a file, not {path!r:.60}")
     return Path(path)
 
 
-def _text(data: bytes) -> str:
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if wide else "utf-8-sig")
+def _check_types(profile: dict[str, Any], path: str | os.PathLike[str]) -> None:
+    """Raises a UsageError that names the first key whose value has the wrong type."""
+    import msgspec
+
+    from ipusim._graph.profile.schema import ExecutionProfile, GraphProfile
+
+    schema = GraphProfile if profile["format"] == GRAPH_FORMAT else ExecutionProfile
+    try:
+        msgspec.convert(profile, schema)
+    except msgspec.ValidationError as error:
+        raise UsageError(
+            f"{path}: the profile is damaged: {error}; correct that value, or save it afresh"
+        ) from None
