@@ -1,4 +1,8 @@
-"""The flat arrays that the controller runs, and the records that it fills."""
+"""Defines the bytecode that the control loop runs, its state, and the statistics that it gathers.
+
+Every table is an array of records whose fields are all int64. A pair of fields `first_x` and
+`end_x` is a half-open range of rows in the table of x.
+"""
 
 from __future__ import annotations
 
@@ -6,13 +10,20 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ipusim._control.steps import Integers
 
+Records = NDArray[np.void]
 
-class Op(IntEnum):
-    """An instruction is a row of (op, item, mode, value, target). `item` indexes a table."""
+# Work is host time, in units of one cycle of a gang. A step of more than this is worth threads.
+LONG_WORK = 50_000
+# This stands in a field that would index a table, where there is no such row.
+ABSENT = -1
+
+
+class Opcode(IntEnum):
+    """An opcode says what an instruction does. Each comment begins with what `operand` indexes."""
 
     ANNOUNCE = 0  # step: tell Python, if it asked
     LAUNCH = 1  # action: start the tiles and run them for a while
@@ -20,27 +31,29 @@ class Op(IntEnum):
     SYNC = 3  # action: advance the clocks by its schedule
     MOVE = 4  # action: move its bytes
     PICK = 5  # transfer: choose the channel's slot, or go to target if no tile of it is enabled
-    CALL_BACK = 6  # transfer
-    TRANSFER = 7  # transfer
-    SET_COUNT = 8  # counter, value
+    CALL_BACK = 6  # transfer: have Python call the channel's callback
+    TRANSFER = 7  # transfer: move its bytes
+    SET_COUNT = 8  # counter: set it to value
     COUNT = 9  # counter: go to target until it has run out
     SAVE = 10  # scalar: remember which tiles are enabled
-    READ = 11  # scalar
-    TEST = 12  # scalar, mode, value: enable the saved tiles that match, or go to target if none
-    RESTORE = 13  # scalar
+    READ = 11  # scalar: read it from tile memory
+    TEST = 12  # scalar: enable the saved tiles that match value, or go to target if none does
+    RESTORE = 13  # scalar: enable the saved tiles again
     JUMP = 14
     CALL = 15
     RETURN = 16
 
 
-class Match(IntEnum):
+class Condition(IntEnum):
+    """A condition says how TEST compares a scalar with its value."""
+
     EQUAL = 0
     UNEQUAL = 1
     OTHERWISE = 2
 
 
-class Kind(IntEnum):
-    """What an action does."""
+class ActionKind(IntEnum):
+    """An action computes, syncs, or exchanges on a chip, over IPU links or with the host."""
 
     COMPUTE = 0
     SYNC = 1
@@ -50,8 +63,8 @@ class Kind(IntEnum):
     HOST = 5
 
 
-class Pause(IntEnum):
-    """Why the controller came back to Python."""
+class ExitReason(IntEnum):
+    """An exit reason says why the control loop returned to Python."""
 
     DONE = 0
     QUANTUM = 1
@@ -63,81 +76,100 @@ class Pause(IntEnum):
     CALL_BACK = 7
     CYCLE_LIMIT = 8
     BAD_SLOT = 9
-    DISAGREEMENT = 10
+    DIVERGENT_EXCHANGE = 10
 
 
-class Code(NamedTuple):
-    """A program. Each range is two columns: its first index, and one past its last.
-
-    actions: ranges of members, of groups and of moves, then the cost of the moves.
-    members: (tile, pc, argument) in a compute action, and (tile, release, finish) in the others.
-    groups: ranges of members: one for each gang of a compute action, or for each sync group.
-    transfers: channel, whether to the device, a range of spans, scalar or -1, cost.
-    scalars: a range of spans, whether signed, and the row of `governs` or -1.
-    """
-
-    instructions: Integers
-    actions: Integers
-    members: Integers
-    groups: Integers
-    moves: Integers
-    transfers: Integers
-    spans: Integers
-    scalars: Integers
-    governs: Integers
+def _record(*fields: str) -> np.dtype[np.void]:
+    return np.dtype([(field, np.int64) for field in fields])
 
 
-class State(NamedTuple):
-    """Where a run has got to.
+def as_records(rows: ArrayLike, dtype: np.dtype[np.void]) -> Records:
+    """Views rows of integers as records, with no copy where they are contiguous already."""
+    return np.require(rows, np.int64, ("C", "W")).reshape(-1).view(dtype)
 
-    released: when each tile last left a sync.
-    channels: address, slots, bytes in a slot, next slot, present slot, whether it calls back.
-    values, matched: one for each span that holds a scalar.
-    launch: pcs, cycles and arguments over all tiles, as the core takes them.
-    """
 
-    registers: Integers
-    clock: Integers
-    released: Integers
+INSTRUCTION = _record("opcode", "operand", "condition", "value", "target")
+ACTION = _record(
+    "first_member", "end_member", "first_group", "end_group", "first_move", "end_move", "move_work"
+)
+# A member is one tile's share of an action, and its record is a union. A compute action has a `pc`
+# and an `argument`. The others have `release` and `finish`, in cycles from the last tile's arrival.
+MEMBER = np.dtype(
+    {
+        "names": ["tile", "pc", "argument", "release", "finish"],
+        "offsets": [0, 8, 16, 8, 16],
+        "formats": [np.int64] * 5,
+    }
+)
+# A group is one gang of a compute action, or the tiles that wait for each other at a sync.
+GROUP = _record("first_member", "end_member")
+# The core reads moves and spans in place, so their fields are in the order of csrc/api.h.
+MOVE = _record("source", "source_address", "destination", "destination_address", "size")
+SPAN = _record("tile", "address", "size", "offset")
+# `scalar` chooses the channel's slot. Where it is ABSENT, the slots are used in turn.
+TRANSFER = _record("channel", "to_device", "first_span", "end_span", "scalar", "work")
+# A scalar has a span for each replica. `governs` is ABSENT where all tiles obey one value.
+SCALAR = _record("first_span", "end_span", "is_signed", "governs")
+
+
+class ControlCode(NamedTuple):
+    """This is the bytecode of all of a graph's programs, with the tables that it indexes."""
+
+    instructions: Records
+    actions: Records
+    members: Records
+    groups: Records
+    moves: Records
+    transfers: Records
+    spans: Records
+    scalars: Records
+    governs: Integers  # [scalar's `governs`, tile]: which of the scalar's spans the tile obeys
+
+
+# `operand` is that of the last instruction, and `origin` is the cycle from which the trace counts.
+REGISTERS = _record("pc", "depth", "operand", "is_diverged", "deadline", "announces", "origin")
+CHANNEL = _record("address", "slots", "slot_bytes", "next_slot", "slot", "calls_back")
+
+
+class ControlState(NamedTuple):
+    """This is everything that the control loop needs to resume a run."""
+
+    registers: Records  # one record
     stack: Integers
     counters: Integers
-    channels: Integers
+    channels: Records
+    # These have an entry for each span, and are used where the span holds a scalar.
     values: Integers
     matched: NDArray[np.bool_]
+    # These have an entry for each tile.
+    clock: Integers
+    began: Integers  # when the tile began its present action
+    released: Integers  # when it last left a sync
+    pcs: Integers
+    arguments: Integers
     enabled: NDArray[np.bool_]
-    saved: NDArray[np.bool_]
-    launch: Integers
+    saved: NDArray[np.bool_]  # shaped as `governs`: `enabled` as it was before the branch
 
 
-# Registers of the state.
-PC, DEPTH, ITEM, DIVERGED, DEADLINE, ANNOUNCING, ORIGIN, REGISTERS = range(8)
-# Columns of the channels.
-ADDRESS, SLOTS, SLOT_BYTES, NEXT_SLOT, SLOT, CALLS_BACK, CHANNEL_COLUMNS = range(7)
+FILLED = _record("trace", "timeline", "steps_in_timeline")
+# `active` counts the busy cycles in which a worker held the slot. `last` is of the last compute.
+MEMBER_CYCLES = _record("busy", "active", "last")
+# A tile arrived last at this many syncs, and the others waited this many tile cycles for it. Only
+# waiting since its own last sync counts: before that, it was held up itself.
+WAITS = _record("syncs", "cycles")
+TRACE_ENTRY = _record(
+    "action", "start", "end", "longest", "slowest_tile", "total", "busy_tiles", "active"
+)
+# The timeline has a bar for each busy tile of a step. `step` is a row of the trace.
+BAR = _record("step", "tile", "start", "end")
 
 
-class Ledger(NamedTuple):
-    """What has run. Totals cover everything; `trace` and `timeline` fill up and then stop.
+class Stats(NamedTuple):
+    """Stats count what has run. Totals cover everything; the trace and the timeline fill up."""
 
-    runs: for each action.
-    cycles: for each member, its busy cycles in all, those of them in which a worker held the slot,
-        and its cycles the last time that it computed.
-    waits: for each tile, the syncs that it came to last, and the tile cycles spent waiting for it.
-        Only waiting since its own last sync counts: before that, it was held up itself.
-    timeline: (row of the trace, tile, from, to) for each busy tile of a step.
-    """
-
-    counts: Integers
-    runs: Integers
-    cycles: Integers
-    waits: Integers
-    trace: Integers
-    timeline: Integers
-
-
-# Counts of the ledger: rows of the trace, rows of the timeline, and steps that the timeline holds.
-TRACED, DRAWN, STEPS_DRAWN, COUNTS = range(4)
-# Columns of the trace.
-ACTION, FROM, TO, LONGEST, SLOWEST, TOTAL, BUSY_TILES, ACTIVE, TRACE_COLUMNS = range(9)
-
-# Work is counted in the time of one cycle of a gang. A step of more than this is worth threads.
-LONG_WORK = 50_000
+    filled: Records  # one record: how much of the trace and the timeline is in use
+    runs: Integers  # for each action
+    cycles: Records  # for each member
+    waits: Records  # for each tile
+    trace: Records
+    timeline: Records

@@ -1,4 +1,9 @@
-"""The sync and exchange controller's inner loop, compiled by numba."""
+"""Interprets control code: launches gangs, advances the tiles' clocks and moves bytes.
+
+numba compiles this module, and it means the same as plain Python. So fields are read by subscript,
+which NumPy's records share with numba's. Constants are imported by name, so that `compiled` sees
+when one changes.
+"""
 
 from __future__ import annotations
 
@@ -9,37 +14,15 @@ from numba.extending import register_jitable
 
 from ipusim._base.target import WORKERS
 from ipusim._control.control_code import (
-    ACTION,
-    ACTIVE,
-    ADDRESS,
-    ANNOUNCING,
-    BUSY_TILES,
-    CALLS_BACK,
-    DEADLINE,
-    DEPTH,
-    DIVERGED,
-    DRAWN,
-    FROM,
-    ITEM,
+    ABSENT,
     LONG_WORK,
-    LONGEST,
-    NEXT_SLOT,
-    ORIGIN,
-    PC,
-    SLOT,
-    SLOT_BYTES,
-    SLOTS,
-    SLOWEST,
-    STEPS_DRAWN,
-    TO,
-    TOTAL,
-    TRACED,
-    Code,
-    Ledger,
-    Match,
-    Op,
-    Pause,
-    State,
+    Condition,
+    ControlCode,
+    ControlState,
+    ExitReason,
+    Opcode,
+    Records,
+    Stats,
 )
 from ipusim._control.steps import Integers
 from ipusim._machine.drive import (
@@ -54,106 +37,112 @@ from ipusim._machine.drive import (
 from ipusim._machine.tiles import GANG, Status
 
 _SYNCED = int(Status.SYNCED)
-# What an instruction or a pass over a gang costs at the least, as work.
+# An instruction or a pass over a gang costs at least this much work.
 _OVERHEAD = 16
 
-# No wrappers for Python and no reference counts: they would be most of the time to compile.
+# Wrappers for Python and reference counts would take most of the time to compile.
 _inner: Callable[[Function], Function] = register_jitable(_nrt=False)
 
 
 @compiled
 def advance(
-    code: Code,
-    state: State,
-    ledger: Ledger,
+    code: ControlCode,
+    state: ControlState,
+    stats: Stats,
     handle: int,
     status: Integers,
     stopped_at: Integers,
     worker_cycles: Integers,
     fuel: int,
 ) -> int:
-    """Runs until Python is needed, or `fuel` of work is done. Returns a Pause."""
-    registers = state.registers
+    """Runs until Python is needed, or `fuel` of work is done. Returns an ExitReason."""
+    registers = state.registers[0]
     while fuel > 0:
-        pc = registers[PC]
-        op, item = code.instructions[pc, 0], code.instructions[pc, 1]
-        value, target = code.instructions[pc, 3], code.instructions[pc, 4]
-        registers[PC], registers[ITEM] = pc + 1, item
+        pc = registers["pc"]
+        instruction = code.instructions[pc]
+        opcode, operand = instruction["opcode"], instruction["operand"]
+        registers["pc"], registers["operand"] = pc + 1, operand
         fuel -= _OVERHEAD
-        if op == Op.ANNOUNCE:
-            if registers[ANNOUNCING]:
-                return Pause.ANNOUNCE.value
-        elif op == Op.LAUNCH:
-            if not _launch(code, state, item, handle):
-                return Pause.LONG_COMPUTE.value
-        elif op == Op.COLLECT:
-            work = _collect(code, state, ledger, item, status, stopped_at, worker_cycles)
+        if opcode == Opcode.ANNOUNCE:
+            if registers["announces"]:
+                return ExitReason.ANNOUNCE.value
+        elif opcode == Opcode.LAUNCH:
+            if not _launch(code, state, code.actions[operand], handle):
+                return ExitReason.LONG_COMPUTE.value
+        elif opcode == Opcode.COLLECT:
+            work = _collect(code, state, stats, operand, status, stopped_at, worker_cycles)
             if work < 0:
-                registers[PC] = pc
-                return Pause.TILE_STOPPED.value
+                registers["pc"] = pc
+                return ExitReason.TILE_STOPPED.value
             fuel -= work
-        elif op == Op.SYNC:
-            fuel -= code.actions[item, 1] - code.actions[item, 0]
-            if _sync(code, state, ledger, item) > registers[DEADLINE]:
-                return Pause.CYCLE_LIMIT.value
-        elif op == Op.MOVE:
-            first, last, work = code.actions[item, 4], code.actions[item, 5], code.actions[item, 6]
-            fuel -= work
-            if registers[DIVERGED]:
-                if not _move_enabled(code, state, first, last, handle):
-                    return Pause.DISAGREEMENT.value
-            elif work > LONG_WORK:
-                return Pause.LONG_MOVE.value
+        elif opcode == Opcode.SYNC:
+            action = code.actions[operand]
+            fuel -= action["end_member"] - action["first_member"]
+            if _sync(code, state, stats, operand) > registers["deadline"]:
+                return ExitReason.CYCLE_LIMIT.value
+        elif opcode == Opcode.MOVE:
+            action = code.actions[operand]
+            fuel -= action["move_work"]
+            if registers["is_diverged"]:
+                if not _move_enabled(code, state, action, handle):
+                    return ExitReason.DIVERGENT_EXCHANGE.value
+            elif action["move_work"] > LONG_WORK:
+                return ExitReason.LONG_MOVE.value
             else:
-                move(handle, code.moves[first:last])
-        elif op == Op.PICK:
-            if not _transfer_is_enabled(code, state, item):
-                registers[PC] = target
-            elif not _pick_slot(code, state, item):
-                return Pause.BAD_SLOT.value
-        elif op == Op.CALL_BACK:
-            if state.channels[code.transfers[item, 0], CALLS_BACK]:
-                return Pause.CALL_BACK.value
-        elif op == Op.TRANSFER:
-            fuel -= code.transfers[item, 5]
-            if code.transfers[item, 5] > LONG_WORK and not registers[DIVERGED]:
-                return Pause.LONG_TRANSFER.value
-            _transfer(code, state, item, handle)
-        elif op == Op.SET_COUNT:
-            state.counters[item] = value
-        elif op == Op.COUNT:
-            state.counters[item] -= 1
-            if state.counters[item]:
-                registers[PC] = target
-        elif op == Op.SAVE or op == Op.RESTORE:
-            _keep_enabled(state, code.scalars[item, 3], op == Op.SAVE)
-        elif op == Op.READ:
-            _read(code, state, item, handle)
-        elif op == Op.TEST:
-            if not _test(code, state, item, code.instructions[pc, 2], value):
-                registers[PC] = target
-        elif op == Op.JUMP:
-            registers[PC] = target
-        elif op == Op.CALL:
-            state.stack[registers[DEPTH]] = pc + 1
-            registers[DEPTH] += 1
-            registers[PC] = target
-        elif registers[DEPTH]:
-            registers[DEPTH] -= 1
-            registers[PC] = state.stack[registers[DEPTH]]
-        else:
-            return Pause.DONE.value
-    return Pause.QUANTUM.value
+                copy_moves(handle, code.moves[action["first_move"] : action["end_move"]])
+        elif opcode == Opcode.PICK:
+            if not _transfer_is_enabled(code, state, code.transfers[operand]):
+                registers["pc"] = instruction["target"]
+            elif not _pick_slot(code, state, code.transfers[operand]):
+                return ExitReason.BAD_SLOT.value
+        elif opcode == Opcode.CALL_BACK:
+            if state.channels[code.transfers[operand]["channel"]]["calls_back"]:
+                return ExitReason.CALL_BACK.value
+        elif opcode == Opcode.TRANSFER:
+            transfer = code.transfers[operand]
+            fuel -= transfer["work"]
+            if transfer["work"] > LONG_WORK and not registers["is_diverged"]:
+                return ExitReason.LONG_TRANSFER.value
+            _transfer(code, state, transfer, handle)
+        elif opcode == Opcode.SET_COUNT:
+            state.counters[operand] = instruction["value"]
+        elif opcode == Opcode.COUNT:
+            state.counters[operand] -= 1
+            if state.counters[operand]:
+                registers["pc"] = instruction["target"]
+        elif opcode == Opcode.SAVE:
+            _save_enabled(state, code.scalars[operand])
+        elif opcode == Opcode.RESTORE:
+            _restore_enabled(state, code.scalars[operand])
+        elif opcode == Opcode.READ:
+            _read(code, state, code.scalars[operand], handle)
+        elif opcode == Opcode.TEST:
+            if not _test(code, state, code.scalars[operand], instruction):
+                registers["pc"] = instruction["target"]
+        elif opcode == Opcode.JUMP:
+            registers["pc"] = instruction["target"]
+        elif opcode == Opcode.CALL:
+            state.stack[registers["depth"]] = pc + 1
+            registers["depth"] += 1
+            registers["pc"] = instruction["target"]
+        elif opcode == Opcode.RETURN:
+            if not registers["depth"]:
+                return ExitReason.DONE.value
+            registers["depth"] -= 1
+            registers["pc"] = state.stack[registers["depth"]]
+    return ExitReason.QUANTUM.value
 
 
 @compiled
-def move(handle: int, moves: Integers) -> None:
+def copy_moves(handle: int, moves: Records) -> None:
+    """Copies bytes from tile to tile."""
     if core_move(handle, moves.ctypes.data, len(moves)) < len(moves):
         raise ValueError("an exchange reaches outside tile memory")
 
 
 @compiled
-def transfer(handle: int, spans: Integers, to_device: int, address: int) -> None:
+def copy_spans(handle: int, spans: Records, to_device: int, address: int) -> None:
+    """Copies bytes between tiles and the host buffer at `address`."""
     if to_device:
         done = core_write_spans(handle, spans.ctypes.data, len(spans), address)
     else:
@@ -163,105 +152,107 @@ def transfer(handle: int, spans: Integers, to_device: int, address: int) -> None
 
 
 @_inner
-def _launch(code: Code, state: State, action: int, handle: int) -> bool:
+def _launch(code: ControlCode, state: ControlState, action: np.void, handle: int) -> bool:
     """Starts every gang. Returns whether all have stopped within the work of a short step."""
     members, clock, enabled = code.members, state.clock, state.enabled
-    pcs, cycles, arguments = state.launch[0], state.launch[1], state.launch[2]
-    first, last = code.actions[action, 2], code.actions[action, 3]
-    budget = LONG_WORK // (last - first) + 1
-    short = True
-    for group in range(first, last):
-        low, high = code.groups[group, 0], code.groups[group, 1]
-        for member in range(low, high):
-            tile = members[member, 0]
-            pcs[tile] = members[member, 1] if enabled[tile] else 0
-            cycles[tile] = (clock[tile] + WORKERS - 1) // WORKERS * WORKERS
-            arguments[tile] = members[member, 2]
-        gang = members[low, 0] // GANG
-        core_start(handle, gang, pcs.ctypes.data, cycles.ctypes.data, arguments.ctypes.data)
-        for member in range(low, high):
-            pcs[members[member, 0]] = 0
-        if short and core_run(handle, gang, budget):
-            short = False
-    return short
+    pcs, began, arguments = state.pcs, state.began, state.arguments
+    budget = LONG_WORK // (action["end_group"] - action["first_group"]) + 1
+    is_short = True
+    for group in range(action["first_group"], action["end_group"]):
+        first, end = code.groups[group]["first_member"], code.groups[group]["end_member"]
+        for row in range(first, end):
+            member = members[row]
+            tile = member["tile"]
+            pcs[tile] = member["pc"] if enabled[tile] else 0
+            began[tile] = (clock[tile] + WORKERS - 1) // WORKERS * WORKERS
+            arguments[tile] = member["argument"]
+        gang = members[first]["tile"] // GANG
+        core_start(handle, gang, pcs.ctypes.data, began.ctypes.data, arguments.ctypes.data)
+        for row in range(first, end):
+            pcs[members[row]["tile"]] = 0
+        if is_short and core_run(handle, gang, budget):
+            is_short = False
+    return is_short
 
 
 @_inner
 def _collect(
-    code: Code,
-    state: State,
-    ledger: Ledger,
-    action: int,
+    code: ControlCode,
+    state: ControlState,
+    stats: Stats,
+    index: int,
     status: Integers,
     stopped_at: Integers,
     worker_cycles: Integers,
 ) -> int:
-    """Ends a compute step. Returns its work, or -1 if a tile is not at its sync."""
-    members, clock, enabled, totals = code.members, state.clock, state.enabled, ledger.cycles
-    first, last = code.actions[action, 0], code.actions[action, 1]
-    for member in range(first, last):
-        tile = members[member, 0]
+    """Ends a compute action. Returns its work, or -1 if a tile is not at its sync."""
+    members, clock, began, enabled = code.members, state.clock, state.began, state.enabled
+    action = code.actions[index]
+    for row in range(action["first_member"], action["end_member"]):
+        tile = members[row]["tile"]
         if enabled[tile] and status[tile] != _SYNCED:
             return -1
-    began = state.launch[1]
-    cycles = active = 0
-    for member in range(first, last):
-        tile = members[member, 0]
+    longest = active = 0
+    for row in range(action["first_member"], action["end_member"]):
+        tile = members[row]["tile"]
         if enabled[tile]:
             clock[tile] = stopped_at[tile]
-            totals[member, 0] += stopped_at[tile] - began[tile]
-            totals[member, 1] += worker_cycles[tile]
-            totals[member, 2] = stopped_at[tile] - began[tile]
-            cycles = max(cycles, stopped_at[tile] - began[tile])
+            cycles, totals = stopped_at[tile] - began[tile], stats.cycles[row]
+            totals["busy"] += cycles
+            totals["active"] += worker_cycles[tile]
+            totals["last"] = cycles
+            longest = max(longest, cycles)
             active += worker_cycles[tile]
-    _record(code, state, ledger, action, active)
-    return int((cycles + _OVERHEAD) * (code.actions[action, 3] - code.actions[action, 2]))
+    _record(code, state, stats, index, active)
+    return int((longest + _OVERHEAD) * (action["end_group"] - action["first_group"]))
 
 
 @_inner
-def _sync(code: Code, state: State, ledger: Ledger, action: int) -> int:
+def _sync(code: ControlCode, state: ControlState, stats: Stats, index: int) -> int:
     """Holds each group for its last tile, then follows the schedule. Returns when it ends."""
-    members, clock, enabled, totals = code.members, state.clock, state.enabled, ledger.cycles
-    began, released = state.launch[1], state.released
-    end = 0
-    for group in range(code.actions[action, 2], code.actions[action, 3]):
-        low, high = code.groups[group, 0], code.groups[group, 1]
+    members, clock, began, enabled = code.members, state.clock, state.began, state.enabled
+    action, released = code.actions[index], state.released
+    finish = 0
+    for group in range(action["first_group"], action["end_group"]):
+        first, end = code.groups[group]["first_member"], code.groups[group]["end_member"]
         latest, last_tile = -1, 0
-        for member in range(low, high):
-            tile = members[member, 0]
+        for row in range(first, end):
+            tile = members[row]["tile"]
             if enabled[tile] and clock[tile] > latest:
                 latest, last_tile = clock[tile], tile
         waited, since = 0, released[last_tile]
-        for member in range(low, high):
-            tile = members[member, 0]
+        for row in range(first, end):
+            member = members[row]
+            tile = member["tile"]
             if enabled[tile]:
                 waited += latest - max(clock[tile], since)
-                began[tile] = released[tile] = latest + members[member, 1]
-                clock[tile] = latest + members[member, 2]
-                totals[member, 0] += clock[tile] - began[tile]
-                end = max(end, clock[tile])
+                began[tile] = released[tile] = latest + member["release"]
+                clock[tile] = latest + member["finish"]
+                stats.cycles[row]["busy"] += clock[tile] - began[tile]
+                finish = max(finish, clock[tile])
         if waited:
-            ledger.waits[last_tile, 0] += 1
-            ledger.waits[last_tile, 1] += waited
-    _record(code, state, ledger, action, 0)
-    return end
+            stats.waits[last_tile]["syncs"] += 1
+            stats.waits[last_tile]["cycles"] += waited
+    _record(code, state, stats, index, 0)
+    return finish
 
 
 @_inner
-def _record(code: Code, state: State, ledger: Ledger, action: int, active: int) -> None:
-    """Counts the step, and adds it to the trace and the timeline while they have room."""
-    ledger.runs[action] += 1
-    counts, timeline, row = ledger.counts, ledger.timeline, ledger.counts[TRACED]
-    if row == len(ledger.trace):
+def _record(code: ControlCode, state: ControlState, stats: Stats, index: int, active: int) -> None:
+    """Counts an action, and adds it to the trace and the timeline while they have room."""
+    stats.runs[index] += 1
+    filled, timeline = stats.filled[0], stats.timeline
+    step, bars = filled["trace"], filled["timeline"]
+    if step == len(stats.trace):
         return
-    members, clock, enabled, began = code.members, state.clock, state.enabled, state.launch[1]
-    first, last = code.actions[action, 0], code.actions[action, 1]
-    origin, drawn = state.registers[ORIGIN], counts[DRAWN]
-    drawing = counts[STEPS_DRAWN] == row and drawn + last - first <= len(timeline)
+    members, clock, began, enabled = code.members, state.clock, state.began, state.enabled
+    first, end = code.actions[index]["first_member"], code.actions[index]["end_member"]
+    origin = state.registers[0]["origin"]
+    draws = filled["steps_in_timeline"] == step and bars + end - first <= len(timeline)
     earliest, latest, released = 1 << 62, 0, 0
-    longest = slowest = total = busy = 0
-    for member in range(first, last):
-        tile = members[member, 0]
+    longest = slowest_tile = total = busy_tiles = 0
+    for row in range(first, end):
+        tile = members[row]["tile"]
         cycles = clock[tile] - began[tile]
         if not enabled[tile]:
             continue
@@ -270,118 +261,137 @@ def _record(code: Code, state: State, ledger: Ledger, action: int, active: int) 
             continue
         earliest, latest = min(earliest, began[tile]), max(latest, clock[tile])
         if cycles > longest:
-            longest, slowest = cycles, tile
-        if drawing:
-            timeline[drawn + busy, 0], timeline[drawn + busy, 1] = row, tile
-            timeline[drawn + busy, 2] = began[tile] - origin
-            timeline[drawn + busy, 3] = clock[tile] - origin
+            longest, slowest_tile = cycles, tile
+        if draws:
+            bar = timeline[bars + busy_tiles]
+            bar["step"], bar["tile"] = step, tile
+            bar["start"], bar["end"] = began[tile] - origin, clock[tile] - origin
         total += cycles
-        busy += 1
-    if not busy:
+        busy_tiles += 1
+    if not busy_tiles:
         earliest = latest = max(released, origin)
-    entry = ledger.trace[row]
-    entry[ACTION], entry[FROM], entry[TO] = action, earliest - origin, latest - origin
-    entry[LONGEST], entry[SLOWEST], entry[TOTAL] = longest, slowest, total
-    entry[BUSY_TILES], entry[ACTIVE] = busy, active
-    counts[TRACED] += 1
-    if drawing:
-        counts[STEPS_DRAWN] += 1
-        counts[DRAWN] += busy
+    entry = stats.trace[step]
+    entry["action"], entry["start"], entry["end"] = index, earliest - origin, latest - origin
+    entry["longest"], entry["slowest_tile"], entry["total"] = longest, slowest_tile, total
+    entry["busy_tiles"], entry["active"] = busy_tiles, active
+    filled["trace"] += 1
+    if draws:
+        filled["steps_in_timeline"] += 1
+        filled["timeline"] += busy_tiles
 
 
 @_inner
-def _move_enabled(code: Code, state: State, first: int, last: int, handle: int) -> bool:
+def _move_enabled(code: ControlCode, state: ControlState, action: np.void, handle: int) -> bool:
     """Moves what the enabled tiles receive. Fails if one talks to a tile on another path."""
-    for row in range(first, last):
-        if state.enabled[code.moves[row, 0]] != state.enabled[code.moves[row, 2]]:
+    for row in range(action["first_move"], action["end_move"]):
+        move = code.moves[row]
+        if state.enabled[move["source"]] != state.enabled[move["destination"]]:
             return False
-        if state.enabled[code.moves[row, 2]]:
-            move(handle, code.moves[row : row + 1])
+        if state.enabled[move["destination"]]:
+            copy_moves(handle, code.moves[row : row + 1])
     return True
 
 
 @_inner
-def _transfer_is_enabled(code: Code, state: State, item: int) -> bool:
-    first, last = code.transfers[item, 2], code.transfers[item, 3]
-    enabled, span = first == last, first
-    while not enabled and span < last:
-        enabled = state.enabled[code.spans[span, 0]]
-        span += 1
-    return bool(enabled)
+def _transfer_is_enabled(code: ControlCode, state: ControlState, transfer: np.void) -> bool:
+    """Returns whether a transfer touches an enabled tile, or no tile at all."""
+    for row in range(transfer["first_span"], transfer["end_span"]):
+        if state.enabled[code.spans[row]["tile"]]:
+            return True
+    return bool(transfer["first_span"] == transfer["end_span"])
 
 
 @_inner
-def _pick_slot(code: Code, state: State, item: int) -> bool:
-    channel, scalar = state.channels[code.transfers[item, 0]], code.transfers[item, 4]
-    if scalar >= 0:
-        channel[SLOT] = state.values[code.scalars[scalar, 0]]
+def _pick_slot(code: ControlCode, state: ControlState, transfer: np.void) -> bool:
+    """Chooses the slot for a transfer, and returns whether the channel has such a slot."""
+    channel = state.channels[transfer["channel"]]
+    if transfer["scalar"] != ABSENT:
+        channel["slot"] = state.values[code.scalars[transfer["scalar"]]["first_span"]]
     else:
-        channel[SLOT] = channel[NEXT_SLOT]
-        channel[NEXT_SLOT] = (channel[SLOT] + 1) % max(channel[SLOTS], 1)
-    return bool(0 <= channel[SLOT] < channel[SLOTS])
+        channel["slot"] = channel["next_slot"]
+        channel["next_slot"] = (channel["slot"] + 1) % max(channel["slots"], 1)
+    return bool(0 <= channel["slot"] < channel["slots"])
 
 
 @_inner
-def _transfer(code: Code, state: State, item: int, handle: int) -> None:
-    channel, to_device = state.channels[code.transfers[item, 0]], code.transfers[item, 1]
-    address = channel[ADDRESS] + channel[SLOT] * channel[SLOT_BYTES]
-    first, last = code.transfers[item, 2], code.transfers[item, 3]
-    if not state.registers[DIVERGED]:
-        transfer(handle, code.spans[first:last], to_device, address)
+def _transfer(code: ControlCode, state: ControlState, transfer: np.void, handle: int) -> None:
+    """Copies between the enabled tiles and the channel's present slot."""
+    channel = state.channels[transfer["channel"]]
+    address = channel["address"] + channel["slot"] * channel["slot_bytes"]
+    first, end = transfer["first_span"], transfer["end_span"]
+    if not state.registers[0]["is_diverged"]:
+        copy_spans(handle, code.spans[first:end], transfer["to_device"], address)
         return
-    for span in range(first, last):
-        if state.enabled[code.spans[span, 0]]:
-            transfer(handle, code.spans[span : span + 1], to_device, address)
+    for row in range(first, end):
+        if state.enabled[code.spans[row]["tile"]]:
+            copy_spans(handle, code.spans[row : row + 1], transfer["to_device"], address)
 
 
 @_inner
-def _read(code: Code, state: State, scalar: int, handle: int) -> None:
-    """A replica that has left a loop keeps the value that it left with."""
-    first, last = code.scalars[scalar, 0], code.scalars[scalar, 1]
-    for span in range(first, last):
-        state.matched[span] = False
-        if last - first == 1 or state.enabled[code.spans[span, 0]]:
-            state.values[span] = 0
-            address = np.int64(state.values[span:].ctypes.data)
-            transfer(handle, code.spans[span : span + 1], np.int64(0), address)  # type: ignore[arg-type]
-            if code.scalars[scalar, 2]:
-                spare = 64 - 8 * code.spans[span, 2]
-                state.values[span] = state.values[span] << spare >> spare
+def _read(code: ControlCode, state: ControlState, scalar: np.void, handle: int) -> None:
+    """Reads a scalar's values. A replica that has left a loop keeps the value that it left with."""
+    first, end = scalar["first_span"], scalar["end_span"]
+    for row in range(first, end):
+        span = code.spans[row]
+        state.matched[row] = False
+        if end - first == 1 or state.enabled[span["tile"]]:
+            state.values[row] = 0
+            address = np.int64(state.values[row:].ctypes.data)
+            copy_spans(handle, code.spans[row : row + 1], np.int64(0), address)  # type: ignore[arg-type]
+            if scalar["is_signed"]:
+                spare_bits = 64 - 8 * span["size"]
+                state.values[row] = state.values[row] << spare_bits >> spare_bits
 
 
 @_inner
-def _test(code: Code, state: State, scalar: int, mode: int, value: int) -> bool:
-    """Whether any tile takes this branch. A value takes only the first that it matches."""
-    first, last, row = code.scalars[scalar, 0], code.scalars[scalar, 1], code.scalars[scalar, 3]
-    taken = False
-    if row < 0:
-        taken = _matches(state, first, mode, value)
+def _test(code: ControlCode, state: ControlState, scalar: np.void, instruction: np.void) -> bool:
+    """Returns whether any tile takes this branch. A value takes only the first that it matches."""
+    registers, first, governs = state.registers[0], scalar["first_span"], scalar["governs"]
+    is_taken = False
+    if governs == ABSENT:
+        is_taken = _matches(state, first, instruction)
     else:
-        state.registers[DIVERGED] = 0
+        registers["is_diverged"] = 0
         for tile in range(len(state.enabled)):
-            span = first + code.governs[row, tile]
-            enabled = state.saved[row, tile] and _matches(state, span, mode, value)
-            state.enabled[tile] = enabled
-            state.registers[DIVERGED] |= not enabled
-            taken |= enabled
-    for span in range(first, last):
-        state.matched[span] |= _matches(state, span, mode, value)
-    return taken
+            span = first + code.governs[governs, tile]
+            state.enabled[tile] = state.saved[governs, tile] and _matches(state, span, instruction)
+            if state.enabled[tile]:
+                is_taken = True
+            else:
+                registers["is_diverged"] = 1
+    for span in range(first, scalar["end_span"]):
+        state.matched[span] |= _matches(state, span, instruction)
+    return is_taken
 
 
 @_inner
-def _matches(state: State, span: int, mode: int, value: int) -> bool:
-    wanted = mode == Match.OTHERWISE or (state.values[span] == value) == (mode == Match.EQUAL)
-    return wanted and not state.matched[span]
+def _matches(state: ControlState, span: int, instruction: np.void) -> bool:
+    """Returns whether a value meets the instruction's condition, and has met no earlier one."""
+    if state.matched[span]:
+        return False
+    if instruction["condition"] == Condition.EQUAL:
+        return bool(state.values[span] == instruction["value"])
+    if instruction["condition"] == Condition.UNEQUAL:
+        return bool(state.values[span] != instruction["value"])
+    return True
 
 
 @_inner
-def _keep_enabled(state: State, row: int, saving: bool) -> None:
-    if row < 0:
+def _save_enabled(state: ControlState, scalar: np.void) -> None:
+    """Remembers which tiles are enabled before replicas branch on a scalar."""
+    if scalar["governs"] != ABSENT:
+        for tile in range(len(state.enabled)):
+            state.saved[scalar["governs"], tile] = state.enabled[tile]
+
+
+@_inner
+def _restore_enabled(state: ControlState, scalar: np.void) -> None:
+    """Reconverges the replicas that branched on a scalar."""
+    if scalar["governs"] == ABSENT:
         return
-    state.registers[DIVERGED] = 0
+    registers = state.registers[0]
+    registers["is_diverged"] = 0
     for tile in range(len(state.enabled)):
-        if saving:
-            state.saved[row, tile] = state.enabled[tile]
-        state.enabled[tile] = state.saved[row, tile]
-        state.registers[DIVERGED] |= not state.enabled[tile]
+        state.enabled[tile] = state.saved[scalar["governs"], tile]
+        if not state.enabled[tile]:
+            registers["is_diverged"] = 1

@@ -7,8 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ipusim._control import control_code as layout
 from ipusim._control import steps
-from ipusim._control.control_code import Code, Kind, Match, Op
+from ipusim._control.control_code import (
+    ABSENT,
+    ActionKind,
+    Condition,
+    ControlCode,
+    Opcode,
+    as_records,
+)
 from ipusim._control.exchange import model as exchange
 from ipusim._control.exchange.fabric import WORD_BYTES, Fabric
 from ipusim._control.exchange.model import Schedule
@@ -20,9 +28,9 @@ _LARGEST_COUNT = 2**63 - 1
 
 
 class Action(NamedTuple):
-    """Something that takes time: all or part of a step. `members` are its rows in the code."""
+    """An action is all or part of a step that takes time. `members` are its rows in the code."""
 
-    kind: Kind
+    kind: ActionKind
     step: ControlStep
     members: slice
     sent: Integers | None = None
@@ -30,7 +38,7 @@ class Action(NamedTuple):
 
 
 class _Table:
-    """Rows that are added in batches, and joined at the end."""
+    """A table takes rows in batches, and joins them at the end."""
 
     def __init__(self, columns: int) -> None:
         self._batches = [np.zeros((0, columns), np.int64)]
@@ -48,20 +56,21 @@ class _Table:
 
 
 class Flattened:
-    """Programs as `code`. Every step is a subroutine, so one that appears twice is stored once.
+    """This holds programs as `code`, in which every step is a subroutine and is stored once.
 
     `steps` lists each step after those inside it.
     """
 
     def __init__(self, fabric: Fabric, programs: Iterable[ControlStep]) -> None:
         self.programs = list(programs)
-        self.steps = _inside_out(self.programs)
+        self.steps = _post_order(self.programs)
         self.actions: list[Action] = []
         self.counters = 0
         self._fabric = fabric
         self._entry: dict[ControlStep, int] = {}
         self._zones: dict[ControlStep, frozenset[int]] = {}
-        self._instructions: list[list[int]] = []
+        self._instructions: list[tuple[int, ...]] = []
+        self._targets: dict[int, int] = {}  # of the instructions that jump forwards
         self._actions: list[tuple[int, ...]] = []
         self._transfers: list[tuple[int, ...]] = []
         self._scalars: list[tuple[int, ...]] = []
@@ -73,25 +82,27 @@ class Flattened:
             inner = [self._zones[child] for child in steps.children(step)]
             self._zones[step] = frozenset().union(*inner)
             self._add_step(index, step)
-            self._emit(Op.RETURN)
+            self._emit(Opcode.RETURN)
         self.entries = [self._entry[program] for program in self.programs]
-        self.code = Code(
-            _rows(self._instructions, 5),
-            _rows(self._actions, 7),
-            self._members.join(),
-            self._groups.join(),
-            self._moves.join(),
-            _rows(self._transfers, 6),
-            self._spans.join(),
-            _rows(self._scalars, 4),
-            self._governs.join(),
+        instructions = as_records(self._instructions, layout.INSTRUCTION)
+        instructions["target"][list(self._targets)] = list(self._targets.values())
+        self.code = ControlCode(
+            instructions=instructions,
+            actions=as_records(self._actions, layout.ACTION),
+            members=as_records(self._members.join(), layout.MEMBER),
+            groups=as_records(self._groups.join(), layout.GROUP),
+            moves=as_records(self._moves.join(), layout.MOVE),
+            transfers=as_records(self._transfers, layout.TRANSFER),
+            spans=as_records(self._spans.join(), layout.SPAN),
+            scalars=as_records(self._scalars, layout.SCALAR),
+            governs=self._governs.join(),
         )
 
     def _add_step(self, index: int, step: ControlStep) -> None:
         if isinstance(
             step, steps.ComputeStep | steps.ExchangeStep | steps.HostCopyStep | steps.WriteUndefStep
         ):
-            self._emit(Op.ANNOUNCE, index)
+            self._emit(Opcode.ANNOUNCE, index)
         match step:
             case steps.ComputeStep():
                 self._add_compute(step)
@@ -118,69 +129,80 @@ class Flattened:
         if len(tiles):
             members = np.stack(np.broadcast_arrays(tiles, step.pcs, step.arguments), axis=1)
             gangs = np.flatnonzero(np.diff(tiles // GANG, prepend=-1, append=-1))
-            action = self._add_action(Kind.COMPUTE, step, members.astype(np.int64), gangs)
-            self._emit(Op.LAUNCH, action)
-            self._emit(Op.COLLECT, action)
+            action = self._add_action(ActionKind.COMPUTE, step, members.astype(np.int64), gangs)
+            self._emit(Opcode.LAUNCH, action)
+            self._emit(Opcode.COLLECT, action)
 
     def _add_exchange(self, step: ControlStep, moves: Integers, *, moving: bool) -> None:
         moves = exchange.join_adjacent(moves)
         far = self._fabric.ipu[moves[:, 0]] != self._fabric.ipu[moves[:, 2]]
         for kind, schedule, part in (
-            (Kind.ON_CHIP, exchange.schedule_on_chip, moves[~far] if far.any() else moves),
-            (Kind.LINKS, exchange.schedule_links, moves[far]),
+            (ActionKind.ON_CHIP, exchange.schedule_on_chip, moves[~far] if far.any() else moves),
+            (ActionKind.LINKS, exchange.schedule_links, moves[far]),
         ):
             if len(part):
-                rows = _by_gang(part, 2) if moving else None
+                rows = _sort_by_gang(part, 2) if moving else None
                 self._add_timed(kind, step, schedule(self._fabric, part), rows)
 
     def _add_host_copy(self, step: steps.HostCopyStep) -> None:
         spans = [_rows(transfer.spans, 4) for transfer in step.transfers]
         outward, inward = _Table(4), _Table(4)
         for transfer, rows in zip(step.transfers, spans, strict=True):
-            (inward if transfer.to_device else outward).add(rows)
-        if any(rows[:, 2].any() for rows in spans):
+            if transfer.to_device:
+                inward.add(rows)
+            else:
+                outward.add(rows)
+        if any(as_records(rows, layout.SPAN)["size"].any() for rows in spans):
             schedule = exchange.schedule_host(self._fabric, inward.join(), outward.join())
-            self._add_timed(Kind.HOST, step, schedule)
+            self._add_timed(ActionKind.HOST, step, schedule)
         for transfer, rows in zip(step.transfers, spans, strict=True):
-            item = len(self._transfers)
-            scalar = -1 if transfer.slot is None else self._add_scalar(transfer.slot)
-            where = self._spans.add(_by_gang(rows, 0))
+            operand = len(self._transfers)
+            scalar = ABSENT if transfer.slot is None else self._add_scalar(transfer.slot)
+            where = self._spans.add(_sort_by_gang(rows, 0))
             self._transfers.append(
-                (transfer.channel, transfer.to_device, *where, scalar, _work(rows[:, 2]))
+                (transfer.channel, transfer.to_device, *where, scalar, _work(rows, layout.SPAN))
             )
-            if scalar >= 0:
-                self._emit(Op.READ, scalar)
-            pick = self._emit(Op.PICK, item)
-            for op in (Op.CALL_BACK, Op.TRANSFER)[:: 1 if transfer.to_device else -1]:
-                self._emit(op, item)
-            self._land(pick)
+            if scalar != ABSENT:
+                self._emit(Opcode.READ, scalar)
+            pick = self._emit(Opcode.PICK, operand)
+            if transfer.to_device:
+                self._emit(Opcode.CALL_BACK, operand)
+                self._emit(Opcode.TRANSFER, operand)
+            else:
+                self._emit(Opcode.TRANSFER, operand)
+                self._emit(Opcode.CALL_BACK, operand)
+            self._patch_target(pick)
 
     def _add_sync(self, step: steps.SyncStep) -> None:
         tiles = np.arange(self._fabric.system.tiles) if step.tiles is None else step.tiles
         if len(tiles):
             schedule = exchange.schedule_sync(self._fabric, np.asarray(tiles), step.external)
-            self._add_timed(Kind.EXTERNAL_SYNC if step.external else Kind.SYNC, step, schedule)
+            self._add_timed(
+                ActionKind.EXTERNAL_SYNC if step.external else ActionKind.SYNC, step, schedule
+            )
 
     def _add_repeat(self, step: steps.RepeatStep) -> None:
         # A body that takes no time would never meet the cycle limit.
         count = min(step.count, _LARGEST_COUNT if self._zones[step] else 1)
         if count > 0:
-            self._emit(Op.SET_COUNT, self.counters, value=count)
+            self._emit(Opcode.SET_COUNT, self.counters, value=count)
             top = self._call(step.body)
-            self._emit(Op.COUNT, self.counters, target=top)
+            self._emit(Opcode.COUNT, self.counters, target=top)
             self.counters += 1
 
     def _add_while(self, step: steps.WhileStep) -> None:
         scalar = self._add_scalar(step.predicate)
-        self._emit(Op.SAVE, scalar)
+        self._emit(Opcode.SAVE, scalar)
         top = self._call(step.before)
         self._broadcast(step, step.predicate)
-        self._emit(Op.READ, scalar)
-        test = self._emit(Op.TEST, scalar, Match.UNEQUAL if step.go_on_if else Match.EQUAL)
+        self._emit(Opcode.READ, scalar)
+        test = self._emit(
+            Opcode.TEST, scalar, Condition.UNEQUAL if step.go_on_if else Condition.EQUAL
+        )
         self._call(step.body)
-        self._emit(Op.JUMP, target=top)
-        self._land(test)
-        self._emit(Op.RESTORE, scalar)
+        self._emit(Opcode.JUMP, target=top)
+        self._patch_target(test)
+        self._emit(Opcode.RESTORE, scalar)
 
     def _add_choice(
         self,
@@ -190,18 +212,18 @@ class Flattened:
         default: ControlStep | None,
     ) -> None:
         scalar = self._add_scalar(control)
-        self._emit(Op.SAVE, scalar)
+        self._emit(Opcode.SAVE, scalar)
         self._broadcast(step, control)
-        self._emit(Op.READ, scalar)
-        match = Match.UNEQUAL if isinstance(step, steps.IfStep) else Match.EQUAL
+        self._emit(Opcode.READ, scalar)
+        match = Condition.UNEQUAL if isinstance(step, steps.IfStep) else Condition.EQUAL
         tests = [(match, value, body) for value, body in cases]
         if default is not None:
-            tests.append((Match.OTHERWISE, 0, default))
-        for mode, value, body in tests:
-            test = self._emit(Op.TEST, scalar, mode, value)
+            tests.append((Condition.OTHERWISE, 0, default))
+        for condition, value, body in tests:
+            test = self._emit(Opcode.TEST, scalar, condition, value)
             self._call(body)
-            self._land(test)
-        self._emit(Op.RESTORE, scalar)
+            self._patch_target(test)
+        self._emit(Opcode.RESTORE, scalar)
 
     def _broadcast(self, step: ControlStep, scalar: steps.Scalar) -> None:
         """Times the exchange that tells the step's zones which way to go."""
@@ -216,30 +238,30 @@ class Flattened:
         if len(moves):
             self._add_exchange(step, moves, moving=False)
         else:
-            self._add_timed(Kind.SYNC, step, exchange.schedule_sync(fabric, tiles, False))
+            self._add_timed(ActionKind.SYNC, step, exchange.schedule_sync(fabric, tiles, False))
 
     def _add_scalar(self, scalar: steps.Scalar) -> int:
         tile, address, size, offset = np.atleast_1d(scalar.tile), scalar.address, scalar.size, 0
         spans = np.stack(np.broadcast_arrays(tile, address, size, offset), axis=1).astype(np.int64)
-        row = -1 if scalar.governs is None else self._governs.add(scalar.governs[None])[0]
+        row = ABSENT if scalar.governs is None else self._governs.add(scalar.governs[None])[0]
         self._scalars.append((*self._spans.add(spans), scalar.signed, row))
         return len(self._scalars) - 1
 
     def _add_timed(
-        self, kind: Kind, step: ControlStep, schedule: Schedule, moves: Integers | None = None
+        self, kind: ActionKind, step: ControlStep, schedule: Schedule, moves: Integers | None = None
     ) -> None:
         members = np.stack([schedule.tiles, schedule.release, schedule.finish], axis=1)
         action = self._add_action(kind, step, members, schedule.groups, moves)
         self.actions[action] = self.actions[action]._replace(
             sent=schedule.sent, received=schedule.received
         )
-        self._emit(Op.SYNC, action)
+        self._emit(Opcode.SYNC, action)
         if moves is not None:
-            self._emit(Op.MOVE, action)
+            self._emit(Opcode.MOVE, action)
 
     def _add_action(
         self,
-        kind: Kind,
+        kind: ActionKind,
         step: ControlStep,
         members: Integers,
         bounds: Integers,
@@ -247,27 +269,29 @@ class Flattened:
     ) -> int:
         first, last = self._members.add(members)
         groups = self._groups.add(first + np.stack([bounds[:-1], bounds[1:]], axis=1))
-        moved = (0, 0, 0) if moves is None else (*self._moves.add(moves), _work(moves[:, 4]))
+        moved = (0, 0, 0) if moves is None else (*self._moves.add(moves), _work(moves, layout.MOVE))
         self._actions.append((first, last, *groups, *moved))
         self.actions.append(Action(kind, step, slice(first, last)))
         touched = np.flatnonzero(np.bincount(self._fabric.zone[members[:, 0]]))
         self._zones[step] |= set(touched.tolist())
         return len(self.actions) - 1
 
-    def _emit(self, op: Op, item: int = 0, mode: int = 0, value: int = 0, target: int = 0) -> int:
-        self._instructions.append([op, item, mode, value, target])
+    def _emit(
+        self, opcode: Opcode, operand: int = 0, condition: int = 0, value: int = 0, target: int = 0
+    ) -> int:
+        self._instructions.append((opcode, operand, condition, value, target))
         return len(self._instructions) - 1
 
     def _call(self, step: ControlStep) -> int:
-        return self._emit(Op.CALL, target=self._entry[step])
+        return self._emit(Opcode.CALL, target=self._entry[step])
 
-    def _land(self, instruction: int) -> None:
+    def _patch_target(self, instruction: int) -> None:
         """Makes the next instruction the target of an earlier one."""
-        self._instructions[instruction][-1] = len(self._instructions)
+        self._targets[instruction] = len(self._instructions)
 
 
-def _inside_out(programs: list[ControlStep]) -> list[ControlStep]:
-    """Each step once, in the order of first use, but after its children."""
+def _post_order(programs: list[ControlStep]) -> list[ControlStep]:
+    """Lists each step once, in the order of first use, but after its children."""
     done: dict[ControlStep, None] = {}
     pending = [(program, False) for program in reversed(programs)]
     while pending:
@@ -280,8 +304,8 @@ def _inside_out(programs: list[ControlStep]) -> list[ControlStep]:
     return list(done)
 
 
-def _by_gang(rows: Integers, column: int) -> Integers:
-    """Sorted by the gang of the tile in `column`, the address after it, and then the tile.
+def _sort_by_gang(rows: Integers, column: int) -> Integers:
+    """Sorts rows by the gang of the tile in `column`, the address after it, and then the tile.
 
     The core moves a run of rows with one address as a vector, and threads take whole gangs.
     """
@@ -289,8 +313,9 @@ def _by_gang(rows: Integers, column: int) -> Integers:
     return rows.take(np.argsort(((tile // GANG << 32) + address) * GANG + tile % GANG), axis=0)
 
 
-def _work(sizes: Integers) -> int:
-    return len(sizes) + int(sizes.sum()) // _BYTES_PER_WORK
+def _work(rows: Integers, dtype: np.dtype[np.void]) -> int:
+    """Estimates the host's work in copying these moves or spans."""
+    return len(rows) + int(as_records(rows, dtype)["size"].sum()) // _BYTES_PER_WORK
 
 
 def _rows(rows: object, columns: int) -> Integers:

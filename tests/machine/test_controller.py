@@ -1,8 +1,10 @@
 """Control programs on real tiles, with small supervisor routines as their compute steps."""
 
 import _thread
+import ctypes
 import threading
 
+import llvmlite.binding
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,7 +12,7 @@ from hypothesis import strategies as st
 
 import ipusim
 from ipusim._base.target import find_target
-from ipusim._control import control_code, controller, steps
+from ipusim._control import control_loop, controller, steps
 from ipusim._control.controller import Controller
 from ipusim._control.steps import (
     ComputeStep,
@@ -106,14 +108,14 @@ def test_tiles_keep_their_own_clocks_until_a_sync(machine):
     # Tiles 0 and 1 leave a sync 114 cycles after the last arrives, and start on a multiple of six.
     expected = -(-(alone + 114) // 6) * 6 + alone
     assert chip.run(SequenceStep([first, steps.SyncStep(), second])) == expected
-    assert chip.controller.ledger.waits[:, 0].tolist() == [1, 1]
+    assert chip.controller.stats.waits["syncs"].tolist() == [1, 1]
 
 
 def test_every_run_takes_the_same_cycles(machine):
     chip = machine()
     cycles = chip.run(SequenceStep([chip.compute("increment"), rotation(4, A, B)]))
     assert [chip.run(), chip.run()] == [cycles, cycles]
-    assert chip.controller.ledger_cycles == 3 * cycles
+    assert chip.controller.total_cycles == 3 * cycles
 
 
 def test_ipus_run_side_by_side_until_they_talk(machine):
@@ -325,7 +327,7 @@ def test_big_steps_give_the_same_on_any_number_of_threads(machine, threads):
     chip.controller.connect(1, result.reshape(1, -1))
     chip.run(threads=threads)
     np.testing.assert_array_equal(result, np.roll(data, 1, axis=0))
-    spun = chip.controller.ledger.cycles[chip.controller.flat.actions[1].members, 0]
+    spun = chip.controller.stats.cycles["busy"][chip.controller.flat.actions[1].members]
     assert ((spun >= 120_000) & (spun < 120_020)).all()
 
 
@@ -377,10 +379,44 @@ def test_the_trace_is_bounded_and_the_totals_are_not(machine, monkeypatch):
     monkeypatch.setattr(controller, "TIMELINE_BARS", 30)
     chip = machine()
     chip.run(RepeatStep(100, chip.compute("increment")))
-    ledger = chip.controller.ledger
-    assert ledger.counts.tolist() == [20, 28, 7]
-    assert ledger.runs.tolist() == [100]
-    assert (ledger.cycles[:, 0] == 100 * ledger.trace[0, control_code.LONGEST]).all()
+    stats = chip.controller.stats
+    assert list(stats.filled[0].item()) == [20, 28, 7]
+    assert stats.runs.tolist() == [100]
+    assert (stats.cycles["busy"] == 100 * stats.trace[0]["longest"]).all()
+
+
+def interpret_the_loop(monkeypatch):
+    """Takes numba out of the control loop, which then calls the core through ctypes."""
+    for name, value in vars(control_loop).copy().items():
+        if hasattr(value, "py_func"):
+            monkeypatch.setattr(control_loop, name, value.py_func)
+        elif name.startswith("core_"):
+            prototype = ctypes.CFUNCTYPE(*[ctypes.c_int64] * (1 + len(value.sig.args)))
+            address = llvmlite.binding.address_of_symbol(value.symbol)
+            monkeypatch.setattr(control_loop, name, prototype(address))
+
+
+def test_the_loop_means_the_same_as_plain_python(machine, monkeypatch):
+    def run():
+        pod = machine(2, ipus=2)
+        pod.put(B, [1, 0, 3, 0])
+        own = Scalar(np.array([0, 2]), B, 2, True, governs=np.array([0, 0, 1, 1]))
+        body = [
+            pod.compute("decrement", B, [0, 2]),
+            RepeatStep(2, pod.compute("increment")),
+            ExchangeStep(rows([0, 2], A, [1, 3], C, 4)),
+            HostCopyStep([Transfer(0, False, rows([1, 3], C, 4, [0, 4]))]),
+        ]
+        output = np.zeros((1, 2), np.int32)
+        pod.load(steps.WhileStep(SequenceStep([]), own, SequenceStep(body)), channels=1)
+        pod.controller.connect(0, output.view(np.uint8))
+        cycles, stats = pod.run(), pod.controller.stats
+        assert output.tolist() == [[2, 6]]
+        return cycles, stats.trace[: stats.filled[0]["trace"]].tolist(), stats.waits.tolist()
+
+    compiled = run()
+    interpret_the_loop(monkeypatch)
+    assert run() == compiled
 
 
 def test_two_threads_can_run_controllers_at_once(machine):

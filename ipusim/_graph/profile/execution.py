@@ -1,4 +1,4 @@
-"""The execution profile: what has run since the controller's ledger was reset."""
+"""Builds the execution profile, of what has run since the controller's stats were reset."""
 
 from __future__ import annotations
 
@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ipusim._control import control_code as layout
-from ipusim._control.control_code import Kind
+from ipusim._control.control_code import ActionKind, Records
 from ipusim._control.steps import ComputeStep, Integers
 from ipusim._graph.profile.files import EXECUTION_FORMAT, VERSION
 from ipusim._graph.profile.programs import EXCHANGES, Profile, ProgramTable
@@ -17,7 +16,11 @@ if TYPE_CHECKING:
     from ipusim._control.controller import Controller
     from ipusim._control.flatten import Action
 
-_ACTIVITIES = {Kind.ON_CHIP: "doExchange", Kind.LINKS: "globalExchange", Kind.HOST: "streamCopy"}
+_ACTIVITIES = {
+    ActionKind.ON_CHIP: "doExchange",
+    ActionKind.LINKS: "globalExchange",
+    ActionKind.HOST: "streamCopy",
+}
 _TIMING = {
     "activeCompute": "executed",
     "compute": "executed",
@@ -26,14 +29,14 @@ _TIMING = {
 
 
 def activity(action: Action, record: GraphRecord) -> str:
-    """How the profile's `byTile` counts the action."""
+    """Returns the key under which the profile's `byTile` counts an action."""
     if isinstance(action.step, ComputeStep):
         return "copies" if record.compute_sets[action.step.compute_set].copies else "compute"
     return _ACTIVITIES.get(action.kind, "sync")
 
 
 def execution_profile(controller: Controller, record: GraphRecord) -> Profile:
-    flat, ledger, tiles = controller.flat, controller.ledger, len(controller.clock)
+    flat, stats, tiles = controller.flat, controller.stats, len(controller.clock)
     table = ProgramTable(flat)
     by_tile = {
         name: np.zeros(tiles, np.int64)
@@ -43,34 +46,35 @@ def execution_profile(controller: Controller, record: GraphRecord) -> Profile:
     runs = np.zeros(len(record.compute_sets), np.int64)
     lag, lags_in = np.zeros(tiles), np.full(tiles, -1)
     by_program = []
-    for index in np.flatnonzero(ledger.runs).tolist():
+    for index in np.flatnonzero(stats.runs).tolist():
         action = flat.actions[index]
-        where, cycles = flat.code.members[action.members, 0], ledger.cycles[action.members]
-        by_tile[activity(action, record)][where] += cycles[:, 0]
+        where, cycles = flat.code.members["tile"][action.members], stats.cycles[action.members]
+        busy = cycles["busy"]
+        by_tile[activity(action, record)][where] += busy
         if isinstance(action.step, ComputeStep):
-            runs[action.step.compute_set] += ledger.runs[index]
-            total[action.step.compute_set, where] += cycles[:, 0]
-            last[action.step.compute_set, where] = cycles[:, 2]
-        beyond_mean = cycles[:, 0] - cycles[:, 0].sum() / tiles
+            runs[action.step.compute_set] += stats.runs[index]
+            total[action.step.compute_set, where] += busy
+            last[action.step.compute_set, where] = cycles["last"]
+        beyond_mean = busy - busy.sum() / tiles
         lags_in[where[beyond_mean > lag[where]]] = table.of_action[index][-1]
         lag[where] = np.maximum(lag[where], beyond_mean)
         by_program.append(
             {
                 "program": table.of_action[index][-1],
-                "runs": int(ledger.runs[index]),
-                "tileCycles": int(cycles[:, 0].sum()),
-                "slowestTile": int(where[cycles[:, 0].argmax()]),
-                "slowestTileCycles": int(cycles[:, 0].max()),
-                "activeTiles": int(np.count_nonzero(cycles[:, 0])),
+                "runs": int(stats.runs[index]),
+                "tileCycles": int(busy.sum()),
+                "slowestTile": int(where[busy.argmax()]),
+                "slowestTileCycles": int(busy.max()),
+                "activeTiles": int(np.count_nonzero(busy)),
             }
         )
-    by_tile["sync"] = controller.ledger_cycles - np.sum(list(by_tile.values()), axis=0)
+    by_tile["sync"] = controller.total_cycles - np.sum(list(by_tile.values()), axis=0)
     tile_cycles = {name: int(cycles.sum()) for name, cycles in by_tile.items()}
     tile_cycles["compute"] += tile_cycles.pop("copies")
-    tile_cycles.update(activeCompute=int(ledger.cycles[:, 1].sum()), copySharedStructure=0)
-    by_tile.update(lastAtSync=ledger.waits[:, 0], waitedFor=ledger.waits[:, 1], lagsIn=lags_in)
-    trace = ledger.trace[: ledger.counts[layout.TRACED]]
-    actions = trace[:, layout.ACTION].tolist()
+    tile_cycles.update(activeCompute=int(stats.cycles["active"].sum()), copySharedStructure=0)
+    by_tile.update(lastAtSync=stats.waits["syncs"], waitedFor=stats.waits["cycles"], lagsIn=lags_in)
+    trace = stats.trace[: stats.filled[0]["trace"]]
+    actions = trace["action"].tolist()
     return {
         "format": EXECUTION_FORMAT,
         "version": VERSION,
@@ -79,23 +83,23 @@ def execution_profile(controller: Controller, record: GraphRecord) -> Profile:
         "computeSetTotalCyclesByTile": total.tolist(),
         "computeSetRuns": runs.tolist(),
         "computeSetCyclesByVertexType": _by_vertex_type(record, total),
-        "externalExchangeCycles": _exchange_cycles(controller, Kind.LINKS),
-        "hostExchangeCycles": _exchange_cycles(controller, Kind.HOST),
+        "externalExchangeCycles": _exchange_cycles(controller, ActionKind.LINKS),
+        "hostExchangeCycles": _exchange_cycles(controller, ActionKind.HOST),
         "programTrace": [program for action in actions for program in table.of_action[action]],
         "simulation": {
-            "cycles": controller.ledger_cycles,
+            "cycles": controller.total_cycles,
             "tileCycles": dict(sorted(tile_cycles.items())),
             "timing": dict(_TIMING),
             "byTile": {name: cycles.tolist() for name, cycles in by_tile.items()},
             "byProgram": by_program,
             "steps": _steps(controller, table, trace),
-            "stepsOmitted": int(ledger.runs.sum()) - len(trace),
+            "stepsOmitted": int(stats.runs.sum()) - len(trace),
         },
     }
 
 
 def _by_vertex_type(record: GraphRecord, cycles: Integers) -> list[list[int]]:
-    """Ordered as the graph profile's `computeSets.vertexTypes`.
+    """Shares out cycles by vertex type, in the order of `computeSets.vertexTypes`.
 
     A tile's cycles are shared equally among its vertices, so this is exact only where each tile
     runs one type in the compute set.
@@ -109,23 +113,24 @@ def _by_vertex_type(record: GraphRecord, cycles: Integers) -> list[list[int]]:
     return shares
 
 
-def _exchange_cycles(controller: Controller, kind: Kind) -> list[list[int]]:
-    """Of one run of each exchange, and zero for one that has not run."""
+def _exchange_cycles(controller: Controller, kind: ActionKind) -> list[list[int]]:
+    """Returns each tile's cycles in one run of each exchange, or zeros if it has not run."""
     rows = []
-    for action, runs in zip(controller.flat.actions, controller.ledger.runs, strict=True):
+    for action, runs in zip(controller.flat.actions, controller.stats.runs, strict=True):
         if action.kind == kind:
-            tiles, release, finish = controller.flat.code.members[action.members].T
+            members = controller.flat.code.members[action.members]
             row = np.zeros_like(controller.clock)
-            row[tiles] = (finish - release) * (runs > 0)
+            if runs:
+                row[members["tile"]] = members["finish"] - members["release"]
             rows.append(row.tolist())
     return rows
 
 
-def _steps(controller: Controller, table: ProgramTable, trace: Integers) -> list[Profile]:
+def _steps(controller: Controller, table: ProgramTable, trace: Records) -> list[Profile]:
     tiles = len(controller.clock)
     fixed = {
         action: _fixed_fields(controller.flat.actions[action], table, action, tiles)
-        for action in np.unique(trace[:, layout.ACTION]).tolist()
+        for action in np.unique(trace["action"]).tolist()
     }
     steps: list[Profile] = []
     reached = 0
@@ -152,7 +157,7 @@ def _steps(controller: Controller, table: ProgramTable, trace: Integers) -> list
 
 
 def _fixed_fields(action: Action, table: ProgramTable, index: int, tiles: int) -> list[Profile]:
-    """The steps of an action, with what is the same each time that it runs."""
+    """Returns the steps of an action, with the fields that are the same each time it runs."""
     steps = []
     for program in table.of_action[index]:
         entry = table.entries[program]
@@ -161,11 +166,13 @@ def _fixed_fields(action: Action, table: ProgramTable, index: int, tiles: int) -
         }
         if entry["type"] != "Sync":
             step["program"] = program
-            step["timing"] = "executed" if action.kind == Kind.COMPUTE else "modelled"
+            step["timing"] = "executed" if action.kind == ActionKind.COMPUTE else "modelled"
         if "exchange" in entry and action.sent is not None and action.received is not None:
             data = action.sent + action.received
             step[EXCHANGES[action.kind][2]] = entry["exchange"]
-            step["totalData"] = int((data if action.kind == Kind.HOST else action.received).sum())
+            step["totalData"] = int(
+                (data if action.kind == ActionKind.HOST else action.received).sum()
+            )
             step["dataBalance"] = _share(int(data.sum()), int(data.max()) * tiles)
         steps.append(step)
     return steps

@@ -1,4 +1,4 @@
-"""The graph profile: what is known once a graph is compiled."""
+"""Builds the graph profile, of what is known once a graph is compiled."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ipusim._control.control_code import Kind
+from ipusim._control.control_code import ActionKind
 from ipusim._control.steps import Integers
 from ipusim._graph.profile.files import GRAPH_FORMAT, VERSION
 from ipusim._graph.profile.memory import all_vertices, memory_profile, tabulate
@@ -28,7 +28,8 @@ def graph_profile(controller: Controller, record: GraphRecord) -> Profile:
     positions = [
         (programs[-1], action.step.position)
         for action, programs in zip(flat.actions, table.of_action, strict=True)
-        if action.step.position >= 0 and action.kind not in (Kind.SYNC, Kind.EXTERNAL_SYNC)
+        if action.step.position >= 0
+        and action.kind not in (ActionKind.SYNC, ActionKind.EXTERNAL_SYNC)
     ]
     return {
         "format": GRAPH_FORMAT,
@@ -79,20 +80,21 @@ def _target(controller: Controller, replicas: int) -> Profile:
     }
 
 
-def _exchanges(controller: Controller, kind: Kind) -> Profile:
+def _exchanges(controller: Controller, kind: ActionKind) -> Profile:
     def by_tile(tiles: Integers, values: Integers | None) -> list[int]:
         return np.bincount(tiles, values, len(controller.clock)).astype(np.int64).tolist()  # type: ignore[no-any-return]
 
     received, sent, cycles = [], [], []
     for action in controller.flat.actions:
         if action.kind == kind:
-            tiles, release, finish = controller.flat.code.members[action.members].T
+            members = controller.flat.code.members[action.members]
+            tiles = members["tile"]
             received.append(by_tile(tiles, action.received))
             sent.append(by_tile(tiles, action.sent))
-            cycles.append(by_tile(tiles, finish - release))
+            cycles.append(by_tile(tiles, members["finish"] - members["release"]))
     return {
         "bytesReceivedByTile": received,
         "bytesSentByTile": sent,
-        "cyclesByTile" if kind == Kind.ON_CHIP else "estimatedCyclesByTile": cycles,
+        "cyclesByTile" if kind == ActionKind.ON_CHIP else "estimatedCyclesByTile": cycles,
         "timing": "modelled",
     }

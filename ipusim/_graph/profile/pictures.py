@@ -1,4 +1,4 @@
-"""The detail that the HTML report draws, and that is too fine for the profiles."""
+"""Gathers the detail that the HTML report draws, and that is too fine for the profiles."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ipusim._control import control_code as layout
 from ipusim._control.steps import Integers
 from ipusim._graph.profile.execution import activity
 from ipusim._graph.profile.memory import category_numbers, pieces_on
@@ -19,10 +18,12 @@ if TYPE_CHECKING:
 
 
 def pictures(controller: Controller, record: GraphRecord) -> Pictures:
-    flat, ledger, system = controller.flat, controller.ledger, controller.fabric.system
+    flat, stats, system = controller.flat, controller.stats, controller.fabric.system
     programs = np.array([entries[-1] for entries in ProgramTable(flat).of_action], np.int64)
     kinds = np.array([list(ACTIVITIES).index(activity(a, record)) for a in flat.actions], np.int64)
-    actions = ledger.trace[: ledger.counts[layout.STEPS_DRAWN], layout.ACTION]
+    filled = stats.filled[0]
+    actions = stats.trace["action"][: filled["steps_in_timeline"]]
+    bars = stats.timeline[: filled["timeline"]]
     tiles = system.tiles // record.replicas
     pieces = pieces_on(record.memory, tiles)
     pieces[:, 2] -= system.target.memory_base
@@ -30,8 +31,8 @@ def pictures(controller: Controller, record: GraphRecord) -> Pictures:
     return Pictures(
         step_programs=programs[actions],
         step_activities=kinds[actions],
-        steps_run=int(ledger.runs.sum()),
-        bars=ledger.timeline[: ledger.counts[layout.DRAWN]],
+        steps_run=int(stats.runs.sum()),
+        bars=np.column_stack([bars["step"], bars["tile"], bars["start"], bars["end"]]),
         floor_plan=np.stack(controller.fabric.floor_plan()),
         memory_base=system.target.memory_base,
         interleaved_base=system.target.interleaved_base,
@@ -42,7 +43,7 @@ def pictures(controller: Controller, record: GraphRecord) -> Pictures:
 
 
 def _cells(pieces: Integers, categories: Integers, tiles: int, cells: int) -> Integers:
-    """The category with the most bytes in each cell of each tile, or -1."""
+    """Returns the category with the most bytes in each cell of each tile, or -1."""
     variable, tile, start, size = pieces.T
     category = categories[variable]
     winner = np.full((tiles, cells), -1, np.int64)

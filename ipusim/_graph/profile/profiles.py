@@ -35,7 +35,7 @@ class Profiled:
 
     def reset_execution_profile(self) -> None:
         """Forgets the runs so far."""
-        self._controller.reset_ledger()
+        self._controller.reset_stats()
 
     def profile_summary(
         self,

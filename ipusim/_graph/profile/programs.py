@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from typing import TYPE_CHECKING, Any
 
 from ipusim._control import steps
-from ipusim._control.control_code import Kind
+from ipusim._control.control_code import ActionKind
 from ipusim._control.steps import ControlStep
 
 if TYPE_CHECKING:
@@ -16,9 +16,9 @@ Profile = dict[str, Any]
 
 # For each kind of exchange: its type, its list in the graph profile, and its key in a step.
 EXCHANGES = {
-    Kind.ON_CHIP: ("DoExchange", "exchanges", "exchange"),
-    Kind.LINKS: ("GlobalExchange", "externalExchanges", "externalExchange"),
-    Kind.HOST: ("StreamCopy", "hostExchanges", "hostExchange"),
+    ActionKind.ON_CHIP: ("DoExchange", "exchanges", "exchange"),
+    ActionKind.LINKS: ("GlobalExchange", "externalExchanges", "externalExchange"),
+    ActionKind.HOST: ("StreamCopy", "hostExchanges", "hostExchange"),
 }
 # Exchanges are modelled, so their instructions take no memory.
 _EXCHANGE_INSTRUCTIONS = (
@@ -44,7 +44,7 @@ class ProgramTable:
         self.functions: list[int] = []
         self.of_action: list[list[int]] = [[] for _ in flat.actions]
         self._flat = flat
-        self._exchanges: Counter[Kind] = Counter()
+        self._exchanges: Counter[ActionKind] = Counter()
         self._function: dict[ControlStep, int] = {}
         self._parts: dict[ControlStep, list[int]] = {}
         actions = defaultdict(list)
@@ -67,14 +67,14 @@ class ProgramTable:
         if isinstance(step, steps.ComputeStep):
             parts = [self._add("OnTileExecute", step, computeSet=int(step.compute_set))]
         else:
-            internal = kind in (Kind.SYNC, Kind.ON_CHIP)
+            internal = kind in (ActionKind.SYNC, ActionKind.ON_CHIP)
             parts = [self._add("Sync", syncType="Internal" if internal else "External")]
         if kind in EXCHANGES:
             parts.append(self._add(EXCHANGES[kind][0], step, exchange=self._exchanges[kind]))
             self._exchanges[kind] += 1
             if steps.children(step):
                 self.entries[-1]["name"] = f"{step.name or step.type_name}/Predicate"
-            if kind == Kind.ON_CHIP:
+            if kind == ActionKind.ON_CHIP:
                 self.entries[-1]["memoryByInstruction"] = dict.fromkeys(_EXCHANGE_INSTRUCTIONS, 0)
         self.of_action[index] = parts
         return parts
