@@ -24,6 +24,8 @@ typedef struct {
 
 typedef struct {
     uint32_t first_range, last_range, state, state_end;
+    /* Outside the runtime, these contexts may use only so much of their stacks. */
+    uint32_t declared_contexts, declared_bytes;
 } Vertex;
 
 enum Check {
@@ -114,7 +116,6 @@ typedef struct {
     uint32_t inherits; /* registers start initialised */
     uint32_t forgets;  /* each vertex starts with uninitialised registers and stacks */
     uint32_t stack_start, stack_bytes, scratch_bytes;
-    uint32_t declared_contexts, declared_bytes; /* these may use only so much of their stacks */
     uint32_t common_ranges; /* the first so many ranges belong to every vertex */
     Range *ranges;
     Vertex *vertices;

@@ -188,10 +188,11 @@ static __attribute__((noinline)) void follow_units(const Gang *gang, const Conte
 static bool check_stack(Gang *gang, const Context *context, uint32_t address) {
     TileWatch *tile = gang->watched;
     int32_t depth = (int32_t)(stack_base(tile->watch, context->id) - address);
+    const Vertex *vertex = vertex_of(tile, context->id);
     /* Our runtime's frames may be larger than those that the declaration allows for. */
-    bool is_declared = tile->watch->declared_contexts >> context->id & 1 &&
+    bool is_declared = vertex->declared_contexts >> context->id & 1 &&
                        !(code_flags(gang, tile->pc) & CODE_RUNTIME);
-    uint32_t size = is_declared ? tile->watch->declared_bytes : tile->watch->stack_bytes;
+    uint32_t size = is_declared ? vertex->declared_bytes : tile->watch->stack_bytes;
     if (depth > (int32_t)size) {
         Finding *finding = find(gang, context, CHECK_STACK, address);
         finding->detail = (uint32_t)depth, finding->value = size;

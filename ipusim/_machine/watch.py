@@ -97,12 +97,20 @@ class AccessMap(NamedTuple):
 
 
 def build_access_map(
-    count: int, tiles: np.ndarray, states: np.ndarray, ranges: np.ndarray
+    count: int,
+    tiles: np.ndarray,
+    states: np.ndarray,
+    ranges: np.ndarray,
+    stack_limits: np.ndarray | None = None,
 ) -> AccessMap:
-    """Vertex i runs on `tiles[i]`, which ascend, and its state is (start, end) in `states[i]`.
+    """Builds the access map of a launch on `count` tiles.
 
-    Each of `ranges` is (vertex, start, end, RangeFlag); those of vertex -1 belong to all.
+    Vertex i runs on `tiles[i]`, which ascend, and its state is (start, end) in `states[i]`. Each of
+    `ranges` is (vertex, start, end, RangeFlag); those of vertex -1 belong to all. `stack_limits[i]`
+    is (mask of contexts, bytes): outside the runtime, those contexts may use only so much stack.
     """
+    if stack_limits is None:
+        stack_limits = np.zeros((len(tiles), 2), np.int64)
     ranges = ranges[ranges[:, 1] < ranges[:, 2]]
     owners, starts, ends, rights = ranges[np.lexsort((ranges[:, 1], ranges[:, 0]))].T
     reaches = np.maximum.accumulate((owners << 32) + ends) - (owners << 32)
@@ -110,7 +118,7 @@ def build_access_map(
     return AccessMap(
         np.column_stack([starts, ends, reaches, rights]).astype(np.uint32),
         int(bounds[0]),
-        np.column_stack([bounds[:-1], bounds[1:], states]).astype(np.uint32),
+        np.column_stack([bounds[:-1], bounds[1:], states, stack_limits]).astype(np.uint32),
         np.searchsorted(tiles, np.arange(count + 1)).astype(np.uint32),
     )
 
@@ -122,6 +130,7 @@ class Watch:
         self._tiles, self._chip, self._target = tiles, tiles.chip, tiles.target
         self._watch = ffi.new("Watch *", {"launch": 1})
         self._memory: dict[str, Any] = {}
+        self._stack_limit: tuple[int, int] | None = None
         self._code_words = (self._target.interleaved_base - self._target.memory_base) // 4 + 2
         self.code = self._map("code", self._code_words)
         self._map("tile_state", tiles.count * lib.ipu_watch_tile_bytes())
@@ -164,13 +173,16 @@ class Watch:
 
     def limit_stacks(self, contexts: Iterable[int], size: int) -> None:
         """Outside the runtime, these contexts may use only so much of their stacks."""
-        self._watch.declared_contexts = sum(1 << context for context in contexts)
-        self._watch.declared_bytes = size
+        self._stack_limit = sum(1 << context for context in contexts), size
+        if "vertices" in self._memory:
+            self._memory["vertices"][:, -2:] = self._stack_limit
 
     def set_access_map(self, access_map: AccessMap) -> None:
         self._watch.common_ranges = access_map.common_ranges
         for name in ("ranges", "vertices", "first_vertex"):
             self._point(name, getattr(access_map, name))
+        if self._stack_limit:
+            access_map.vertices[:, -2:] = self._stack_limit
 
     set_territory = set_access_map
 

@@ -147,8 +147,8 @@ static void set_tools(Chip *chip, Watch *watch) {
         watch->ranges[at] = (Range){start, end, end, below(16)};
     }
     for (int tile = 0; tile < TILES; tile++) {
-        watch->vertices[tile] =
-            (Vertex){1, 1 + below(RANGES), telling_value(chip), telling_value(chip)};
+        watch->vertices[tile] = (Vertex){
+            1, 1 + below(RANGES), telling_value(chip), telling_value(chip), below(128), below(256)};
         watch->first_vertex[tile + 1] = tile + 1;
         ipu_watch_define(chip, (int64_t[]){tile, telling_value(chip), below(20000), 0}, 1,
                          below(8));
