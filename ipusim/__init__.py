@@ -4,8 +4,9 @@ What `__all__` lists here and in `graph`, `ops`, `tessellate` and `sweep` is pub
 a leading underscore is private and may change.
 """
 
-import importlib as _importlib
 import typing as _typing
+
+import lazy_loader as _lazy_loader
 
 from ipusim._base.errors import AssemblyError, Error, OutOfMemory, TileError, UsageError
 
@@ -40,33 +41,19 @@ __all__ = [
     "size_sweep",
 ]
 
-# Loaded on first use, so that a command pays only for what it needs.
-_HOMES = {
-    "Debugger": "_debug",
-    "Device": "_vertex",
-    "Finding": "_check",
-    "InOut": "_vertex",
-    "Input": "_vertex",
-    "Output": "_vertex",
-    "Profile": "_host.profile",
-    "Program": "_toolchain",
-    "Result": "_vertex",
-    "assemble": "_toolchain",
-    "check": "_check",
-    "run": "_vertex",
-    "sharded": "_vertex",
-    "size_sweep": "_vertex",
-}
-_PACKAGES = ("graph", "ops", "sweep", "tessellate")
-
-
-def __getattr__(name: str) -> _typing.Any:
-    if name in _PACKAGES:
-        return _importlib.import_module(f"ipusim.{name}")
-    if name in _HOMES:
-        return getattr(_importlib.import_module(f"ipusim.{_HOMES[name]}"), name)
-    raise AttributeError(f"module 'ipusim' has no attribute {name!r}")
+# Each is imported on first use, so that a command pays only for what it needs.
+__getattr__, _, _lazy_names = _lazy_loader.attach(
+    __name__,
+    submodules=["graph", "ops", "sweep", "tessellate"],
+    submod_attrs={
+        "_check": ["Finding", "check"],
+        "_debug": ["Debugger"],
+        "_host.profile": ["Profile"],
+        "_toolchain": ["Program", "assemble"],
+        "_vertex": ["Device", "InOut", "Input", "Output", "Result", "run", "sharded", "size_sweep"],
+    },
+)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, *_PACKAGES]
+    return sorted({*__all__, *_lazy_names})

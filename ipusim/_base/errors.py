@@ -8,6 +8,9 @@ from typing import Any
 class Error(Exception):
     """The base of every error that ipusim raises."""
 
+    # Where this is set, the message is a diagnostic that begins with a location in that file.
+    file: str | None = None
+
     def __reduce__(self) -> tuple[Any, ...]:
         # Errors cross process boundaries in sweeps, and subclasses take keyword arguments.
         return _rebuild, (type(self), self.args), self.__dict__

@@ -8,25 +8,37 @@ from typing import NamedTuple
 
 from ipusim._base.text import printable
 
+# A longer cell overflows its column, so that one huge name does not widen every row.
+_WIDEST_COLUMN = 160
+
 
 class TextTable(NamedTuple):
-    """Cells are set to the right, except in the `left` columns. `heat` tints rows, from 0 to 1."""
+    """A table of plain text, which is safe to show whatever its cells hold.
+
+    Cells are aligned right, except in the `left` columns. `headings` may be empty. In HTML, `heat`
+    tints each row, from 0 to 1.
+    """
 
     headings: Sequence[str]
     rows: Sequence[Sequence[str]]
     left: Collection[int] = ()
     heat: Sequence[float] = ()
 
-    def text(self) -> str:
-        table = [[printable(cell) for cell in row] for row in (self.headings, *self.rows)]
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        return "\n".join(
-            "  ".join(
+    def lines(self, indent: str = "") -> list[str]:
+        """Returns a line for the headings, if there are any, and then one for each row."""
+        table = [[printable(cell) for cell in row] for row in (self.headings, *self.rows) if row]
+        widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(*table, strict=True)]
+        return [
+            indent
+            + "  ".join(
                 cell.ljust(widths[at]) if at in self.left else cell.rjust(widths[at])
                 for at, cell in enumerate(row)
             ).rstrip()
             for row in table
-        )
+        ]
+
+    def text(self) -> str:
+        return "\n".join(self.lines())
 
     def html(self) -> str:
         def cells(tag: str, row: Sequence[str]) -> str:

@@ -6,15 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ipusim._base.errors import UsageError
+from ipusim._base.text import suggestion
 from ipusim._check.code import Code
 from ipusim._check.listing import check_empty_functions, check_issue, check_symbols
 from ipusim._check.routines import check_routines
 from ipusim._check.rules import RULES
 from ipusim._check.silence import Silencer
 from ipusim._toolchain import Diagnostic, Program, diagnose, diagnostics_of, find_entry, units_of
-from ipusim._toolchain.collection import without_collection
 from ipusim._toolchain.driver import Input, Path
-from ipusim._toolchain.source.diagnostics import suggestion
 
 
 class Finding(NamedTuple):
@@ -32,7 +31,6 @@ class Finding(NamedTuple):
         return f"{location}: {self.severity}: {self.message} [{self.rule}]"
 
 
-@without_collection()
 def check(
     *paths: Input,
     text: str | None = None,

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from ipusim._base.text import suggestion
 from ipusim._check.code import Area, Code, Issue, is_supplied
 from ipusim._check.operations import AUX, VERTEX_BASE, WORKER_BASE, Operation, register_name
 from ipusim._check.rules import finding
 from ipusim._encoding import BUNDLE_BIT, control_registers
 from ipusim._toolchain import UNDEFINED, Diagnostic, SourceLocation
 from ipusim._toolchain.asm.scope import written_name
-from ipusim._toolchain.source.diagnostics import suggestion
 from ipusim._toolchain.source.predefined import header_hint
 
 _UNPOPULATED = frozenset((14, *range(AUX + 8, AUX + 14)))

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 
+from ipusim._base.text import suggestion
 from ipusim._check.rules import RULES, SEVERITIES
 from ipusim._toolchain import Diagnostic, SourceLocation
-from ipusim._toolchain.source.diagnostics import suggestion
 
 _COMMENT = r"ipusim:\s*ignore(-file)?(?![\w-])(?:\s*\[([^\]]*)\])?"
 _EVERY_RULE = "*"

@@ -7,11 +7,11 @@ import sys
 
 from ipusim._check.analysis import analyze
 from ipusim._check.findings import as_finding
+from ipusim._cli.collector import collector_paused
 from ipusim._cli.inputs import add_inputs, read_inputs
 from ipusim._report.analysis import analysis_json, analysis_text
 from ipusim._report.findings import print_json
 from ipusim._toolchain import Diagnostic, Program, diagnostics_of
-from ipusim._toolchain.collection import without_collection
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
-@without_collection()
+@collector_paused()
 def run(arguments: argparse.Namespace) -> int:
     program = read_inputs(arguments)
     diagnostics = _as_fragment(program)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ipusim._base.errors import UsageError
 from ipusim._base.files import write_atomically
+from ipusim._cli.collector import collector_paused
 from ipusim._cli.sources import add_source_arguments, refuse_overwriting, source_options
 from ipusim._toolchain import assemble, diagnostics_of, units_of
 from ipusim._toolchain.asm.listing import listing
@@ -35,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_source_arguments(parser)
 
 
+@collector_paused()
 def run(arguments: argparse.Namespace) -> int:
     if arguments.file is None:
         if arguments.listing in (None, "-"):

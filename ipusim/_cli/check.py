@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 
 from ipusim._check.findings import as_finding, examine
+from ipusim._cli.collector import collector_paused
 from ipusim._cli.inputs import add_inputs, read_inputs
 from ipusim._report.findings import print_findings, print_json
-from ipusim._toolchain.collection import without_collection
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
-@without_collection()
+@collector_paused()
 def run(arguments: argparse.Namespace) -> int:
     program = read_inputs(arguments)
     ignored = [rule for rules in arguments.ignore for rule in rules.replace(",", " ").split()]

@@ -7,6 +7,7 @@ import contextlib
 
 from ipusim._base.errors import AssemblyError
 from ipusim._base.files import write_atomically
+from ipusim._cli.collector import collector_paused
 from ipusim._cli.sources import add_source_arguments, refuse_overwriting, source_options
 from ipusim._toolchain import Program, assemble, units_of
 from ipusim._toolchain.asm.disassembly import disassemble
@@ -19,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(target=None)
 
 
+@collector_paused()
 def run(arguments: argparse.Namespace) -> int:
     (unit,) = units_of(_load(arguments))
     text = disassemble(unit)

@@ -14,7 +14,7 @@ import sys
 from collections.abc import Sequence
 
 from ipusim import __version__
-from ipusim._base.errors import AssemblyError, Error, UsageError
+from ipusim._base.errors import Error, UsageError
 
 COMMANDS = {
     "run": "run a codelet, with fields from flags, .npy or .npz",
@@ -39,8 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
         return status
     except Error as error:
-        is_diagnostic = isinstance(error, AssemblyError) or ": error: " in str(error)
-        print(error if is_diagnostic else f"ipusim: error: {error}", file=sys.stderr)
+        print(error if error.file else f"ipusim: error: {error}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     except MemoryError:
         print("ipusim: error: the host is out of memory; use fewer tiles", file=sys.stderr)

@@ -13,6 +13,7 @@ import numpy as np
 from ipusim._base.errors import AssemblyError, Error, OutOfMemory, TileError, UsageError
 from ipusim._cli import ranges
 from ipusim._cli.arrays import load_arrays, save_arrays
+from ipusim._cli.collector import collector_paused
 from ipusim._cli.sources import add_source_arguments, refuse_overwriting, source_options
 from ipusim._cli.state import add_state_arguments, build_state, read_scalar
 from ipusim._cli.tools import ToolOptions, add_tool_arguments
@@ -61,6 +62,7 @@ def add_launch_arguments(parser: argparse.ArgumentParser) -> None:
     add("--sanitize", action="store_true", help="stop at stray writes, races, unset values...")
 
 
+@collector_paused()
 def read_program(arguments: argparse.Namespace) -> Program:
     """Assembles the files. A .npz file among them is taken as --state."""
     sources = [path for path in arguments.files if not path.lower().endswith(".npz")]

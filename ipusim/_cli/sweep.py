@@ -12,9 +12,10 @@ from ipusim._base.errors import UsageError
 from ipusim._base.target import TARGETS
 from ipusim._cli.ranges import sizes
 from ipusim._cli.sources import refuse_overwriting
+from ipusim._records.sweep import DOES_NOT_FIT, OK
 from ipusim._report.figures import new_figure
 from ipusim._report.progress import progress_bar
-from ipusim._report.sweep import NO_ROOM, OK, print_rows
+from ipusim._report.sweep import print_rows
 from ipusim._sweep import generate
 from ipusim._sweep.dispatch import Dispatch
 from ipusim._sweep.products import Problem
@@ -132,7 +133,7 @@ def run(arguments: argparse.Namespace) -> int:
     _print(results, len(dispatches), arguments)
     if arguments.plot is not None:
         results.plot(arguments.plot)
-    if bad := [row for row in results.rows if row.status not in (OK, NO_ROOM)]:
+    if bad := [row for row in results.rows if row.status not in (OK, DOES_NOT_FIT)]:
         print(
             f"ipusim: error: {len(bad)} of {len(dispatches)} dispatches failed; the first is"
             f" {bad[0].dispatch}: {bad[0].reason}",

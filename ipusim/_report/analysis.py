@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from ipusim._base.tables import TextTable
 from ipusim._base.target import WORKERS
+from ipusim._base.text import counted, printable
 
 Record = dict[str, Any]
 
@@ -44,24 +46,16 @@ def analysis_json(functions: Sequence[FunctionAnalysis]) -> dict[str, list[Recor
 def analysis_text(functions: Sequence[FunctionAnalysis]) -> str:
     """A table and its remarks for each function."""
     lines = (line for each in functions for line in (*_table(each), *_commentary(each), ""))
-    return "\n".join(map(_printable, lines)).rstrip() or "There is no code to analyze."
-
-
-def _printable(line: str) -> str:
-    """An object's symbols can hold anything, control characters too."""
-    return line if line.isprintable() else ascii(line)[1:-1]
+    return "\n".join(map(printable, lines)).rstrip() or "There is no code to analyze."
 
 
 def _table(analysis: FunctionAnalysis) -> Iterator[str]:
     function, loops, blocks = analysis
-    yield f"{function['label']}: {function['context']} code at {_place(function)}"
-    rows = [["", *_COLUMNS], _row("function", function)]
+    yield f"{function['label']}: {function['context']} code at {_location(function)}"
+    rows = [_row("function", function)]
     rows += (_row(f"{'  ' * (r['depth'] - 1)}loop {_short_label(r)}", r) for r in loops)
     rows += (_row(f"block {_short_label(block)}", block) for block in blocks)
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for title, *cells in rows:
-        aligned = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
-        yield "  ".join(["", title.ljust(widths[0]), *aligned])
+    yield from TextTable(["", *_COLUMNS], rows, left=(0,)).lines("  ")
 
 
 def _commentary(analysis: FunctionAnalysis) -> Iterator[str]:
@@ -89,8 +83,8 @@ def _row(title: str, record: Record) -> list[str]:
 def _loop_headline(loop: Record) -> Iterator[str]:
     issues, cycles, fastest = loop["issues"], loop["cycles"], loop["fastest_cycles"]
     yield (
-        f"  Loop {loop['label']}: {_count(loop['instructions'], 'instruction')},"
-        f" {_count(issues, 'issue')}, {cycles} cycles a pass"
+        f"  Loop {loop['label']}: {counted(loop['instructions'], 'instruction')},"
+        f" {counted(issues, 'issue')}, {cycles} cycles a pass"
         + (f" ({fastest} by the fastest path)" if fastest != cycles else "")
         + (", not counting its calls" if loop["calls"] else "")
     )
@@ -115,10 +109,6 @@ def _remarks(record: Record) -> Iterator[str]:
         yield f"{_line(first)}`{first['text']}` and `{second['text']}` could share a bundle"
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
 def _short_label(record: Record) -> str:
     label: str = record["label"]
     if label.partition("+")[0] == record["function"]:
@@ -126,7 +116,7 @@ def _short_label(record: Record) -> str:
     return label if len(label) <= _LONGEST_LABEL else f"...{label[3 - _LONGEST_LABEL :]}"
 
 
-def _place(record: Record) -> str:
+def _location(record: Record) -> str:
     return f"{record['file']}:{record['line']}" if record["line"] else str(record["file"])
 
 

@@ -11,6 +11,9 @@ from typing import Any, TextIO
 
 import numpy as np
 
+from ipusim._base.arithmetic import ceil_div
+from ipusim._base.tables import TextTable
+from ipusim._base.text import printable, write_escaped
 from ipusim._report.memory_categories import CATEGORIES
 
 Profile = dict[str, Any]
@@ -45,7 +48,7 @@ def summary(
         if steps:
             sections.append(_section("Steps", _steps(graph, execution)))
     # Users' names must not move the cursor or break a line.
-    text = "\n\n".join("\n".join(map(_printable, section)) for section in sections)
+    text = "\n\n".join("\n".join(map(printable, section)) for section in sections)
     return text + "\n"
 
 
@@ -56,8 +59,7 @@ def show(text: str, file: TextIO | None, colours: bool | None) -> None:
     forced = os.environ.get("CLICOLOR_FORCE") == "1"
     if forced or (colours and os.environ.get("CLICOLOR") != "0"):
         text = re.sub(r"(?m)^\S.*", "\x1b[1;36m\\g<0>\x1b[0m", text)
-    encoding = getattr(file, "encoding", None) or "utf-8"
-    file.write(text.encode(encoding, "backslashreplace").decode(encoding))
+    write_escaped(file, text)
 
 
 def program_title(program: Profile) -> str:
@@ -165,7 +167,7 @@ def _tiles(by_tile: Profile, capacity: int) -> Lines:
     counts = np.bincount((kilobytes - low) // step).tolist()
     yield f"Range (KB) {'Histogram (Excluding Gaps)':{_HISTOGRAM_WIDTH}} Count (tiles)"
     for row, count in enumerate(counts):
-        bar = "*" * -(-count * _HISTOGRAM_WIDTH // max(counts))
+        bar = "*" * ceil_div(count * _HISTOGRAM_WIDTH, max(counts))
         first = low + row * step
         yield f"{first:4} - {first + step:3} {bar:{_HISTOGRAM_WIDTH}} {count:6,}"
     for gaps, key in (("Including", "totalIncludingGaps"), ("Excluding", "total")):
@@ -190,8 +192,10 @@ def _liveness(graph: Profile) -> Lines:
         program = graph["programs"][index]
         if program["type"] == "Sync":
             continue
-        lines = [program_title(program) + " (as above)" * (index in seen)]
-        if index not in seen:
+        if index in seen:
+            lines = [f"{program_title(program)} (as above)"]
+        else:
+            lines = [program_title(program)]
             pending.extend((child, depth + 2) for child in reversed(program.get("children", ())))
             if index in step_of:
                 lines.extend(_indent(_live_variables(liveness, step_of[index])))
@@ -299,13 +303,4 @@ def _sizes(rows: Iterable[tuple[str, int | None]], unit: str = " B") -> Lines:
 
 
 def _table(rows: Iterable[tuple[str, str]]) -> Lines:
-    """Labels to the left and values to the right."""
-    rows = list(rows)
-    width = min(max((len(label) + len(value) for label, value in rows), default=0) + 4, 100)
-    return (f"{label}  {value:>{max(width - len(label), 1)}}".rstrip() for label, value in rows)
-
-
-def _printable(line: str) -> str:
-    if line.isprintable():
-        return line
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
+    return iter(TextTable((), list(rows), left=(0,)).lines())

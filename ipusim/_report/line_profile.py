@@ -10,46 +10,12 @@ from typing import NamedTuple
 from ipusim._base.tables import TextTable
 from ipusim._base.target import WORKERS
 from ipusim._base.text import printable
+from ipusim._records.profile import Call as Call
+from ipusim._records.profile import Line as Line
+from ipusim._records.profile import Total as Total
 
 _WIDEST_SOURCE = 100
 _TOTAL_HEADINGS = ("cycles", "stalls", "sync", "instructions", "bundles")
-
-
-class Line(NamedTuple):
-    """One source line. The figures are those of the busiest of the `contexts` that ran it."""
-
-    file: str
-    line: int | None
-    source: str
-    function: str
-    label: str
-    cycles: int
-    issues: int
-    stalls: dict[str, int]
-    contexts: int
-
-
-class Total(NamedTuple):
-    """One context's work under a label, or in all. `entries` counts arrivals at the label."""
-
-    label: str
-    context: str
-    cycles: int
-    issues: int
-    instructions: int
-    bundles: int
-    entries: int
-    stalls: dict[str, int]
-
-
-class Call(NamedTuple):
-    """The calls of one function. `share` is of all the contexts' cycles, from 0 to 1."""
-
-    function: str
-    calls: int
-    cycles: int
-    share: float
-    estimated: bool
 
 
 class Summary(NamedTuple):
@@ -73,23 +39,25 @@ class Summary(NamedTuple):
 class Report(NamedTuple):
     headline: str
     facts: Sequence[str]
-    grids: Sequence[TextTable]
+    tables: Sequence[TextTable]
 
     def text(self) -> str:
         head = "\n".join([printable(self.headline), *(f"  {fact}" for fact in self.facts)])
-        return "\n\n".join([head, *(grid.text() for grid in self.grids if grid.rows)])
+        return "\n\n".join([head, *(table.text() for table in self.tables if table.rows)])
 
     def html(self) -> str:
         facts = "".join(f"<li>{escape(fact)}</li>" for fact in self.facts)
-        grids = "<br>".join(grid.html() for grid in self.grids if grid.rows)
-        return f"<div><p><b>{escape(printable(self.headline))}</b></p><ul>{facts}</ul>{grids}</div>"
+        tables = "<br>".join(table.html() for table in self.tables if table.rows)
+        return (
+            f"<div><p><b>{escape(printable(self.headline))}</b></p><ul>{facts}</ul>{tables}</div>"
+        )
 
 
 def profile_report(summary: Summary) -> Report:
     over = f", summed over {summary.tiles:,} tiles" if summary.tiles > 1 else ""
     headline = f"profile of {summary.name}: {summary.cycles:,} cycles{over}"
-    grids = [_listing(summary), _labels(summary), _contexts(summary), _calls(summary.calls)]
-    return Report(headline, list(_facts(summary)), grids)
+    tables = [_listing(summary), _labels(summary), _contexts(summary), _calls(summary.calls)]
+    return Report(headline, list(_facts(summary)), tables)
 
 
 class Difference:
@@ -125,11 +93,11 @@ class Difference:
         ]
         facts.append(f"idle workers: {before.idle_workers} -> {after.idle_workers}")
         labels = [(*_change(*cycles), label) for label, cycles in self.labels.items()]
-        grids = [
+        tables = [
             TextTable(("before", "after", "change", "label"), labels, left=(3,)),
             TextTable(("before", "after", "change", "", "source"), list(self._lines()), left=(4,)),
         ]
-        return Report(headline, facts, grids)
+        return Report(headline, facts, tables)
 
     def _lines(self) -> Iterator[tuple[str, ...]]:
         """The lines whose text or cycles changed. They are paired by text, as lines move."""
@@ -179,7 +147,8 @@ def _listing(summary: Summary) -> TextTable:
     heat: list[float] = []
     most, heading = max((line.cycles for line in summary.lines), default=0), None
     for line in summary.lines:
-        if heading != (heading := (line.file, line.label)):
+        if heading != (line.file, line.label):
+            heading = line.file, line.label
             rows.append(("", "", "", "", "", f"{line.label}:  ({line.file})"))
             heat.append(0)
         share = f"{line.cycles / max(summary.cycles, 1):.1%}"
@@ -206,7 +175,13 @@ def _contexts(summary: Summary) -> TextTable:
 
 def _calls(calls: Sequence[Call]) -> TextTable:
     rows = [
-        (c.function, _count(c.calls), _count(c.cycles), f"{c.share:.1%}", "estimated" * c.estimated)
+        (
+            c.function,
+            _count(c.calls),
+            _count(c.cycles),
+            f"{c.share:.1%}",
+            "estimated" if c.estimated else "",
+        )
         for c in calls
     ]
     return TextTable(("function", "calls", "cycles", "share", ""), rows, left=(0, 4))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from ipusim._report.tables import print_table
+from ipusim._base.tables import TextTable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,7 +31,7 @@ class PeakFlops(NamedTuple):
 
 def print_peak_flops(sweep: PeakFlops) -> None:
     print(_title(sweep), end="\n\n")
-    print_table(
+    table = TextTable(
         ["N", "cycles", "TFLOPS", "of peak", "silicon TFLOPS", "against NumPy"],
         [
             [
@@ -45,6 +45,7 @@ def print_peak_flops(sweep: PeakFlops) -> None:
             for row in sweep.rows
         ],
     )
+    print(table.text())
     best = max(sweep.rows, key=lambda row: row.tflops)
     peak = _figure(sweep.peak_tflops)
     print(f"\nBest: {_figure(best.tflops)} TFLOPS at N = {best.n}, of a peak of {peak}.")

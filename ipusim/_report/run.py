@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import math
 import sys
+from html import escape
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ipusim._base.tables import TextTable
 from ipusim._base.target import WORKERS, Target
+from ipusim._base.text import counted, printable, write_escaped
 
 JSON_VERSION = 1
 
+_HEADINGS = ("field", "type", "address", "values")
 _SHOWN_VALUES = 8
 _SHOWN_PRINTED_LINES = 50
 
@@ -36,39 +40,27 @@ class RunRecord(NamedTuple):
 
 
 def echo(printed: str) -> None:
-    """Shows what tiles printed, without their control characters."""
+    """Shows what tiles printed, with its control characters escaped."""
     if printed and sys.stdout is not None:
-        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-        text = "".join(c if c.isprintable() or c in "\n\t" else "?" for c in printed)
-        sys.stdout.write(text.encode(encoding, "replace").decode(encoding))
+        write_escaped(sys.stdout, printable(printed, keep="\n\t"))
 
 
 def run_text(record: RunRecord) -> str:
-    rows = _field_rows(record)
-    widths = [max(len(row[column]) for row in rows) for column in range(3)] if rows else []
     lines = [_headline(record), *(f"  {fact}" for fact in _facts(record))]
-    for *cells, values in rows:
-        padded = (cell.ljust(width) for cell, width in zip(cells, widths, strict=True))
-        lines.append(f"  {'  '.join(padded)}  {values}")
+    lines += TextTable((), _field_rows(record), left=range(len(_HEADINGS))).lines("  ")
     return "\n".join(lines + [f"  note: {note}" for note in record.notes])
 
 
 def run_html(record: RunRecord) -> str:
-    from html import escape
-
-    def row(tag: str, cells: tuple[str, ...]) -> str:
-        inner = "".join(f'<{tag} style="text-align:left">{escape(c)}</{tag}>' for c in cells)
-        return f"<tr>{inner}</tr>"
-
     parts = [f"<p><b>{escape(_headline(record))}</b></p>"]
     facts = [*_facts(record), *(f"note: {note}" for note in record.notes)]
     parts.append(f"<ul>{''.join(f'<li>{escape(fact)}</li>' for fact in facts)}</ul>")
     if record.fields:
-        head = row("th", ("field", "type", "address", "values"))
-        parts.append(f"<table>{head}{''.join(row('td', r) for r in _field_rows(record))}</table>")
+        parts.append(TextTable(_HEADINGS, _field_rows(record), left=range(len(_HEADINGS))).html())
     if lines := record.printed.splitlines():
-        shown = lines[:_SHOWN_PRINTED_LINES] + ["..."] * (len(lines) > _SHOWN_PRINTED_LINES)
-        parts.append("<pre>" + escape("\n".join(shown)) + "</pre>")
+        if len(lines) > _SHOWN_PRINTED_LINES:
+            lines[_SHOWN_PRINTED_LINES:] = ["..."]
+        parts.append("<pre>" + escape("\n".join(lines)) + "</pre>")
     return f"<div>{''.join(parts)}</div>"
 
 
@@ -118,7 +110,7 @@ def _headline(record: RunRecord) -> str:
 
 def _facts(record: RunRecord) -> list[str]:
     tiles = int(np.size(record.cycles))
-    where = f"{tiles:,} tile{'s' * (tiles != 1)} of {record.target.name}"
+    where = f"{counted(tiles, 'tile')} of {record.target.name}"
     facts = [f"{record.kind} vertex on {where}; the launcher adds {_spread(record.launch_cycles)}"]
     if idle := WORKERS - int(record.workers.sum(axis=-1).max()):
         facts.append(f"{idle} of {WORKERS} workers were idle")
@@ -143,7 +135,9 @@ def _field_rows(record: RunRecord) -> list[tuple[str, ...]]:
         if isinstance(value, list):
             kind = f"{len(value)} rows" + (f" of {value[0].dtype}" if value else "")
             shown = " ".join(f"[{_first_values(row)}]" for row in value[:2])
-            rows.append((name, kind, address, shown + " ..." * (len(value) > 2)))
+            if len(value) > 2:
+                shown += " ..."
+            rows.append((name, kind, address, shown))
         else:
             kind = f"{value.dtype}{list(value.shape) if value.shape else ''}"
             rows.append((name, kind, address, _first_values(value)))
@@ -151,5 +145,5 @@ def _field_rows(record: RunRecord) -> list[tuple[str, ...]]:
 
 
 def _first_values(array: np.ndarray) -> str:
-    first = np.asarray(array).flat[:_SHOWN_VALUES]
-    return " ".join(str(value) for value in first) + " ..." * (array.size > _SHOWN_VALUES)
+    shown = " ".join(str(value) for value in np.asarray(array).flat[:_SHOWN_VALUES])
+    return f"{shown} ..." if array.size > _SHOWN_VALUES else shown

@@ -7,39 +7,14 @@ import shutil
 import sys
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from ipusim._report.tables import print_table
-
-OK, WRONG, NO_ROOM, FAILED, CRASHED = "ok", "wrong", "does not fit", "failed", "crashed"
+from ipusim._base.tables import TextTable
+from ipusim._base.text import counted
+from ipusim._records.sweep import OK, WRONG, Row
 
 _HEADINGS = ("dispatch", "cycles", "time (us)", "GFLOPS", "of peak", "verification", "best")
+_LEFT_COLUMNS = (0, 5, 6)
 _WIDTH_BESIDE_NAMES = 66
-
-
-class Row(NamedTuple):
-    """The result of one dispatch. What does not apply, or was not measured, is None."""
-
-    dispatch: str
-    status: str
-    cycles: int | None
-    time_us: float | None
-    gflops: float | None
-    peak_share: float | None
-    verified: bool | None
-    best: bool
-    kind: str
-    operation: str
-    configuration: str
-    dtypes: str | None
-    partials: str | None
-    batch: int | None
-    m: int | None
-    n: int | None
-    k: int | None
-    target: str
-    tiles: int
-    reason: str
 
 
 def print_rows(rows: Sequence[Row]) -> None:
@@ -48,7 +23,7 @@ def print_rows(rows: Sequence[Row]) -> None:
     if sys.stdout.isatty() and shutil.get_terminal_size().columns < width:
         _print_grouped(rows)
     else:
-        print_table(_HEADINGS, map(_cells, rows), left=("dispatch", "verification", "best"))
+        print(TextTable(_HEADINGS, [_cells(row) for row in rows], _LEFT_COLUMNS).text())
     print()
     for row in rows:
         if row.reason:
@@ -63,36 +38,33 @@ def print_rows(rows: Sequence[Row]) -> None:
 
 
 def rows_html(rows: Sequence[Row]) -> str:
-    def line(tag: str, cells: Sequence[str]) -> str:
-        return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
-
-    head = line("th", (*_HEADINGS, "reason"))
-    body = "".join(line("td", (*_cells(row), row.reason)) for row in rows)
-    return f"<table><caption>{html.escape(describe_chips(rows))}</caption>{head}{body}</table>"
+    cells = [[*_cells(row), " ".join(row.reason.split())] for row in rows]
+    table = TextTable((*_HEADINGS, "reason"), cells, (*_LEFT_COLUMNS, len(_HEADINGS)))
+    return f"<div><p>{html.escape(describe_chips(rows))}</p>{table.html()}</div>"
 
 
 def count_statuses(rows: Sequence[Row]) -> str:
     counts = Counter(row.status for row in rows)
     parts = ", ".join(f"{count} {status}" for status, count in counts.items())
-    return f"{len(rows)} dispatch{'es' * (len(rows) != 1)}: {parts}"
+    return f"{counted(len(rows), 'dispatch', 'dispatches')}: {parts}"
 
 
 def describe_chips(rows: Sequence[Row]) -> str:
     chips = dict.fromkeys((row.tiles, row.target) for row in rows)
-    return "On " + "; ".join(f"{n:,} tile{'s' * (n != 1)} of {name}" for n, name in chips)
+    return "On " + "; ".join(f"{counted(n, 'tile')} of {name}" for n, name in chips)
 
 
 def _print_grouped(rows: Sequence[Row]) -> None:
-    """For a narrow terminal: each operation's name stands once, above its configurations."""
-    lines = [["", *_HEADINGS[1:-2], "", ""]]
-    lines += [[row.configuration.removeprefix("tile_config_"), *_cells(row)[1:]] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    above = ""
-    for operation, cells in zip(["", *(row.operation for row in rows)], lines, strict=True):
-        if operation != above:
-            print(above := operation)
-        set_out = map("{:{}{}}".format, cells, "<>>>><<", widths)
-        print("  " + "  ".join(set_out).rstrip())
+    """Prints for a narrow terminal: each operation's name stands once, above its configurations."""
+    cells = [[row.configuration.removeprefix("tile_config_"), *_cells(row)[1:]] for row in rows]
+    headings, *lines = TextTable(["", *_HEADINGS[1:-2], "", ""], cells, _LEFT_COLUMNS).lines("  ")
+    print(headings)
+    operation = ""
+    for row, line in zip(rows, lines, strict=True):
+        if row.operation != operation:
+            operation = row.operation
+            print(operation)
+        print(line)
 
 
 def _cells(row: Row) -> list[str]:
@@ -104,12 +76,14 @@ def _cells(row: Row) -> list[str]:
         _figure(row.gflops),
         _share(row.peak_share),
         verdicts.get(row.status, row.status),
-        "*" * row.best,
+        "*" if row.best else "",
     ]
 
 
 def _figure(gflops: float | None) -> str:
-    return "-" if gflops is None else f"{gflops:.1f}" if gflops >= 10 else f"{gflops:#.3g}"
+    if gflops is None:
+        return "-"
+    return f"{gflops:.1f}" if gflops >= 10 else f"{gflops:#.3g}"
 
 
 def _share(share: float | None) -> str:

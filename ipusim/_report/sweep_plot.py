@@ -6,7 +6,8 @@ import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from ipusim._report.sweep import OK, Row, describe_chips
+from ipusim._records.sweep import OK, Row
+from ipusim._report.sweep import describe_chips
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -55,7 +56,9 @@ def _curves(
     series: dict[str, dict[str, list[tuple[int | None, float, float]]]] = {}
     for row, position in zip(rows, positions, strict=True):
         variant = f"{row.dtypes}, {row.partials} partials" if row.dtypes else row.configuration
-        label = f"{row.kind} {variant}" + f", {row.tiles} tiles of {row.target}" * several_chips
+        label = f"{row.kind} {variant}"
+        if several_chips:
+            label += f", {row.tiles} tiles of {row.target}"
         point = (row.cycles, position, getattr(row, measure))
         series.setdefault(label, {}).setdefault(row.operation, []).append(point)
     lines = []

@@ -6,7 +6,8 @@ import numpy as np
 
 
 def tensor_text(title: str, values: np.ndarray) -> str:
-    return f"{title}: " * bool(title) + _braces(values, 0) + "\n"
+    text = f"{_braces(values, 0)}\n"
+    return f"{title}: {text}" if title else text
 
 
 def _braces(values: np.ndarray, depth: int) -> str:

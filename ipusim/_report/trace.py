@@ -5,46 +5,29 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 from ipusim._base.tables import TextTable
-from ipusim._base.text import printable
+from ipusim._records.trace import Event as Event
+from ipusim._records.trace import event_cells
 
 TRACE_VERSION = 1
 
 _HEADINGS = ("cycle", "tile", "context", "source", "instruction", "effect")
 
 
-class Event(NamedTuple):
-    """An issue, or a stall beside an instruction. `registers` are those that it wrote."""
-
-    cycle: int
-    cycles: int
-    tile: int
-    context: str
-    pc: int
-    file: str | None
-    line: int | None
-    label: str
-    instruction: str
-    stall: str
-    addresses: tuple[int, ...]
-    registers: dict[str, int]
-
-    def __str__(self) -> str:
-        cycle, tile, context, source, instruction, effect = _cells(self)
-        line = f"{cycle:>8} {tile:>4}  {context:<10}  {source:<16}  {instruction:<44}  {effect}"
-        return printable(line.rstrip())
-
-
 def trace_text(events: Sequence[Event], dropped: int) -> str:
     lines = [f"# ipusim trace, version {TRACE_VERSION}: {', '.join(_HEADINGS)}", *map(str, events)]
-    return "\n".join(lines + [f"# {full_trace_note(dropped)}"] * (dropped > 0)) + "\n"
+    if dropped > 0:
+        lines.append(f"# {full_trace_note(dropped)}")
+    return "\n".join(lines) + "\n"
 
 
 def trace_html(events: Sequence[Event], more: int) -> str:
-    table = TextTable(_HEADINGS, [_cells(event) for event in events], left=(2, 3, 4, 5)).html()
-    return f"<div>{table}{f'<p>and {more:,} more events</p>' * (more > 0)}</div>"
+    table = TextTable(_HEADINGS, [event_cells(event) for event in events], left=(2, 3, 4, 5)).html()
+    if more > 0:
+        table += f"<p>and {more:,} more events</p>"
+    return f"<div>{table}</div>"
 
 
 def full_trace_note(dropped: int) -> str:
@@ -74,7 +57,7 @@ def _slices(events: Sequence[Event]) -> Iterator[dict[str, Any]]:
             start, end = stretch[0].cycle, stretch[-1].cycle + stretch[-1].cycles
             yield {"ph": "X", "cat": "label", "name": label, "ts": start, "dur": end - start, **ids}
             for event in stretch:
-                _, _, _, source, name, effect = _cells(event)
+                _, _, _, source, name, effect = event_cells(event)
                 yield {
                     "ph": "X",
                     "cat": "stall" if event.stall else "issue",
@@ -94,12 +77,3 @@ def _stretches(track: list[Event]) -> Iterator[tuple[str, list[Event]]]:
         if not after or after.label != event.label or after.cycle != event.cycle + event.cycles:
             yield event.label, track[first : at + 1]
             first = at + 1
-
-
-def _cells(event: Event) -> tuple[str, ...]:
-    name = (event.file or "").rpartition("/")[2]
-    source = f"{name}:{event.line}" if event.line else f"{event.pc:#x}"
-    effects = [f"[{address:#x}]" for address in event.addresses]
-    effects += [f"${name}={value:#x}" for name, value in event.registers.items()]
-    what = f"(stall of {event.cycles}: {event.stall})" if event.stall else event.instruction
-    return str(event.cycle), str(event.tile), event.context, source, what, " ".join(effects)

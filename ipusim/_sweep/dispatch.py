@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from ipusim._base.errors import Error, OutOfMemory
 from ipusim._base.target import Target
-from ipusim._report.sweep import CRASHED, FAILED, NO_ROOM, OK, WRONG, Row
+from ipusim._records.sweep import CRASHED, DOES_NOT_FIT, FAILED, OK, WRONG, Row
 
 MOST_DISPATCHES = 50_000
 
@@ -34,7 +34,7 @@ class Outcome(NamedTuple):
         if isinstance(error, MemoryError):
             return cls.of_crash("the host ran out of memory; run fewer dispatches at once")
         reason = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
-        return cls(NO_ROOM if isinstance(error, OutOfMemory) else FAILED, reason=_tidy(reason))
+        return cls(DOES_NOT_FIT if isinstance(error, OutOfMemory) else FAILED, reason=_tidy(reason))
 
     @classmethod
     def of_crash(cls, reason: str) -> Outcome:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 
+from ipusim._records.sweep import OK, Row
 from ipusim._report.figures import new_figure, save_figure
-from ipusim._report.sweep import OK, Row, count_statuses, rows_html
+from ipusim._report.sweep import count_statuses, rows_html
 from ipusim._report.sweep_plot import plot_rows
 
 

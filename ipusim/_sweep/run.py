@@ -16,8 +16,8 @@ from typing import Any
 
 from ipusim._base.arguments import check_count
 from ipusim._base.errors import UsageError
+from ipusim._records.sweep import Row
 from ipusim._report.progress import progress_bar
-from ipusim._report.sweep import Row
 from ipusim._sweep.cluster import Cluster
 from ipusim._sweep.dispatch import Dispatch, Outcome
 from ipusim._sweep.fingerprint import fingerprint

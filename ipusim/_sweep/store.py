@@ -15,7 +15,7 @@ from collections.abc import Sequence
 
 from ipusim._base.errors import UsageError
 from ipusim._base.files import write_atomically
-from ipusim._report.sweep import FAILED, NO_ROOM, OK, WRONG, Row
+from ipusim._records.sweep import DOES_NOT_FIT, FAILED, OK, WRONG, Row
 from ipusim._sweep.dispatch import Outcome
 from ipusim._sweep.sheets import column_name, integer_readings, read_sheet, sheet_text, unguarded
 
@@ -25,7 +25,7 @@ COLUMNS = (*Row._fields, "key", VERSION_COLUMN)
 
 _LARGEST_FILE = 256 << 20
 # A crash says more about the host than about the dispatch, so it is tried again.
-_LASTING = ((OK, True), (OK, None), (WRONG, False), (NO_ROOM, None), (FAILED, None))
+_LASTING = ((OK, True), (OK, None), (WRONG, False), (DOES_NOT_FIT, None), (FAILED, None))
 
 Identity = tuple[str, str, int]  # a dispatch's name, target and tiles
 

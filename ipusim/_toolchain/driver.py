@@ -8,10 +8,16 @@ from collections.abc import Iterable, Mapping
 
 from ipusim._base.errors import UsageError
 from ipusim._base.target import Target, find_target
+from ipusim._base.text import decode_text
 from ipusim._toolchain.asm.assembler import assemble_text
-from ipusim._toolchain.collection import without_collection
 from ipusim._toolchain.objects.symbol_table import SymbolTable
-from ipusim._toolchain.objects.units import Program
+from ipusim._toolchain.objects.units import (
+    Program,
+    diagnostics_of,
+    require_architecture,
+    target_of,
+    units_of,
+)
 from ipusim._toolchain.source import limits
 from ipusim._toolchain.source.c_macros import Macros
 from ipusim._toolchain.source.diagnostics import (
@@ -20,7 +26,7 @@ from ipusim._toolchain.source.diagnostics import (
     SourceLocation,
     raise_errors,
 )
-from ipusim._toolchain.source.text import decode, read_bytes
+from ipusim._toolchain.source.text import read_bytes
 
 Path = str | os.PathLike[str]
 Input = Path | Program | Iterable[Path | Program]
@@ -42,11 +48,10 @@ def assemble(
     Raises AssemblyError, with every error found, or UsageError if a file cannot be read.
     """
     program = diagnose(*paths, text=text, include=include, defines=defines, target=target)
-    raise_errors(program._diagnostics)
+    raise_errors(diagnostics_of(program))
     return program
 
 
-@without_collection()
 def diagnose(
     *paths: Input,
     text: str | bytes | None = None,
@@ -57,7 +62,7 @@ def diagnose(
 ) -> Program:
     """As `assemble`, but errors are left in the program's `_diagnostics`. `name` is the text's."""
     inputs = [item for path in paths for item in _as_list(path)]
-    own = next((item._target for item in inputs if isinstance(item, Program)), "ipu2")
+    own = next((target_of(item) for item in inputs if isinstance(item, Program)), "ipu2")
     chip = find_target(own if target is None else target)
     folders = [_as_path(folder, "an include folder") for folder in _as_list(include or ())]
     macros = _as_macros(defines)
@@ -76,8 +81,8 @@ def diagnose(
             parts.append(_load(path, chip, folders, macros))
     if text is not None:
         parts.append(_load(name, chip, folders, macros, text))
-    units = list(dict.fromkeys(unit for part in parts for unit in part._units))
-    diagnostics = [diagnostic for part in parts for diagnostic in part._diagnostics]
+    units = list(dict.fromkeys(unit for part in parts for unit in units_of(part)))
+    diagnostics = [diagnostic for part in parts for diagnostic in diagnostics_of(part)]
     return Program(units, chip, diagnostics + SymbolTable(units).duplicates)
 
 
@@ -96,14 +101,6 @@ def as_program(
     return assemble(source, include=include, defines=defines, target=target)
 
 
-def require_architecture(program: Program, target: Target) -> None:
-    if program._target.architecture != target.architecture:
-        raise UsageError(
-            f"the program was assembled for {program.target}, and cannot run on {target.name};"
-            f' assemble it with target="{target.name}"'
-        )
-
-
 def _load(
     name: str,
     target: Target,
@@ -120,7 +117,7 @@ def _load(
                 from ipusim._toolchain.objects.object_files import read_object
 
                 return Program([read_object(content, name, target)], target)
-            content = decode(content)
+            content = decode_text(content)
     except AsmError as refusal:
         return Program([], target, [refusal.at(SourceLocation(name))])
     return assemble_text(content, name, target, include, defines)

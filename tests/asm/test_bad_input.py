@@ -17,7 +17,7 @@ SAVED_AS = {
     "utf-16 big": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
     "utf-16 unmarked": lambda text: text.encode("utf-16-le"),
     "utf-32": lambda text: text.encode("utf-32"),
-    "latin-1": lambda text: text.encode("latin-1"),
+    "latin-1": lambda text: text.encode("latin-1").replace(b'"\xe9"', rb'"\303\251"'),
     "no last newline": lambda text: text.rstrip().encode(),
     "trailing blanks": lambda text: text.replace("\n", " \t\n").encode(),
     "pasted from a page": lambda text: text.replace("    ", "\xa0\xa0\u200b").encode(),
@@ -33,6 +33,22 @@ def test_a_source_gives_the_same_bytes_and_lines_however_it_was_saved(way, tmp_p
     (included,) = ipusim.assemble(text='#include "a.S"', include=[tmp_path])._units
     assert contents(unit) == contents(included) == contents(unit_of(CLEAN))
     assert unit.sections[2].code[0].location.line == 15
+
+
+@pytest.mark.parametrize("encoding", ["cp1251", "cp932", "koi8-r", "mac_cyrillic"])
+def test_a_comment_may_be_in_any_code_page(encoding, tmp_path):
+    source = "// сумма\nadd $m0, $m0, 1 /* да */ # нет\n"
+    (tmp_path / "a.S").write_bytes(source.encode(encoding))
+    (unit,) = ipusim.assemble(tmp_path / "a.S")._units
+    assert contents(unit) == contents(unit_of("add $m0, $m0, 1"))
+
+
+@pytest.mark.parametrize("line", ['.ascii "é"', ".byte 'é'", "add\xa0$m0, $m0, 1"])
+def test_a_code_page_is_not_guessed_where_it_would_change_the_bytes(line, tmp_path):
+    (tmp_path / "a.S").write_bytes(f"nop\n{line}\n".encode("latin-1"))
+    with pytest.raises(ipusim.AssemblyError, match="save the file as UTF-8") as caught:
+        ipusim.assemble(tmp_path / "a.S")
+    assert caught.value.line == 2
 
 
 PAST_A_LIMIT = {

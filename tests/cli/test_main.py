@@ -1,12 +1,16 @@
 """What every command shares: the order of its words, and output that cannot be written."""
 
+import gc
 import json
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+import ipusim
 from ipusim._cli.main import main
 
 CLEAN = ".globl f\nf: exitz $mzero\n"
@@ -74,3 +78,29 @@ def test_a_run_does_not_write_over_its_source(flag, tmp_path):
 def test_a_run_that_cannot_start_still_prints_json(words, cause, capsys):
     assert main(["run", "--json", *words]) == 1
     assert json.loads(capsys.readouterr().out)["error"]["cause"] == cause
+
+
+def test_only_the_command_line_touches_the_collector(monkeypatch):
+    switches = []
+    for name in ("disable", "enable"):
+        monkeypatch.setattr(gc, name, lambda name=name: switches.append(name))
+    ipusim.check(ipusim.assemble("a.S"))
+    assert switches == []
+    assert main(["check", "a.S"]) == 0
+    assert switches == ["disable", "enable"]
+
+    package = Path(ipusim.__file__).parent
+    sources = {path: path.read_text(encoding="utf-8") for path in package.rglob("*.py")}
+    users = [
+        path
+        for path, text in sources.items()
+        if re.search(r"gc\.(disable|enable|freeze|set_)", text)
+    ]
+    assert [path.parent.name for path in users] == ["_cli"]
+
+
+def test_only_a_diagnostic_goes_without_the_prefix(capsys):
+    assert main(["asm", "b.S"]) == 1
+    assert capsys.readouterr().err.startswith("b.S:1:")
+    assert main(["asm", "a: error: .S"]) == 2
+    assert capsys.readouterr().err.startswith("ipusim: error: cannot read a: error: .S")

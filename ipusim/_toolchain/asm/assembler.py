@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 
 from ipusim._base.target import Target
+from ipusim._base.text import suggestion
 from ipusim._toolchain.asm.builder import Builder
 from ipusim._toolchain.asm.code import Code
 from ipusim._toolchain.asm.data_directives import DATA_DIRECTIVES
@@ -19,7 +20,7 @@ from ipusim._toolchain.asm.symbol_directives import SYMBOL_DIRECTIVES, choose_se
 from ipusim._toolchain.objects.stack_sizes import declared_stack_sizes
 from ipusim._toolchain.objects.units import Program, Unit
 from ipusim._toolchain.source import limits
-from ipusim._toolchain.source.diagnostics import AsmError, SourceLocation, quoted, suggestion
+from ipusim._toolchain.source.diagnostics import AsmError, SourceLocation, quoted
 from ipusim._toolchain.source.log import AssemblyAborted, Log
 from ipusim._toolchain.source.preprocess import Preprocessor
 from ipusim._toolchain.source.strings import split_commas, string_text

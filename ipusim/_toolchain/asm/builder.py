@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ipusim._base.target import Target
+from ipusim._base.text import suggestion
 from ipusim._encoding import NOP
 from ipusim._toolchain.asm.scope import HERE, Scope, written_reference
 from ipusim._toolchain.objects import relocations
@@ -19,7 +20,7 @@ from ipusim._toolchain.objects.units import (
     Unit,
 )
 from ipusim._toolchain.source import limits
-from ipusim._toolchain.source.diagnostics import AsmError, SourceLocation, quoted, suggestion
+from ipusim._toolchain.source.diagnostics import AsmError, SourceLocation, quoted
 from ipusim._toolchain.source.expressions import Address, Postfix
 from ipusim._toolchain.source.log import Log
 

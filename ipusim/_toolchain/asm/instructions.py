@@ -5,12 +5,14 @@ from __future__ import annotations
 from functools import cache
 from typing import NamedTuple
 
+from ipusim._base.target import ARCHITECTURES, NEWEST, NEWEST_SIMULATED
+from ipusim._base.text import suggestion
 from ipusim._encoding import Form, Operand, control_registers
 from ipusim._encoding.aliases import LOAD_CONSTANT, Spelling, mnemonics, spellings
 from ipusim._encoding.instruction import deposit
 from ipusim._toolchain.asm.registers import IMMEDIATE, NAMES, Shape, parse_register, shape_of
 from ipusim._toolchain.asm.scope import Scope
-from ipusim._toolchain.source.diagnostics import AsmError, quoted, suggestion
+from ipusim._toolchain.source.diagnostics import AsmError, quoted
 from ipusim._toolchain.source.expressions import Postfix
 from ipusim._toolchain.source.strings import split_commas
 
@@ -151,7 +153,9 @@ def known_mnemonics() -> frozenset[str]:
 
 def usable_mnemonics() -> list[str]:
     """Those worth suggesting: all but the FP8 ones."""
-    return [name for name in mnemonics() if name == LOAD_CONSTANT or _choices(name, "ipu2")]
+    return [
+        name for name in mnemonics() if name == LOAD_CONSTANT or _choices(name, NEWEST_SIMULATED)
+    ]
 
 
 @cache
@@ -202,16 +206,15 @@ def _mismatch(
 ) -> AsmError:
     """Says why no form fits, and lists those that exist."""
     usable = _choices(mnemonic, architecture)
-    later = _choices(mnemonic, "ipu21")
+    later = _choices(mnemonic, NEWEST)
     if shapes in later or not usable:
         since = (later.get(shapes) or next(iter(later.values())))[0].form.since
         what = f"this form of {mnemonic}" if usable else mnemonic
-        why = (
-            "(FP8), which is not simulated"
-            if since == "ipu21"
-            else f"but the target is {architecture}"
-        )
-        return AsmError(f"{what} needs {since} {why}", "architecture")
+        if ARCHITECTURES[since].is_simulated:
+            message = f"{what} needs {since} but the target is {architecture}"
+        else:
+            message = f"{what} needs {ARCHITECTURES[since].title}, which is not simulated"
+        return AsmError(message, "architecture")
     for text, shape in zip(texts, shapes, strict=True):
         if shape is IMMEDIATE and text[:1] == "$" and text[1:] not in control_registers():
             return _unknown_register(text)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 
+from ipusim._base.target import NEWEST
 from ipusim._encoding import control_registers
 from ipusim._toolchain.asm.registers import parse_register
 from ipusim._toolchain.objects.units import Symbol
@@ -166,7 +167,7 @@ class Scope:
         """A control register's number. Any other $name is an ordinary symbol."""
         register = control_registers(self.architecture).get(name[1:])
         if register is None:
-            if later := control_registers("ipu21").get(name[1:]):
+            if later := control_registers(NEWEST).get(name[1:]):
                 message = f"{name} needs {later.since}, and the target is {self.architecture}"
                 raise AsmError(message, "architecture", near=name)
             if parse_register(name):

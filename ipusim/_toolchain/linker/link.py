@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from ipusim._base.arithmetic import round_up
 from ipusim._base.errors import OutOfMemory, UsageError
 from ipusim._base.target import BANK_BYTES, Target, find_target
-from ipusim._toolchain.driver import require_architecture
+from ipusim._base.text import suggestion
 from ipusim._toolchain.linker.image import Image, Placed
 from ipusim._toolchain.linker.runtime import runtime_index, runtime_unit
 from ipusim._toolchain.objects import relocations
@@ -20,6 +20,8 @@ from ipusim._toolchain.objects.units import (
     Section,
     Symbol,
     Unit,
+    require_architecture,
+    units_of,
 )
 from ipusim._toolchain.source.diagnostics import (
     AsmError,
@@ -27,7 +29,6 @@ from ipusim._toolchain.source.diagnostics import (
     SourceLocation,
     quoted,
     raise_errors,
-    suggestion,
 )
 from ipusim._toolchain.source.predefined import header_hint
 
@@ -48,7 +49,7 @@ def link(
     units: list[Unit] = []
     for program in programs:
         require_architecture(program, chip)
-        units += program._units
+        units += units_of(program)
     linker = _Linker(list(dict.fromkeys(units)), chip, absolutes or {})
     for entry in entries:
         linker.keep_entry(entry)

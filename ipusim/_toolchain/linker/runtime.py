@@ -9,7 +9,12 @@ from ipusim._base.once import made_once
 from ipusim._base.target import Target
 from ipusim._kernels import KERNELS
 from ipusim._toolchain.asm.assembler import assemble_text
-from ipusim._toolchain.objects.units import UNDEFINED, Unit
+from ipusim._toolchain.objects.units import (
+    UNDEFINED,
+    Unit,
+    diagnostics_of,
+    units_of,
+)
 from ipusim._toolchain.source.diagnostics import raise_errors
 
 # How a runtime file announces a symbol: one name to a line, never made by a macro.
@@ -39,5 +44,5 @@ def runtime_index() -> dict[str, list[str]]:
 def _assembled(path: str, target: Target) -> Unit:
     with open(path, encoding="utf-8") as file:
         program = assemble_text(file.read(), path, target, (), {})
-    raise_errors(program._diagnostics)
-    return program._units[0]
+    raise_errors(diagnostics_of(program))
+    return units_of(program)[0]

@@ -7,7 +7,6 @@ import struct
 MAGIC = b"\x7fELF"
 MACHINE = 248
 OS_ABI = 255
-ARCHITECTURE_FLAGS = {"ipu1": 0x01, "ipu2": 0x02, "ipu21": 0x21}
 
 HEADER = struct.Struct("<16sHHIIIIIHHHHHH")
 SECTION_HEADER = struct.Struct("<10I")

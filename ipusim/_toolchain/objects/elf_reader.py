@@ -10,6 +10,7 @@ from typing import Any
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
+from ipusim._base.target import ARCHITECTURES
 from ipusim._toolchain.objects import elf, notes
 from ipusim._toolchain.objects.relocations import KINDS
 from ipusim._toolchain.objects.stack_sizes import declared_stack_sizes
@@ -42,7 +43,7 @@ def read_elf(data: bytes, name: str, architecture: str) -> Unit:
 def architecture_of(data: bytes) -> str:
     """What an object's header says it is for; "" if it does not say."""
     flags = data[36] if len(data) > 36 else 0
-    return next((name for name, flag in elf.ARCHITECTURE_FLAGS.items() if flag == flags), "")
+    return next((name for name, known in ARCHITECTURES.items() if known.elf_flags == flags), "")
 
 
 def _headers(data: bytes) -> tuple[Any, list[Any]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ipusim._base.target import ARCHITECTURES
 from ipusim._toolchain.objects import elf, notes
 from ipusim._toolchain.objects.relocations import KINDS
 from ipusim._toolchain.objects.units import ABSOLUTE, UNDEFINED, ZERO, Section, Symbol, Unit
@@ -119,7 +120,7 @@ def _file(parts: list[_Part], strings: _Strings, architecture: str) -> bytes:
             body += data
     body += bytes(-len(body) % 4)
     identity = elf.MAGIC + bytes([1, 1, 1, elf.OS_ABI])
-    relocatable, version, flags = 1, 1, elf.ARCHITECTURE_FLAGS[architecture]
+    relocatable, version, flags = 1, 1, ARCHITECTURES[architecture].elf_flags
     sizes = (elf.HEADER.size, 0, 0, elf.SECTION_HEADER.size, len(headers), len(headers) - 1)
     body[: elf.HEADER.size] = elf.HEADER.pack(
         identity, relocatable, elf.MACHINE, version, 0, 0, len(body), flags, *sizes

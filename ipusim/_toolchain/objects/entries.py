@@ -5,8 +5,12 @@ from __future__ import annotations
 import re
 
 from ipusim._base.errors import UsageError
-from ipusim._toolchain.objects.units import Program
-from ipusim._toolchain.source.diagnostics import quoted, suggestion
+from ipusim._base.text import suggestion
+from ipusim._toolchain.objects.units import (
+    Program,
+    units_of,
+)
+from ipusim._toolchain.source.diagnostics import quoted
 
 CODELET_PREFIX = "__runCodelet_"
 
@@ -36,7 +40,7 @@ def find_entry(program: Program, name: str | None) -> str:
     for symbol in (name, mangle(name), CODELET_PREFIX + name):
         if symbol in functions:
             return symbol
-    for unit in program._units:
+    for unit in units_of(program):
         label = unit.symbols.get(name)
         if label and label.section >= 0 and unit.sections[label.section].is_code:
             return name

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ipusim._base.target import TARGETS, Target
+from ipusim._base.target import ARCHITECTURES, TARGETS, Target
 from ipusim._toolchain.objects import elf
 from ipusim._toolchain.objects.elf_reader import architecture_of, read_elf
 from ipusim._toolchain.objects.units import Unit
@@ -34,7 +34,10 @@ def read_object(data: bytes, name: str, target: Target) -> Unit:
     if not wanted:
         present = sorted({architecture for architecture, _ in found})
         usable = [architecture for architecture in present if architecture in TARGETS]
-        advice = f"choose the target {usable[0]}" if usable else "ipu21 (FP8) is not simulated"
+        if usable:
+            advice = f"choose the target {usable[0]}"
+        else:
+            advice = f"{ARCHITECTURES[present[0]].title} is not simulated"
         message = f"this object is for {' and '.join(present)}, not {target.architecture}; {advice}"
         raise AsmError(message, "architecture")
     return read_elf(wanted[0], name, target.architecture)

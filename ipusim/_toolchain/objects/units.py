@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ipusim._base.errors import UsageError
 from ipusim._base.target import Target
 from ipusim._toolchain.source.diagnostics import Diagnostic, SourceLocation
 
@@ -152,3 +153,12 @@ def target_of(program: Program) -> Target:
 def diagnostics_of(program: Program) -> tuple[Diagnostic, ...]:
     """Returns the errors and warnings that were found in a program's sources."""
     return program._diagnostics
+
+
+def require_architecture(program: Program, target: Target) -> None:
+    """Raises UsageError unless a program was assembled for the target's architecture."""
+    if program._target.architecture != target.architecture:
+        raise UsageError(
+            f"the program was assembled for {program.target}, and cannot run on {target.name};"
+            f' assemble it with target="{target.name}"'
+        )

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ipusim._base.errors import AssemblyError
 from ipusim._base.text import printable
+from ipusim._base.text import suggestion as suggestion
+
+# What `decode_text` leaves in place of a byte that is not Unicode. It is harmless in a comment.
+UNDECODED = "\N{REPLACEMENT CHARACTER}"
 
 _SHOWN_ERRORS = 20
 _SHOWN_CALLERS = 6
@@ -84,12 +89,15 @@ class AsmError(Exception):
             start = location.text.find(",", start) + 1 or start
         found = location.text.find(self.near, start) if self.near else -1
         if found < 0 and self.operand and location.text[start - 1 : start] == ",":
-            found = len(location.text) - len(
-                location.text[start:].lstrip()
-            )  # a macro made the operand
+            # A macro made the operand, so the caret points at whatever stands in its place.
+            found = len(location.text) - len(location.text[start:].lstrip())
         if found >= 0:
             location = location._replace(column=found + 1)
-        return Diagnostic(location, severity, self.rule, str(self), self.notes)
+        notes = self.notes
+        before_comment = re.split(r"//|/\*|#", location.text, maxsplit=1)[0]
+        if UNDECODED in before_comment or UNDECODED in str(self):
+            notes += ("the line has a byte of another encoding; save the file as UTF-8",)
+        return Diagnostic(location, severity, self.rule, str(self), notes)
 
 
 class FatalAsmError(AsmError):
@@ -112,33 +120,6 @@ def raise_errors(diagnostics: Sequence[Diagnostic]) -> None:
         column=location.column or None,
         rule=errors[0].rule,
     )
-
-
-def suggestion(word: str, known: Iterable[str]) -> str:
-    """The end of a message that names the nearest known word, or nothing."""
-    import difflib
-
-    if len(word) > 200:
-        return ""
-    slack = 1 + len(word) // 4
-    alike = [other for other in known if other != word and abs(len(other) - len(word)) <= slack]
-    close = difflib.get_close_matches(word, alike[:2000], n=8, cutoff=0.5)
-    # Of those equally near, a word of the same letters is the likeliest: `ad` is `add`, not `and`.
-    nearest = min(close, key=lambda o: (_edits(word, o), set(o) != set(word)), default=None)
-    return f"; did you mean {nearest}?" if nearest and _edits(word, nearest) <= slack else ""
-
-
-def _edits(word: str, other: str) -> int:
-    """How many characters must be added, dropped, changed or swapped with a neighbour."""
-    rows = [list(range(len(other) + 1))]
-    for i, mine in enumerate(word, 1):
-        row = [i]
-        for j, theirs in enumerate(other, 1):
-            row.append(min(rows[-1][j] + 1, row[-1] + 1, rows[-1][j - 1] + (mine != theirs)))
-            if i > 1 and j > 1 and (word[i - 2], mine) == (theirs, other[j - 2]):
-                row[j] = min(row[j], rows[-2][j - 2] + 1)
-        rows.append(row)
-    return rows[-1][-1]
 
 
 def quoted(text: str) -> str:

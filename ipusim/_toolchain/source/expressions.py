@@ -10,9 +10,8 @@ import re
 import struct
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from ipusim._toolchain.objects.units import Symbol
 from ipusim._toolchain.source import limits
 from ipusim._toolchain.source.diagnostics import AsmError, quoted
 from ipusim._toolchain.source.strings import string_bytes
@@ -24,6 +23,17 @@ class Operator(NamedTuple):
     arity: int
     precedence: int
     function: Callable[..., int]
+
+
+class Label(Protocol):
+    """What an expression needs to know of a symbol: its section, and its offset there."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def section(self) -> int: ...
+    @property
+    def value(self) -> int: ...
 
 
 class Address(NamedTuple):
@@ -116,7 +126,7 @@ def parse(text: str) -> tuple[int | Postfix, int]:
     return value, terms
 
 
-def evaluate(postfix: Iterable[int | str | Operator], labels: Mapping[str, Symbol]) -> Value:
+def evaluate(postfix: Iterable[int | str | Operator], labels: Mapping[str, Label]) -> Value:
     """The value, in which the distance between two known labels of a section is a number."""
     stack: list[Value] = []
     for item in postfix:
@@ -141,7 +151,7 @@ def wrap(value: int) -> int:
     return (value + (1 << 63) & MASK) - (1 << 63)
 
 
-def _sum(operation: Operator, operands: list[Value], labels: Mapping[str, Symbol]) -> Value:
+def _sum(operation: Operator, operands: list[Value], labels: Mapping[str, Label]) -> Value:
     if operation.text not in ("+", "-"):
         return None
     terms: dict[str, int] = {}

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from ipusim._base.target import Target
+from ipusim._base.text import decode_text
 from ipusim._kernels import KERNELS
 from ipusim._toolchain.source import limits, text
 from ipusim._toolchain.source.c_conditions import condition
@@ -78,7 +79,7 @@ class Preprocessor:
         if len(outer) > limits.INCLUDE_DEPTH:
             cycle = f"{name} includes itself" if len(set(outer)) < len(outer) else ""
             raise limits.exceeded("includes nest too deeply", limits.INCLUDE_DEPTH, cycle)
-        source = text.decode(self.read(path))
+        source = decode_text(self.read(path))
         self._count(len(source) + 16 * source.count("\n"))
         return self.lines(source, path, location)
 

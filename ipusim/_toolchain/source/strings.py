@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ipusim._toolchain.source.diagnostics import AsmError, quoted
+from ipusim._toolchain.source.diagnostics import UNDECODED, AsmError, quoted
 from ipusim._toolchain.source.text import CHARACTER, STRING
 
 _ESCAPES = {b"b": b"\b", b"f": b"\f", b"n": b"\n", b"r": b"\r", b"t": b"\t"}
@@ -20,15 +20,23 @@ def split_commas(text: str) -> list[str]:
 
 
 def string_bytes(text: str) -> bytes:
-    """The bytes of a quoted string, which are UTF-8 whatever the file's encoding."""
+    """Returns the data that a quoted string stands for: UTF-8, whatever the file's encoding."""
+    if UNDECODED in text:
+        message = f"cannot tell which character {UNDECODED} is in {quoted(text)}"
+        raise AsmError(message, "encoding", near=UNDECODED)
+    return _unquote(text)
+
+
+def string_text(text: str) -> str:
+    """Returns the name or message that a quoted string stands for."""
+    return _unquote(text).decode("utf-8", "replace")
+
+
+def _unquote(text: str) -> bytes:
     if not re.fullmatch(STRING, text) and text != '"""':
         raise AsmError(f"expected a string in double quotes, not {quoted(text)}", near=text)
     escape = rb"\\([0-7]{1,3}|[xX][0-9a-fA-F]+|.)"
     return re.sub(escape, _unescape, text[1:-1].encode("utf-8", "replace"))
-
-
-def string_text(text: str) -> str:
-    return string_bytes(text).decode("utf-8", "replace")
 
 
 def _unescape(found: re.Match[bytes]) -> bytes:

@@ -1,8 +1,7 @@
-"""From a file's bytes to logical lines: encodings, line ends, continuations and comments."""
+"""Turns a file's text into logical lines: line ends, continuations and comments."""
 
 from __future__ import annotations
 
-import codecs
 import re
 from collections.abc import Iterator
 
@@ -12,12 +11,6 @@ from ipusim._toolchain.source.diagnostics import Diagnostic, FatalAsmError, Sour
 STRING = r'"(?:[^"\\]|\\.)*"'
 CHARACTER = r"'(?:[^'\\]|\\[^']{1,3}|\\')'"
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 # A quote that nothing closes takes the rest of the line, so that no line is scanned twice.
 _COMMENT_OR_STRING = re.compile(rf"{STRING}?|{CHARACTER}|//|/\*|#")
 _DIRECTIVE = re.compile(
@@ -42,21 +35,6 @@ def read_bytes(path: str) -> bytes:
     if len(data) > limits.FILE_BYTES:
         raise limits.exceeded("the file has too many bytes", limits.FILE_BYTES)
     return data
-
-
-def decode(data: bytes) -> str:
-    """The text of a source file in UTF-8, UTF-16, UTF-32 or Latin-1."""
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "")
-    head = data[:400]
-    if not encoding and head.count(0) > len(head) // 4:
-        little, big = head[1::2].count(0), head[::2].count(0)
-        encoding = "utf-16-le" if little > 8 * big else "utf-16-be" if big > 8 * little else ""
-    if encoding:
-        return data.decode(encoding, "replace")
-    try:
-        return data.decode("utf-8")
-    except UnicodeDecodeError:
-        return data.removeprefix(codecs.BOM_UTF8).decode("latin-1")
 
 
 class Lines:

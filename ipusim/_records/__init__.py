@@ -1,0 +1,1 @@
+"""The plain records that users receive from runs, profiles, traces and sweeps."""
