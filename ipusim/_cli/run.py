@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ipusim._abi.contexts import KINDS
 from ipusim._base.errors import AssemblyError, Error, OutOfMemory, TileError, UsageError
 from ipusim._cli import ranges
 from ipusim._cli.arrays import load_arrays, save_arrays
@@ -23,7 +24,7 @@ from ipusim._report.scaling import scaling_json
 from ipusim._toolchain import Program, assemble, diagnostics_of, units_of
 from ipusim._vertex import device
 from ipusim._vertex.compare import differences, flatten_rows
-from ipusim._vertex.linking import KINDS
+from ipusim._vertex.result import record_of
 from ipusim._vertex.scaling import size_sweep
 
 
@@ -140,7 +141,7 @@ def _run_once(
     expected = None if arguments.expect is None else load_arrays(arguments.expect)
     tools = ToolOptions(arguments)
     result = device.run(program, state=state, **keywords, **tools.keywords)
-    record = result._record()
+    record = record_of(result)
     arrays = flatten_rows(record.fields)
     if arguments.save is not None:
         save_arrays(arguments.save, arrays)
