@@ -1,1 +1,1 @@
-"""The sync and exchange controller, which runs control programs on the tiles."""
+"""Runs control programs on the tiles, with their syncs and exchanges."""

@@ -20,7 +20,13 @@ from ipusim._control.control_code import (
 from ipusim._control.exchange import model as exchange
 from ipusim._control.exchange.fabric import WORD_BYTES, Fabric
 from ipusim._control.exchange.model import Schedule
-from ipusim._control.steps import ControlStep, Integers
+from ipusim._control.steps import (
+    DESTINATION,
+    SIZE,
+    SOURCE,
+    ControlStep,
+    Integers,
+)
 from ipusim._machine.tiles import GANG
 
 _BYTES_PER_WORK = 32
@@ -135,13 +141,13 @@ class Flattened:
 
     def _add_exchange(self, step: ControlStep, moves: Integers, *, moving: bool) -> None:
         moves = exchange.join_adjacent(moves)
-        far = self._fabric.ipu[moves[:, 0]] != self._fabric.ipu[moves[:, 2]]
+        far = self._fabric.ipu[moves[:, SOURCE]] != self._fabric.ipu[moves[:, DESTINATION]]
         for kind, schedule, part in (
             (ActionKind.ON_CHIP, exchange.schedule_on_chip, moves[~far] if far.any() else moves),
             (ActionKind.LINKS, exchange.schedule_links, moves[far]),
         ):
             if len(part):
-                rows = _sort_by_gang(part, 2) if moving else None
+                rows = _sort_by_gang(part, DESTINATION) if moving else None
                 self._add_timed(kind, step, schedule(self._fabric, part), rows)
 
     def _add_host_copy(self, step: steps.HostCopyStep) -> None:
@@ -232,9 +238,9 @@ class Flattened:
         zones = list(self._zones[step] | set(fabric.zone[holders].tolist()))
         tiles = np.flatnonzero(np.isin(fabric.zone, zones))
         moves = np.zeros((len(tiles), 5), np.int64)
-        moves[:, 0] = holders[0 if scalar.governs is None else scalar.governs[tiles]]
-        moves[:, 2], moves[:, 4] = tiles, WORD_BYTES
-        moves = moves[moves[:, 0] != tiles]
+        moves[:, SOURCE] = holders[0 if scalar.governs is None else scalar.governs[tiles]]
+        moves[:, DESTINATION], moves[:, SIZE] = tiles, WORD_BYTES
+        moves = moves[moves[:, SOURCE] != tiles]
         if len(moves):
             self._add_exchange(step, moves, moving=False)
         else:
@@ -272,7 +278,9 @@ class Flattened:
         moved = (0, 0, 0) if moves is None else (*self._moves.add(moves), _work(moves, layout.MOVE))
         self._actions.append((first, last, *groups, *moved))
         self.actions.append(Action(kind, step, slice(first, last)))
-        touched = np.flatnonzero(np.bincount(self._fabric.zone[members[:, 0]]))
+        touched = np.flatnonzero(
+            np.bincount(self._fabric.zone[as_records(members, layout.MEMBER)["tile"]])
+        )
         self._zones[step] |= set(touched.tolist())
         return len(self.actions) - 1
 

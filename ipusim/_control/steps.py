@@ -1,4 +1,4 @@
-"""A control program as a tree of steps over tile addresses: what a graph is compiled to.
+"""Defines what a graph is compiled to: a tree of control steps over tile addresses.
 
 Tiles are numbered across all IPUs. There is one flow of control, but each tile has its own
 clock, and a step holds up only the sync zones that it touches. A zone is the compute tiles of one
@@ -20,9 +20,12 @@ from ipusim._base.target import Target
 
 Integers = NDArray[np.int64]
 
+# These are the columns of an exchange's moves.
+SOURCE, SOURCE_ADDRESS, DESTINATION, DESTINATION_ADDRESS, SIZE = range(5)
+
 
 class System(NamedTuple):
-    """The chips that a program runs on. `io_tiles` are numbered across all of them."""
+    """A system is the chips that a program runs on. `io_tiles` are numbered across them all."""
 
     target: Target
     ipus: int
@@ -35,7 +38,7 @@ class System(NamedTuple):
 
 
 class Scalar(NamedTuple):
-    """An integer of `size` bytes in tile memory, which steers the program.
+    """A scalar is an integer of `size` bytes in tile memory, which steers the program.
 
     Replicas each have their own: then `tile` and `address` are arrays, and `governs` gives for
     every tile of the system the entry that it obeys. Replicas that disagree take different paths.
@@ -50,7 +53,7 @@ class Scalar(NamedTuple):
 
 @dataclass(eq=False)
 class ControlStep:
-    """`position` is where the step stands on the axis that variables' live ranges use."""
+    """A step is a node of a control program. Variables' live ranges are ranges of `position`."""
 
     name: str = field(default="", kw_only=True)
     position: int = field(default=-1, kw_only=True)
@@ -78,7 +81,7 @@ class ComputeStep(ControlStep):
 
 @dataclass(eq=False)
 class ExchangeStep(ControlStep):
-    """A sync, then messages between tiles, on one IPU or across several.
+    """Syncs, then sends messages between tiles, on one IPU or across several.
 
     Rows of `moves` are (source tile, source address, destination tile, destination address,
     bytes), in any order. No destination may overlap another, or a source. Rows with the same
@@ -89,7 +92,7 @@ class ExchangeStep(ControlStep):
 
 
 class Transfer(NamedTuple):
-    """Bytes to or from one slot of a channel: a stream, a remote buffer or a printed tensor.
+    """A transfer copies one slot of a channel: a stream, a remote buffer or a printed tensor.
 
     Rows of `spans` are (tile, address, bytes, offset in the slot). Without `slot`, the channel's
     slots are used in turn, round and round.
@@ -103,14 +106,14 @@ class Transfer(NamedTuple):
 
 @dataclass(eq=False)
 class HostCopyStep(ControlStep):
-    """An external sync, then transfers over the host link, in order, for one latency."""
+    """Syncs externally, then makes transfers over the host link, in order, for one latency."""
 
     transfers: abc.Sequence[Transfer]
 
 
 @dataclass(eq=False)
 class SyncStep(ControlStep):
-    """A sync within each zone that holds one of `tiles` (None for all); across them if external."""
+    """Syncs each zone that holds one of `tiles` (None for all), and across zones if external."""
 
     external: bool = False
     tiles: Integers | None = None
@@ -166,7 +169,7 @@ class CallStep(ControlStep):
 
 
 def children(step: ControlStep) -> list[ControlStep]:
-    """The steps directly inside a step."""
+    """Lists the steps directly inside a step."""
     inner: abc.Sequence[ControlStep | None] = ()
     if isinstance(step, SequenceStep):
         inner = step.steps

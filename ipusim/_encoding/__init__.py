@@ -1,4 +1,4 @@
-"""The instruction table as Python sees it: encode, decode and print."""
+"""Encodes, decodes and prints instructions, from the instruction table."""
 
 from ipusim._encoding.control_registers import control_register_name, control_registers
 from ipusim._encoding.instruction import (

@@ -1,4 +1,4 @@
-"""Every way to write a form: its own mnemonic, and the aliases of Graphcore's assembler."""
+"""Lists every way to write a form: its own mnemonic, and the aliases of Graphcore's assembler."""
 
 from __future__ import annotations
 
@@ -40,14 +40,14 @@ LOAD_CONSTANT = "ldconst"
 
 
 class Slot(NamedTuple):
-    """Where one of a form's operands comes from."""
+    """A slot says where one of a form's operands comes from."""
 
     written: int | None  # an index into the operands as written; None for a fixed value
     value: int = 1  # the fixed value, or the sign to give the written one
 
 
 class Spelling(NamedTuple):
-    """One way to write one form."""
+    """A spelling is one way to write one form."""
 
     mnemonic: str
     form: Form
@@ -55,7 +55,7 @@ class Spelling(NamedTuple):
 
     @property
     def written(self) -> tuple[Operand, ...]:
-        """The operands that the user writes."""
+        """Returns the operands that the user writes."""
         pairs = zip(self.slots, self.form.operands, strict=True)
         by_index = {s.written: o for s, o in reversed(list(pairs)) if s.written is not None}
         return tuple(by_index[index] for index in range(len(by_index)))
@@ -70,25 +70,25 @@ class Spelling(NamedTuple):
 
     @property
     def meaning(self) -> str:
-        """The instruction that this spelling stands for."""
-        written = self.written
-        operands = [
-            placeholder(operand, slot.value)
-            if slot.written is None
-            else "-" * (slot.value < 0) + placeholder(written[slot.written])
-            for slot, operand in zip(self.slots, self.form.operands, strict=True)
-        ]
+        """Returns the instruction that this spelling stands for."""
+        written, operands = self.written, []
+        for slot, operand in zip(self.slots, self.form.operands, strict=True):
+            if slot.written is None:
+                operands.append(placeholder(operand, slot.value))
+            else:
+                sign = "-" if slot.value < 0 else ""
+                operands.append(sign + placeholder(written[slot.written]))
         return f"{self.form.mnemonic} {', '.join(operands)}"
 
 
 def mnemonics() -> list[str]:
-    """Everything that can begin an instruction."""
+    """Lists every word that can begin an instruction."""
     suffixed = (name + suffix for name in BOTH_SIGNS for suffix in "sz")
     return sorted({*_by_mnemonic(), *_RENAMED, *_REWRITTEN, *suffixed, LOAD_CONSTANT})
 
 
 def spellings(mnemonic: str) -> tuple[Spelling, ...]:
-    """The spellings that begin with a mnemonic, on any architecture."""
+    """Returns the spellings that begin with a mnemonic, on any architecture."""
     table = _by_mnemonic()
     own = table.get(_RENAMED.get(mnemonic, mnemonic), [])
     found = [_plain(mnemonic, form) for form in own]

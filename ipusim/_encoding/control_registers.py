@@ -27,7 +27,7 @@ class ControlRegister(NamedTuple):
 
 @cache
 def control_registers(architecture: str = NEWEST_SIMULATED) -> dict[str, ControlRegister]:
-    """The registers of an architecture, by name."""
+    """Returns the control registers of an architecture, by name."""
     registers = {}
     for line in read_isa("registers.txt").splitlines():
         if not line or line.startswith("#"):
@@ -44,7 +44,7 @@ def control_registers(architecture: str = NEWEST_SIMULATED) -> dict[str, Control
 
 
 def control_register_name(space: str, number: int, context: str = "worker") -> str | None:
-    """The name (with its $) that a context uses for a register number, if it has one."""
+    """Returns the name (with its $) that a context uses for a register number, if it has one."""
     for register in control_registers().values():
         if (register.space, register.number) == (space, number) and (
             register.context in (context, "both")

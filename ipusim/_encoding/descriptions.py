@@ -1,4 +1,4 @@
-"""The instruction reference as data: a line on each mnemonic, and the facts of each form."""
+"""Provides the instruction reference: a line on each mnemonic, and the facts of each form."""
 
 from __future__ import annotations
 
@@ -18,14 +18,14 @@ _STATE = {
 
 @cache
 def descriptions() -> dict[str, str]:
-    """What each mnemonic does, aliases included."""
+    """Returns a line on what each mnemonic does, aliases included."""
     lines = read_isa("descriptions.txt").splitlines()
     rows = (line.split("|", 1) for line in lines if line and not line.startswith("#"))
     return {name: text.strip() for names, text in rows for name in names.split()}
 
 
 def pattern(form: Form) -> str:
-    """The word from bit 31 down, a byte to a group. Operand bits show their letters."""
+    """Spells a form's word from bit 31 down, in bytes. Operand bits show their letters."""
     bits = [str(form.match >> position & 1) for position in range(32)]
     bits[31] = "c" if form.bundles else "0"
     for operand in form.operands:
@@ -35,7 +35,7 @@ def pattern(form: Form) -> str:
 
 
 def facts(form: Form) -> list[str]:
-    """What a programmer needs to know of a form, besides its effect."""
+    """Lists what a programmer needs to know of a form, besides its effect."""
     accesses = [f"{'writes' if a.store else 'reads'} {a.size} B" for a in form.accesses]
     first = ARCHITECTURES[form.since]
     since = f"from {first.name}" if first.is_simulated else f"{first.title}: not simulated"

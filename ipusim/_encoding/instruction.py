@@ -14,7 +14,7 @@ FNOP = 0x1AD00000
 
 
 class Instruction(NamedTuple):
-    """A form and its operands' values, in written order.
+    """An instruction is a form and its operands' values, in written order.
 
     A register's value is its number (the first, for a group). An immediate's value is the number
     as written: signed where the form is, with the low 20 bits of a hi12, in words for a target.
@@ -25,7 +25,7 @@ class Instruction(NamedTuple):
     bundled: bool = False
 
     def value(self, letter: str) -> int | None:
-        """The value of the operand with that letter in the table, if the form has one."""
+        """Returns the value of the operand with that letter in the table, if the form has one."""
         for operand, value in zip(self.form.operands, self.values, strict=True):
             if operand.letter == letter:
                 return value
@@ -33,7 +33,7 @@ class Instruction(NamedTuple):
 
     @property
     def reads(self) -> frozenset[str]:
-        """The registers read, such as "m0" and "a7". Hidden state is in `form.state`."""
+        """Names the registers read, such as "m0" and "a7". Hidden state is in `form.state`."""
         return self._registers(written=False)
 
     @property
@@ -49,7 +49,7 @@ class Instruction(NamedTuple):
         )
 
     def text(self, symbol: str = "") -> str:
-        """The instruction as assembly. `symbol` stands in for the last operand's number."""
+        """Prints the instruction as assembly. `symbol` replaces the last operand's number."""
         form, values = self.form, self.values
         mnemonic = form.mnemonic
         operands = [_print(*pair) for pair in zip(form.operands, values, strict=True)]
@@ -74,7 +74,7 @@ BOTH_SIGNS = ("add", "cmpeq", "max", "min", "sub")
 
 @lru_cache(maxsize=1 << 16)
 def decode(word: int) -> Instruction | None:
-    """The instruction in a word, or None. Forms of every architecture decode: see `exists_on`."""
+    """Returns the instruction in a word, or None. Every architecture's forms decode."""
     for form in _forms_by_opcode().get(word >> 24 & 0x7F, ()):
         if word & form.mask == form.match:
             values = tuple(_extract(operand, word) for operand in form.operands)
@@ -85,7 +85,7 @@ def decode(word: int) -> Instruction | None:
 
 
 def encode(form: Form, values: Sequence[int], bundled: bool = False) -> int:
-    """The word for values that fit their fields."""
+    """Returns the word for a form, given values that fit their fields."""
     word = form.match | BUNDLE_BIT if bundled else form.match
     for operand, value in zip(form.operands, values, strict=True):
         word |= deposit(operand, value)
@@ -93,7 +93,7 @@ def encode(form: Form, values: Sequence[int], bundled: bool = False) -> int:
 
 
 def deposit(operand: Operand, value: int) -> int:
-    """A value's bits, in their places in the word."""
+    """Scatters a value's bits to their places in the word."""
     if operand.kind == "hi":
         value >>= 20
     word = 0
@@ -113,7 +113,7 @@ def _extract(operand: Operand, word: int) -> int:
 
 @cache
 def _runs(bits: tuple[int, ...]) -> tuple[tuple[int, int, int], ...]:
-    """A field as runs of neighbouring bits: (place in the value, mask, place in the word)."""
+    """Splits a field into runs of adjacent bits: (place in the value, mask, place in the word)."""
     starts = [i for i, bit in enumerate(bits) if i == 0 or bit != bits[i - 1] + 1]
     ends = [*starts[1:], len(bits)]
     return tuple((s, (1 << (e - s)) - 1, bits[s]) for s, e in zip(starts, ends, strict=True))
@@ -136,12 +136,12 @@ def _print(operand: Operand, value: int) -> str:
 
 
 def signature(form: Form) -> str:
-    """How a form is written, such as `add $mD, $mS, s16`."""
+    """Returns how a form is written, such as `add $mD, $mS, s16`."""
     return f"{form.mnemonic} {', '.join(placeholder(operand) for operand in form.operands)}"
 
 
 def placeholder(operand: Operand, value: int | None = None) -> str:
-    """An operand as the reference shows it, or with a fixed value."""
+    """Spells an operand as the reference shows it, or with a fixed value."""
     if value is not None:
         return _print(operand, value)
     if not operand.words:

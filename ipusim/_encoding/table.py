@@ -24,7 +24,7 @@ class TableError(ValueError):
 
 
 class Operand(NamedTuple):
-    """One operand of a form."""
+    """An operand is a register or an immediate of a form, with the bits that encode it."""
 
     letter: str
     kind: str  # "m" or "a" for registers; "u", "s" or "hi" for immediates
@@ -37,14 +37,14 @@ class Operand(NamedTuple):
 
 
 class Access(NamedTuple):
-    """One memory access of a form."""
+    """An access is one load or store that a form makes."""
 
     size: int
     store: bool
 
 
 class Form(NamedTuple):
-    """One row of the table; its header explains the attributes."""
+    """A form is one row of the instruction table, whose header explains the attributes."""
 
     mnemonic: str
     operands: tuple[Operand, ...]
@@ -82,20 +82,20 @@ def read_isa(name: str) -> str:
 
 @cache
 def forms() -> tuple[Form, ...]:
-    """Every form, in the table's order."""
+    """Returns every form, in the table's order."""
     return parse_table(read_isa("instructions.txt"))
 
 
 @cache
 def timing() -> dict[str, int]:
-    """The named timing rules of `isa/timing.toml`."""
+    """Returns the named timing rules of `isa/timing.toml`."""
     import tomllib
 
     return tomllib.loads(read_isa("timing.toml"))
 
 
 def parse_table(text: str) -> tuple[Form, ...]:
-    """The forms in a table's text. Refuses a row that leaves any bit unassigned."""
+    """Parses a table's text into forms, and refuses a row that leaves any bit unassigned."""
     rows = []
     family, shared = "", ""
     for number, line in enumerate(text.splitlines(), 1):

@@ -1,1 +1,1 @@
-"""The C core, the tiles of a device, and the loops that drive them."""
+"""Binds the C core, holds the tiles of a device, and drives them."""

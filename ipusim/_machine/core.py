@@ -1,4 +1,4 @@
-"""The cffi binding of the C core, and the names of its constants."""
+"""Binds the C core through cffi, and names its constants."""
 
 from __future__ import annotations
 
@@ -62,12 +62,12 @@ _INSTRUCTION_SETS = ("baseline", "avx2", "avx512")
 
 
 def instruction_sets() -> tuple[str, ...]:
-    """Those that this host can run, the widest last."""
+    """Names the vector instruction sets that this host can run, the widest last."""
     return _INSTRUCTION_SETS[: lib.ipu_best_instruction_set() + 1]
 
 
 def chosen_instruction_set() -> int:
-    """The widest, unless IPUSIM_INSTRUCTION_SET names another."""
+    """Returns the index of the widest instruction set, or of IPUSIM_INSTRUCTION_SET if set."""
     available = instruction_sets()
     name = os.environ.get("IPUSIM_INSTRUCTION_SET") or available[-1]
     if name not in available:

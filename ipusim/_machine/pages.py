@@ -1,4 +1,4 @@
-"""Host memory that starts as zeros and costs nothing until it is used."""
+"""Maps host memory that starts as zeros and costs nothing until it is used."""
 
 from __future__ import annotations
 

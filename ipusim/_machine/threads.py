@@ -17,7 +17,7 @@ _MAX_THREADS = 256
 
 
 def thread_count(threads: int | None) -> int:
-    """What was asked for, or one for each core that this process may use."""
+    """Returns the number of threads asked for, or else one for each core that may be used."""
     if threads is None:
         has_affinity = hasattr(os, "sched_getaffinity")
         threads = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
@@ -26,7 +26,7 @@ def thread_count(threads: int | None) -> int:
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, because threads do not survive a fork."""
+    """Returns this process's own thread pool, because threads do not survive a fork."""
     from concurrent.futures import ThreadPoolExecutor
 
     return ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="ipusim")

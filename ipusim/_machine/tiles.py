@@ -1,4 +1,4 @@
-"""The tiles of a device: their memory and registers, and running them until they stop."""
+"""Holds the memory and registers of a device's tiles, and runs them until they stop."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ipusim._base.arithmetic import ceil_div
 from ipusim._base.target import ARCHITECTURES, Target
 from ipusim._machine.core import (
     CAUSES,
@@ -41,7 +42,7 @@ _PROGRESS_SECONDS = 0.1
 
 
 class Faults(NamedTuple):
-    """Why each tile faulted. An address is -1 where the fault has none."""
+    """These arrays say why each tile faulted. An address is -1 where the fault has none."""
 
     reason: Integers  # indexes CAUSES and REASONS
     context: Integers
@@ -57,13 +58,13 @@ def _pointer(kind: str, array: NDArray[Any]) -> Any:
 class Tiles:
     """Tiles 32g to 32g + 31 form gang g. Arguments are one value for all tiles, or one for each.
 
-    `status`, `clock`, `deadline` and the other counters are live: the core uses them in place.
+    `status`, `clock`, `deadline` and the other counters are live: the core uses them in index.
     """
 
     def __init__(self, target: Target, count: int, *, lockstep: bool = True) -> None:
         self.target = target
         self.count = count
-        self.gangs = -(-count // GANG)
+        self.gangs = ceil_div(count, GANG)
         self.threads: int | None = 1  # for large transfers
         self.watch: object = None  # the attached Watch, whose memory the core is using
         self.chip = chip = ffi.new("Chip *")
@@ -102,7 +103,7 @@ class Tiles:
     # Memory
 
     def expect_use(self, address: int, size: int, gangs: Iterable[int] | None = None) -> None:
-        """A hint that these gangs, or all, will use every byte of a range."""
+        """Hints that these gangs, or all, will use every byte of a range."""
         if GANG * size < WORTH_A_HUGE_PAGE:
             return
         for gang in range(self.gangs) if gangs is None else gangs:
@@ -129,14 +130,14 @@ class Tiles:
             raise ValueError(f"{size} bytes at {address:#x} are outside tile memory")
 
     def write_spans(self, spans: Integers, buffer: Bytes) -> None:
-        """Each span is (tile, address, size, offset in the buffer)."""
+        """Copies from a buffer to tiles. Each span is (tile, address, size, offset in buffer)."""
         self._call(lib.ipu_write_spans, self._within(spans, buffer), _pointer("uint8_t", buffer))
 
     def read_spans(self, spans: Integers, buffer: Bytes) -> None:
         self._call(lib.ipu_read_spans, self._within(spans, buffer), _pointer("uint8_t", buffer))
 
     def move(self, moves: Integers) -> None:
-        """Each move is (source tile, source address, destination tile, its address, size)."""
+        """Copies rows of (source tile, source address, destination tile, its address, size)."""
         self._call(lib.ipu_move, np.ascontiguousarray(moves, np.int64).reshape(-1, 5))
 
     def _spans(self, address: ArrayLike, size: int, stride: int) -> Integers:
@@ -155,7 +156,8 @@ class Tiles:
 
     def _transfer(self, function: Any, spans: Integers, buffer: Bytes) -> None:
         is_short = spans[0, 2] * self.count < _SHORT_TRANSFER_BYTES
-        share = GANG * -(-self.gangs // (1 if is_short else thread_count(self.threads)))
+        threads = 1 if is_short else thread_count(self.threads)
+        share = GANG * ceil_div(self.gangs, threads)
         pointer = _pointer("uint8_t", buffer)
         calls = [(function, spans[at : at + share], pointer) for at in range(0, self.count, share)]
         in_parallel(self._call, calls, len(calls))
@@ -178,7 +180,7 @@ class Tiles:
         self._rows[:, context, ROW[name]] = values
 
     def registers(self) -> NDArray[np.uint32]:
-        """A copy of them all, as [tile, context, row]."""
+        """Returns a copy of every register, as [tile, context, row]."""
         by_row = self._rows.transpose(1, 2, 0, 3).copy().reshape(CONTEXTS, lib.ROWS, -1)
         return by_row[..., : self.count].transpose(2, 0, 1)
 
@@ -232,9 +234,9 @@ class Tiles:
         reached = drive_gangs(self.handle, gangs, claimed, -1, spent, _SHORT_RUN)
         stopping = False
 
-        def drive(place: int, reports: bool) -> None:
-            while place < len(gangs) and not stopping:
-                place = drive_gangs(self.handle, gangs, claimed, place, spent, _SLICE)
+        def drive(index: int, reports: bool) -> None:
+            while index < len(gangs) and not stopping:
+                index = drive_gangs(self.handle, gangs, claimed, index, spent, _SLICE)
                 if reports:
                     between_slices()
 
@@ -259,7 +261,7 @@ class Tiles:
 
     @property
     def pcs(self) -> Integers:
-        """Where each context is, as [tile, context]; 0 for an inactive worker."""
+        """Returns each context's PC as [tile, context], with 0 for an inactive worker."""
         return self._fields[lib.TILE_PC : lib.TILE_PC + CONTEXTS, : self.count].T
 
     def faults(self) -> Faults:
@@ -274,5 +276,5 @@ class Tiles:
 
     @property
     def ganged_cycles(self) -> int:
-        """How many of `total_cycles` ran in a group of several tiles."""
+        """Returns how many of `total_cycles` ran in a group of several tiles."""
         return int(self._fields[lib.TILE_GANGED_CYCLES, ::GANG].sum())

@@ -1,4 +1,4 @@
-"""The memory and the switches of the core's instrumented build. See `csrc/watch/api.h`."""
+"""Owns the memory and the switches of the core's instrumented build (`csrc/watch/api.h`)."""
 
 from __future__ import annotations
 
@@ -75,10 +75,12 @@ class PauseReason(IntEnum):
 
 
 def _dtype_of(struct: str) -> np.dtype:
+    """Returns the NumPy dtype that has the layout of one of the core's structures."""
+
     def of(kind: Any) -> Any:
-        return (
-            (of(kind.item), kind.length) if kind.kind == "array" else kind.cname.removesuffix("_t")
-        )
+        if kind.kind == "array":
+            return of(kind.item), kind.length
+        return kind.cname.removesuffix("_t")
 
     fields = [(name, of(field.type)) for name, field in ffi.typeof(struct).fields]
     return np.dtype(fields, align=True)
@@ -88,7 +90,7 @@ FINDING, RECORD = _dtype_of("Finding"), _dtype_of("Record")
 
 
 class AccessMap(NamedTuple):
-    """What each vertex of a launch may touch."""
+    """An access map says which memory each vertex of a launch may touch."""
 
     ranges: np.ndarray
     common_ranges: int
@@ -124,7 +126,7 @@ def build_access_map(
 
 
 class Watch:
-    """Tools for a set of tiles. Each is off until it is started, and all only while attached."""
+    """A watch holds the tools of some tiles. Each works once started, and only while attached."""
 
     def __init__(self, tiles: Tiles) -> None:
         self._tiles, self._chip, self._target = tiles, tiles.chip, tiles.target
@@ -144,11 +146,11 @@ class Watch:
         self._tiles.watch = None
 
     def begin_launch(self) -> None:
-        """Call before tiles that have been started anew first run."""
+        """Marks a new launch. Call it before tiles that have been started anew first run."""
         self._watch.launch += 1
 
     def calls(self, tile: int, context: int) -> tuple[list[int], int]:
-        """The addresses of a context's calls, innermost first, and how many there are in all."""
+        """Returns the addresses of a context's calls, innermost first, and its call depth."""
         found = ffi.new("uint32_t[]", lib.CALL_DEPTH)
         depth = lib.ipu_watch_calls(self._chip, tile, context, found) if self._is_attached else 0
         return [pc for pc in found if pc], depth
@@ -156,7 +158,7 @@ class Watch:
     # The sanitizer
 
     def start_sanitizer(self, *, inherits: bool, forgets: bool) -> None:
-        """All memory starts uninitialised, and so do the registers unless it `inherits` them."""
+        """Starts with all memory uninitialised, and the registers too unless it `inherits` them."""
         count, gangs = self._tiles.count, self._tiles.gangs
         self._watch.inherits, self._watch.forgets = inherits, forgets
         self._map("first_vertex", 4 * (count + 1))  # no vertices, until there is an access map
@@ -187,7 +189,7 @@ class Watch:
     set_territory = set_access_map
 
     def define(self, spans: np.ndarray, is_defined: bool) -> None:
-        """Spans are as for `Tiles.write_spans`. While attached, writes define their bytes too."""
+        """Marks spans as initialised or not. While attached, writes define their bytes too."""
         spans = np.ascontiguousarray(spans, np.int64)
         assert self._is_attached and spans.shape[1:] == (4,)
         pointer = ffi.cast("int64_t *", spans.ctypes.data)
@@ -197,19 +199,19 @@ class Watch:
         self._watch.guards_reads = guards
 
     def take_bad_read(self) -> tuple[int, int] | None:
-        """The tile and address of an uninitialised byte that a guarded read has met."""
-        place, self._watch.bad_read = self._watch.bad_read, 0
-        return divmod(place, 1 << 32) if place else None
+        """Returns and clears the tile and address of a guarded read of an uninitialised byte."""
+        location, self._watch.bad_read = self._watch.bad_read, 0
+        return divmod(location, 1 << 32) if location else None
 
     # The profile and the trace
 
     def set_counting(self, counts: bool) -> None:
         """Starts the profile from zero, or stops it."""
-        words = self._tiles.gangs * self._code_words
-        self._map("counts", counts * words * CONTEXTS * lib.COUNTS * 8)
+        words = self._tiles.gangs * self._code_words if counts else 0
+        self._map("counts", words * CONTEXTS * lib.COUNTS * 8)
 
     def counts(self, code_end: int) -> np.ndarray:
-        """As [word of code, context, column], summed over the tiles."""
+        """Returns the profile as [word of code, context, column], summed over the tiles."""
         counts = self._memory["counts"].view(np.int64)
         counts = counts.reshape(self._tiles.gangs, self._code_words, CONTEXTS, lib.COUNTS)
         return np.asarray(counts[:, : (code_end - self._target.memory_base) // 4].sum(axis=0))
@@ -223,7 +225,7 @@ class Watch:
         self._map("traced_tiles", self._tiles.count)[tiles] = True
 
     def records(self) -> tuple[np.ndarray, int]:
-        """A copy of the trace, and how many records did not fit."""
+        """Returns a copy of the trace, and how many records did not fit."""
         records = self._memory["trace"].view(RECORD)[: self._watch.traced].copy()
         return records, self._watch.traced - len(records)
 
@@ -238,7 +240,7 @@ class Watch:
         return debugging, breakpoints
 
     def history(self) -> np.ndarray:
-        """The records of the last issues, oldest first."""
+        """Returns the records of the last issues, oldest first."""
         debugging = self._watch.debugging
         ring = np.frombuffer(ffi.buffer(debugging.history), RECORD)
         return np.asarray(

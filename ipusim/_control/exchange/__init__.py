@@ -1,1 +1,1 @@
-"""The exchange fabric, and the time that messages take on it."""
+"""Models the exchange fabric, and the time that messages take on it."""

@@ -1,4 +1,4 @@
-"""Where tiles and chips lie, and how long signals take between them.
+"""Says where tiles and chips lie, and how long signals take between them.
 
 The exchange instructions are not public, so these are the parameters of a model. Those of Mk1 come
 from Jia et al., "Dissecting the Graphcore IPU Architecture via Microbenchmarking"
@@ -26,7 +26,7 @@ class Link(NamedTuple):
 
 
 class FabricParameters(NamedTuple):
-    """Delays are in tile cycles unless their names say otherwise."""
+    """These parameters time one generation of fabric. Delays are in tile cycles unless named."""
 
     # From the last tile's request to a tile's release: fitted to the one-word collectives
     # (tables 4.8 and 4.11), as is the latency of a column to the right.
@@ -68,7 +68,7 @@ _GENERATIONS = {"mk1": _MK1, "mk2": _MK2}
 
 
 class Fabric:
-    """A system's interconnect. Every array has one entry for each tile."""
+    """A fabric is a system's interconnect. Every array has one entry for each tile."""
 
     def __init__(self, system: System) -> None:
         self.system = system
@@ -97,7 +97,7 @@ class Fabric:
         return link.bytes_per_second / self.system.target.clock_hz
 
     def latency(self, sources: Integers, destinations: Integers) -> Integers:
-        """Cycles from sending a word to receiving it, within a chip."""
+        """Returns the cycles from sending a word to receiving it, within a chip."""
         parameters = self.parameters
         right = self.column[destinations] - self.column[sources]
         across = np.maximum(
@@ -108,7 +108,7 @@ class Fabric:
         return latency
 
     def floor_plan(self) -> tuple[Integers, Integers]:
-        """Where to draw each tile of a chip, across and down, with an island's tiles in a row."""
+        """Returns where to draw each tile, across and down, with an island's tiles in a row."""
         chip = slice(self.system.tiles_per_ipu)
         column_tiles = self.system.target.tiles // COLUMNS
         column, along = np.divmod(np.arange(self.system.tiles_per_ipu), column_tiles)
@@ -117,7 +117,7 @@ class Fabric:
         return self.column[chip] * ISLAND_TILES + seat, down - down.min()
 
     def route(self, source: int, destination: int) -> list[tuple[int, int]]:
-        """The hops between two IPUs of the ladder: along the source's rail, then over a rung."""
+        """Lists the hops between two IPUs: along the source's rail, then over a rung."""
         turn = destination - destination % 2 + source % 2
         stops = [*range(source, turn, 2 if turn > source else -2), turn]
         if turn != destination:
@@ -128,13 +128,13 @@ class Fabric:
         return self.parameters.rung if hop[0] // 2 == hop[1] // 2 else self.parameters.rail
 
     def external_sync_delay(self, ipus: list[int]) -> int:
-        """What a sync across these IPUs takes beyond a sync on one."""
+        """Returns the cycles that a sync across these IPUs takes beyond a sync on one."""
         hops = max(len(self.route(ipus[0], ipu)) for ipu in ipus)
         return round(self.cycles(hops * self.parameters.sync_nanoseconds_per_hop))
 
 
 def _places(tiles: Integers, chip_tiles: int) -> tuple[Integers, Integers]:
-    """Each tile's distance from the spine in islands, and from the left edge in columns.
+    """Returns each tile's islands from the spine, and its columns from the left edge.
 
     Numbers run out from the spine and back in each column. Columns run to the right along one
     side of the spine, and back along the other.

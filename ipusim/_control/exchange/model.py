@@ -14,8 +14,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ipusim._base.arithmetic import ceil_div
+from ipusim._control.control_code import SPAN, as_records
 from ipusim._control.exchange.fabric import WORD_BYTES, Fabric
-from ipusim._control.steps import Integers
+from ipusim._control.steps import (
+    DESTINATION,
+    DESTINATION_ADDRESS,
+    SIZE,
+    SOURCE,
+    SOURCE_ADDRESS,
+    Integers,
+)
 
 # A tile and an address make one sort key. Addresses and sizes each fit in 20 bits.
 _ADDRESS_BITS = 21
@@ -24,7 +33,7 @@ _BATCH_ROWS = 1 << 14
 
 
 class Schedule(NamedTuple):
-    """The tiles that take part, group by group, with one entry of the later arrays for each.
+    """A schedule lists the tiles that take part, by sync group, with their times and bytes.
 
     `groups` holds the bounds of the sets of tiles that wait for each other.
     """
@@ -38,7 +47,7 @@ class Schedule(NamedTuple):
 
 
 class _Blocks(NamedTuple):
-    """Stretches of a sender's memory that messages cover. Each byte of them is sent once."""
+    """A block is a stretch of a sender's memory that messages cover. Each byte is sent once."""
 
     first_row: Integers
     of_row: Integers
@@ -47,7 +56,7 @@ class _Blocks(NamedTuple):
 
 
 class _Sending(NamedTuple):
-    """By block, but for `arrivals`, which is (receiver and cycle as one key, cycles)."""
+    """This times each block. `arrivals` has (receiver and cycle as one key, cycles) by move."""
 
     senders: Integers
     sizes: Integers
@@ -58,23 +67,27 @@ class _Sending(NamedTuple):
 
 
 def join_adjacent(moves: Integers) -> Integers:
-    """The same moves, without empty ones, and as one row where one carries on from another."""
-    moves = moves if moves[:, 4].all() else moves[moves[:, 4] != 0]
+    """Drops empty moves, and coalesces those that are contiguous at both ends."""
+    moves = moves if moves[:, SIZE].all() else moves[moves[:, SIZE] != 0]
     if len(moves) < 2:
         return moves
-    moves = moves.take(np.argsort(_place(moves[:, 2], moves[:, 3])), axis=0)
-    carries_on = np.diff(_place(moves[:, 0], moves[:, 1])) == moves[:-1, 4]
-    carries_on &= np.diff(_place(moves[:, 2], moves[:, 3])) == moves[:-1, 4]
+    moves = moves.take(
+        np.argsort(_sort_key(moves[:, DESTINATION], moves[:, DESTINATION_ADDRESS])), axis=0
+    )
+    carries_on = np.diff(_sort_key(moves[:, SOURCE], moves[:, SOURCE_ADDRESS])) == moves[:-1, SIZE]
+    carries_on &= (
+        np.diff(_sort_key(moves[:, DESTINATION], moves[:, DESTINATION_ADDRESS])) == moves[:-1, SIZE]
+    )
     if not carries_on.any():
         return moves
     first = np.flatnonzero(np.append(True, ~carries_on))
     joined = moves.take(first, axis=0)
-    joined[:, 4] = np.add.reduceat(moves[:, 4], first)
+    joined[:, SIZE] = np.add.reduceat(moves[:, SIZE], first)
     return joined
 
 
 def schedule_sync(fabric: Fabric, tiles: Integers, external: bool) -> Schedule:
-    """A sync of the zones that hold these tiles."""
+    """Schedules a sync of the zones that hold these tiles."""
     joined = np.full_like(tiles, tiles[0]) if external else tiles
     group, release = _sync(fabric, tiles, joined)
     nothing = np.zeros_like(release)
@@ -82,20 +95,22 @@ def schedule_sync(fabric: Fabric, tiles: Integers, external: bool) -> Schedule:
 
 
 def schedule_on_chip(fabric: Fabric, moves: Integers) -> Schedule:
-    """Messages that stay on their chips.
+    """Schedules messages that stay on their chips.
 
     Each sender and each receiver handles one message at a time. A message leaves once both ends
     are out of the sync and the sender is free, and is taken in once the receiver is. A compiler
     may cut and reorder messages, so no tile ends later than the busiest port of its group must.
     """
     tiles = fabric.system.tiles
-    group, release = _sync(fabric, moves[:, 0], moves[:, 2])
-    received = _totals(moves[:, 2], moves[:, 4], tiles)
+    group, release = _sync(fabric, moves[:, SOURCE], moves[:, DESTINATION])
+    received = _totals(moves[:, DESTINATION], moves[:, SIZE], tiles)
     sent, finish, opens, sending_for, receiving_for = np.zeros((5, tiles), np.int64)
     arrivals = []
-    order = np.argsort(_place(moves[:, 0], moves[:, 1]) * tiles + moves[:, 2])
+    order = np.argsort(
+        _sort_key(moves[:, SOURCE], moves[:, SOURCE_ADDRESS]) * tiles + moves[:, DESTINATION]
+    )
     head_starts = _head_starts(moves, order, tiles)
-    for batch in _batches(moves[:, 0]):
+    for batch in _batches(moves[:, SOURCE]):
         sending = _send(fabric, moves.take(order[batch], axis=0), release, received, head_starts)
         np.add.at(sent, sending.senders, sending.sizes)
         np.add.at(sending_for, sending.senders, sending.lengths)
@@ -111,7 +126,7 @@ def schedule_on_chip(fabric: Fabric, moves: Integers) -> Schedule:
 
 
 def schedule_links(fabric: Fabric, moves: Integers) -> Schedule:
-    """Messages between IPUs. Data cross once for each chip that receives them.
+    """Schedules messages between IPUs. Data cross once for each chip that receives them.
 
     A message is in when its sender, its receiver and the busiest link on its way have each
     carried all that they must, and the latency of the way has passed.
@@ -119,7 +134,7 @@ def schedule_links(fabric: Fabric, moves: Integers) -> Schedule:
     tiles, ipus = fabric.system.tiles, fabric.system.ipus
     source, address, destination, _, size = moves.T
     group, release = _sync(fabric, source, destination)
-    start = _place(source * ipus + fabric.ipu[destination], address)
+    start = _sort_key(source * ipus + fabric.ipu[destination], address)
     order = np.argsort(start)
     blocks = _blocks(start[order], size[order])
     bytes_to_ipu = _totals(blocks.start >> _ADDRESS_BITS, blocks.size, tiles * ipus)
@@ -133,17 +148,19 @@ def schedule_links(fabric: Fabric, moves: Integers) -> Schedule:
     sending = np.maximum(sent[source] / rate, busiest[way])
     receiving = np.maximum(sending, received[destination] / rate) + latency[way]
     finish = np.zeros_like(release)
-    np.maximum.at(finish, source, leaves + _whole(sending))
+    np.maximum.at(finish, source, leaves + _ceil(sending))
     np.maximum.at(
-        finish, destination, leaves + _whole(receiving) + fabric.latency(source, destination)
+        finish, destination, leaves + _ceil(receiving) + fabric.latency(source, destination)
     )
     return _schedule(group, release, finish, sent, received)
 
 
 def schedule_host(fabric: Fabric, inward: Integers, outward: Integers) -> Schedule:
-    """Transfers with the host, given as spans. Those that share a host link share its rate."""
+    """Schedules transfers of spans with the host. Those on one host link share its rate."""
     parameters, tiles = fabric.parameters, fabric.system.tiles
-    received, sent = (_totals(spans[:, 0], spans[:, 2], tiles) for spans in (inward, outward))
+    writes, reads = as_records(inward, SPAN), as_records(outward, SPAN)
+    received = _totals(writes["tile"], writes["size"], tiles)
+    sent = _totals(reads["tile"], reads["size"], tiles)
     busy = np.flatnonzero(sent + received)
     size = (sent + received)[busy]
     group, release = _sync(fabric, busy, busy)
@@ -151,12 +168,12 @@ def schedule_host(fabric: Fabric, inward: Integers, outward: Integers) -> Schedu
     on_link = np.bincount(link, size)[link] / fabric.bytes_per_cycle(parameters.host)
     moving = np.maximum(on_link, size / WORD_BYTES)
     finish = np.zeros_like(release)
-    finish[busy] = release[busy] + _whole(fabric.cycles(parameters.host.nanoseconds) + moving)
+    finish[busy] = release[busy] + _ceil(fabric.cycles(parameters.host.nanoseconds) + moving)
     return _schedule(group, release, finish, sent, received)
 
 
 def _by_receiver(arrivals: Integers) -> Iterator[tuple[Integers, Integers, Integers]]:
-    """Receivers, cycles of arrival and lengths, in order, in batches of whole receivers."""
+    """Yields receivers, cycles of arrival and lengths, in order, in batches of whole receivers."""
     order = np.argsort(arrivals[0])
     for batch in _batches(arrivals[0] >> _TIME_BITS):
         key, length = arrivals.take(order[batch], axis=1)
@@ -179,13 +196,13 @@ def _send(
 ) -> _Sending:
     """Times all the moves of some senders, given in order of source and receiver."""
     source, address, destination, target, size = moves.T
-    start = _place(source, address)
+    start = _sort_key(source, address)
     blocks = _blocks(start, size)
     aligned = (address | target) % (2 * WORD_BYTES) == 0
     shared = _shares_buses(fabric, blocks, start, size, destination, aligned, received)
     width = np.where(shared, 2 * WORD_BYTES, WORD_BYTES)
     sender = source[blocks.first_row]
-    length = -(-blocks.size // width)
+    length = ceil_div(blocks.size, width)
     ready = np.maximum(release[sender], np.maximum.reduceat(release[destination], blocks.first_row))
     order = _sending_order(sender, length, head_starts)
     sent_by = np.empty_like(length)
@@ -194,7 +211,7 @@ def _send(
     width = width[blocks.of_row]
     leaves = (sent_by - length)[blocks.of_row] + (start - blocks.start[blocks.of_row]) // width
     latency = fabric.latency(source, destination)
-    arrivals = np.stack([(destination << _TIME_BITS) + leaves + latency, -(-size // width)])
+    arrivals = np.stack([(destination << _TIME_BITS) + leaves + latency, ceil_div(size, width)])
     reaches_all = ready + np.maximum.reduceat(latency, blocks.first_row)
     return _Sending(sender, blocks.size, length, reaches_all, sent_by, arrivals)
 
@@ -202,7 +219,7 @@ def _send(
 def _link_times(
     fabric: Fabric, traffic: Integers
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """For each pair of IPUs, the latency of the way and the load on its busiest link.
+    """Returns, for each pair of IPUs, the route's latency and the load on its busiest link.
 
     `traffic` is bytes by source IPU, tile and destination IPU.
     """
@@ -226,7 +243,7 @@ def _link_times(
 
 
 def _sync(fabric: Fabric, sources: Integers, destinations: Integers) -> tuple[Integers, Integers]:
-    """Each tile's sync group (-1 for none) and its delay. Zones that talk are in one group."""
+    """Returns each tile's sync group (-1 for none) and delay. Zones that talk share a group."""
     pairs = np.bincount(fabric.zone[sources] * fabric.zones + fabric.zone[destinations])
     group = np.full(fabric.zones, -1)
     for pair in np.flatnonzero(pairs).tolist():
@@ -268,7 +285,7 @@ def _shares_buses(
     aligned: NDArray[np.bool_],
     received: Integers,
 ) -> NDArray[np.bool_]:
-    """Which blocks go at twice the rate.
+    """Returns which blocks go at twice the rate, over the buses of two neighbours.
 
     Two neighbours must receive the block, and each other receiver must have its neighbour's bus to
     itself.
@@ -288,26 +305,25 @@ def _shares_buses(
 
 
 def _head_starts(moves: Integers, order: Integers, tiles: int) -> NDArray[np.float64]:
-    """How far through its data each tile begins, from 0 to 1.
+    """Returns how far through its data each tile begins to send, from 0 to 1.
 
     Senders that would all begin with one receiver begin evenly far apart instead.
     """
-    rows = np.bincount(moves[:, 0], minlength=tiles)
+    rows = np.bincount(moves[:, SOURCE], minlength=tiles)
     senders = np.flatnonzero(rows)
-    first_receiver = moves[order[(np.cumsum(rows) - rows)[senders]], 2]
+    first_receiver = moves[order[(np.cumsum(rows) - rows)[senders]], DESTINATION]
     rivals = np.bincount(first_receiver)
-    place = np.argsort(np.argsort(first_receiver, kind="stable"))
+    rank = np.argsort(np.argsort(first_receiver, kind="stable"))
+    rank -= (np.cumsum(rivals) - rivals)[first_receiver]
     shares = np.zeros(tiles)
-    shares[senders] = (place - (np.cumsum(rivals) - rivals)[first_receiver]) / rivals[
-        first_receiver
-    ]
+    shares[senders] = rank / rivals[first_receiver]
     return shares
 
 
 def _sending_order(
     sender: Integers, length: Integers, head_starts: NDArray[np.float64]
 ) -> Integers:
-    """Address order, from each sender's head start and round to it again."""
+    """Orders each sender's blocks by address, from its head start and round to it again."""
     begins = _changes(sender)
     first, of_sender = np.flatnonzero(begins), np.cumsum(begins) - 1
     ends = np.cumsum(length)
@@ -317,7 +333,7 @@ def _sending_order(
 
 
 def _queue(port: Integers, ready: Integers, length: Integers) -> Integers:
-    """When each job ends, if every port does its own in order. The ports ascend."""
+    """Returns when each job ends, if every port does its own in order. The ports ascend."""
     total = np.cumsum(length)
     apart = port << _TIME_BITS
     ends: Integers = total + np.maximum.accumulate(ready - total + length + apart) - apart
@@ -325,13 +341,13 @@ def _queue(port: Integers, ready: Integers, length: Integers) -> Integers:
 
 
 def _greatest_in_group(group: Integers, values: Integers) -> Integers:
-    """For each tile, the greatest value among the tiles of its sync group."""
+    """Returns, for each tile, the greatest value among the tiles of its sync group."""
     greatest = np.zeros(group.max() + 2, np.int64)
     np.maximum.at(greatest, group, values)
     return greatest.take(group)
 
 
-def _place(owner: Integers, address: Integers) -> Integers:
+def _sort_key(owner: Integers, address: Integers) -> Integers:
     return (owner << _ADDRESS_BITS) + address
 
 
@@ -343,5 +359,5 @@ def _totals(index: Integers, size: Integers, count: int) -> Integers:
     return np.bincount(index, size, count).astype(np.int64)
 
 
-def _whole(cycles: NDArray[np.float64]) -> Integers:
+def _ceil(cycles: NDArray[np.float64]) -> Integers:
     return np.ceil(cycles).astype(np.int64)

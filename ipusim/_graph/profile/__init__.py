@@ -1,1 +1,1 @@
-"""The graph profile and the execution profile."""
+"""Builds, saves and loads the graph profile and the execution profile."""

@@ -1,4 +1,4 @@
-"""The `memory` of a graph profile: use by tile, category and vertex, and liveness."""
+"""Builds the `memory` of a graph profile: use by tile, category and vertex, and liveness."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _ADDRESS_BITS = 32
 
 
 class Vertices(NamedTuple):
-    """All vertices of a graph."""
+    """Each of these arrays has an entry for every vertex of a graph."""
 
     compute_sets: Integers
     types: Integers
@@ -42,13 +42,13 @@ def all_vertices(compute_sets: Iterable[ComputeSetRecord]) -> Vertices:
 def tabulate(
     rows: Integers, columns: Integers, values: Integers | None, shape: tuple[int, int]
 ) -> Integers:
-    """Sums of the values, or counts, in a table."""
+    """Sums the values into a table by row and column, or counts them if there are none."""
     sums = np.bincount(rows * shape[1] + columns, values, shape[0] * shape[1])
     return sums.astype(np.int64).reshape(shape)
 
 
 def pieces_on(memory: MemoryRecord, tiles: int) -> Integers:
-    """The pieces on the first `tiles` tiles, in order of tile and address."""
+    """Returns the pieces on the first `tiles` tiles, in order of tile and address."""
     pieces = np.asarray(memory.pieces, np.int64).reshape(-1, 4)
     pieces = pieces[(pieces[:, 1] < tiles) & (pieces[:, 3] > 0)]
     return pieces[np.argsort((pieces[:, 1] << _ADDRESS_BITS) + pieces[:, 2], kind="stable")]
@@ -62,7 +62,7 @@ def category_numbers(memory: MemoryRecord) -> Integers:
 def memory_profile(
     record: GraphRecord, target: Target, tiles: int, positions: list[tuple[int, int]]
 ) -> Profile:
-    """Of the first `tiles` tiles. `positions` pairs a program with its step's position."""
+    """Profiles the first `tiles` tiles. `positions` pairs a program with its step's position."""
     pieces = pieces_on(record.memory, tiles)
     vertices = all_vertices(record.compute_sets)
     vertices = Vertices(*(column[vertices.tiles < tiles] for column in vertices))
@@ -90,8 +90,9 @@ def _by_region(pieces: Integers, categories: Integers, target: Target, tiles: in
     for region, low, high in zip(_REGIONS, bounds, bounds[1:], strict=False):
         first, last = start.clip(low, high), end.clip(low, high)
         fresh = last - covered.clip(first, last)
+        extent = np.where(last > first, last - low, 0)
         by_tile[region] = np.bincount(tile, fresh, tiles).astype(np.int64)
-        by_tile[f"{region}IncludingGaps"] = _highest(tile, (last - low) * (last > first), tiles)
+        by_tile[f"{region}IncludingGaps"] = _highest(tile, extent, tiles)
         by_tile["total"] += by_tile[region]
         alone, shared = (
             tabulate(categories[variable], tile, (last - first) * which, shape).tolist()
@@ -140,7 +141,7 @@ def _by_vertex(
 def _liveness(
     memory: MemoryRecord, pieces: Integers, tiles: int, positions: list[tuple[int, int]]
 ) -> Profile:
-    """Steps are in the program's order. A variable has an entry for each of its lives."""
+    """Lists the live bytes at each step, in program order, and each variable's live ranges."""
     positions = sorted(positions, key=lambda pair: pair[1])
     always = np.array([mask < 0 for mask in memory.live], bool)
     variable, tile, _, size = pieces[np.argsort(pieces[:, 0])].T
@@ -149,11 +150,11 @@ def _liveness(
     for index in np.flatnonzero(always & (totals > 0)).tolist():
         constant[memory.names[index]] += int(totals[index])
 
-    lives = _lives(memory.live, np.array([position for _, position in positions], np.int64))
-    lives = lives[totals[lives[:, 0]] > 0].tolist()
+    ranges = _live_ranges(memory.live, np.array([position for _, position in positions], np.int64))
+    ranges = ranges[totals[ranges[:, 0]] > 0].tolist()
     bounds = np.searchsorted(variable, np.arange(len(always) + 1)).tolist()
     changes = defaultdict(list)
-    for index, first, after in lives:
+    for index, first, after in ranges:
         changes[first].append((1, slice(bounds[index], bounds[index + 1])))
         changes[after].append((-1, slice(bounds[index], bounds[index + 1])))
 
@@ -177,13 +178,13 @@ def _liveness(
         )
     variables = [
         {"name": memory.names[i], "bytes": int(totals[i]), "firstStep": first, "lastStep": end - 1}
-        for i, first, end in lives
+        for i, first, end in ranges
     ]
     return {"alwaysLive": always_live, "steps": steps, "variables": variables}
 
 
-def _lives(masks: Iterable[int], positions: Integers) -> Integers:
-    """Rows of (variable, first step, the step after the last), for the steps at these positions."""
+def _live_ranges(masks: Iterable[int], positions: Integers) -> Integers:
+    """Returns live ranges as rows of (variable, first step, the step after the last)."""
     rows = []
     for variable, mask in enumerate(masks):
         while mask > 0:
@@ -191,7 +192,7 @@ def _lives(masks: Iterable[int], positions: Integers) -> Integers:
             above = (mask + lowest) & ~mask
             rows.append((variable, lowest.bit_length() - 1, above.bit_length() - 1))
             mask &= -above
-    lives = np.array(rows, np.int64).reshape(-1, 3)
-    lives[:, 1:] = np.searchsorted(positions, lives[:, 1:])
-    some: Integers = lives[lives[:, 1] < lives[:, 2]]
+    ranges = np.array(rows, np.int64).reshape(-1, 3)
+    ranges[:, 1:] = np.searchsorted(positions, ranges[:, 1:])
+    some: Integers = ranges[ranges[:, 1] < ranges[:, 2]]
     return some

@@ -1,4 +1,4 @@
-"""The engine's profiles, their printed summary and the HTML report."""
+"""Gives an engine its profiles, their printed summary and the HTML report."""
 
 from __future__ import annotations
 
@@ -20,17 +20,17 @@ __all__ = ["Profiled", "load_profile", "save_profile"]
 
 
 class Profiled:
-    """The part of an engine that tells where the cycles and the bytes went."""
+    """This is the part of an engine that tells where the cycles and the bytes went."""
 
     _controller: Controller
     _record: GraphRecord
 
     def graph_profile(self) -> dict[str, Any]:
-        """The compiled graph, its exchanges and its memory, in Poplar's schema."""
+        """Describes the compiled graph, its exchanges and its memory, in Poplar's schema."""
         return graph_profile(self._controller, self._record)
 
     def execution_profile(self) -> dict[str, Any]:
-        """All runs since the engine was made or the profile was reset, in Poplar's schema."""
+        """Describes all runs since the engine was made or last reset, in Poplar's schema."""
         return execution_profile(self._controller, self._record)
 
     def reset_execution_profile(self) -> None:
@@ -45,7 +45,7 @@ class Profiled:
         show_optimizations: bool = False,
         show_per_ipu_memory_usage: bool = False,
     ) -> str:
-        """Both profiles as text. The execution part is left out until something has run."""
+        """Returns both profiles as text, without the execution part until something has run."""
         return graph_summary.summary(
             self.graph_profile(),
             self.execution_profile(),

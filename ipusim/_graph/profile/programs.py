@@ -1,4 +1,4 @@
-"""The `programs` of a graph profile: the compiled steps, under Poplar's names."""
+"""Builds the `programs` of a graph profile: the compiled steps, under Poplar's names."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ _EXCHANGE_INSTRUCTIONS = (
 
 
 class ProgramTable:
-    """`entries` begins with the control programs. `of_action` has the entries that each runs."""
+    """This lists `entries`, control programs first. `of_action` has those that each action runs."""
 
     def __init__(self, flat: Flattened) -> None:
         self.entries: list[Profile] = [{} for _ in flat.programs]

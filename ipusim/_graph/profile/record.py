@@ -30,7 +30,7 @@ def graph_record(compiled: Compiled, replicas: int) -> GraphRecord:
 
 
 def _code_bytes(image: Image, entry: str) -> int:
-    """From the entry to the next function in its section."""
+    """Returns the bytes from an entry point to the next function in its section."""
     address = image.symbols[entry]
     placed = image.section_at(address)
     if placed is None:

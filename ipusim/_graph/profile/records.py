@@ -1,4 +1,4 @@
-"""What the compiler tells the profiler about a graph."""
+"""Defines what the compiler tells the profiler about a graph."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ class VertexType(NamedTuple):
 
 
 class ComputeSetRecord(NamedTuple):
-    """One entry of each array for each vertex. `copies` marks the compiler's on-tile copies.
+    """Each array has an entry for each vertex. `copies` marks the compiler's on-tile copies.
 
     `state_bytes` includes the pointers and the padding, but not the descriptors of nested lists.
     """
@@ -30,7 +30,7 @@ class ComputeSetRecord(NamedTuple):
 
 
 class MemoryRecord(NamedTuple):
-    """Everything in tile memory, code and stacks included.
+    """This lists everything in tile memory, code and stacks included.
 
     `names`, `categories` and `live` have one entry for each variable. A category is Poplar's:
     "variable", "message", "stack", "vertexCode" and so on. In `live`, bit p is set if the variable
