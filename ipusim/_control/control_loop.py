@@ -41,7 +41,8 @@ _SYNCED = int(Status.SYNCED)
 _OVERHEAD = 16
 
 # Wrappers for Python and reference counts would take most of the time to compile.
-_inner: Callable[[Function], Function] = register_jitable(_nrt=False)
+# Without inlining, each call would copy the descriptor of every array in its tuples.
+_inner: Callable[[Function], Function] = register_jitable(_nrt=False, forceinline=True)
 
 
 @compiled
