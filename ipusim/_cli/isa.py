@@ -10,10 +10,11 @@ from typing import Any
 
 from ipusim._base.errors import UsageError
 from ipusim._base.target import NEWEST, NEWEST_SIMULATED, OLDEST, TARGETS, find_target
+from ipusim._base.text import suggestion
 from ipusim._encoding import control_registers, forms
 from ipusim._encoding.aliases import LOAD_CONSTANT, mnemonics, spellings
 from ipusim._encoding.descriptions import descriptions, facts, pattern
-from ipusim._toolchain.source.diagnostics import quoted, suggestion
+from ipusim._toolchain.source.diagnostics import quoted
 
 _JSON_VERSION = 1
 _ALIASES = "Aliases"

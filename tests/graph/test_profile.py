@@ -307,9 +307,10 @@ def test_a_profile_saved_again_by_an_editor_is_read(engine, tmp_path, encoding):
         (b"[" * 100_000, "not a whole profile"),
         (b'{"format": []}', "not a profile written by"),
         (b'{"format": "ipusim graph profile", "version": 2}', "has version 2"),
+        (b'{"format": "ipusim graph profile", "version": "1"}', "must be a number"),
         (b'{"format": "caf\xe9"}', "can't decode byte 0xe9"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_bad_file_is_refused_by_name(tmp_path, content, complaint):
     (tmp_path / "bad.json").write_bytes(content)

@@ -22,7 +22,7 @@ COUNT, WINDOW = 45, 400
 
 
 def neighbouring_rows(random):
-    """Tiles that share an address and a size, as the quick paths need, with some gaps."""
+    """Tiles that share an address and a size, as the fast paths need, with some gaps."""
     size = int(random.choice([random.integers(9), random.integers(WINDOW // 2)]))
     step = int(random.choice([1, 2, 4, 4]))
     tiles = np.flatnonzero(random.random(COUNT) < random.choice([0.1, 0.7, 1]))
@@ -131,7 +131,7 @@ def test_stopping_at_every_cycle_changes_nothing():
     assert np.array_equal(stepped.registers(), whole.registers())
 
 
-def test_tiles_that_part_in_a_loop_join_again():
+def test_tiles_that_diverge_in_a_loop_reconverge():
     body = """
         ld32 $m0, $m13, 0
         setzi $m1, 499

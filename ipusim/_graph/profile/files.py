@@ -59,7 +59,12 @@ def load_profile(path: str | os.PathLike[str]) -> dict[str, Any]:
     except (ValueError, RecursionError, OverflowError, MemoryError, cbor2.CBORError) as error:
         raise UsageError(f"{path}: not a whole profile: {error}") from None
     if not isinstance(profile, dict) or profile.get("format") not in _FORMATS:
-        raise UsageError(f'{path}: not a profile written by save_profile: it lacks its "format"')
+        raise UsageError(
+            f'{path}: not a profile written by save_profile: its "format" is neither '
+            f'"{GRAPH_FORMAT}" nor "{EXECUTION_FORMAT}"'
+        )
+    if isinstance(profile.get("version"), str):
+        raise UsageError(f'{path}: the profile\'s "version" must be a number, without quotes')
     if profile.get("version") != VERSION:
         raise UsageError(
             f"{path}: the profile has version {profile.get('version')!r}, and this ipusim reads "

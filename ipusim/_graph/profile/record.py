@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ipusim._graph.compiler.allocation import tight_addresses
-from ipusim._graph.compiler.dispatch import CopyGroup, Launch
+from ipusim._graph.compiler.dispatch import CopyGroup, LoweredComputeSet
 from ipusim._graph.compiler.driver import Compiled
 from ipusim._graph.ir.runs import integers, join
 from ipusim._graph.profile.records import ComputeSetRecord, GraphRecord, MemoryRecord, VertexType
@@ -13,15 +13,15 @@ from ipusim._toolchain import Image
 
 
 def graph_record(compiled: Compiled, replicas: int) -> GraphRecord:
-    launches = compiled.lowering.launches
-    groups = [group for launch in launches for group in launch.groups]
+    compute_sets = compiled.compute_sets
+    groups = [group for compute_set in compute_sets for group in compute_set.groups]
     entries = {group.batch.codelet: group.entry for group in groups}
     types = {name: index for index, name in enumerate(entries)}
     return GraphRecord(
         vertex_types=[
             VertexType(name, _code_bytes(compiled.image, e)) for name, e in entries.items()
         ],
-        compute_sets=[_compute_set(launch, types) for launch in launches],
+        compute_sets=[_compute_set(compute_set, types) for compute_set in compute_sets],
         memory=_memory(compiled),
         edges=sum(len(c.tiles) for group in groups for c in group.connections.values()),
         replicas=replicas,
@@ -40,15 +40,15 @@ def _code_bytes(image: Image, entry: str) -> int:
     return min(later, default=len(placed.section.data)) - offset
 
 
-def _compute_set(launch: Launch, types: dict[str, int]) -> ComputeSetRecord:
-    groups = launch.groups
+def _compute_set(compute_set: LoweredComputeSet, types: dict[str, int]) -> ComputeSetRecord:
+    groups = compute_set.groups
     columns = integers(
         [(types[g.batch.codelet], g.state_bytes, g.pointer_bytes, g.padding_bytes) for g in groups]
     )
     counts = [len(group.batch.tiles) for group in groups]
     kinds, state, pointers, padding = columns.repeat(counts, axis=0).T
     return ComputeSetRecord(
-        launch.name,
+        compute_set.name,
         kinds,
         join([group.batch.tiles for group in groups]),
         state,
