@@ -42,7 +42,7 @@ def test_every_form_has_a_test():
 
 
 def test_the_docs_explain_every_form_that_is_not_documented():
-    page = (Path(__file__).parents[2] / "docs" / "fidelity.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/fidelity.md").read_text(encoding="utf-8")
     marked = {f.mnemonic for f in forms() if f.exists_on("ipu2") and f.fidelity != "documented"}
     assert {mnemonic for mnemonic in marked if f"`{mnemonic}`" not in page} == set()
 

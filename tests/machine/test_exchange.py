@@ -1,4 +1,4 @@
-"""The exchange model's rules. Expected cycles follow by arithmetic from docs/graph-profiles.md."""
+"""The exchange model's rules. Expected cycles follow by arithmetic from the manual's account."""
 
 import numpy as np
 import pytest
