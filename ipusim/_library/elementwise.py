@@ -36,12 +36,16 @@ PACED_PACKS = 192
 class Operation(NamedTuple):
     """How the kernel computes an operation."""
 
-    body: str  # its macro, less "op_"
+    body: str  # The kernel's macro is "op_" and this.
     arity: int
     dtypes: tuple[DType, ...]
-    result: DType | None = None  # None: that of the operands
-    constant: int | None = None  # one more operand
+    result: DType | None = None  # None stands for the operands' dtype.
+    constant: int | None = None  # The kernel takes this as one more operand.
     swapped: bool = False
+
+    def result_dtype(self, operands: DType) -> DType:
+        """Returns the dtype of the result, given that of the operands."""
+        return operands if self.result is None else self.result
 
 
 class Operand(NamedTuple):
@@ -87,7 +91,7 @@ OPERATIONS = {
     "select": Operation("select", 3, EVERY_DTYPE),  # the first operand is Boolean
     "cast": Operation("cast", 1, EVERY_DTYPE),
     "fill": Operation("fill", 1, EVERY_DTYPE),
-    # These take the operands that `_random` works out.
+    # These take the operands of `random.distribution_operands`.
     "uniform": Operation("uniform", 3, NUMBERS),
     "normal": Operation("normal", 3, FLOATS),
     "bernoulli": Operation("bernoulli", 2, _ORDERED),
@@ -107,6 +111,7 @@ _ADVANCING = ("vector", "output")
 
 
 def value(scalar: np.generic) -> Operand:
+    """Returns an operand that is stored in the vertex state itself."""
     return Operand("value", scalar.dtype, scalar)
 
 
@@ -143,7 +148,7 @@ def elementwise_vertex(
     if paced:
         defines |= {"PACED": 1, "INTERLEAVED_BASE": target.interleaved_base}
     state = _state(out, slots, count, pack or 4 // dtype.itemsize, paced)
-    return Vertex("elementwise.S", defines, state)
+    return Vertex.variant("elementwise.S", defines, state)._replace(hints=True)
 
 
 def repeat_vertex(
@@ -161,7 +166,7 @@ def repeat_vertex(
     sizes = {"period": period // step, "phase": phase // step}
     sizes |= {"share_periods": periods, "share_phase": rest // step}
     state |= {field: word(size) for field, size in sizes.items()}
-    return Vertex("elementwise.S", _defines("copy", dtype, slots, pack), state)
+    return Vertex.variant("elementwise.S", _defines("copy", dtype, slots, pack), state)
 
 
 def _defines(
@@ -183,7 +188,7 @@ def _state(
     in_place = any(operand.kind == "output" for operand in slots.values())
     vectors = [slot for slot, operand in slots.items() if paced and operand.kind == "vector"]
     # A paced loop is fastest with each buffer in an element of its own, and an input interleaved.
-    state = {
+    state: dict[str, Any] = {
         "out": (InOut if in_place else Output)(
             out, align=PACK_BYTES, interleaved=paced and in_place, apart=vectors
         ),
@@ -194,7 +199,8 @@ def _state(
         kind, dtype, data = slots.get(slot, Operand("absent", BOOL))
         if kind == "vector":
             second = len(vectors) == 2 and slot == "y"
-            state[slot] = Input(data, align=PACK_BYTES, interleaved=second, apart=["x"] * second)
+            apart = ["x"] if second else []
+            state[slot] = Input(data, align=PACK_BYTES, interleaved=second, apart=apart)
         elif kind in ("scalar", "repeated"):
             state[slot] = Input(data, align=dtype.itemsize)
         else:

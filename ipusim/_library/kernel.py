@@ -1,9 +1,4 @@
-"""Kernels and their vertex state, apart from any mapping of work to tiles.
-
-The `*_vertex` functions of the `_*_kernel` modules choose a variant and fill in its state. A buffer
-there is anything that `Input` can wrap: graph regions, an array or a sharded array. A size is one
-integer, or with regions an array that has one for each vertex.
-"""
+"""Defines `Vertex`, and the dtypes and state fields that all kernels share."""
 
 from __future__ import annotations
 
@@ -25,21 +20,29 @@ INTEGERS = (INT32, UINT32)
 NUMBERS = (*FLOATS, *INTEGERS)
 EVERY_DTYPE = (*NUMBERS, BOOL, *map(np.dtype, ("i1", "u1", "i2", "u2")))
 
+# A pack is the 64 bits of elements that one vector instruction handles.
 PACK_BYTES = 8
 
 
 class Vertex(NamedTuple):
-    """A variant of a file in `_kernels/ops`, which runs on all six workers, and its state."""
+    """Names a codelet and gives the state to run it with."""
 
-    file: str
-    defines: Mapping[str, Any]
+    file: str | None  # This is in `_kernels/ops`, or None for a codelet that the user has added.
+    entry: str
     state: dict[str, Any]
+    defines: Mapping[str, Any] | None = None
+    kind: str = "multi"
+    hints: bool = False  # The fields' `interleaved` and `apart` only buy speed.
 
-    @property
-    def entry(self) -> str:
-        return str(self.defines["NAME"])
+    @classmethod
+    def variant(cls, file: str, defines: Mapping[str, Any], state: dict[str, Any]) -> Vertex:
+        """Returns a vertex of a file that is assembled anew for each `NAME` in its defines."""
+        return cls(file, defines["NAME"], state, defines)
 
-    def program(self, target: Target) -> Program:
+    def program(self, target: Target) -> Program | None:
+        """Returns the assembled kernel, or None if the codelet is the user's."""
+        if self.file is None:
+            return None
         return assemble_kernel(f"ops/{self.file}", target, self.defines)
 
 

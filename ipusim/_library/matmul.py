@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,11 +13,17 @@ from ipusim._abi.fields import InOut, Input, Output
 from ipusim._base.arguments import check_dtype
 from ipusim._base.arithmetic import ceil_div
 from ipusim._base.target import WORKERS, Target
-from ipusim._library.kernel import FLOAT16, FLOAT32, INTEGERS, NUMBERS, DType, assemble_kernel
-from ipusim._ops.context import Checks
-
-if TYPE_CHECKING:
-    from ipusim._toolchain import Program
+from ipusim._library.checks import Checks
+from ipusim._library.kernel import (
+    FLOAT16,
+    FLOAT32,
+    INTEGERS,
+    NUMBERS,
+    DType,
+    Vertex,
+    entry_name,
+    word,
+)
 
 PANEL_BYTES = 32
 
@@ -26,7 +32,7 @@ MAX_ROW_BYTES = 4096
 _STRIDE_BITS = 10
 
 
-class Kernel(NamedTuple):
+class MatmulKernel(NamedTuple):
     """The product kernel for one chip, one type of operands and one type of partial sums."""
 
     target: Target
@@ -34,7 +40,7 @@ class Kernel(NamedTuple):
     partials: DType
 
     @classmethod
-    def choose(cls, checks: Checks, target: Target, operands: Any, partials: Any) -> Kernel:
+    def choose(cls, checks: Checks, target: Target, operands: Any, partials: Any) -> MatmulKernel:
         operands, partials = checks.dtype(operands, NUMBERS), check_dtype(partials)
         if partials not in (FLOAT32, operands):
             choices = "float16 or float32" if operands == FLOAT16 else operands
@@ -70,28 +76,7 @@ class Kernel(NamedTuple):
         """The partial sums that the summing kernel takes at a time."""
         return 4 if self.uses_amp else 1
 
-    @property
-    def kind(self) -> str:
-        return "supervisor" if self.uses_amp else "multi"
-
-    @property
-    def entry(self) -> str:
-        types = f"{self.operands}_{self.partials}" if self.uses_amp else "int32"
-        return f"__ipusim_product_{types}"
-
-    @property
-    def program(self) -> Program:
-        if not self.uses_amp:
-            return assemble_kernel("ops/product_int.S", self.target)
-        defines = {
-            "NAME": self.entry,
-            "INPUT_BYTES": self.operands.itemsize,
-            "PARTIAL_BYTES": self.partials.itemsize,
-            "SETS": self.sets,
-        }
-        return assemble_kernel("ops/product.S", self.target, defines)
-
-    def state(
+    def product_vertex(
         self,
         x: Any,
         w: Any,
@@ -100,8 +85,8 @@ class Kernel(NamedTuple):
         *,
         x_in_panels: bool = False,
         accumulate: bool = False,
-    ) -> dict[str, Any]:
-        """The vertex state for a block of `shape` (batch, m, k, n), in whole panels and groups.
+    ) -> Vertex:
+        """Returns the vertex for a block of `shape` (batch, m, k, n), in whole panels and groups.
 
         The three fields are arrays, tensors or regions. x is row-major unless `x_in_panels`.
         """
@@ -111,7 +96,7 @@ class Kernel(NamedTuple):
         out_words, group_words = (n * self.partials.itemsize // 8 for n in (columns, self.width))
         strides = (row_stride - words + 1) | (out_words - group_words + 1) << _STRIDE_BITS
         amp = self.uses_amp
-        return {
+        state = {
             "x": Input(x),
             "w": Input(w, align=16, interleaved=amp),
             "out": (InOut if accumulate else Output)(
@@ -130,6 +115,34 @@ class Kernel(NamedTuple):
             "out_row_bytes": np.uint32(8 * out_words),
             "packed_strides": np.uint32(strides),
         }
+        if not amp:
+            return Vertex("product_int.S", entry_name("product", "int32"), state)
+        entry = entry_name("product", self.operands, self.partials)
+        defines = {
+            "NAME": entry,
+            "INPUT_BYTES": self.operands.itemsize,
+            "PARTIAL_BYTES": self.partials.itemsize,
+            "SETS": self.sets,
+        }
+        return Vertex("product.S", entry, state, defines, kind="supervisor")
+
+    def transpose_vertex(self, source: Any, out: Any, rows: Any) -> Vertex:
+        """Returns the vertex that turns [depth, rows] into [rows, depth], in whole strips."""
+        state = {"in": Input(source), "out": Output(out), "strips": word(rows // self.strip)}
+        return Vertex(
+            "transpose.S", entry_name("transpose_panel", 8 * self.operands.itemsize), state
+        )
+
+    def sum_vertex(self, terms: Any, out: Any, dtype: DType, parts: int, length: Any) -> Vertex:
+        """Returns the vertex that adds `parts` lists of `length` partial sums, giving `dtype`."""
+        types = (self.partials, dtype) if self.uses_amp else ("int32", "int32")
+        state = {
+            "in": Input(terms),
+            "out": Output(out),
+            "parts": word(parts),
+            "units": word(length // self.sum_unit),
+        }
+        return Vertex("sum_partials.S", entry_name("sum_partials", *types), state)
 
     def estimate(self, batches: Any, rows: Any, summed: Any, columns: Any) -> Any:
         """Roughly the cycles of blocks of these sizes. It only guides the planner."""

@@ -52,4 +52,4 @@ def slice_vertex(
         "index": Input(offset.index, align=4),
         **{field: word(size) for field, size in sizes.items()},
     }
-    return Vertex("slice.S", {"NAME": entry_name("slice", unit), "UNIT": unit}, state)
+    return Vertex.variant("slice.S", {"NAME": entry_name("slice", unit), "UNIT": unit}, state)

@@ -24,7 +24,7 @@ from ipusim._library.kernel import (
 )
 
 # From this length, a window of neighbouring floats is faster in packs.
-_SHORTEST_PACKED = 24
+_MIN_PACKED_WINDOW = 24
 
 
 class Windows(NamedTuple):
@@ -38,7 +38,9 @@ class Windows(NamedTuple):
 
 def total_dtype(dtype: DType) -> DType:
     """The dtype of the kernel's results."""
-    return FLOAT32 if dtype in FLOATS else UINT32 if dtype == UINT32 else INT32
+    if dtype in FLOATS:
+        return FLOAT32
+    return UINT32 if dtype == UINT32 else INT32
 
 
 def identity(operation: str, dtype: DType) -> Any:
@@ -62,7 +64,7 @@ def window_vertex(
     lanes = PACK_BYTES // dtype.itemsize
     if dtype not in FLOATS or np.any(columns % lanes):
         lanes = 1
-    along = dtype in FLOATS and np.all(columns == 1) and windows.size >= _SHORTEST_PACKED
+    along = dtype in FLOATS and np.all(columns == 1) and windows.size >= _MIN_PACKED_WINDOW
     defines = {
         "NAME": entry_name("window", operation, dtype, "along" if along else lanes),
         "OPERATION": operation.removeprefix("square_"),
@@ -101,4 +103,4 @@ def window_vertex(
         "identity": bits(identity(operation, total_dtype(dtype))),
         **{field: word(size) for field, size in sizes.items()},
     }
-    return Vertex("window.S", defines, state)
+    return Vertex.variant("window.S", defines, state)

@@ -1,100 +1,61 @@
-"""One call of an operation: the checks of its arguments, and where its steps go."""
+"""Builds one call of `ipusim.ops`: checks its tensors, and spreads its work over the tiles."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import Any
 
-import numpy as np
-
-from ipusim._base.arguments import check_dtype, check_name, is_integer
-from ipusim._base.errors import UsageError
-from ipusim._base.log import log
-from ipusim._graph.ir.graph import add_vertices
-from ipusim._graph.ir.tensor import label_of
+from ipusim._base.arguments import check_name
+from ipusim._base.arithmetic import ceil_div
+from ipusim._graph.ir.regions import Regions
+from ipusim._graph.ir.tensor import label_of, view_of
 from ipusim._graph.ir.tiling import (
     check_tensor,
-    target_of,
 )
-from ipusim._library.kernel import BOOL, EVERY_DTYPE, DType, Vertex
-from ipusim.graph import Execute, Graph, Sequence, Tensor
+from ipusim._graph.ir.views import Shape
+from ipusim._library.checks import Checks, either
+from ipusim._library.elementwise import Operand, repeat_vertex
+from ipusim._library.kernel import EVERY_DTYPE, DType
+from ipusim._ops.builder import Builder, Shaped
+from ipusim._ops.mapping import Shares, linear_shares, own_shares
+from ipusim.graph import Graph, Sequence, Tensor
+
+# Up to this many elements, the exchange repeats an operand's elements faster than a kernel.
+_MAX_EXCHANGED_SINGLY = 64
 
 
-class Checks:
-    """Checks of arguments that are not tensors. Errors begin with `label`."""
-
-    def __init__(self, label: str) -> None:
-        self.label = label
-
-    def error(self, message: str) -> UsageError:
-        return UsageError(f"{self.label}: {message}")
-
-    def dtype(self, value: Any, dtypes: Collection[DType] = EVERY_DTYPE) -> DType:
-        dtype = check_dtype(value)
-        if dtype not in dtypes:
-            raise self.error(f"the dtype must be {_either(dtypes)}, not {dtype}")
-        return dtype
-
-    def scalar(self, value: Any, dtype: DType, what: str = "the scalar") -> Any:
-        """A number as a NumPy scalar. Only a float may be rounded, and nothing may overflow."""
-        if not is_number(value):
-            raise self.error(f"{what} must be a number, not {type(value).__name__}")
-        number = value.item() if isinstance(value, np.generic) else value
-        finite = not isinstance(number, float) or math.isfinite(number)
-        if dtype.kind == "f":
-            with np.errstate(over="ignore"):
-                rounded = dtype.type(min(max(number, -1e300), 1e300) if finite else number)
-            if np.isfinite(rounded) == finite:
-                return rounded
-        else:
-            least, most = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-            if finite and number == int(number) and least <= number <= most:
-                return dtype.type(number)
-        raise self.error(f"{what} {number!r} does not fit {dtype}")
-
-    def choice(self, value: Any, choices: Collection[str]) -> str:
-        if not isinstance(value, str) or value not in choices:
-            raise self.error(f"the operation must be {_either(map(repr, choices))}, not {value!r}")
-        return value
-
-    def integers(self, values: Any, what: str) -> list[int]:
-        """One integer or several, as a list."""
-        several = isinstance(values, list | tuple | range | set) or (
-            isinstance(values, np.ndarray) and values.ndim == 1
-        )
-        items = list(values) if several else [values]
-        if not all(map(is_integer, items)):
-            raise self.error(f"{what} must be an integer or a list of integers, not {values!r}")
-        return [int(item) for item in items]
-
-
-class OpContext(Checks):
-    """The graph and program of a call. Check every argument before adding anything to them."""
+class OpContext(Builder[Shares]):
+    """Holds the graph and program of one call. Check every argument before adding to them."""
 
     def __init__(self, operation: str, graph: Graph, program: Sequence, name: str) -> None:
-        super().__init__(f"ops.{operation}")
-        self.operation = operation
+        checks = Checks(f"ops.{operation}")
         if not isinstance(graph, Graph):
-            raise self.error(f"the first argument must be a Graph, not {type(graph).__name__}")
+            raise checks.error(f"the first argument must be a Graph, not {type(graph).__name__}")
         if not isinstance(program, Sequence):
-            raise self.error(
+            raise checks.error(
                 f"program must be a Sequence to add steps to, not {type(program).__name__}"
             )
-        self.graph = graph
-        self.program = program
+        super().__init__(checks.label, graph, program)
+        self.operation = operation
         self.name = check_name(name, self.label) or operation
 
+    def on(self, graph: Graph) -> OpContext:
+        """Returns a context for the same call that works on another view of the graph."""
+        return OpContext(self.operation, graph, self.program, self.name)
+
     def tensor(self, value: Any, dtypes: Collection[DType] = EVERY_DTYPE) -> Tensor:
+        """Checks that an argument is a tensor of this graph, with one of `dtypes`."""
         tensor = check_tensor(self.graph, value, self.label)
         if tensor.dtype not in dtypes:
-            raise self.error(
-                f"{label_of(tensor)} is {tensor.dtype}, but must be {_either(dtypes)}"
-                + "; convert it with ops.cast" * (tensor.dtype in EVERY_DTYPE)
-            )
+            message = f"{label_of(tensor)} is {tensor.dtype}, but must be {either(dtypes)}"
+            if tensor.dtype in EVERY_DTYPE:
+                message += "; convert it with ops.cast"
+            raise self.error(message)
         return tensor
 
     def output(self, out: Any, dtype: DType, shape: tuple[int, ...]) -> Tensor | None:
+        """Checks that the user's `out`, if there is one, can hold the result."""
         if out is None:
             return None
         tensor = check_tensor(self.graph, out, self.label)
@@ -102,44 +63,60 @@ class OpContext(Checks):
             raise self.error(f"the result is {dtype}{list(shape)}, but out is {tensor!r}")
         return tensor
 
-    def axes(self, values: Any, tensor: Tensor) -> list[int]:
-        """Distinct axes of the tensor, counted from 0."""
-        given = self.integers(values, "an axis")
-        for axis in given:
-            if not -tensor.ndim <= axis < tensor.ndim:
-                raise self.error(f"{tensor!r} has no axis {axis}")
-        axes = [axis % tensor.ndim for axis in given]
-        if len(set(axes)) < len(axes):
-            raise self.error(f"the axes {tuple(given)} name one axis twice")
-        return axes
+    def step_name(self, step: str) -> str:
+        return self.name if step == self.operation else f"{self.name}/{step}"
 
-    def axis(self, value: Any, tensor: Tensor) -> int:
-        if not is_integer(value):
-            raise self.error(f"axis must be one integer, not {value!r}")
-        return self.axes(value, tensor)[0]
+    def shape_of(self, array: Shaped) -> Shape:
+        return array.shape
 
-    def execute(self, vertex: Vertex, tiles: Any, step: str) -> None:
-        """Adds a compute set with the vertex on each of `tiles`."""
-        name = self.name if step == self.operation else f"{self.name}/{step}"
-        log.info("%s: %s on %d tiles", name, vertex.entry, len(tiles))
-        compute_set = self.graph.add_compute_set(name)
-        add_vertices(
-            self.graph,
-            compute_set,
-            vertex.entry,
-            tiles,
-            kind="multi",
-            state=vertex.state,
-            program=vertex.program(target_of(self.graph)),
-            hints=True,
+    def describe(self, array: Shaped) -> str:
+        return repr(array)
+
+    def place_result(
+        self, inputs: list[Tensor], out: Tensor | None, dtype: DType, shape: Shape
+    ) -> tuple[Tensor, Shares]:
+        """Follows the first well-mapped tensor of the result's size, or else maps linearly."""
+        size = math.prod(shape)
+        candidates = [each for each in (out, *inputs) if each is not None and each.size == size]
+        shares = next(filter(None, (own_shares(self.graph, each) for each in candidates)), None)
+        if shares is None:
+            shares = linear_shares(self.graph, size, dtype)
+        if out is None:
+            out = shares.add_variable(self.graph, dtype, shape, self.name)
+        return out, shares
+
+    def connect(self, tensor: Tensor, out: Tensor, partition: Shares) -> Operand:
+        spread = tensor.broadcast_to(out.shape)
+        if tensor is out or (tensor.dtype == out.dtype and _same_elements(spread, out)):
+            return Operand("output", tensor.dtype)
+        # A view that the user broadcast has no stride along those axes either.
+        varying = [
+            n > 1 and s != 0 for n, s in zip(out.shape, view_of(spread).strides, strict=True)
+        ]
+        leading = max((axis + 1 for axis, varies in enumerate(varying) if varies), default=0)
+        distinct = spread[(..., *[0] * (out.ndim - leading))]
+        if not leading:
+            return Operand("scalar", tensor.dtype, distinct)
+        if out.size > max(distinct.size, _MAX_EXCHANGED_SINGLY):
+            spread = self._repeat(distinct, out.size // distinct.size, partition)
+        return Operand("vector", tensor.dtype, partition.regions(spread))
+
+    def _repeat(self, source: Tensor, period: int, shares: Shares) -> Tensor:
+        """Repeats each element `period` times, on the tiles that will use it if that is easy."""
+        size = source.size * period
+        if len(shares.begin) > len(shares.tiles):
+            shares = linear_shares(self.graph, size, source.dtype)
+        out = shares.add_variable(self.graph, source.dtype, (size,), f"{self.name}/broadcast")
+        needed = Regions.slices(source, shares.begin // period, ceil_div(shares.end, period))
+        vertex = repeat_vertex(
+            needed, shares.regions(out), source.dtype, shares.counts, period, shares.begin % period
         )
-        self.program.add(Execute(compute_set))
+        self.execute(vertex, shares.tiles, "broadcast")
+        return out
 
 
-def is_number(value: object) -> bool:
-    return isinstance(value, int | float | np.integer | np.floating | np.bool_)
-
-
-def _either(items: Iterable[Any]) -> str:
-    *others, last = map(str, items)
-    return f"{', '.join(others)} or {last}" if others else last
+def _same_elements(first: Tensor, second: Tensor) -> bool:
+    one, other = view_of(first), view_of(second)
+    steps = zip(one.shape, one.strides, other.strides, strict=True)
+    alike = all(length == 1 or mine == theirs for length, mine, theirs in steps)
+    return alike and one.source is other.source and one.offset == other.offset

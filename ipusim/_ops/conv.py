@@ -11,10 +11,10 @@ from ipusim._library.kernel import NUMBERS
 from ipusim._ops.context import OpContext
 from ipusim._ops.elementwise import fill
 from ipusim._ops.mapping import map_tensor_linearly
-from ipusim._ops.matmul import MEMORY_SHARE, Choices, multiply
-from ipusim._ops.matmul_operands import Operand
+from ipusim._ops.matmul import MEMORY_SHARE, MatmulOptions, multiply
+from ipusim._ops.matmul_operands import MatrixOperand
 from ipusim._ops.matmul_plan import MatmulPlan
-from ipusim._ops.padding import for_each_axis, margins
+from ipusim._ops.padding import for_each_axis, padding_per_axis
 from ipusim.graph import Copy, Graph, Sequence, Tensor
 
 
@@ -50,7 +50,9 @@ def conv2d(
     keywords are `matmul`'s.
     """
     op = OpContext("conv2d", graph, program, name)
-    choices = Choices.check(op, op.tensor(images, NUMBERS), filters, partials, dtype, plan, memory)
+    options = MatmulOptions.check(
+        op, op.tensor(images, NUMBERS), filters, partials, dtype, plan, memory
+    )
     if images.ndim != 4 or filters.ndim != 4 or images.shape[3] != filters.shape[2]:
         raise op.error(
             "images are [batch, height, width, in] and filters [height, width, in, out],"
@@ -66,9 +68,9 @@ def conv2d(
     places = (per_image, per_row * down.stride, per_column * across.stride)
     taps = (per_row * down.dilation, per_column * across.dilation, per_channel)
     windows = view_of(images)._replace(shape=(*shape, *filters.shape[:3]), strides=(*places, *taps))
-    x = Operand.of(with_view(images, windows), 0, summed_axes=3)
-    w = Operand.of(filters.transpose(3, 0, 1, 2), 0, summed_axes=3)
-    return multiply(op, x, w, choices, padding_steps).reshape(*shape, filters.shape[3])
+    x = MatrixOperand.of(with_view(images, windows), 0, summed_axes=3)
+    w = MatrixOperand.of(filters.transpose(3, 0, 1, 2), 0, summed_axes=3)
+    return multiply(op, x, w, options, padding_steps).reshape(*shape, filters.shape[3])
 
 
 def _axes(
@@ -79,13 +81,14 @@ def _axes(
     gaps = for_each_axis(op, dilation, 2, "dilation", 1)
     reaches = [(count - 1) * gap + 1 for count, gap in zip(taps, gaps, strict=True)]
     axes = []
-    for i, (before, after) in enumerate(margins(op, padding, lengths, reaches, steps)):
+    for i, (before, after) in enumerate(padding_per_axis(op, padding, lengths, reaches, steps)):
         spare = before + lengths[i] + after - reaches[i]
         if not taps[i] or spare < 0:
             raise op.error(f"{filters!r}, dilated by {gaps[i]}, does not fit padded {images!r}")
         positions = spare // steps[i] + 1
         # A step that is never taken may be of any size; the view's strides may not.
-        step, gap = steps[i] * (positions > 1), gaps[i] * (taps[i] > 1)
+        step = steps[i] if positions > 1 else 0
+        gap = gaps[i] if taps[i] > 1 else 0
         axes.append(_Axis(positions, step, gap, before, after))
     return axes
 

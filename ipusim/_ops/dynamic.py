@@ -13,9 +13,8 @@ import numpy as np
 from ipusim._base.arithmetic import ceil_div
 from ipusim._library.kernel import INT32, INTEGERS
 from ipusim._library.slices import Offset, Rows, slice_vertex
-from ipusim._ops.apply import apply
 from ipusim._ops.context import OpContext
-from ipusim._ops.mapping import Boxes, around, split_boxes, useful_tiles
+from ipusim._ops.mapping import Boxes, split_boxes, split_shape, useful_tiles
 from ipusim.graph import Graph, Sequence, Tensor, concat
 
 # One step resolves this many bits of the offset, or any number within a small plane.
@@ -107,14 +106,14 @@ def _update_axes(
 
 
 def _planes(tensor: Tensor, axis: int) -> Tensor:
-    return tensor.reshape(around(tensor.shape, axis, axis))
+    return tensor.reshape(split_shape(tensor.shape, axis, axis))
 
 
 def _slice(op: OpContext, whole: Tensor, size: int, offset: Offset) -> Tensor:
     planes, rows, columns = whole.shape
     slack = rows - size
     if shift := _coarse_bits(whole, size):
-        blocks = _Blocks(whole, size, offset, shift)
+        blocks = _RowBlocks(whole, size, offset, shift)
         near = _slice(op, blocks.cut(whole[:, : blocks.padding]), blocks.near, blocks.coarse)
         return _slice(op, blocks.rows_of(near), size, blocks.fine)
     shape = (planes, size, columns)
@@ -130,8 +129,8 @@ def _update(op: OpContext, whole: Tensor, part: Tensor, offset: Offset) -> None:
     planes, rows, columns = whole.shape
     size = part.shape[1]
     if shift := _coarse_bits(whole, size):
-        blocks = _Blocks(whole, size, offset, shift)
-        padding = apply(op, "fill", whole.dtype.type(0), shape=(planes, blocks.padding, columns))
+        blocks = _RowBlocks(whole, size, offset, shift)
+        padding = op.fill(whole.dtype.type(0), (planes, blocks.padding, columns))
         padded = blocks.cut(padding)
         near = _slice(op, padded, blocks.near, blocks.coarse)
         _update(op, blocks.rows_of(near), part, blocks.fine)
@@ -176,7 +175,7 @@ def _coarse_bits(whole: Tensor, size: int) -> int:
     return max((rows - size).bit_length() - _STEP_BITS, 0)
 
 
-class _Blocks:
+class _RowBlocks:
     """Planes in blocks of 2**shift rows. Any `size` rows lie within `near` neighbouring blocks."""
 
     def __init__(self, whole: Tensor, size: int, offset: Offset, shift: int) -> None:

@@ -12,10 +12,10 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from ipusim._graph.ir.tensor import label_of
+from ipusim._library.checks import is_number
 from ipusim._library.elementwise import OPERATIONS
 from ipusim._library.kernel import BOOL, EVERY_DTYPE, FLOAT32, INT32, DType
-from ipusim._ops.apply import apply, broadcast_shape
-from ipusim._ops.context import OpContext, is_number
+from ipusim._ops.context import OpContext
 from ipusim.graph import Graph, Sequence, Tensor
 
 Value = Tensor | float | np.generic
@@ -98,14 +98,14 @@ def _gradient(activation: str) -> _Gradient:
     ) -> Tensor:
         return _check_and_apply(OpContext(operation, graph, program, name), [output, gradient], out)
 
-    meaning = f"The gradient at {activation}'s input, from its output and the gradient there"
+    meaning = f"the gradient at {activation}'s input, from its output and the gradient there"
     return _named(function, operation, meaning)
 
 
 def _named(function: _Function, name: str, meaning: str) -> _Function:
     for attribute in ("__name__", "__qualname__"):
         setattr(function, attribute, name)
-    function.__doc__ = f"{meaning}, element by element: a new tensor, or `out`."
+    function.__doc__ = f"Computes {meaning}, element by element, into a new tensor or `out`."
     return function
 
 
@@ -113,36 +113,36 @@ abs = _unary("abs", "|a|")
 neg = _unary("neg", "-a")
 sign = _unary("sign", "-1, 0 or 1 by the sign of a")
 square = _unary("square", "a * a")
-sqrt = _unary("sqrt", "The square root of a")
+sqrt = _unary("sqrt", "the square root of a")
 rsqrt = _unary("rsqrt", "1 / sqrt(a)")
 reciprocal = _unary("reciprocal", "1 / a")
 exp = _unary("exp", "e to the power of a")
 exp2 = _unary("exp2", "2 to the power of a")
-log = _unary("log", "The natural logarithm of a")
-log2 = _unary("log2", "The logarithm of a to base 2")
-sin = _unary("sin", "The sine of a")
-cos = _unary("cos", "The cosine of a")
+log = _unary("log", "the natural logarithm of a")
+log2 = _unary("log2", "the logarithm of a to base 2")
+sin = _unary("sin", "the sine of a")
+cos = _unary("cos", "the cosine of a")
 floor = _unary("floor", "a rounded down")
 ceil = _unary("ceil", "a rounded up")
 rint = _unary("rint", "a rounded to the nearest integer, with ties to even")
 trunc = _unary("trunc", "a rounded toward zero")
-isnan = _unary("isnan", "Whether a is NaN")
-isinf = _unary("isinf", "Whether a is infinite")
-isfinite = _unary("isfinite", "Whether a is neither infinite nor NaN")
+isnan = _unary("isnan", "whether a is NaN")
+isinf = _unary("isinf", "whether a is infinite")
+isfinite = _unary("isfinite", "whether a is neither infinite nor NaN")
 logical_not = _unary("logical_not", "not a")
 bitwise_not = _unary("bitwise_not", "~a")
 relu = _unary("relu", "max(a, 0)")
 sigmoid = _unary("sigmoid", "1 / (1 + exp(-a))")
-tanh = _unary("tanh", "The hyperbolic tangent of a")
+tanh = _unary("tanh", "the hyperbolic tangent of a")
 
 add = _binary("add", "a + b")
 sub = _binary("sub", "a - b")
 mul = _binary("mul", "a * b")
 div = _binary("div", "a / b, rounded toward zero for integers")
-rem = _binary("rem", "The remainder of a / b, with the sign of a")
+rem = _binary("rem", "the remainder of a / b, with the sign of a")
 pow = _binary("pow", "a to the power of b")
-maximum = _binary("maximum", "The greater of a and b, ignoring a NaN")
-minimum = _binary("minimum", "The lesser of a and b, ignoring a NaN")
+maximum = _binary("maximum", "the greater of a and b, ignoring a NaN")
+minimum = _binary("minimum", "the lesser of a and b, ignoring a NaN")
 equal = _binary("equal", "a == b")
 not_equal = _binary("not_equal", "a != b")
 less = _binary("less", "a < b")
@@ -151,7 +151,7 @@ greater = _binary("greater", "a > b")
 greater_equal = _binary("greater_equal", "a >= b")
 logical_and = _binary("logical_and", "a and b")
 logical_or = _binary("logical_or", "a or b")
-logical_xor = _binary("logical_xor", "Whether just one of a and b is true")
+logical_xor = _binary("logical_xor", "whether just one of a and b is true")
 bitwise_and = _binary("bitwise_and", "a & b")
 bitwise_or = _binary("bitwise_or", "a | b")
 bitwise_xor = _binary("bitwise_xor", "a ^ b")
@@ -230,23 +230,23 @@ def cast(
 def fill(graph: Graph, tensor: Tensor, value: Value, program: Sequence, name: str = "") -> Tensor:
     """Sets every element to a number, or to a tensor that broadcasts to it. Returns the tensor."""
     op = OpContext("fill", graph, program, name)
-    operand = _unify(op, [tensor := op.tensor(tensor), value], EVERY_DTYPE)[1]
+    tensor = op.tensor(tensor)
+    _, operand = _unify(op, [tensor, value], EVERY_DTYPE)
     return _write(op, [operand], tensor.dtype, tensor)
 
 
 def _check_and_apply(op: OpContext, given: list[Any], out: Tensor | None) -> Tensor:
     operation = OPERATIONS[op.operation]
     operands = _unify(op, given, operation.dtypes)
-    dtype = operands[0].dtype if operation.result is None else operation.result
-    return _write(op, operands, dtype, out)
+    return _write(op, operands, operation.result_dtype(operands[0].dtype), out)
 
 
 def _write(op: OpContext, operands: list[Any], dtype: DType, out: Tensor | None) -> Tensor:
-    shape = broadcast_shape(op, operands)
+    shape = op.broadcast_shape(each for each in operands if isinstance(each, Tensor))
     if isinstance(out, Tensor) and _broadcasts(shape, out.shape):
         shape = out.shape
     out = op.output(out, dtype, shape)
-    return apply(op, op.operation, *operands, out=out, dtype=dtype, shape=shape)
+    return op.apply(op.operation, *operands, out=out, dtype=dtype, shape=shape)
 
 
 def _broadcasts(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:
@@ -271,4 +271,6 @@ def _unify(op: OpContext, given: list[Any], dtypes: Collection[DType]) -> list[A
 
 def _dtype_of_numbers(numbers: list[Any]) -> DType:
     dtype = np.result_type(*numbers)
-    return dtype if dtype in EVERY_DTYPE else FLOAT32 if dtype.kind == "f" else INT32
+    if dtype in EVERY_DTYPE:
+        return dtype
+    return FLOAT32 if dtype.kind == "f" else INT32

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ipusim._base.arguments import check_count
-from ipusim._base.arithmetic import ceil_div
+from ipusim._base.arithmetic import ceil_div, round_up
 from ipusim._base.errors import UsageError
 from ipusim._graph.ir.regions import Regions
 from ipusim._graph.ir.runs import Integers, integers, sums
@@ -26,9 +26,9 @@ from ipusim._graph.ir.variables import UNMAPPED
 from ipusim._library.kernel import PACK_BYTES, DType
 from ipusim.graph import Graph, Tensor
 
-_LEAST_MAPPED_BYTES = 128
+_MIN_MAPPED_BYTES = 128
 # Less work than this does not repay another tile's exchange.
-_LEAST_WORK_BYTES = 512
+_MIN_WORK_BYTES = 512
 # What one more interval of a gather is taken to cost.
 _INTERVAL_BYTES = 32
 
@@ -106,9 +106,9 @@ def map_tensor_linearly(
 def linear_shares(
     graph: Graph, size: int, dtype: DType, least: int | None = None, grain: int | None = None
 ) -> Shares:
-    least = _LEAST_MAPPED_BYTES // dtype.itemsize if least is None else int(least)
+    least = _MIN_MAPPED_BYTES // dtype.itemsize if least is None else int(least)
     grain = PACK_BYTES // dtype.itemsize if grain is None else int(grain)
-    share = ceil_div(max(ceil_div(size, graph.num_tiles), least), grain) * grain
+    share = round_up(max(ceil_div(size, graph.num_tiles), least), grain)
     share = max(min(share, size), 1)
     begin = np.arange(0, size, share)
     tiles = np.arange(len(begin))
@@ -120,17 +120,17 @@ def own_shares(graph: Graph, tensor: Tensor) -> Shares | None:
     if not tensor.size:
         return None
     shares = Shares(*tile_regions(graph, tensor))
-    crumbs = len(shares.begin) > max(len(shares.tiles), tensor.size // 8)
+    fragmented = len(shares.begin) > max(len(shares.tiles), tensor.size // 8)
     fullest = int(shares.counts.max())
-    piled = fullest * tensor.dtype.itemsize > target_of(graph).memory_bytes // 8
-    if shares.tiles[0] == UNMAPPED or crumbs:
+    heavy = fullest * tensor.dtype.itemsize > target_of(graph).memory_bytes // 8
+    if shares.tiles[0] == UNMAPPED or fragmented:
         return None
-    return None if piled and fullest > 2 * tensor.size / graph.num_tiles else shares
+    return None if heavy and fullest > 2 * tensor.size / graph.num_tiles else shares
 
 
 def useful_tiles(graph: Graph, size: int, dtype: DType) -> int:
     """How many tiles should share the work on `size` elements."""
-    return max(1, min(graph.num_tiles, size * dtype.itemsize // _LEAST_WORK_BYTES))
+    return max(1, min(graph.num_tiles, size * dtype.itemsize // _MIN_WORK_BYTES))
 
 
 def split_boxes(
@@ -158,7 +158,7 @@ def split_boxes(
     return Boxes(lower, np.minimum(lower + box, shape))
 
 
-def around(shape: tuple[int, ...], first: int, last: int) -> tuple[int, int, int]:
+def split_shape(shape: tuple[int, ...], first: int, last: int) -> tuple[int, int, int]:
     """The shape as (planes, rows, columns), where the rows are the axes `first` to `last`."""
     planes, rows, columns = shape[:first], shape[first : last + 1], shape[last + 1 :]
     return math.prod(planes), math.prod(rows), math.prod(columns)

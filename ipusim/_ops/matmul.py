@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from typing import Any, NamedTuple
 
@@ -17,13 +16,13 @@ from ipusim._graph.ir.tiling import (
     bytes_by_tile,
     target_of,
 )
+from ipusim._library.checks import Checks, is_number
 from ipusim._library.kernel import FLOAT32, NUMBERS, DType
-from ipusim._library.matmul import Kernel
-from ipusim._ops.apply import apply
-from ipusim._ops.context import Checks, OpContext, is_number
-from ipusim._ops.matmul_operands import Operand
+from ipusim._library.matmul import MatmulKernel
+from ipusim._ops.context import OpContext
+from ipusim._ops.matmul_operands import MatrixOperand
 from ipusim._ops.matmul_passes import Product
-from ipusim._ops.matmul_plan import Four, MatmulPlan, Problem, best_plans, check_plan
+from ipusim._ops.matmul_plan import MatmulDims, MatmulPlan, Problem, best_plans, check_plan
 from ipusim.graph import Graph, Program, Sequence, Tensor
 
 MEMORY_SHARE = 0.6
@@ -52,7 +51,7 @@ def matmul(
     memory: the share of each tile's memory that the planner may use for scratch.
     """
     op = OpContext("matmul", graph, program, name)
-    choices = Choices.check(op, op.tensor(a, NUMBERS), b, partials, dtype, plan, memory)
+    options = MatmulOptions.check(op, op.tensor(a, NUMBERS), b, partials, dtype, plan, memory)
     if not a.ndim or not b.ndim:
         raise op.error(f"{a!r} @ {b!r}: to scale by a scalar, use ops.mul")
     left, right = a if a.ndim > 1 else a[None], b if b.ndim > 1 else b[:, None]
@@ -65,13 +64,15 @@ def matmul(
         raise op.error(f"{a!r} @ {b!r}: the batch axes do not broadcast") from None
 
     if math.prod(right.shape[:-2]) == 1:  # one b for the whole batch: a is one tall matrix
-        x, w = Operand.of(left, 0), Operand.of(right.reshape(k, n).T, 0)
+        x, w = MatrixOperand.of(left, 0), MatrixOperand.of(right.reshape(k, n).T, 0)
     else:
         axes = len(batch)
-        x = Operand.of(left.broadcast_to((*batch, m, k)), axes)
+        x = MatrixOperand.of(left.broadcast_to((*batch, m, k)), axes)
         swapped = right.broadcast_to((*batch, k, n)).transpose(*range(axes), axes + 1, axes)
-        w = Operand.of(swapped, axes)
-    return multiply(op, x, w, choices).reshape(*batch, *[m] * (a.ndim > 1), *[n] * (b.ndim > 1))
+        w = MatrixOperand.of(swapped, axes)
+    rows = [m] if a.ndim > 1 else []
+    columns = [n] if b.ndim > 1 else []
+    return multiply(op, x, w, options).reshape(*batch, *rows, *columns)
 
 
 def matmul_plans(
@@ -90,7 +91,7 @@ def matmul_plans(
     checks = Checks("ops.matmul_plans")
     if not isinstance(graph, Graph):
         raise checks.error(f"the first argument must be a Graph, not {type(graph).__name__}")
-    kernel = Kernel.choose(checks, target_of(graph), dtype, partials)
+    kernel = MatmulKernel.choose(checks, target_of(graph), dtype, partials)
     given = {"batch": batch, "m": m, "k": k, "n": n, "count": count}
     batch, m, k, n, count = (
         check_count(value, f"{checks.label}: {key}", 1) for key, value in given.items()
@@ -101,10 +102,10 @@ def matmul_plans(
     return best_plans(problem, _check_memory(checks, memory), held, count)
 
 
-class Choices(NamedTuple):
+class MatmulOptions(NamedTuple):
     """The checked options of a call."""
 
-    kernel: Kernel
+    kernel: MatmulKernel
     dtype: DType
     plan: MatmulPlan | None
     memory: float
@@ -112,9 +113,9 @@ class Choices(NamedTuple):
     @classmethod
     def check(
         cls, op: OpContext, a: Tensor, b: Tensor, partials: Any, dtype: Any, plan: Any, memory: Any
-    ) -> Choices:
+    ) -> MatmulOptions:
         op.tensor(b, [a.dtype])
-        kernel = Kernel.choose(op, target_of(op.graph), a.dtype, partials)
+        kernel = MatmulKernel.choose(op, op.target, a.dtype, partials)
         results = dict.fromkeys([a.dtype, FLOAT32 if kernel.uses_amp else a.dtype])
         dtype = a.dtype if dtype is None else op.dtype(dtype, results)
         if plan is not None and not isinstance(plan, MatmulPlan):
@@ -122,12 +123,14 @@ class Choices(NamedTuple):
         return cls(kernel, dtype, plan, _check_memory(op, memory))
 
 
-def multiply(op: OpContext, x: Operand, w: Operand, choices: Choices, *before: Program) -> Tensor:
+def multiply(
+    op: OpContext, x: MatrixOperand, w: MatrixOperand, options: MatmulOptions, *before: Program
+) -> Tensor:
     """Adds `x @ w.T`, which is [batch, m, n]. The steps `before` wait until it has a plan."""
-    kernel, dtype, plan, memory = choices
+    kernel, dtype, plan, memory = options
     (batch, m, k), n = x.shape, w.shape[1]
     if not batch * m * k * n:
-        return apply(op, "fill", dtype.type(0), shape=(batch, m, n))
+        return op.fill(dtype.type(0), (batch, m, n))
     problem = _problem(op.graph, kernel, (batch, m, k, n), (x.transposed, w.transposed))
     _require_room(op, problem, batch * m * n * dtype.itemsize)
     for operand in (x, w):
@@ -138,7 +141,7 @@ def multiply(op: OpContext, x: Operand, w: Operand, choices: Choices, *before: P
                 " in a Repeat"
             )
     if plan is None:
-        op, held = _away_from_crowded_tiles(op, bytes_by_tile(op.graph, [x.tensor, w.tensor]))
+        op, held = _avoid_full_tiles(op, bytes_by_tile(op.graph, [x.tensor, w.tensor]))
         problem = _problem(op.graph, kernel, problem.sizes, problem.transposed)
         plan = best_plans(problem, memory, held, 1)[0]
     else:
@@ -149,18 +152,18 @@ def multiply(op: OpContext, x: Operand, w: Operand, choices: Choices, *before: P
     return Product(op, problem, dtype, block, plan.tiles).of(x, w)
 
 
-def _problem(graph: Graph, kernel: Kernel, sizes: Four, transposed: tuple[bool, bool]) -> Problem:
+def _problem(
+    graph: Graph, kernel: MatmulKernel, sizes: MatmulDims, transposed: tuple[bool, bool]
+) -> Problem:
     return Problem(kernel, sizes, transposed, graph.num_tiles, graph.tiles_per_ipu)
 
 
-def _away_from_crowded_tiles(op: OpContext, held: Integers) -> tuple[OpContext, int]:
+def _avoid_full_tiles(op: OpContext, held: Integers) -> tuple[OpContext, int]:
     """Where to work, and the most held there. A few half-full tiles would cramp every plan."""
-    roomy = held <= target_of(op.graph).memory_bytes // 2
+    roomy = held <= op.target.memory_bytes // 2
     if roomy.all() or roomy.mean() < 0.5:
         return op, int(held.max())
-    op = copy.copy(op)
-    op.graph = op.graph.create_virtual_graph(np.flatnonzero(roomy))
-    return op, int(held[roomy].max())
+    return op.on(op.graph.create_virtual_graph(np.flatnonzero(roomy))), int(held[roomy].max())
 
 
 def _require_room(checks: Checks, problem: Problem, size: int) -> None:

@@ -11,9 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ipusim._abi.fields import Input, Output
 from ipusim._base.arithmetic import ceil_div
-from ipusim._graph.ir.graph import add_vertices
 from ipusim._graph.ir.regions import Regions
 from ipusim._graph.ir.runs import Integers
 from ipusim._graph.ir.tensor import byte_runs
@@ -22,8 +20,7 @@ from ipusim._graph.ir.tiling import (
 )
 from ipusim._graph.ir.vertices import vertex_count
 from ipusim._library.elementwise import elementwise_vertex, value
-from ipusim._library.kernel import assemble_kernel
-from ipusim._library.matmul import Kernel
+from ipusim._library.matmul import MatmulKernel
 from ipusim._ops.context import OpContext
 from ipusim.graph import Copy, Execute, Tensor, concat
 
@@ -33,27 +30,29 @@ _SAMPLE = np.s_[:1, :32, :32]
 # batch, R the row, P the panel and D the place in the panel.
 _ROW_MAJOR = "brkBRPD"
 _IN_PANELS = "brkBPRD"
-_UNTURNED = "brkDBPR"
+_UNTRANSPOSED = "brkDBPR"
 
 
-class Operand(NamedTuple):
+class MatrixOperand(NamedTuple):
     """One side of a product: [batch, rows, k], or [batch, k, rows] if `transposed`."""
 
     tensor: Tensor
     transposed: bool
 
     @classmethod
-    def of(cls, tensor: Tensor, batch_axes: int, summed_axes: int = 1) -> Operand:
+    def of(cls, tensor: Tensor, batch_axes: int, summed_axes: int = 1) -> MatrixOperand:
         """From axes that are (batch..., rows..., summed...), in whichever order is stored."""
         axes, split = list(range(tensor.ndim)), tensor.ndim - summed_axes
         groups = axes[:batch_axes], axes[batch_axes:split], axes[split:]
         batch, rows, summed = (math.prod(tensor.shape[a] for a in group) for group in groups)
         straight = tensor.reshape(batch, rows, summed)
-        turned = tensor.transpose(groups[0] + groups[2] + groups[1]).reshape(batch, summed, rows)
-        fewer_runs = len(byte_runs(turned[_SAMPLE]).starts) < len(
+        transposed = tensor.transpose(groups[0] + groups[2] + groups[1]).reshape(
+            batch, summed, rows
+        )
+        fewer_runs = len(byte_runs(transposed[_SAMPLE]).starts) < len(
             byte_runs(straight[_SAMPLE]).starts
         )
-        return cls(turned, True) if fewer_runs or summed == 1 < rows else cls(straight, False)
+        return cls(transposed, True) if fewer_runs or summed == 1 < rows else cls(straight, False)
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -66,7 +65,7 @@ class Operand(NamedTuple):
         corner = self.tensor[:1, :8, :4096]
         return len(byte_runs(corner).starts) * self.tensor.size // corner.size
 
-    def part(self, batch: slice, rows: slice, summed: slice) -> Operand:
+    def part(self, batch: slice, rows: slice, summed: slice) -> MatrixOperand:
         key = (batch, summed, rows) if self.transposed else (batch, rows, summed)
         return self._replace(tensor=self.tensor[key])
 
@@ -80,7 +79,7 @@ class BlockShares(NamedTuple):
     tiles: Integers
 
     @classmethod
-    def deal(cls, users: Integers, length: int, unit: int) -> BlockShares:
+    def split(cls, users: Integers, length: int, unit: int) -> BlockShares:
         """Cuts blocks of `length` into multiples of `unit`. `users[..., i]` gets the i-th share."""
         users = users.reshape(-1, users.shape[-1])
         share = ceil_div(length, unit * users.shape[1]) * unit
@@ -97,13 +96,13 @@ class BlockShares(NamedTuple):
 class Staging:
     """Collects the steps that prepare the operands of one pass, so that they share their syncs."""
 
-    def __init__(self, op: OpContext, kernel: Kernel) -> None:
-        self._site, self._graph, self._kernel = op, op.graph, kernel
+    def __init__(self, op: OpContext, kernel: MatmulKernel) -> None:
+        self._op, self._graph, self._kernel = op, op.graph, kernel
         self._copies: list[tuple[Tensor, Tensor]] = []
-        self._turning = op.graph.add_compute_set(f"{op.name}/transpose")
+        self._transposes = op.graph.add_compute_set(op.step_name("transpose"))
 
     def blocks(
-        self, operand: Operand, block: tuple[int, int, int], users: Integers, role: str
+        self, operand: MatrixOperand, block: tuple[int, int, int], users: Integers, role: str
     ) -> Regions:
         """The operand's blocks of (batch, rows, k). `users[b, r, k]` lists the tiles that need one.
 
@@ -114,24 +113,26 @@ class Staging:
         sizes = dict(zip(_ROW_MAJOR, lengths, strict=True))
         whole = tuple(count * length for count, length in zip(counts, block, strict=True))
         order = _ROW_MAJOR if role == "x" and not operand.transposed else _IN_PANELS
-        name = f"{self._site.name}/{role}"
+        name = f"{self._op.name}/{role}"
         if whole == operand.shape and users.shape[3] == 1 and not operand.transposed:
             cut = operand.tensor.reshape([sizes[axis] for axis in "bBrRkPD"])
             return Regions.rows(_reorder(cut, "bBrRkPD", order).reshape(math.prod(counts), -1))
 
         ready = self._graph.add_variable(operand.tensor.dtype, [sizes[a] for a in order], name)
         grain = self._kernel.strip if operand.transposed else 1
-        shares = BlockShares.deal(users, math.prod(block) // depth, grain)
+        shares = BlockShares.split(users, math.prod(block) // depth, grain)
         held = shares.of(ready, depth)
         map_regions(self._graph, held, shares.tiles)
         if operand.transposed:
-            shape = [sizes[axis] for axis in _UNTURNED]
-            landing = self._graph.add_variable(ready.dtype, shape, f"{name} before transposing")
-            held = self._transpose(landing.reshape(math.prod(counts), depth, -1), ready, shares)
-            padded = _reorder(landing, _UNTURNED, "bBkPDrR").reshape(whole[0], whole[2], whole[1])
+            shape = [sizes[axis] for axis in _UNTRANSPOSED]
+            staged = self._graph.add_variable(ready.dtype, shape, f"{name} before transposing")
+            held = self._transpose(staged.reshape(math.prod(counts), depth, -1), ready, shares)
+            padded = _reorder(staged, _UNTRANSPOSED, "bBkPDrR").reshape(
+                whole[0], whole[2], whole[1]
+            )
         else:
-            landing = ready
-            padded = _reorder(landing, order, "bBrRkPD").reshape(whole)
+            staged = ready
+            padded = _reorder(staged, order, "bBrRkPD").reshape(whole)
         if whole != operand.shape:
             self._clear(held, shares.tiles)
         inside = padded[tuple(slice(length) for length in operand.tensor.shape)]
@@ -140,21 +141,21 @@ class Staging:
 
     def finish(self) -> None:
         """Adds the steps that fill the blocks."""
-        program = self._site.program
+        program = self._op.program
         if self._copies:
             sources, destinations = zip(*self._copies, strict=True)
             program.add(
-                Copy(concat(sources), concat(destinations), name=f"{self._site.name}/arrange")
+                Copy(concat(sources), concat(destinations), name=f"{self._op.name}/arrange")
             )
-        if vertex_count(self._turning):
-            program.add(Execute(self._turning))
+        if vertex_count(self._transposes):
+            program.add(Execute(self._transposes))
 
     def _clear(self, regions: Regions, tiles: Integers) -> None:
         """Zeroes a whole variable, which is quicker than finding its padding."""
         dtype, target = regions.dtype, self._kernel.target
         zero = value(dtype.type(0))
         vertex = elementwise_vertex("fill", [zero], regions, dtype, regions.lengths, target)
-        self._site.execute(vertex, tiles, "pad")
+        self._op.execute(vertex, tiles, "pad")
 
     def _transpose(self, source: Tensor, destination: Tensor, shares: BlockShares) -> Regions:
         """Maps [blocks, depth, rows] and turns it into [blocks, rows, depth]. Gives its shares."""
@@ -164,19 +165,9 @@ class Staging:
         upper = np.stack([shares.blocks + 1, top + kernel.depth, shares.end], axis=1)
         columns = Regions.blocks(source, lower, upper)
         map_regions(graph, columns, shares.tiles)
-        add_vertices(
-            graph,
-            self._turning,
-            f"__ipusim_transpose_panel_{8 * source.dtype.itemsize}",
-            shares.tiles,
-            kind="multi",
-            state={
-                "in": Input(columns),
-                "out": Output(shares.of(destination, kernel.depth)),
-                "strips": ((shares.end - shares.begin) // kernel.strip).astype(np.uint32),
-            },
-            program=assemble_kernel("ops/transpose.S", kernel.target),
-        )
+        out = shares.of(destination, kernel.depth)
+        vertex = kernel.transpose_vertex(columns, out, shares.end - shares.begin)
+        self._op.add_vertices(self._transposes, vertex, shares.tiles)
         return columns
 
 

@@ -7,20 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ipusim._abi.fields import Input, Output
-from ipusim._base.arithmetic import ceil_div
-from ipusim._graph.ir.graph import add_vertices
+from ipusim._base.arithmetic import ceil_div, round_up
 from ipusim._graph.ir.regions import Regions
 from ipusim._graph.ir.runs import Integers
 from ipusim._graph.ir.tiling import (
     map_regions,
 )
-from ipusim._library.kernel import DType, assemble_kernel
-from ipusim._ops.apply import convert
+from ipusim._library.kernel import DType
 from ipusim._ops.context import OpContext
-from ipusim._ops.matmul_operands import BlockShares, Operand, Staging
-from ipusim._ops.matmul_plan import MOST_PADDED, Four, Problem
-from ipusim.graph import Copy, Execute, Tensor, concat
+from ipusim._ops.matmul_operands import BlockShares, MatrixOperand, Staging
+from ipusim._ops.matmul_plan import MAX_PADDING_RATIO, MatmulDims, Problem
+from ipusim.graph import Copy, Tensor, concat
 
 _ALL = slice(None)
 
@@ -31,10 +28,10 @@ class Product(NamedTuple):
     op: OpContext
     problem: Problem
     dtype: DType  # of the result
-    block: Four
-    grid: Four
+    block: MatmulDims
+    grid: MatmulDims
 
-    def of(self, x: Operand, w: Operand) -> Tensor:
+    def of(self, x: MatrixOperand, w: MatrixOperand) -> Tensor:
         """The product, as [batch, m, n]. What the grid cannot cover at once takes more passes."""
         batch, m, _ = x.shape
         batches, rows, columns = (
@@ -47,7 +44,7 @@ class Product(NamedTuple):
 
         return concat([concat([band(b, r) for r in rows], 1) for b in batches])
 
-    def _part(self, x: Operand, w: Operand) -> Tensor:
+    def _part(self, x: MatrixOperand, w: MatrixOperand) -> Tensor:
         """A part of the result whose partial sums are all on the tiles at once."""
         graph, kernel, (batch, m, k) = self.op.graph, self.problem.kernel, x.shape
         sizes = (batch, m, k, w.shape[1])
@@ -62,24 +59,30 @@ class Product(NamedTuple):
 
         blocks = self._add_up(partials, tiles) if grid[2] > 1 else partials[:, :, 0]
         wanted = (batch, m, sizes[3])
-        if blocks.size >= MOST_PADDED * math.prod(wanted):
-            return convert(self.op, self._copied(_assembled(blocks, wanted)), self.dtype)
+        if blocks.size >= MAX_PADDING_RATIO * math.prod(wanted):
+            return self.op.cast(self._copied(_assembled(blocks, wanted)), self.dtype)
         if grid[2] == 1 and blocks.dtype == self.dtype and sizes != self.problem.sizes:
             blocks = self._copied(blocks)  # the other passes need the interleaved memory
-        return _assembled(convert(self.op, blocks, self.dtype), wanted)
+        return _assembled(self.op.cast(blocks, self.dtype), wanted)
 
     def _copied(self, sums: Tensor) -> Tensor:
         """A new variable on the same tiles."""
-        twin = self.op.graph.clone(sums, self.op.name)
-        self.op.program.add(Copy(sums, twin, name=f"{self.op.name}/keep"))
-        return twin
+        cloned = self.op.graph.clone(sums, self.op.name)
+        self.op.program.add(Copy(sums, cloned, name=f"{self.op.name}/keep"))
+        return cloned
 
     def _multiply(
-        self, x: Operand, w: Operand, partials: Tensor, tiles: Integers, *, accumulate: bool
+        self,
+        x: MatrixOperand,
+        w: MatrixOperand,
+        partials: Tensor,
+        tiles: Integers,
+        *,
+        accumulate: bool,
     ) -> None:
         kernel = self.problem.kernel
         batch, m, _, n = self.block
-        k = ceil_div(x.shape[2], tiles.shape[2] * kernel.depth) * kernel.depth
+        k = round_up(ceil_div(x.shape[2], tiles.shape[2]), kernel.depth)
         staging = Staging(self.op, kernel)
         x_blocks = staging.blocks(x, (batch, m, k), tiles, "x")
         w_blocks = staging.blocks(w, (batch, n, k), tiles.transpose(0, 3, 2, 1), "w")
@@ -87,7 +90,7 @@ class Product(NamedTuple):
 
         at_batch, at_m, at_k, at_n = np.indices(tiles.shape).reshape(4, -1)
         _, m_tiles, k_tiles, n_tiles = tiles.shape
-        state = kernel.state(
+        vertex = kernel.product_vertex(
             x_blocks.take((at_batch * m_tiles + at_m) * k_tiles + at_k),
             w_blocks.take((at_batch * n_tiles + at_n) * k_tiles + at_k),
             Regions.rows(partials.reshape(tiles.size, -1)),
@@ -95,17 +98,7 @@ class Product(NamedTuple):
             x_in_panels=x.transposed,
             accumulate=accumulate,
         )
-        step = self.op.graph.add_compute_set(f"{self.op.name}/multiply")
-        add_vertices(
-            self.op.graph,
-            step,
-            kernel.entry,
-            tiles,
-            kind=kernel.kind,
-            state=state,
-            program=kernel.program,
-        )
-        self.op.program.add(Execute(step))
+        self.op.execute(vertex, tiles, "multiply")
 
     def _add_up(self, partials: Tensor, tiles: Integers) -> Tensor:
         """Sums over the tiles that split k. Each of them finishes a share of their block."""
@@ -115,7 +108,7 @@ class Product(NamedTuple):
         total = graph.add_variable(
             self.dtype, (*users.shape[:3], *partials.shape[4:]), self.op.name
         )
-        shares = BlockShares.deal(users, length, kernel.sum_unit)
+        shares = BlockShares.split(users, length, kernel.sum_unit)
         map_regions(graph, shares.of(total), shares.tiles)
 
         places = np.arange(tiles.size).reshape(tiles.shape).transpose(0, 1, 3, 2)
@@ -123,23 +116,10 @@ class Product(NamedTuple):
         begin, end = ((starts + edge[:, None]).ravel() for edge in (shares.begin, shares.end))
         count = len(shares.tiles)
         terms = Regions.ragged(partials, begin, end, np.arange(count).repeat(parts), count)
-        types = f"{partials.dtype}_{self.dtype}" if kernel.uses_amp else "int32_int32"
-        step = graph.add_compute_set(f"{self.op.name}/sum")
-        add_vertices(
-            graph,
-            step,
-            f"__ipusim_sum_partials_{types}",
-            shares.tiles,
-            kind="multi",
-            state={
-                "in": Input(terms),
-                "out": Output(shares.of(total)),
-                "parts": np.uint32(parts),
-                "units": ((shares.end - shares.begin) // kernel.sum_unit).astype(np.uint32),
-            },
-            program=assemble_kernel("ops/sum_partials.S", kernel.target),
+        vertex = kernel.sum_vertex(
+            terms, shares.of(total), self.dtype, parts, shares.end - shares.begin
         )
-        self.op.program.add(Execute(step))
+        self.op.execute(vertex, shares.tiles, "sum")
         return total
 
 

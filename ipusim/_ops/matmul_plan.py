@@ -16,13 +16,13 @@ from ipusim._base.arithmetic import ceil_div
 from ipusim._base.errors import OutOfMemory, UsageError
 from ipusim._base.target import BANK_BYTES
 from ipusim._graph.ir.runs import Flags, Integers, expand, integers
-from ipusim._library.matmul import MAX_ROW_BYTES, Kernel
-from ipusim._ops.context import Checks
+from ipusim._library.checks import Checks
+from ipusim._library.matmul import MAX_ROW_BYTES, MatmulKernel
 
 MAX_PASSES = 1024
 
 # A result whose blocks are this many times its size is copied out of them.
-MOST_PADDED = 2
+MAX_PADDING_RATIO = 2
 
 # Room for code and stacks, and for what is lost in keeping two fields in different elements.
 _CODE_BYTES = 2 * BANK_BYTES
@@ -36,7 +36,7 @@ _STEP_CYCLES = 400  # a sync, the latency of an exchange and a launch
 _SPLITS_TRIED_IN_PASSES = 128
 _PASS_COUNTS = integers([1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024])
 
-Four = tuple[int, int, int, int]
+MatmulDims = tuple[int, int, int, int]
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,8 @@ class MatmulPlan:
     The planner fills in its estimates of the cycles, and of the scratch bytes on a tile.
     """
 
-    tiles: Four
-    passes: Four = (1, 1, 1, 1)
+    tiles: MatmulDims
+    passes: MatmulDims = (1, 1, 1, 1)
     estimated_cycles: int | None = field(default=None, compare=False, kw_only=True)
     estimated_bytes: int | None = field(default=None, compare=False, kw_only=True)
 
@@ -69,8 +69,8 @@ class MatmulPlan:
 class Problem(NamedTuple):
     """What the planner knows. `transposed` says which of x and w need the transposing kernel."""
 
-    kernel: Kernel
-    sizes: Four
+    kernel: MatmulKernel
+    sizes: MatmulDims
     transposed: tuple[bool, bool]
     tiles: int
     tiles_per_ipu: int
@@ -86,21 +86,21 @@ class Problem(NamedTuple):
         grains = self.grains[:, None]
         return integers(ceil_div(integers(self.sizes)[:, None], splits * grains) * grains)
 
-    def block(self, plan: MatmulPlan) -> Four:
-        return _four(self.blocks(integers([plan.tiles]).T * integers([plan.passes]).T)[:, 0])
+    def block(self, plan: MatmulPlan) -> MatmulDims:
+        return _dims(self.blocks(integers([plan.tiles]).T * integers([plan.passes]).T)[:, 0])
 
-    def teams_per_ipu(self, grid: Any) -> Any:
-        """How many teams each chip takes, or 0 if the grid needs teams that straddle chips.
+    def subgrids_per_ipu(self, grid: Any) -> Any:
+        """How many subgrids each chip takes, or 0 if the grid needs subgrids that straddle chips.
 
-        A team is the tiles at one (batch, m) of the grid. They trade x and partial sums.
+        A subgrid is the tiles at one (batch, m) of the grid. They trade x and partial sums.
         """
-        teams = self.tiles_per_ipu // (grid[2] * grid[3])
-        return teams * (teams * (self.tiles // self.tiles_per_ipu) >= grid[0] * grid[1])
+        subgrids = self.tiles_per_ipu // (grid[2] * grid[3])
+        return subgrids * (subgrids * (self.tiles // self.tiles_per_ipu) >= grid[0] * grid[1])
 
-    def place(self, grid: Four) -> Integers:
+    def place(self, grid: MatmulDims) -> Integers:
         """The tile for each place in a grid. Neighbours get the same x, and share their buses."""
         tiles = np.arange(math.prod(grid)).reshape(grid)
-        used = self.teams_per_ipu(grid) * grid[2] * grid[3]
+        used = self.subgrids_per_ipu(grid) * grid[2] * grid[3]
         return integers(tiles // used * self.tiles_per_ipu + tiles % used if used else tiles)
 
 
@@ -144,11 +144,11 @@ def best_plans(problem: Problem, memory: float, held: int, count: int) -> list[M
             f"no plan of up to {MAX_PASSES} passes multiplies (batch, m, k, n) = {problem.sizes} on"
             f" {problem.tiles} tiles with memory={memory}, beside {held:,} bytes of operands on one"
         )
-    plans: dict[Four, MatmulPlan] = {}
+    plans: dict[MatmulDims, MatmulPlan] = {}
     for i in np.flatnonzero(fit)[np.lexsort((every.tiles[:, fit].prod(axis=0), costs[fit]))]:
         if len(plans) == count:
             break
-        plans.setdefault(_four(every.tiles[:, i]), _plan_of(every, int(i)))
+        plans.setdefault(_dims(every.tiles[:, i]), _plan_of(every, int(i)))
     return list(plans.values())
 
 
@@ -201,31 +201,31 @@ def _evaluate(problem: Problem, tiles: Integers, passes: Integers) -> _Candidate
     # Each block of an operand is put in order once, in shares, by the tiles that will use it.
     shares = [ceil_div(x, n_tiles), ceil_div(w, m_tiles)]
     staged = shares[0] + shares[1]
-    turned = sum(share * flag for share, flag in zip(shares, problem.transposed, strict=True))
+    transposed = sum(share * flag for share, flag in zip(shares, problem.transposed, strict=True))
     shared = x * (n_tiles > 1) + w * (m_tiles > 1)
     own = shares[0] * (n_tiles > 1) + shares[1] * (m_tiles > 1)
-    team, straddles = k_tiles * n_tiles, problem.teams_per_ipu(tiles) == 0
+    subgrid, straddles = k_tiles * n_tiles, problem.subgrids_per_ipu(tiles) == 0
     several_ipus = tiles.prod(axis=0) > problem.tiles_per_ipu
-    linked = several_ipus * (m_tiles > 1) * team * w + straddles * (n_tiles > 1) * k_tiles * x
+    linked = several_ipus * (m_tiles > 1) * subgrid * w + straddles * (n_tiles > 1) * k_tiles * x
     one_pass = (
-        (staged + turned + own + shared) // _BYTES_PER_CYCLE
+        (staged + transposed + own + shared) // _BYTES_PER_CYCLE
         + linked // _LINK_BYTES_PER_CYCLE
         + _STEP_CYCLES * (1 + (shared > 0))
         + kernel.estimate(*block)
     )
     # Partial sums come from many tiles, and a link is slow to pass from one sender to the next.
-    gathering = out * (1 + straddles * team) // _BYTES_PER_CYCLE + _STEP_CYCLES
+    gathering = out * (1 + straddles * subgrid) // _BYTES_PER_CYCLE + _STEP_CYCLES
     summing = gathering + kernel.estimate_sum(k_tiles, ceil_div(sums, k_tiles))
     parts = passes.prod(axis=0) // passes[2]
     moved = (k_tiles > 1) | (kernel.partials != kernel.operands) | (parts > 1)
     finish = np.where(k_tiles > 1, summing, moved * out // _BYTES_PER_CYCLE)
     cycles = (one_pass * passes[2] + finish) * parts
 
-    copies = np.maximum(own, turned)
+    copies = np.maximum(own, transposed)
     scratch = out + np.maximum(x + w + copies, out * (k_tiles > 1))
     interleaved = target.memory_end - target.interleaved_base - _ELEMENT_BYTES
     possible = _within_reach(problem, block) & (w + out <= interleaved)
-    columns = np.where(n < MOST_PADDED * problem.sizes[3], n, problem.sizes[3])
+    columns = np.where(n < MAX_PADDING_RATIO * problem.sizes[3], n, problem.sizes[3])
     kept = moved * parts * batch * m * columns * kernel.operands.itemsize // k_tiles
     kept += _PASS_BYTES * passes.prod(axis=0)
     return _Candidates(tiles, passes, cycles, scratch, kept, possible)
@@ -240,13 +240,13 @@ def _within_reach(problem: Problem, block: Any) -> Any:
 
 def _plan_of(candidates: _Candidates, i: int) -> MatmulPlan:
     return MatmulPlan(
-        _four(candidates.tiles[:, i]),
-        _four(candidates.passes[:, i]),
+        _dims(candidates.tiles[:, i]),
+        _dims(candidates.passes[:, i]),
         estimated_cycles=int(candidates.cycles[i]),
         estimated_bytes=int(candidates.scratch[i]),
     )
 
 
-def _four(column: Integers) -> Four:
+def _dims(column: Integers) -> MatmulDims:
     batch, m, k, n = column.tolist()
     return batch, m, k, n

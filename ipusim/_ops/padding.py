@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ipusim._base.arithmetic import ceil_div
-from ipusim._ops.context import Checks
+from ipusim._library.checks import Checks
 
 
 def for_each_axis(checks: Checks, given: Any, count: int, what: str, least: int) -> list[int]:
@@ -17,7 +17,7 @@ def for_each_axis(checks: Checks, given: Any, count: int, what: str, least: int)
     return values
 
 
-def margins(
+def padding_per_axis(
     checks: Checks, padding: Any, lengths: Sequence[int], sizes: Sequence[int], steps: Sequence[int]
 ) -> list[list[int]]:
     """The padding [before, after] of each axis, for windows of these sizes and steps."""
@@ -27,8 +27,10 @@ def margins(
         return [for_each_axis(checks, each, 2, "an axis's padding", 0) for each in given]
     if padding not in ("same", "valid"):
         raise checks.error(f'padding must be numbers, "same" or "valid", not {padding!r}')
+    if padding == "valid":
+        return [[0, 0] for _ in lengths]
     missing = [
-        max((ceil_div(length, step) - 1) * step + size - length, 0) * (padding == "same")
+        max((ceil_div(length, step) - 1) * step + size - length, 0)
         for length, size, step in zip(lengths, sizes, steps, strict=True)
     ]
     return [[total // 2, total - total // 2] for total in missing]

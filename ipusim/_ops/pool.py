@@ -9,15 +9,14 @@ import numpy as np
 
 from ipusim._library.kernel import FLOAT32, FLOATS, NUMBERS
 from ipusim._library.window import Windows
-from ipusim._ops.apply import apply, convert
 from ipusim._ops.context import OpContext
-from ipusim._ops.mapping import around, map_tensor_linearly
-from ipusim._ops.padding import for_each_axis, margins
+from ipusim._ops.mapping import map_tensor_linearly, split_shape
+from ipusim._ops.padding import for_each_axis, padding_per_axis
 from ipusim._ops.reduce import combine_axes, combine_windows
 from ipusim.graph import Graph, Sequence, Tensor
 
 _POOLINGS = {"max": ("max", NUMBERS), "average": ("add", FLOATS), "sum": ("add", NUMBERS)}
-_LONGEST = 2**30  # window or stride, so that the kernel's sums fit a signed word
+_MAX_WINDOW = 2**30  # window or stride, so that the kernel's sums fit a signed word
 
 
 def pool(
@@ -53,11 +52,11 @@ def pool(
             total = combine_axes(op, covered, [axis], combination)
         elif not idle or (total is images and axis == len(plan)):
             shape = (*total.shape[:axis], windows.count, *total.shape[axis + 1 :])
-            planes = total.reshape(around(total.shape, axis, axis))
+            planes = total.reshape(split_shape(total.shape, axis, axis))
             total = combine_windows(op, planes, combination, windows).reshape(shape)
     if operation == "average":
-        apply(op, "div", total, _divisor(op, plan, images.shape[1:-1]), out=total)
-    return convert(op, total, images.dtype)
+        op.apply("div", total, _divisor(op, plan, images.shape[1:-1]), out=total)
+    return op.cast(total, images.dtype)
 
 
 def _plan(op: OpContext, images: Tensor, window: Any, stride: Any, padding: Any) -> list[Windows]:
@@ -66,9 +65,9 @@ def _plan(op: OpContext, images: Tensor, window: Any, stride: Any, padding: Any)
     lengths = images.shape[1:-1]
     sizes = for_each_axis(op, window, len(lengths), "window", 1)
     steps = for_each_axis(op, stride, len(lengths), "stride", 1)
-    if max(*sizes, *steps) > _LONGEST:
-        raise op.error(f"the window and the stride may be at most {_LONGEST}")
-    borders = margins(op, padding, lengths, sizes, steps)
+    if max(*sizes, *steps) > _MAX_WINDOW:
+        raise op.error(f"the window and the stride may be at most {_MAX_WINDOW}")
+    borders = padding_per_axis(op, padding, lengths, sizes, steps)
     plan = []
     for length, size, step, (before, after) in zip(lengths, sizes, steps, borders, strict=True):
         if max(before, after) >= size:

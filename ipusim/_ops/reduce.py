@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from typing import Any
 
 import numpy as np
 
-from ipusim._base.arithmetic import ceil_div
+from ipusim._base.arithmetic import ceil_div, round_up
 from ipusim._base.target import WORKERS
 from ipusim._graph.ir.graph import unreplicated
 from ipusim._library.kernel import BOOL, FLOATS, INT32, NUMBERS, PACK_BYTES, DType
 from ipusim._library.window import Windows, identity, total_dtype, window_vertex
-from ipusim._ops.apply import apply, convert
 from ipusim._ops.context import OpContext
-from ipusim._ops.mapping import around, map_tensor_linearly, split_boxes, useful_tiles
+from ipusim._ops.mapping import map_tensor_linearly, split_boxes, split_shape, useful_tiles
 from ipusim.graph import Copy, Graph, Sequence, Tensor
 
 # The kernel's operation, and the dtypes allowed.
@@ -30,12 +28,12 @@ _REDUCTIONS = {
     "logical_or": ("add", (BOOL,)),
 }
 
-_SHORTEST_STAGE = 48
+_MIN_STAGE_ROWS = 48
 # Another stage costs about as much as this many rows more in the last one.
 _ROWS_PER_STAGE = 160
 # Beginning and storing a result costs about as much as this many rows.
 _ROWS_PER_RESULT = 16
-# A worker should have this many neighbouring columns, or its tile gathers crumbs.
+# A worker should have this many neighbouring columns, or its tile gathers many short intervals.
 _COLUMNS_PER_WORKER = 16
 
 
@@ -87,8 +85,7 @@ def all_reduce(
         out = graph.add_variable(dtype, tensor.shape, op.name)
         map_tensor_linearly(graph, out)
     # Each replica's tiles combine a part of the tensor, and then send it to all the others.
-    everywhere = copy.copy(op)
-    everywhere.graph = unreplicated(graph)
+    everywhere = op.on(unreplicated(graph))
     parts, copies = map(graph.get_non_replicated_tensor, (tensor, out))
     total = _reduce_to(everywhere, parts, [0], operation, dtype)
     program.add(Copy(total.broadcast_to(copies.shape), copies, name=op.name))
@@ -109,9 +106,9 @@ def combine_axes(op: OpContext, tensor: Tensor, axes: list[int], operation: str)
     """A new tensor of `total_dtype`, in which the axes have length 1. `operation` is a kernel's."""
     shape = tuple(1 if axis in axes else length for axis, length in enumerate(tensor.shape))
     if not tensor.size:
-        return apply(op, "fill", identity(operation, total_dtype(tensor.dtype)), shape=shape)
-    for first, last in _stretches(tensor.shape, axes):
-        planes = tensor.reshape(around(tensor.shape, first, last))
+        return op.fill(identity(operation, total_dtype(tensor.dtype)), shape)
+    for first, last in _axis_runs(tensor.shape, axes):
+        planes = tensor.reshape(split_shape(tensor.shape, first, last))
         while True:
             rows = planes.shape[1]
             size = _stage_rows(op.graph, planes)
@@ -157,10 +154,10 @@ def _reduce_to(
     total = combine_axes(op, tensor, axes, _REDUCTIONS[operation][0])
     if operation == "mean":
         count = math.prod(tensor.shape[axis] for axis in axes)
-        apply(op, "div", total, np.float32(count), out=total)
+        op.apply("div", total, np.float32(count), out=total)
     elif operation == "logical_or":
-        total = convert(op, total, BOOL)
-    return convert(op, total, dtype)
+        total = op.cast(total, BOOL)
+    return op.cast(total, dtype)
 
 
 def _result_dtype(tensor: Tensor, operation: str) -> DType:
@@ -179,19 +176,19 @@ def _index_of(op: OpContext, tensor: Tensor, axis: int, operation: str) -> Tenso
     length = tensor.shape[axis]
     extreme = _reduce_to(op, tensor, [axis], operation, tensor.dtype)
     places = indices(op, length, INT32).reshape(length, *[1] * (tensor.ndim - 1 - axis))
-    found = apply(op, "equal", tensor, extreme)
-    candidates = apply(op, "select", found, places, np.int32(length - 1))
+    found = op.apply("equal", tensor, extreme)
+    candidates = op.apply("select", found, places, np.int32(length - 1))
     return combine_axes(op, candidates, [axis], "min").squeeze(axis)
 
 
-def _stretches(shape: tuple[int, ...], axes: list[int]) -> list[tuple[int, int]]:
+def _axis_runs(shape: tuple[int, ...], axes: list[int]) -> list[tuple[int, int]]:
     """The first and last of each run of axes that reduce as one, the longest run first."""
     runs: list[tuple[int, int]] = []
     for axis in sorted(axis for axis in axes if shape[axis] > 1):
         joins = runs and math.prod(shape[runs[-1][1] + 1 : axis]) == 1
         runs.append((runs.pop()[0] if joins else axis, axis))
     # With nothing to reduce, a run of no axes still copies, widens and squares.
-    return sorted(runs, key=lambda run: -around(shape, *run)[1]) or [(0, -1)]
+    return sorted(runs, key=lambda run: -split_shape(shape, *run)[1]) or [(0, -1)]
 
 
 def _stage_rows(graph: Graph, planes: Tensor) -> int:
@@ -200,5 +197,5 @@ def _stage_rows(graph: Graph, planes: Tensor) -> int:
     workers = WORKERS * useful_tiles(graph, planes.size, planes.dtype)
     pieces = workers // (depth * ceil_div(columns, _COLUMNS_PER_WORKER))
     pack = PACK_BYTES // planes.dtype.itemsize
-    size = ceil_div(max(ceil_div(rows, max(pieces, 1)), _SHORTEST_STAGE), pack) * pack
+    size = round_up(max(ceil_div(rows, max(pieces, 1)), _MIN_STAGE_ROWS), pack)
     return int(size) if size + _ROWS_PER_STAGE < rows else rows

@@ -6,7 +6,6 @@ from typing import Any
 
 from ipusim._base.arguments import check_count
 from ipusim._library.kernel import FLOAT32, FLOATS, INTEGERS, DType
-from ipusim._ops.apply import apply, convert
 from ipusim._ops.context import OpContext
 from ipusim._ops.reduce import combine_axes, indices
 from ipusim.graph import Graph, Sequence, Tensor
@@ -18,7 +17,7 @@ def softmax(
     """exp(logits), scaled to add up to 1 along `axis`."""
     op = OpContext("softmax", graph, program, name)
     logits = op.tensor(logits, FLOATS)
-    return convert(op, _softmax(op, logits, op.axis(axis, logits)), logits.dtype)
+    return op.cast(_softmax(op, logits, op.axis(axis, logits)), logits.dtype)
 
 
 def log_softmax(
@@ -27,7 +26,7 @@ def log_softmax(
     """The logarithm of the softmax, which keeps its precision where the softmax underflows."""
     op = OpContext("log_softmax", graph, program, name)
     logits = op.tensor(logits, FLOATS)
-    return convert(op, _log_softmax(op, logits, op.axis(axis, logits)), logits.dtype)
+    return op.cast(_log_softmax(op, logits, op.axis(axis, logits)), logits.dtype)
 
 
 def softmax_grad(
@@ -45,10 +44,10 @@ def softmax_grad(
     gradient, axis = op.tensor(gradient, [output.dtype]), op.axis(axis, output)
     if gradient.shape != output.shape:
         raise op.error(f"{output!r} and its gradient {gradient!r} differ in shape")
-    shares, slopes = convert(op, output, FLOAT32), convert(op, gradient, FLOAT32)
-    mean = combine_axes(op, apply(op, "mul", shares, slopes), [axis], "add")
-    result = apply(op, "sub", slopes, mean)
-    return convert(op, apply(op, "mul", result, shares, out=result), output.dtype)
+    shares, slopes = op.cast(output, FLOAT32), op.cast(gradient, FLOAT32)
+    mean = combine_axes(op, op.apply("mul", shares, slopes), [axis], "add")
+    result = op.apply("sub", slopes, mean)
+    return op.cast(op.apply("mul", result, shares, out=result), output.dtype)
 
 
 def cross_entropy(
@@ -64,13 +63,13 @@ def cross_entropy(
     logs = _log_softmax(op, logits, axis)
     # Selecting first lets a class that cannot occur have a logit of -inf.
     if labels.dtype in INTEGERS:
-        apply(op, "select", _matches(op, labels, logits.shape[-1]), logs, zero, out=logs)
+        op.apply("select", _matches(op, labels, logits.shape[-1]), logs, zero, out=logs)
     else:
-        weights = convert(op, labels, FLOAT32)
-        apply(op, "select", apply(op, "equal", weights, zero), zero, logs, out=logs)
-        apply(op, "mul", logs, weights, out=logs)
+        weights = op.cast(labels, FLOAT32)
+        op.apply("select", op.apply("equal", weights, zero), zero, logs, out=logs)
+        op.apply("mul", logs, weights, out=logs)
     total = combine_axes(op, logs, [axis], "add").squeeze(axis)
-    return convert(op, apply(op, "sub", zero, total, out=total), logits.dtype)
+    return op.cast(op.apply("sub", zero, total, out=total), logits.dtype)
 
 
 def cross_entropy_grad(
@@ -82,8 +81,8 @@ def cross_entropy_grad(
     shares = _softmax(op, logits, logits.ndim - 1)
     if labels.dtype in INTEGERS:
         labels = _matches(op, labels, logits.shape[-1])
-    apply(op, "sub", shares, convert(op, labels, FLOAT32), out=shares)
-    return convert(op, shares, logits.dtype)
+    op.apply("sub", shares, op.cast(labels, FLOAT32), out=shares)
+    return op.cast(shares, logits.dtype)
 
 
 def one_hot(
@@ -100,7 +99,7 @@ def one_hot(
     labels = op.tensor(labels, INTEGERS)
     result: DType = op.dtype(dtype)
     classes = check_count(classes, "ops.one_hot: classes", 1, 2**24)
-    return convert(op, _matches(op, labels, classes), result)
+    return op.cast(_matches(op, labels, classes), result)
 
 
 def _check_labels(op: OpContext, logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
@@ -117,23 +116,23 @@ def _check_labels(op: OpContext, logits: Tensor, labels: Tensor) -> tuple[Tensor
 
 
 def _matches(op: OpContext, labels: Tensor, classes: int) -> Tensor:
-    return apply(op, "equal", labels[..., None], indices(op, classes, labels.dtype))
+    return op.apply("equal", labels[..., None], indices(op, classes, labels.dtype))
 
 
 def _below_greatest(op: OpContext, logits: Tensor, axis: int) -> Tensor:
     """A new tensor whose exponentials cannot overflow."""
     greatest = combine_axes(op, logits, [axis], "max")
-    wide = convert(op, logits, FLOAT32)
-    return apply(op, "sub", wide, greatest, out=None if wide is logits else wide)
+    wide = op.cast(logits, FLOAT32)
+    return op.apply("sub", wide, greatest, out=None if wide is logits else wide)
 
 
 def _softmax(op: OpContext, logits: Tensor, axis: int) -> Tensor:
     powers = _below_greatest(op, logits, axis)
-    apply(op, "exp", powers, out=powers)
-    return apply(op, "div", powers, combine_axes(op, powers, [axis], "add"), out=powers)
+    op.apply("exp", powers, out=powers)
+    return op.apply("div", powers, combine_axes(op, powers, [axis], "add"), out=powers)
 
 
 def _log_softmax(op: OpContext, logits: Tensor, axis: int) -> Tensor:
     shifted = _below_greatest(op, logits, axis)
-    total = combine_axes(op, apply(op, "exp", shifted), [axis], "add")
-    return apply(op, "sub", shifted, apply(op, "log", total, out=total), out=shifted)
+    total = combine_axes(op, op.apply("exp", shifted), [axis], "add")
+    return op.apply("sub", shifted, op.apply("log", total, out=total), out=shifted)

@@ -5,7 +5,7 @@ Each primitive of the library is also an attribute, under its name and "_p".
 
 from typing import Any as _Any
 
-from ipusim.tessellate import _indexed, _reductions  # noqa: F401 (they enter primitives)
+from ipusim.tessellate import _indexed, _reductions  # noqa: F401 (they register primitives)
 from ipusim.tessellate._array import ShapedArray, TileShardedArray
 from ipusim.tessellate._custom import create_ipu_tile_primitive, declare_ipu_tile_primitive
 from ipusim.tessellate._device import devices, use_device

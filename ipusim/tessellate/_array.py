@@ -12,14 +12,14 @@ import numpy as np
 from ipusim._base.arguments import check_shape, is_integer
 from ipusim._base.errors import UsageError
 from ipusim._graph.ir.runs import Integers, integers
+from ipusim._library.checks import Checks
 from ipusim._library.kernel import EVERY_DTYPE, DType
-from ipusim._ops.context import Checks
-from ipusim.tessellate._block import Block
+from ipusim.tessellate._buffer import ShardBuffer
 from ipusim.tessellate._device import IpuDevice, Tiles, current_device
 
 Shape = tuple[int, ...]
 
-# As in JAX, 64-bit types stand for their 32-bit kin.
+# As in JAX, 64-bit types stand for the 32-bit types of their kind.
 _NARROWED = {np.dtype(f"{kind}8"): np.dtype(f"{kind}4") for kind in "fiu"}
 
 
@@ -49,22 +49,22 @@ class ShapedArray:
 
 
 class Shards(NamedTuple):
-    """Shard i begins at byte `starts[i]` of `blocks[which[i]]`. Empty shards have no blocks."""
+    """Shard i begins at byte `starts[i]` of `buffers[which[i]]`. Empty shards have no buffers."""
 
-    blocks: tuple[Block, ...]
+    buffers: tuple[ShardBuffer, ...]
     which: Integers
     starts: Integers
 
     @classmethod
-    def rows_of(cls, block: Block | None, count: int, row_bytes: int) -> Shards:
-        blocks = () if block is None else (block,)
-        return cls(blocks, np.zeros(count, np.int64), np.arange(count) * row_bytes)
+    def rows_of(cls, buffer: ShardBuffer | None, count: int, row_bytes: int) -> Shards:
+        buffers = () if buffer is None else (buffer,)
+        return cls(buffers, np.zeros(count, np.int64), np.arange(count) * row_bytes)
 
     def take(self, index: Any) -> Shards:
-        """Lets go of the blocks that no chosen shard lies in."""
+        """Lets go of the buffers that no chosen shard lies in."""
         used, which = np.unique(self.which[index], return_inverse=True)
-        blocks = tuple(self.blocks[i] for i in used) if self.blocks else ()
-        return Shards(blocks, integers(which), self.starts[index])
+        buffers = tuple(self.buffers[i] for i in used) if self.buffers else ()
+        return Shards(buffers, integers(which), self.starts[index])
 
 
 class _NoSuchIndex(UsageError, IndexError):
@@ -100,12 +100,12 @@ class TileShardedArray:
     def array(self) -> np.ndarray:
         """A copy on the host. Reading it takes no cycles."""
         data = np.empty(self.shape, self._dtype)
-        blocks, which, starts = self._shards
+        buffers, which, starts = self._shards
         size, into = self._shard_bytes, data.reshape(-1).view(np.uint8)
         with self._device._lock:
-            for index, block in enumerate(blocks):
+            for index, buffer in enumerate(buffers):
                 rows = np.flatnonzero(which == index)
-                block.read(starts[rows], size, rows * size, into)
+                buffer.read(starts[rows], size, rows * size, into)
         return data
 
     @property
@@ -176,12 +176,12 @@ class TileShardedArray:
         if not isinstance(arrays, Iterable) or not (parts := list(arrays)):
             raise checks.error("it needs a list of at least one tile array")
         first = require_arrays(checks, parts)[0]
-        numbers: dict[Block, int] = {}
+        numbers: dict[ShardBuffer, int] = {}
         which = []
         for part in parts:
             if (part.dtype, part.tile_shape) != (first.dtype, first.tile_shape):
                 raise checks.error(f"the shards of {first!r} and {part!r} differ")
-            own = [numbers.setdefault(block, len(numbers)) for block in part._shards.blocks]
+            own = [numbers.setdefault(buffer, len(numbers)) for buffer in part._shards.buffers]
             which.append(integers(own or [0])[part._shards.which])
         starts = np.concatenate([part._shards.starts for part in parts])
         return first._with(
@@ -209,11 +209,13 @@ class TileShardedArray:
             raise UsageError(f"{key!r} would not leave the shards of {self!r} contiguous")
         shards = self._shards.take(rows)
         skipped = (part.ctypes.data - whole.ctypes.data) * self._dtype.itemsize
-        blocks = shards.blocks if part.size else ()
+        shards = shards._replace(starts=shards.starts + skipped)
+        if not part.size:
+            shards = shards._replace(buffers=(), which=np.zeros_like(shards.which))
         return self._with(
             _tiles=tuple(self._tiles[row] for row in rows.tolist()),
             _tile_shape=part.shape,
-            _shards=Shards(blocks, shards.which * bool(blocks), shards.starts + skipped),
+            _shards=shards,
         )
 
     def __len__(self) -> int:
@@ -264,8 +266,8 @@ def put(checks: Checks, array: Any, tiles: Any, *, replicate: bool = False) -> T
             f"an array of shape {data.shape} cannot be sharded over {len(tiles)} tiles;"
             " its first axis needs one entry for each"
         )
-    block = Block.of(device, integers(tiles), data) if data.size else None
-    shards = Shards.rows_of(block, len(tiles), data[0, ...].nbytes)
+    buffer = ShardBuffer.of(device, integers(tiles), data) if data.size else None
+    shards = Shards.rows_of(buffer, len(tiles), data[0, ...].nbytes)
     return TileShardedArray._of(device, tiles, data.dtype, data.shape[1:], shards)
 
 

@@ -16,12 +16,12 @@ from ipusim._base.arguments import is_integer
 from ipusim._base.errors import UsageError
 from ipusim._base.target import Target
 from ipusim._graph.ir.graph import contents_of
-from ipusim._library.kernel import FLOAT32, INT32, UINT32
-from ipusim._ops.context import Checks
+from ipusim._library.checks import Checks
+from ipusim._library.kernel import FLOAT32, INT32, UINT32, Vertex
 from ipusim._toolchain import Program, as_program
 from ipusim.graph import Tensor
 from ipusim.tessellate._array import ShapedArray, TileShardedArray, host_array, tile_dtype
-from ipusim.tessellate._call import Call, rows
+from ipusim.tessellate._context import ShardContext, rows
 from ipusim.tessellate._primitive import USERS, Primitive
 
 Fields = Sequence[str] | Mapping[str, Any] | None
@@ -41,7 +41,7 @@ _CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".c")
 _POINTER_OPTIONS = ("layout", "align", "interleaved", "apart", "address")
 
 
-class _Needs(NamedTuple):
+class _ExtraFields(NamedTuple):
     """What a vertex needs besides its inputs. All but the constants are shapes with dtypes."""
 
     outputs: Mapping[str, Any]
@@ -49,7 +49,7 @@ class _Needs(NamedTuple):
     temps: Mapping[str, Any]
 
 
-Planner = Callable[[list[ShapedArray], dict[str, Any]], _Needs]
+Planner = Callable[[list[ShapedArray], dict[str, Any]], _ExtraFields]
 
 
 def create_ipu_tile_primitive(
@@ -88,16 +88,18 @@ def create_ipu_tile_primitive(
         elif not 0 <= given < len(names):
             raise checks.error(f"{name!r} takes the shape of input {given}, of {len(names)} inputs")
 
-    def plan(avals: list[ShapedArray], keywords: dict[str, Any]) -> _Needs:
+    def plan(avals: list[ShapedArray], keywords: dict[str, Any]) -> _ExtraFields:
         results, temps = (
             {name: avals[given] if is_integer(given) else given for name, given in group.items()}
             for group in (shapes, scratch)
         )
         arguments = avals, tuple(results.values()), keywords
         values = {name: f(*arguments) if callable(f) else f for name, f in makers.items()}
-        return _Needs(results, values, temps)
+        return _ExtraFields(results, values, temps)
 
-    return _register(checks, pname, _Vertex(checks, vname, names, plan, gp_filename, fields, kind))
+    return _register(
+        checks, pname, _VertexRule(checks, vname, names, plan, gp_filename, fields, kind)
+    )
 
 
 def declare_ipu_tile_primitive(
@@ -117,21 +119,21 @@ def declare_ipu_tile_primitive(
         if not callable(function) or not name.endswith("_p"):
             raise checks.error(f"the function's name must end in _p, unlike {name or function!r}")
 
-        def plan(avals: list[ShapedArray], keywords: dict[str, Any]) -> _Needs:
+        def plan(avals: list[ShapedArray], keywords: dict[str, Any]) -> _ExtraFields:
             returned, here = function(*avals), Checks(name)
             if not isinstance(returned, tuple | list) or len(returned) != 4:
                 raise here.error("it must return (outputs, constants, temps, perf_estimate)")
-            groups = zip(returned, _Needs._fields, strict=False)
-            return _Needs(*(_named(here, group, what) for group, what in groups))
+            groups = zip(returned, _ExtraFields._fields, strict=False)
+            return _ExtraFields(*(_named(here, group, what) for group, what in groups))
 
         inputs = list(inspect.signature(function).parameters)
-        vertex = _Vertex(checks, vname, inputs, plan, gp_filename, fields, kind)
+        vertex = _VertexRule(checks, vname, inputs, plan, gp_filename, fields, kind)
         return _register(checks, name.removesuffix("_p"), vertex)
 
     return declare
 
 
-class _Vertex:
+class _VertexRule:
     """The rule of a user's primitive."""
 
     def __init__(
@@ -149,7 +151,9 @@ class _Vertex:
         if not isinstance(kind, str) or kind not in KINDS:
             raise checks.error(f"kind must be one of {', '.join(KINDS)}, not {kind!r}")
         self._name, self._inputs, self._plan, self._kind = name, inputs, plan, kind
-        listed = source if isinstance(source, list | tuple) else [source] * (source is not None)
+        if source is None:
+            source = []
+        listed = source if isinstance(source, list | tuple) else [source]
         self._sources = [_source(checks, each) for each in listed]
         self._programs: dict[Target, Program] = {}
         self._fields: dict[str, Any] | None = None
@@ -158,91 +162,95 @@ class _Vertex:
         elif fields is not None:
             self._fields = dict.fromkeys(_names(checks, fields, "fields"))
 
-    def __call__(self, call: Call, /, *arrays: TileShardedArray, **keywords: Any) -> Any:
+    def __call__(self, op: ShardContext, /, *arrays: TileShardedArray, **keywords: Any) -> Any:
         if len(arrays) != len(self._inputs):
-            raise call.error(f"it takes the arrays ({', '.join(self._inputs)}), not {len(arrays)}")
+            raise op.error(f"it takes the arrays ({', '.join(self._inputs)}), not {len(arrays)}")
         inputs = dict(zip(self._inputs, arrays, strict=True))
-        contents_of(call.graph).codelets.append(self._program(call))
-        needs = self._plan([array.tile_aval for array in arrays], dict(keywords))
-        fresh = [name for name in needs.outputs if name not in inputs]
-        names = [*inputs, *needs.constants, *fresh, *needs.temps]
-        given = _names(call, [*names, *keywords], "the fields")
+        contents_of(op.graph).codelets.append(self._program(op))
+        extra = self._plan([array.tile_aval for array in arrays], dict(keywords))
+        fresh = [name for name in extra.outputs if name not in inputs]
+        names = [*inputs, *extra.constants, *fresh, *extra.temps]
+        given = _names(op, [*names, *keywords], "the fields")
         # A keyword that is no field may be meant for the functions that make constants.
-        fields = self._order(call, given, names if needs.constants else given)
+        fields = self._order(op, given, names if extra.constants else given)
 
-        pointers = _connect(call, inputs, needs)
+        pointers = _connect(op, inputs, extra)
         state = {
-            name: _pointer(call, name, *pointers[name], description)
+            name: _pointer(op, name, *pointers[name], description)
             if name in pointers
-            else _scalar(call, name, keywords[name], description)
+            else _scalar(op, name, keywords[name], description)
             for name, description in fields.items()
         }
         entry = self._name
         for name, array in inputs.items():
             entry = entry.replace(f"{{{name}}}", _CPP_TYPES[array.dtype.name])
-        call.execute(entry, state, self._kind, None)
-        results = tuple(pointers[name][1] for name in needs.outputs)
+        op.map_vertex(Vertex(None, entry, state, kind=self._kind))
+        results = tuple(pointers[name][1] for name in extra.outputs)
         return results[0] if len(results) == 1 else results
 
-    def _program(self, call: Call) -> Program:
+    def _program(self, op: ShardContext) -> Program:
         if not self._sources:
-            raise call.error(f"Poplar's vertices are not here; give {self._name} in gp_filename=")
-        if call.target not in self._programs:
-            self._programs.setdefault(call.target, as_program(self._sources, call.target.name))
-        return self._programs[call.target]
+            raise op.error(f"Poplar's vertices are not here; give {self._name} in gp_filename=")
+        if op.target not in self._programs:
+            self._programs.setdefault(op.target, as_program(self._sources, op.target.name))
+        return self._programs[op.target]
 
-    def _order(self, call: Call, given: list[str], needed: list[str]) -> dict[str, Any]:
+    def _order(self, op: ShardContext, given: list[str], needed: list[str]) -> dict[str, Any]:
         if self._fields is None:
             return dict.fromkeys(given)
         if missing := [name for name in self._fields if name not in given]:
-            raise call.error(f"the field {missing[0]!r} has no value; pass {missing[0]}=")
+            raise op.error(f"the field {missing[0]!r} has no value; pass {missing[0]}=")
         if unplaced := [name for name in needed if name not in self._fields]:
-            raise call.error(f"{unplaced[0]!r} is not among the fields: {', '.join(self._fields)}")
+            raise op.error(f"{unplaced[0]!r} is not among the fields: {', '.join(self._fields)}")
         return self._fields
 
 
 def _connect(
-    call: Call, inputs: dict[str, TileShardedArray], needs: _Needs
+    op: ShardContext, inputs: dict[str, TileShardedArray], extra: _ExtraFields
 ) -> dict[str, tuple[type[Field], Tensor]]:
     pointers: dict[str, tuple[type[Field], Tensor]] = {}
-    for name, given in {**needs.outputs, **needs.temps}.items():
-        aval = _shaped(call, name, given)
+    for name, given in {**extra.outputs, **extra.temps}.items():
+        aval = _shaped(op, name, given)
         if name not in inputs:
-            pointers[name] = Output, call.new(aval.dtype, aval.shape)
+            pointers[name] = Output, op.new(aval.dtype, aval.shape)
         elif aval == inputs[name].tile_aval:
-            pointers[name] = InOut, call.overwrite(inputs[name])
+            pointers[name] = InOut, op.overwrite(inputs[name])
         else:
-            raise call.error(f"{name!r} changes in place, so it must stay {inputs[name].tile_aval}")
-    pointers |= {n: (Input, call.tensor(array)) for n, array in inputs.items() if n not in pointers}
-    for name, values in needs.constants.items():
-        data = host_array(call, values)
-        tensor = call.new(data.dtype, data.shape)
-        call.graph.set_initial_value(tensor, data[None])
+            raise op.error(f"{name!r} changes in place, so it must stay {inputs[name].tile_aval}")
+    pointers |= {n: (Input, op.tensor(array)) for n, array in inputs.items() if n not in pointers}
+    for name, values in extra.constants.items():
+        data = host_array(op, values)
+        tensor = op.new(data.dtype, data.shape)
+        op.graph.set_initial_value(tensor, data[None])
         pointers[name] = Input, tensor
     return pointers
 
 
-def _pointer(call: Call, name: str, way: type[Field], tensor: Tensor, description: Any) -> Field:
+def _pointer(
+    op: ShardContext, name: str, direction: type[Field], tensor: Tensor, description: Any
+) -> Field:
     options = {"layout": description} if isinstance(description, str) else description
     if options is None:
-        return way(rows(tensor))
+        return direction(rows(tensor))
     if not isinstance(options, Mapping) or not set(options) <= set(_POINTER_OPTIONS):
-        raise call.error(
+        raise op.error(
             f"the field {name!r} is an array, which takes a layout or a dict of"
             f" {', '.join(_POINTER_OPTIONS)}; not {description!r}"
         )
-    return way(rows(tensor), **options)
+    return direction(rows(tensor), **options)
 
 
-def _scalar(call: Call, name: str, given: Any, dtype: Any) -> Any:
+def _scalar(op: ShardContext, name: str, given: Any, dtype: Any) -> Any:
     if dtype is None and isinstance(given, np.generic | bool):
         dtype = type(given)
+    elif dtype is None and isinstance(given, int):
+        dtype = INT32 if given < 0 else UINT32
     elif dtype is None:
-        dtype = FLOAT32 if not isinstance(given, int) else INT32 if given < 0 else UINT32
-    return call.scalar(given, tile_dtype(call, dtype), f"the field {name!r},")
+        dtype = FLOAT32
+    return op.scalar(given, tile_dtype(op, dtype), f"the field {name!r},")
 
 
-def _register(checks: Checks, name: str, vertex: _Vertex) -> Primitive:
+def _register(checks: Checks, name: str, vertex: _VertexRule) -> Primitive:
     if not isinstance(name, str) or not name:
         raise checks.error(f"pname must be a name, not {name!r}")
     USERS[name] = Primitive(name, vertex)

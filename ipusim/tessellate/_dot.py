@@ -7,14 +7,14 @@ import math
 from typing import Any
 
 from ipusim._base.arguments import is_integer
-from ipusim._base.arithmetic import ceil_div
+from ipusim._base.arithmetic import round_up
 from ipusim._library.kernel import FLOAT32, NUMBERS
-from ipusim._library.matmul import MAX_ROW_BYTES, Kernel
+from ipusim._library.matmul import MAX_ROW_BYTES, MatmulKernel
 from ipusim._library.window import total_dtype
 from ipusim.graph import Tensor, concat
 from ipusim.tessellate._array import TileShardedArray as Array
 from ipusim.tessellate._array import tile_dtype
-from ipusim.tessellate._call import Call, rows
+from ipusim.tessellate._context import ShardContext, rows
 from ipusim.tessellate._primitive import primitive
 from ipusim.tessellate._reductions import combine
 
@@ -29,7 +29,7 @@ class IpuConvVertexType(enum.IntEnum):
 
 @primitive("dot_general")
 def _dot(
-    call: Call,
+    op: ShardContext,
     lhs: Array,
     rhs: Array,
     /,
@@ -38,72 +38,72 @@ def _dot(
     preferred_element_type: Any = None,
     ipu_vertex_type: Any = IpuConvVertexType.Automatic,
 ) -> Tensor:
-    _check_vertex_type(call, ipu_vertex_type)
+    _check_vertex_type(op, ipu_vertex_type)
     if lhs.dtype != rhs.dtype:
-        raise call.error(f"the dtypes {lhs.dtype} and {rhs.dtype} differ")
-    operands = call.dtype(lhs.dtype, NUMBERS)
-    dtype = operands if preferred_element_type is None else tile_dtype(call, preferred_element_type)
-    call.dtype(dtype, dict.fromkeys([operands, FLOAT32 if operands.kind == "f" else operands]))
-    (x, batch, x_free), (w, _, w_free) = _matrices(call, lhs, rhs, dimension_numbers)
+        raise op.error(f"the dtypes {lhs.dtype} and {rhs.dtype} differ")
+    operands = op.dtype(lhs.dtype, NUMBERS)
+    dtype = operands if preferred_element_type is None else tile_dtype(op, preferred_element_type)
+    op.dtype(dtype, dict.fromkeys([operands, FLOAT32 if operands.kind == "f" else operands]))
+    (x, batch, x_free), (w, _, w_free) = _matrices(op, lhs, rhs, dimension_numbers)
     shape = (*batch, *x_free, *w_free)
     if not x.size or not w.size:
-        return call.fill(dtype.type(0), shape)
+        return op.fill(dtype.type(0), shape)
     if x.shape[2] == w.shape[2] == 1:
-        product = call.cast(_inner_products(call, x, w), dtype)
+        product = op.cast(_inner_products(op, x, w), dtype)
     else:
-        product = _product(call, Kernel.choose(call, call.target, operands, dtype), x, w)
+        product = _product(op, MatmulKernel.choose(op, op.target, operands, dtype), x, w)
     return product.reshape(len(lhs), *shape)
 
 
-def _check_vertex_type(call: Call, given: Any) -> None:
+def _check_vertex_type(op: ShardContext, given: Any) -> None:
     known = IpuConvVertexType.__members__
     name = getattr(given, "name", given)
     if not (name in known if isinstance(name, str) else is_integer(name) and name in range(3)):
-        raise call.error(f"ipu_vertex_type must be one of {', '.join(known)}, not {given!r}")
+        raise op.error(f"ipu_vertex_type must be one of {', '.join(known)}, not {given!r}")
 
 
 def _matrices(
-    call: Call, lhs: Array, rhs: Array, numbers: Any
+    op: ShardContext, lhs: Array, rhs: Array, numbers: Any
 ) -> list[tuple[Tensor, list[int], list[int]]]:
     """Each operand as [tiles, batch, rows, summed], with its batch lengths and its free ones."""
     try:
         (lhs_summed, rhs_summed), (lhs_batch, rhs_batch) = numbers
     except (TypeError, ValueError):
-        raise call.error(
+        raise op.error(
             "dimension_numbers must be ((lhs summed axes, rhs summed axes),"
             f" (lhs batch axes, rhs batch axes)), not {numbers!r}"
         ) from None
     matrices, shared = [], []
     for array, summed, batch in ((lhs, lhs_summed, lhs_batch), (rhs, rhs_summed, rhs_batch)):
-        summed, batch = call.axes(summed, array), call.axes(batch, array)
-        named = call.axes(summed + batch, array)
+        summed, batch = op.axes(summed, array), op.axes(batch, array)
+        named = op.axes(summed + batch, array)
         groups = batch, [axis for axis in range(array.ndim - 1) if axis not in named], summed
         lengths = [[array.tile_shape[axis] for axis in group] for group in groups]
-        tensor = call.tensor(array).transpose(0, *(axis + 1 for group in groups for axis in group))
+        tensor = op.tensor(array).transpose(0, *(axis + 1 for group in groups for axis in group))
         matrix = tensor.reshape(len(array), *map(math.prod, lengths))
         matrices.append((matrix, lengths[0], lengths[1]))
         shared.append(lengths[::2])
     if shared[0] != shared[1]:
-        raise call.error(
+        raise op.error(
             f"the summed or batch axes of shards {lhs.tile_shape} and {rhs.tile_shape} differ in"
             f" length, with dimension_numbers={numbers}"
         )
     return matrices
 
 
-def _inner_products(call: Call, x: Tensor, w: Tensor) -> Tensor:
+def _inner_products(op: ShardContext, x: Tensor, w: Tensor) -> Tensor:
     """The AMP unit would leave all but one of its columns and workers idle."""
     wide = total_dtype(x.dtype)
-    terms = call.apply("mul", call.cast(x, wide), call.cast(w, wide))
-    return combine(call, "add", terms.transpose(0, 1, 3, 2))
+    terms = op.apply("mul", op.cast(x, wide), op.cast(w, wide))
+    return combine(op, "add", terms.transpose(0, 1, 3, 2))
 
 
-def _product(call: Call, kernel: Kernel, x: Tensor, w: Tensor) -> Tensor:
+def _product(op: ShardContext, kernel: MatmulKernel, x: Tensor, w: Tensor) -> Tensor:
     """`x @ w.T`. Operands that are not in the kernel's layout are copied into it, on their tile."""
     tiles, batch, m, _ = x.shape
     n = w.shape[2]
-    x = _padded(call, x, 3, kernel.depth)
-    w = _padded(call, _padded(call, w, 3, kernel.depth), 2, kernel.width)
+    x = _padded(op, x, 3, kernel.depth)
+    w = _padded(op, _padded(op, w, 3, kernel.depth), 2, kernel.width)
     k = x.shape[3]
 
     def in_panels(matrix: Tensor) -> Tensor:
@@ -111,24 +111,24 @@ def _product(call: Call, kernel: Kernel, x: Tensor, w: Tensor) -> Tensor:
         return panels.transpose(0, 1, 3, 2, 4)
 
     is_long = k * x.dtype.itemsize > MAX_ROW_BYTES
-    x = call.copy(in_panels(x)) if is_long else x
+    if is_long:
+        x = op.copy(in_panels(x))
     most = MAX_ROW_BYTES // kernel.partials.itemsize
     parts = []
     for first in range(0, w.shape[2], most):
         weights = w[:, :, first : first + most]
         columns = weights.shape[2]
-        parts.append(call.new(kernel.partials, (batch, m, columns)))
+        parts.append(op.new(kernel.partials, (batch, m, columns)))
         fields = rows(x), rows(in_panels(weights)), rows(parts[-1])
-        state = kernel.state(*fields, (batch, m, k, columns), x_in_panels=is_long)
-        call.execute(kernel.entry, state, kernel.kind, kernel.program)
+        op.map_vertex(kernel.product_vertex(*fields, (batch, m, k, columns), x_in_panels=is_long))
     return (parts[0] if len(parts) == 1 else concat(parts, 3))[..., :n]
 
 
-def _padded(call: Call, tensor: Tensor, axis: int, multiple: int) -> Tensor:
+def _padded(op: ShardContext, tensor: Tensor, axis: int, multiple: int) -> Tensor:
     """With zeros at the end of an axis, up to a multiple."""
     shape = list(tensor.shape)
-    shape[axis] = ceil_div(shape[axis], multiple) * multiple - shape[axis]
+    shape[axis] = round_up(shape[axis], multiple) - shape[axis]
     if not shape[axis]:
         return tensor
-    zeros = call.fill(tensor.dtype.type(0), [1] * (len(shape) - 2) + shape[-1:])
+    zeros = op.fill(tensor.dtype.type(0), [1] * (len(shape) - 2) + shape[-1:])
     return concat([tensor, zeros.broadcast_to(shape)], axis)

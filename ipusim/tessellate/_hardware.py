@@ -6,20 +6,22 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from ipusim._abi.fields import Input, Output
 from ipusim._base.arguments import check_count
-from ipusim._base.target import WORKERS
+from ipusim._library.checks import Checks, is_number
 from ipusim._library.elementwise import OPERATIONS
-from ipusim._library.kernel import UINT32, assemble_kernel
-from ipusim._ops.context import Checks, is_number
-from ipusim._ops.random import kernel_operands
+from ipusim._library.hardware import (
+    SEED_SHAPE,
+    cycle_count_vertex,
+    get_seeds_vertex,
+    set_seeds_vertex,
+)
+from ipusim._library.kernel import UINT32
+from ipusim._library.random import distribution_operands
 from ipusim.graph import Tensor
 from ipusim.tessellate._array import TileShardedArray, require_arrays, tile_dtype
-from ipusim.tessellate._call import Call, rows
+from ipusim.tessellate._context import ShardContext, rows
 from ipusim.tessellate._device import IpuDevice, current_device
 from ipusim.tessellate._primitive import primitive, tile_map
-
-_SEED_SHAPE = (WORKERS, 4)
 
 
 def ipu_cycle_count(*args: TileShardedArray, sync: bool = False) -> tuple[TileShardedArray, ...]:
@@ -79,64 +81,64 @@ def _measure_overhead(target: str) -> int:
     spare._size = 1
     counts = []
     for _ in range(2):
-        call = Call("ipu_cycle_count_overhead", spare, (0,))
-        counts.append(int(call.finish([_read_counter(call)])[0].array[0, 0]))
+        op = ShardContext("ipu_cycle_count_overhead", spare, (0,))
+        counts.append(int(op.finish([_read_counter(op)])[0].array[0, 0]))
     return counts[1] - counts[0]
 
 
-def _run(call: Call, entry: str, field: Input | Output, kind: str) -> None:
-    call.execute(entry, {"data": field}, kind, assemble_kernel("ops/hardware.S", call.target))
-
-
-def _read_counter(call: Call) -> Tensor:
-    counts = call.new(UINT32, (2,))
-    _run(call, "__ipusim_cycle_count", Output(rows(counts)), "supervisor")
+def _read_counter(op: ShardContext) -> Tensor:
+    counts = op.new(UINT32, (2,))
+    op.map_vertex(cycle_count_vertex(rows(counts)))
     return counts
 
 
 @primitive("hw_cycle_count")
-def _cycle_count(call: Call, x: TileShardedArray, /) -> tuple[TileShardedArray, Tensor]:
-    return x, _read_counter(call)
+def _cycle_count(op: ShardContext, x: TileShardedArray, /) -> tuple[TileShardedArray, Tensor]:
+    return x, _read_counter(op)
 
 
 @primitive("ipu_get_hw_seeds")
-def _get_seeds(call: Call, /) -> Tensor:
-    seeds = call.new(UINT32, _SEED_SHAPE)
-    _run(call, "__ipusim_get_seeds", Output(rows(seeds)), "multi")
+def _get_seeds(op: ShardContext, /) -> Tensor:
+    seeds = op.new(UINT32, SEED_SHAPE)
+    op.map_vertex(get_seeds_vertex(rows(seeds)))
     return seeds
 
 
 @primitive("ipu_set_hw_seeds")
-def _set_seeds(call: Call, seeds: TileShardedArray, /) -> TileShardedArray:
-    if (seeds.dtype, seeds.tile_shape) != (UINT32, _SEED_SHAPE):
-        raise call.error(f"the seeds must be uint32 of shape (tiles, 6, 4), not {seeds!r}")
-    _run(call, "__ipusim_set_seeds", Input(rows(call.tensor(seeds))), "multi")
+def _set_seeds(op: ShardContext, seeds: TileShardedArray, /) -> TileShardedArray:
+    if (seeds.dtype, seeds.tile_shape) != (UINT32, SEED_SHAPE):
+        raise op.error(f"the seeds must be uint32 of shape (tiles, 6, 4), not {seeds!r}")
+    op.map_vertex(set_seeds_vertex(rows(op.tensor(seeds))))
     return seeds
 
 
 @primitive("ipu_random_uniform")
-def _uniform(call: Call, /, *, size: int, dtype: Any, offset: Any = 0, scale: Any = 1) -> Tensor:
+def _uniform(
+    op: ShardContext, /, *, size: int, dtype: Any, offset: Any = 0, scale: Any = 1
+) -> Tensor:
     if not (is_number(offset) and is_number(scale) and scale >= 0):
-        raise call.error(
+        raise op.error(
             f"offset and scale must be numbers, and scale not negative: {offset!r}, {scale!r}"
         )
-    dtype, width = call.dtype(tile_dtype(call, dtype), OPERATIONS["uniform"].dtypes), float(scale)
+    dtype, width = op.dtype(tile_dtype(op, dtype), OPERATIONS["uniform"].dtypes), float(scale)
     if not width:
-        return call.fill(call.scalar(offset, dtype, "offset"), _shape(call, size))
+        return op.fill(op.scalar(offset, dtype, "offset"), _shape(op, size))
     low = float(offset) - (width / 2 if dtype.kind == "f" else 0)
-    return _draw(call, "uniform", size, dtype, low, low + width)
+    return _draw(op, "uniform", size, dtype, low, low + width)
 
 
 @primitive("ipu_random_normal")
-def _normal(call: Call, /, *, size: int, dtype: Any, mean: Any = 0, stddev: Any = 1) -> Tensor:
-    dtype = call.dtype(tile_dtype(call, dtype), OPERATIONS["normal"].dtypes)
-    return _draw(call, "normal", size, dtype, mean, stddev)
+def _normal(
+    op: ShardContext, /, *, size: int, dtype: Any, mean: Any = 0, stddev: Any = 1
+) -> Tensor:
+    dtype = op.dtype(tile_dtype(op, dtype), OPERATIONS["normal"].dtypes)
+    return _draw(op, "normal", size, dtype, mean, stddev)
 
 
-def _draw(call: Call, distribution: str, size: int, dtype: Any, *parameters: Any) -> Tensor:
-    operands = kernel_operands(call, distribution, dtype, *parameters)
-    return call.apply(distribution, *operands, dtype=dtype, shape=_shape(call, size))
+def _draw(op: ShardContext, distribution: str, size: int, dtype: Any, *parameters: Any) -> Tensor:
+    operands = distribution_operands(op, distribution, dtype, *parameters)
+    return op.apply(distribution, *operands, dtype=dtype, shape=_shape(op, size))
 
 
-def _shape(call: Call, size: int) -> tuple[int]:
-    return (check_count(size, f"{call.label}: size", 0),)
+def _shape(op: ShardContext, size: int) -> tuple[int]:
+    return (check_count(size, f"{op.label}: size", 0),)

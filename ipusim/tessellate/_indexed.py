@@ -7,24 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from ipusim._abi.fields import InOut, Input, Output
-from ipusim._base.arithmetic import ceil_div
 from ipusim._base.errors import UsageError
-from ipusim._base.target import WORKERS
+from ipusim._library.indexed import Indices, Table, gather_vertex, scatter_vertex
 from ipusim._library.kernel import (
     EVERY_DTYPE,
     INTEGERS,
     NUMBERS,
     UINT32,
-    Vertex,
-    entry_name,
-    type_name,
-    word,
 )
 from ipusim._library.window import total_dtype
 from ipusim.graph import Tensor
 from ipusim.tessellate._array import TileShardedArray as Array
-from ipusim.tessellate._call import Call, rows, shard_size
+from ipusim.tessellate._context import ShardContext, rows, shard_size
 from ipusim.tessellate._primitive import primitive
 
 # The fields of JAX's dimension numbers: the window's axes, the axes dropped, the axes indexed.
@@ -34,7 +28,7 @@ _SCATTER_FIELDS = "update_window_dims", "inserted_window_dims", "scatter_dims_to
 
 @primitive("gather")
 def _gather(
-    call: Call,
+    op: ShardContext,
     operand: Array,
     indices: Array,
     /,
@@ -44,25 +38,25 @@ def _gather(
     mode: Any = None,
     fill_value: Any = None,
 ) -> Tensor:
-    count = _check(call, operand, indices, dimension_numbers, _GATHER_FIELDS)
-    _check_mode(call, mode, "clip")
+    count = _check(op, operand, indices, dimension_numbers, _GATHER_FIELDS)
+    _check_mode(op, mode, "clip")
     length, *row = operand.tile_shape
-    if slice_sizes is not None and call.integers(slice_sizes, "slice_sizes") != [1, *row]:
-        raise call.error(f"it takes whole rows: slice_sizes must be {(1, *row)}, not {slice_sizes}")
+    if slice_sizes is not None and op.integers(slice_sizes, "slice_sizes") != [1, *row]:
+        raise op.error(f"it takes whole rows: slice_sizes must be {(1, *row)}, not {slice_sizes}")
     if not count * math.prod(row) * len(operand):
-        return call.new(operand.dtype, (count, *row))
+        return op.new(operand.dtype, (count, *row))
     if not length:
-        raise call.error(f"{operand!r} has no rows to take")
-    table = _as_words(call, call.tensor(operand))
-    listed = call.new(UINT32, (count, table.shape[2]))
-    _launch(call, "gather", table, call.tensor(indices), listed)
-    return _from_words(call, listed, operand, count)
+        raise op.error(f"{operand!r} has no rows to take")
+    table = _as_words(op, op.tensor(operand))
+    listed = op.new(UINT32, (count, table.shape[2]))
+    op.map_vertex(gather_vertex(_table(table), _indices(op, indices), rows(listed)))
+    return _from_words(op, listed, operand, count)
 
 
-def _enter_scatter(name: str, operation: str) -> None:
+def _register_scatter(name: str, operation: str) -> None:
     @primitive(name)
     def scatter(
-        call: Call,
+        op: ShardContext,
         operand: Array,
         indices: Array,
         updates: Array,
@@ -71,12 +65,12 @@ def _enter_scatter(name: str, operation: str) -> None:
         dimension_numbers: Any = None,
         mode: Any = None,
     ) -> Tensor | Array:
-        count = _check(call, operand, indices, dimension_numbers, _SCATTER_FIELDS)
-        _check_mode(call, mode, "drop", "fill", "fill_or_drop")
-        dtype = call.dtype(operand.dtype, EVERY_DTYPE if operation == "set" else NUMBERS)
+        count = _check(op, operand, indices, dimension_numbers, _SCATTER_FIELDS)
+        _check_mode(op, mode, "drop", "fill", "fill_or_drop")
+        dtype = op.dtype(operand.dtype, EVERY_DTYPE if operation == "set" else NUMBERS)
         length, *row = operand.tile_shape
         if (updates.dtype, updates.tile_shape) != (dtype, (count, *row)):
-            raise call.error(
+            raise op.error(
                 f"the updates must have shards of {dtype}{[count, *row]}, unlike {updates!r}"
             )
         if not operand.size or not count:
@@ -84,90 +78,81 @@ def _enter_scatter(name: str, operation: str) -> None:
 
         def widen(tensor: Tensor) -> Tensor:
             if operation == "set":
-                return _as_words(call, tensor)
-            return call.cast(tensor, total_dtype(dtype)).reshape(*tensor.shape[:2], -1)
+                return _as_words(op, tensor)
+            return op.cast(tensor, total_dtype(dtype)).reshape(*tensor.shape[:2], -1)
 
         in_place = dtype.itemsize == 4
-        original = call.overwrite(operand) if in_place else call.tensor(operand)
+        original = op.overwrite(operand) if in_place else op.tensor(operand)
         shares_memory = not in_place and operation == "set" and _has_whole_words(operand)
-        table = widen(call.copy(original) if shares_memory else original)
-        _launch(call, operation, table, call.tensor(indices), widen(call.tensor(updates)))
+        table = widen(op.copy(original) if shares_memory else original)
+        chosen, listed = _indices(op, indices), widen(op.tensor(updates))
+        op.map_vertex(scatter_vertex(operation, _table(table), chosen, rows(listed)))
         if in_place:
             return original
         if operation == "set":
-            return _from_words(call, table, operand, length)
-        return call.cast(table, dtype).reshape(operand.shape)
+            return _from_words(op, table, operand, length)
+        return op.cast(table, dtype).reshape(operand.shape)
 
 
-_enter_scatter("scatter", "set")
+_register_scatter("scatter", "set")
 for _operation in ("add", "mul", "max", "min"):
-    _enter_scatter(f"scatter_{_operation}", _operation)
+    _register_scatter(f"scatter_{_operation}", _operation)
 
 
-def _check(call: Call, operand: Array, indices: Array, numbers: Any, fields: Any) -> int:
+def _check(op: ShardContext, operand: Array, indices: Array, numbers: Any, fields: Any) -> int:
     """Gives the number of indices on a tile."""
     if not operand.tile_shape:
-        raise call.error(f"the shards of {operand!r} have no axis to index")
+        raise op.error(f"the shards of {operand!r} have no axis to index")
     if (
         indices.dtype not in INTEGERS
         or indices.ndim < 2
         or indices.tile_shape[1:] not in ((), (1,))
     ):
-        raise call.error(
+        raise op.error(
             f"the indices must be uint32 or int32, (N, 1) or (N,) on each tile; not {indices!r}"
         )
     wanted = tuple(range(1, len(operand.tile_shape))), (0,), (0,)
     if numbers is not None:
         is_listed = isinstance(numbers, tuple | list)
         given = numbers[:3] if is_listed else [getattr(numbers, field, None) for field in fields]
-        if tuple(tuple(call.integers(axes, "dimension_numbers")) for axes in given) != wanted:
+        if tuple(tuple(op.integers(axes, "dimension_numbers")) for axes in given) != wanted:
             needed = ", ".join(f"{f}={axes}" for f, axes in zip(fields, wanted, strict=True))
-            raise call.error(f"it indexes only the first axis, which is {needed}; not {numbers}")
+            raise op.error(f"it indexes only the first axis, which is {needed}; not {numbers}")
     return indices.tile_shape[0]
 
 
-def _check_mode(call: Call, mode: Any, *modes: str) -> None:
+def _check_mode(op: ShardContext, mode: Any, *modes: str) -> None:
     name = str(getattr(mode, "name", mode)).lower()
     if mode is not None and name not in ("promise_in_bounds", *modes):
-        raise call.error(f"mode must be 'promise_in_bounds' or {modes[0]!r}, not {mode!r}")
+        raise op.error(f"mode must be 'promise_in_bounds' or {modes[0]!r}, not {mode!r}")
 
 
 def _has_whole_words(table: Array | Tensor) -> bool:
     return math.prod(table.shape[2:]) * table.dtype.itemsize % 4 == 0
 
 
-def _as_words(call: Call, table: Tensor) -> Tensor:
+def _as_words(op: ShardContext, table: Tensor) -> Tensor:
     """The bits, as [tiles, rows, words]. Where rows share words, each element gets its own."""
     table = table.reshape(*table.shape[:2], -1)
     if not _has_whole_words(table):
-        return call.cast(table.reinterpret(f"u{table.dtype.itemsize}"), UINT32)
+        return op.cast(table.reinterpret(f"u{table.dtype.itemsize}"), UINT32)
     try:
         return table.reinterpret(UINT32)
     except UsageError:  # a slice that starts within a word
-        return call.copy(table).reinterpret(UINT32)
+        return op.copy(table).reinterpret(UINT32)
 
 
-def _from_words(call: Call, words: Tensor, like: Array, length: int) -> Tensor:
+def _from_words(op: ShardContext, words: Tensor, like: Array, length: int) -> Tensor:
     if not _has_whole_words(like):
-        words = call.cast(words, np.dtype(f"u{like.dtype.itemsize}"))
+        words = op.cast(words, np.dtype(f"u{like.dtype.itemsize}"))
     return words.reinterpret(like.dtype).reshape(len(like), length, *like.tile_shape[1:])
 
 
-def _launch(call: Call, operation: str, table: Tensor, indices: Tensor, listed: Tensor) -> None:
-    is_gather, (_, length, words), count = operation == "gather", table.shape, shard_size(indices)
-    state = {
-        "table": (Input if is_gather else InOut)(rows(table), align=4),
-        "indices": Input(rows(indices), align=4),
-        "listed": (Output if is_gather else Input)(rows(listed), align=4),
-        "rows": word(length),
-        "count": word(count),
-        "words": word(words),
-        "share": word(ceil_div(count if is_gather else length, WORKERS)),
-    }
-    defines = {
-        "NAME": entry_name("indexed", operation, table.dtype, indices.dtype),
-        "OPERATION": operation,
-        "TYPE": type_name(table.dtype),
-        "INDEX_TYPE": type_name(indices.dtype),
-    }
-    call.launch(Vertex("indexed.S", defines, state))
+def _table(words: Tensor) -> Table:
+    _, length, width = words.shape
+    return Table(rows(words), words.dtype, length, width)
+
+
+def _indices(op: ShardContext, array: Array) -> Indices:
+    tensor = op.tensor(array)
+    return Indices(rows(tensor), tensor.dtype, shard_size(tensor))

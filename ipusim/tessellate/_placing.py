@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ipusim._graph.ir.runs import integers
-from ipusim._ops.context import Checks
+from ipusim._library.checks import Checks
 from ipusim.tessellate._array import TileShardedArray, host_array, put, require_arrays
-from ipusim.tessellate._call import Call
+from ipusim.tessellate._context import ShardContext
 from ipusim.tessellate._device import Tiles, current_device
 
 
@@ -32,9 +32,9 @@ def tile_put_replicated(array: Any, tiles: Iterable[int]) -> TileShardedArray:
         return put(checks, array, tiles, replicate=True)
     device = array._device
     with device._lock:
-        call = Call(checks.label, device, device._check_tiles(tiles, checks.label))
-        everywhere = call.tensor(array).broadcast_to((len(call.tiles), *array.shape))
-        return call.finish([call.copy(everywhere)])[0]
+        op = ShardContext(checks.label, device, device._check_tiles(tiles, checks.label))
+        everywhere = op.tensor(array).broadcast_to((len(op.tiles), *array.shape))
+        return op.finish([op.copy(everywhere)])[0]
 
 
 def tile_constant_sharded(data: Any, tiles: Iterable[int]) -> TileShardedArray:
@@ -89,8 +89,8 @@ def _gather(
     parts = [_pick(array, chosen[order])]
     if moves.any():
         with array._device._lock:
-            call = Call(checks.label, array._device, tuple(destinations[moves].tolist()))
-            parts += call.finish([call.copy(call.tensor(_pick(array, chosen[moves])))])
+            op = ShardContext(checks.label, array._device, tuple(destinations[moves].tolist()))
+            parts += op.finish([op.copy(op.tensor(_pick(array, chosen[moves])))])
         order = np.append(order, np.flatnonzero(moves))
     return _pick(TileShardedArray.concatenate(parts), np.argsort(order))
 

@@ -9,10 +9,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ipusim._base.errors import UsageError
-from ipusim._ops.context import Checks
+from ipusim._library.checks import Checks
 from ipusim.graph import Sync
 from ipusim.tessellate._array import TileShardedArray, name_tiles, require_arrays
-from ipusim.tessellate._call import Call, Result
+from ipusim.tessellate._context import Result, ShardContext
 from ipusim.tessellate._device import current_device
 
 Rule = Callable[..., Result | tuple[Result, ...]]
@@ -28,7 +28,7 @@ _HINTS = frozenset(
 
 
 class Primitive:
-    """Something that `tile_map` can run. Its rule takes a `Call`, arrays and parameters."""
+    """Something that `tile_map` can run. Its rule takes a `ShardContext`, arrays and parameters."""
 
     def __init__(self, name: str, rule: Rule) -> None:
         self.name = name
@@ -45,23 +45,23 @@ OTHER_NAMES: dict[str, Primitive] = {}
 
 
 def primitive(name: str) -> Callable[[_AnyRule], _AnyRule]:
-    """Enters a rule in the library."""
+    """Registers a rule in the library."""
 
-    def enter(rule: _AnyRule) -> _AnyRule:
+    def register(rule: _AnyRule) -> _AnyRule:
         signature = inspect.signature(rule)
 
-        def checked(call: Call, /, *arrays: TileShardedArray, **parameters: Any) -> Any:
+        def checked(op: ShardContext, /, *arrays: TileShardedArray, **parameters: Any) -> Any:
             parameters = {key: given for key, given in parameters.items() if key not in _HINTS}
             try:
-                signature.bind(call, *arrays, **parameters)
+                signature.bind(op, *arrays, **parameters)
             except TypeError as error:
-                raise call.error(f"{error}; it takes ({_describe(signature)})") from None
-            return rule(call, *arrays, **parameters)
+                raise op.error(f"{error}; it takes ({_describe(signature)})") from None
+            return rule(op, *arrays, **parameters)
 
         LIBRARY[name] = Primitive(name, checked)
         return rule
 
-    return enter
+    return register
 
 
 def tile_map(primitive: Any, *args: TileShardedArray, **kwargs: Any) -> Any:
@@ -90,12 +90,12 @@ def tile_map(primitive: Any, *args: TileShardedArray, **kwargs: Any) -> Any:
                 " move an array with tile_gather"
             )
     with device._lock:
-        call = Call(checks.label, device, tiles)
+        op = ShardContext(checks.label, device, tiles)
         if sync:
-            call.program.add(Sync())
-        results = found._rule(call, *args, **kwargs)
-        arrays = call.finish(results if isinstance(results, tuple) else [results])
-    for note in call.engine._compiled.notes() if call.engine else ():
+            op.program.add(Sync())
+        results = found._rule(op, *args, **kwargs)
+        arrays = op.finish(results if isinstance(results, tuple) else [results])
+    for note in op.engine._compiled.notes() if op.engine else ():
         warnings.warn(note, stacklevel=2)
     return arrays if isinstance(results, tuple) else arrays[0]
 
@@ -111,13 +111,12 @@ def _look_up(given: Any) -> Primitive:
     if found := known.get(name) or known.get(spelled):
         return found
     near = difflib.get_close_matches(spelled, known, 3)
-    raise UsageError(
-        f"tile_map: there is no primitive {name!r}; "
-        + (f"did you mean {' or '.join(map(repr, near))}? Otherwise " if near else "")
-        + "make one from your own vertex with create_ipu_tile_primitive"
-    )
+    advice = "make one from your own vertex with create_ipu_tile_primitive"
+    if near:
+        advice = f"did you mean {' or '.join(map(repr, near))}? Otherwise {advice}"
+    raise UsageError(f"tile_map: there is no primitive {name!r}; {advice}")
 
 
 def _describe(signature: inspect.Signature) -> str:
     _, *parameters = signature.parameters.values()
-    return ", ".join(p.name + "=" * (p.kind == p.KEYWORD_ONLY) for p in parameters)
+    return ", ".join(f"{p.name}=" if p.kind == p.KEYWORD_ONLY else p.name for p in parameters)

@@ -8,6 +8,7 @@ import pytest
 import ipusim
 from ipusim import InOut, Input, Output
 from ipusim._base.target import find_target
+from ipusim._library.checks import Checks
 from ipusim._library.elementwise import (
     OPERATIONS,
     Operand,
@@ -15,10 +16,9 @@ from ipusim._library.elementwise import (
     repeat_vertex,
     value,
 )
+from ipusim._library.random import distribution_operands
 from ipusim._library.slices import Offset, Rows, slice_vertex
 from ipusim._library.window import Windows, total_dtype, window_vertex
-from ipusim._ops.context import Checks
-from ipusim._ops.random import kernel_operands
 from tests.support.ops_oracles import ELEMENTWISE, assert_matches, sample
 
 IPU1, IPU2 = find_target("ipu1"), find_target("ipu2")
@@ -192,7 +192,7 @@ def test_slices_and_updates(row_bytes):
 )
 def test_random_numbers(name, parameters, mean, deviation):
     for dtype in OPERATIONS[name].dtypes:
-        operands = list(map(value, kernel_operands(Checks(name), name, dtype, *parameters)))
+        operands = list(map(value, distribution_operands(Checks(name), name, dtype, *parameters)))
         numbers = compute(name, operands, dtype, 4001).astype(float)
         assert numbers.mean() == pytest.approx(mean, abs=0.1 * deviation)
         assert numbers.std() == pytest.approx(deviation, rel=0.05)

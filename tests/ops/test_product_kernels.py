@@ -4,10 +4,8 @@ import numpy as np
 import pytest
 
 import ipusim
-from ipusim import Input, Output
 from ipusim._base.target import find_target
-from ipusim._library.kernel import assemble_kernel
-from ipusim._library.matmul import Kernel
+from ipusim._library.matmul import MatmulKernel
 
 IPU2 = find_target("ipu2")
 TYPES = [("f2", "f4"), ("f2", "f2"), ("f4", "f4"), ("i4", "i4")]
@@ -15,7 +13,7 @@ STRICT = {"sanitize": True, "placement": "hostile", "float_mode": "traps"}
 
 
 def kernel_for(target, operands, partials):
-    return Kernel(find_target(target), np.dtype(operands), np.dtype(partials))
+    return MatmulKernel(find_target(target), np.dtype(operands), np.dtype(partials))
 
 
 def small_integers(shape, dtype, seed=0):
@@ -27,13 +25,18 @@ def in_panels(matrices, depth):
     return matrices.reshape(batches, rows, -1, depth).transpose(0, 2, 1, 3).copy()
 
 
+def run(vertex, chip, **options):
+    program = vertex.program(chip)
+    return ipusim.run(program, vertex.entry, state=vertex.state, kind=vertex.kind, **options)
+
+
 def run_product(kernel, shape, *, x_in_panels=False, accumulate=False, **options):
     """The run's result, and what NumPy says that `out` should be."""
     batches, m, k, n = shape
     x = small_integers((batches, m, k), kernel.operands, 1)
     w = small_integers((batches, n, k), kernel.operands, 2)
     out = small_integers((batches, m, n), kernel.partials, 3)
-    state = kernel.state(
+    vertex = kernel.product_vertex(
         in_panels(x, kernel.depth) if x_in_panels else x,
         in_panels(w, kernel.depth),
         out,
@@ -41,7 +44,7 @@ def run_product(kernel, shape, *, x_in_panels=False, accumulate=False, **options
         x_in_panels=x_in_panels,
         accumulate=accumulate,
     )
-    result = ipusim.run(kernel.program, kernel.entry, state=state, kind=kernel.kind, **options)
+    result = run(vertex, kernel.target, **options)
     return result, x.astype(float) @ w.astype(float).mT + out * accumulate
 
 
@@ -89,7 +92,9 @@ def test_the_planners_estimate_is_near_the_executed_cycles(operands, partials):
 @pytest.mark.parametrize("target", ["ipu2", "ipu1"])
 @pytest.mark.parametrize(("operands", "partials"), TYPES)
 def test_every_variant_passes_the_checks(target, operands, partials):
-    assert ipusim.check(kernel_for(target, operands, partials).program, target=target) == []
+    kernel, unused = kernel_for(target, operands, partials), np.empty(0)
+    vertex = kernel.product_vertex(unused, unused, unused, (1, 1, kernel.depth, kernel.width))
+    assert ipusim.check(vertex.program(kernel.target), target=target) == []
 
 
 @pytest.mark.parametrize(("dtype", "depth"), [("u2", 16), ("u4", 8)])
@@ -97,11 +102,8 @@ def test_every_variant_passes_the_checks(target, operands, partials):
 def test_transposing_moves_bits_unchanged(dtype, depth, strips):
     size = np.dtype(dtype).itemsize
     panel = np.random.default_rng(0).integers(0, 256**size, (depth, strips * 8 // size), dtype)
-    state = {"in": Input(panel), "out": Output(panel.T.copy()), "strips": np.uint32(strips)}
-    program = assemble_kernel("ops/transpose.S", IPU2)
-    result = ipusim.run(
-        program, f"__ipusim_transpose_panel_{8 * size}", state=state, kind="multi", **STRICT
-    )
+    kernel = kernel_for("ipu2", f"f{size}", "f4")
+    result = run(kernel.transpose_vertex(panel, panel.T.copy(), panel.shape[1]), IPU2, **STRICT)
     np.testing.assert_array_equal(result["out"], panel.T)
 
 
@@ -109,14 +111,6 @@ def test_transposing_moves_bits_unchanged(dtype, depth, strips):
 @pytest.mark.parametrize(("parts", "units"), [(2, 1), (3, 6), (2, 7), (11, 40)])
 def test_summing_partials(total, partials, parts, units):
     terms = small_integers((parts, units * (1 if total == "i4" else 4)), partials)
-    state = {
-        "in": Input(terms),
-        "out": Output(np.empty(terms.shape[1], total)),
-        "parts": np.uint32(parts),
-        "units": np.uint32(units),
-    }
-    entry = f"__ipusim_sum_partials_{np.dtype(partials)}_{np.dtype(total)}"
-    result = ipusim.run(
-        assemble_kernel("ops/sum_partials.S", IPU2), entry, state=state, kind="multi", **STRICT
-    )
+    kernel, out = kernel_for("ipu2", partials, partials), np.empty(terms.shape[1], total)
+    result = run(kernel.sum_vertex(terms, out, out.dtype, parts, out.size), IPU2, **STRICT)
     np.testing.assert_array_equal(result["out"], terms.sum(axis=0))

@@ -21,15 +21,15 @@ from ipusim.tessellate._device import IpuDevice
 _SMALL_BYTES = 16 * 1024
 
 
-class Block:
-    """Rows of equal size, each on one tile. The memory is free once nothing refers to the block."""
+class ShardBuffer:
+    """Holds rows of equal size, each on one tile, until nothing refers to it."""
 
     def __init__(self, device: IpuDevice, tiles: Integers, stored: ResidentBuffer) -> None:
         self._device, self._tiles = device, tiles
         self._held: ResidentBuffer | np.ndarray = stored
 
     @classmethod
-    def of(cls, device: IpuDevice, tiles: Integers, data: np.ndarray) -> Block:
+    def of(cls, device: IpuDevice, tiles: Integers, data: np.ndarray) -> ShardBuffer:
         return cls(device, tiles, _store(device, tiles, data))
 
     def stored(self) -> ResidentBuffer:
@@ -37,14 +37,14 @@ class Block:
             self._held = _store(self._device, self._tiles, self._held)
         return self._held
 
-    def hand_over(self) -> Block:
-        """Gives the memory to a new block, for an operation in place.
+    def donate(self) -> ShardBuffer:
+        """Gives the memory to a new buffer, for an operation in place.
 
-        Arrays never change, so this block keeps its values on the host until they are needed.
+        Arrays never change, so this buffer keeps its values on the host until they are needed.
         """
         stored = self.stored()
         self._held = self._device._persistent.read(stored)
-        return Block(self._device, self._tiles, stored)
+        return ShardBuffer(self._device, self._tiles, stored)
 
     def read(self, starts: Integers, size: int, offsets: Integers, into: np.ndarray) -> None:
         """Copies `size` bytes from each of `starts` to each of `offsets` in the flat `into`."""
