@@ -1,1 +1,1 @@
-"""The vertex ABI: fields, state layouts, stacks and the rules of tile memory."""
+"""The vertex ABI defines fields, state layouts, stacks and the rules of tile memory."""

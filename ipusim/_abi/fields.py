@@ -1,4 +1,4 @@
-"""What a user writes in a vertex's state: directions, allocation constraints, and shards."""
+"""Defines what a user writes in a vertex's state: directions, allocation constraints, shards."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ipusim._base.errors import UsageError
 
 
 class FieldSpec(NamedTuple):
-    """The checked arguments of a `Field`, and its direction."""
+    """Holds the checked arguments of a `Field`, and its direction."""
 
     value: Any
     reads: bool
@@ -25,7 +25,7 @@ class FieldSpec(NamedTuple):
 
 
 class Field:
-    """Data that the vertex state points at. The base of `Input`, `Output` and `InOut`."""
+    """A field is data that the vertex state points at: an `Input`, an `Output` or an `InOut`."""
 
     _reads: ClassVar[bool]
     _writes: ClassVar[bool]
@@ -85,25 +85,25 @@ class Field:
 
 
 class Input(Field):
-    """Data that the vertex only reads."""
+    """Marks data that the vertex only reads."""
 
     _reads, _writes = True, False
 
 
 class Output(Field):
-    """Data that the vertex only writes. It starts uninitialised: an array gives just its shape."""
+    """Marks data that the vertex only writes. It starts uninitialised: an array gives its shape."""
 
     _reads, _writes = False, True
 
 
 class InOut(Field):
-    """Data that the vertex reads and writes. A bare array means this."""
+    """Marks data that the vertex reads and writes. A bare array means this."""
 
     _reads, _writes = True, True
 
 
 class Sharded:
-    """An array whose first axis is the tile."""
+    """Wraps an array whose first axis is the tile."""
 
     def __init__(self, array: np.ndarray) -> None:
         self._array = array

@@ -1,4 +1,4 @@
-"""The bytes of a vertex state, for many instances at once.
+"""Encodes the bytes of a vertex state, for many instances at once.
 
 A state is a C struct. Each field becomes a `Column` with one row for each instance, and
 `pack_state` joins the columns. Addresses and counts are integer arrays, one value an instance.
@@ -35,7 +35,7 @@ _DELTA_N_OFFSET_BITS = 18
 
 
 class Layout(NamedTuple):
-    """How a field points at its data. A list of rows has a table between the two."""
+    """A layout says how a field points at its data. A list of rows has a table between the two."""
 
     outer: str  # what the state holds
     inner: str  # what the table holds for each row: a layout, "entry" in a vector list, or ""
@@ -43,12 +43,12 @@ class Layout(NamedTuple):
 
     @property
     def size(self) -> int:
-        """Bytes in the state."""
+        """Gives the bytes that the field takes in the state."""
         return _BYTES[self.outer]
 
     @property
     def entry_size(self) -> int:
-        """Bytes in the table for each row."""
+        """Gives the bytes that each row takes in the table."""
         return _BYTES.get(self.inner, 4)
 
     @property
@@ -56,16 +56,16 @@ class Layout(NamedTuple):
         return max(4, 1 << _SHIFTS.get(self.outer, 0))
 
     def data_limit(self, target: Target) -> int:
-        """The data must start below this address."""
+        """Returns the address below which the data must start."""
         return _reach(self.inner or self.outer, target)
 
     def table_limit(self, target: Target) -> int:
-        """The table must start below this address."""
+        """Returns the address below which the table must start."""
         return _reach("scaled_ptr32" if self.outer == "delta_n" else self.outer, target)
 
 
 class Column(NamedTuple):
-    """One field of every instance."""
+    """A column holds one field of every instance."""
 
     data: np.ndarray  # uint8[instances, bytes]; a single row stands for all instances
     align: int
@@ -74,27 +74,33 @@ class Column(NamedTuple):
 def resolve_layout(
     name: str, layout: Any, *, nested: bool, align: int | None, itemsize: int, target: Target
 ) -> Layout:
-    """The layout that a user asked of the field `name`. `nested` says that it is a list of rows."""
+    """Checks the layout that a user asked of a field. `nested` says that it is a list of rows."""
     pair = isinstance(layout, tuple | list) and len(layout) == 2
-    outer, inner = (_spell(name, part, target) for part in (layout if pair else (layout, layout)))
+    outer, inner = (
+        _canonical_name(name, part, target) for part in (layout if pair else (layout, layout))
+    )
     if (pair or outer in _VECTOR_LISTS) and not nested:
         raise UsageError(f"field {name!r}: the layout {layout!r} needs a list of arrays")
     if pair and {outer, inner} & set(_VECTOR_LISTS):
         raise UsageError(f"field {name!r}: a vector list is a whole layout, not half of a pair")
     natural = min(itemsize & -itemsize, 8)
     needed = max(align or 1, natural, 1 << _SHIFTS.get(inner, 0))
-    return Layout(outer, "entry" if outer in _VECTOR_LISTS else inner if nested else "", needed)
+    if outer in _VECTOR_LISTS:
+        return Layout(outer, "entry", needed)
+    return Layout(outer, inner if nested else "", needed)
 
 
 def scalar_column(values: np.ndarray | np.generic) -> Column:
-    """A field stored by value: one NumPy scalar, or an array with one for each instance."""
+    """Encodes a field stored by value: one NumPy scalar, or an array of one for each instance."""
     flat = np.ascontiguousarray(values, values.dtype.newbyteorder("<")).reshape(-1)
     return Column(flat.view(np.uint8).reshape(len(flat), flat.itemsize), _alignment(flat.dtype))
 
 
 def vector_column(name: str, layout: Layout, addresses: Any, counts: Any, target: Target) -> Column:
-    """A field that points at `counts` elements. Each of the two is an integer or an array."""
-    return Column(_describe(name, layout.outer, addresses, counts, target), min(layout.size, 4))
+    """Encodes a field that points at `counts` elements. Both arguments are integers or arrays."""
+    return Column(
+        _encode_pointers(name, layout.outer, addresses, counts, target), min(layout.size, 4)
+    )
 
 
 def nested_column(
@@ -106,14 +112,14 @@ def nested_column(
     counts: np.ndarray,
     target: Target,
 ) -> tuple[Column, np.ndarray]:
-    """A field that is a list of rows, and the entries of its tables as uint8[rows, entry_size].
+    """Encodes a field that is a list of rows, and its tables' entries as uint8[rows, entry_size].
 
     Instance i has its table at `tables[i]`. It owns rows `starts[i]` to `starts[i + 1]` of
     `addresses`, `counts` and the entries.
     """
     rows = np.diff(starts).astype(np.int64)
     if layout.inner != "entry":
-        entries = _describe(name, layout.inner, addresses, counts, target)
+        entries = _encode_pointers(name, layout.inner, addresses, counts, target)
         return vector_column(name, layout, tables, rows, target), entries
 
     addresses, counts = np.asarray(addresses, np.int64), np.asarray(counts, np.int64)
@@ -125,7 +131,7 @@ def nested_column(
     if layout.outer == "delta_n":
         shift, offset_bits = 0, _DELTA_N_OFFSET_BITS
         _require_fit(name, layout.outer, rows, 12, "rows")
-        table = _describe(name, "scaled_ptr32", tables, rows, target)
+        table = _encode_pointers(name, "scaled_ptr32", tables, rows, target)
         head = np.hstack([_words(bases | rows << 20), table])
     else:
         shift = layout.align.bit_length() - 1
@@ -138,7 +144,7 @@ def nested_column(
 
 
 def state_offsets(shapes: Sequence[tuple[int, int]]) -> tuple[list[int], int]:
-    """Each field's offset, and the bytes in the state, from each field's (size, alignment)."""
+    """Returns each field's offset and the state's size, given each field's (size, alignment)."""
     offsets, end = [], 0
     for size, align in shapes:
         offsets.append(round_up(end, align))
@@ -147,7 +153,7 @@ def state_offsets(shapes: Sequence[tuple[int, int]]) -> tuple[list[int], int]:
 
 
 def pack_state(columns: Sequence[Column], instances: int) -> np.ndarray:
-    """The states, as uint8[instances, bytes]."""
+    """Joins the columns into states, as uint8[instances, bytes]."""
     offsets, size = state_offsets([(column.data.shape[1], column.align) for column in columns])
     states = np.zeros((instances, size), np.uint8)
     for offset, column in zip(offsets, columns, strict=True):
@@ -155,7 +161,7 @@ def pack_state(columns: Sequence[Column], instances: int) -> np.ndarray:
     return states
 
 
-def _spell(name: str, layout: Any, target: Target) -> str:
+def _canonical_name(name: str, layout: Any, target: Target) -> str:
     known = _SPELLINGS.get(layout.lower().replace("_", "")) if isinstance(layout, str) else None
     if known is None:
         raise UsageError(f"field {name!r}: unknown layout {layout!r}; use {', '.join(_NAMES)}")
@@ -179,7 +185,9 @@ def _reach(layout: str, target: Target) -> int:
     return min(target.memory_end, _origin(layout, target) + (1 << 16 + _SHIFTS[layout]))
 
 
-def _describe(name: str, layout: str, addresses: Any, counts: Any, target: Target) -> np.ndarray:
+def _encode_pointers(
+    name: str, layout: str, addresses: Any, counts: Any, target: Target
+) -> np.ndarray:
     addresses, counts = np.broadcast_arrays(
         np.asarray(addresses, np.int64).reshape(-1), np.asarray(counts, np.int64).reshape(-1)
     )
@@ -213,7 +221,7 @@ def _require_fit(name: str, layout: str, values: np.ndarray, bits: int, what: st
 
 
 def _alignment(dtype: np.dtype) -> int:
-    """A struct is aligned as its widest member, even where NumPy packs it."""
+    """Returns a type's C alignment. A struct has its widest member's, even if NumPy packs it."""
     if dtype.names:
         return max(_alignment(dtype[member].base) for member in dtype.names)
     return min(dtype.alignment, 8)

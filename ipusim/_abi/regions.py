@@ -1,4 +1,4 @@
-"""Named pieces of tile memory."""
+"""Names pieces of tile memory, for error messages and the sanitizer."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 
 class Region(NamedTuple):
-    """Bytes with one purpose."""
+    """A region is a range of bytes with one purpose."""
 
     name: str  # "x", "rows[2]", "the stack of worker 3"
     address: int
@@ -21,7 +21,7 @@ class Region(NamedTuple):
 
 
 def region_at(regions: Iterable[Region], address: int, slack: int = 0) -> Region | None:
-    """The region that holds an address, or else the one that it overshoots by under `slack`."""
+    """Returns the region that holds an address, or else one that it overshoots by under `slack`."""
     near = [region for region in regions if region.address <= address < region.end + slack]
     # Of overlapping regions, the one that starts nearest.
     return max(near, key=lambda region: (address < region.end, region.address), default=None)

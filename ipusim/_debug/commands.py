@@ -1,4 +1,4 @@
-"""The commands of `ipusim debug`. Each takes words and gives text."""
+"""Implements the commands of `ipusim debug`. Each takes words and returns text."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ import numpy as np
 
 from ipusim._base.errors import UsageError
 from ipusim._base.tables import TextTable
-from ipusim._base.text import printable
+from ipusim._base.text import printable, suggestion
 from ipusim._debug import names
-from ipusim._debug.debugger import Debugger, Halt
-from ipusim._toolchain.source.diagnostics import suggestion
+from ipusim._debug.debugger import Debugger, Halt, select_context, selected_context, vertex_run_of
 
 _SHORT = {"s": "step", "c": "continue", "b": "break", "r": "registers", "x": "memory", "p": "print"}
 _SHORT |= {"q": "quit", "h": "help", "bt": "backtrace", "regs": "registers", "run": "continue"}
+_HALT_PREFIXES = {"exit": "the worker has exited; ", "start": "stopped at the start; "}
 _SHOWN_VALUES = 64
 _VALUES_ON_A_LINE = 8
 _LAST_BEFORE_A_FAULT = 8
@@ -28,6 +28,7 @@ class Commands:
 
     def __init__(self, debugger: Debugger) -> None:
         self._debugger = debugger
+        self._run = vertex_run_of(debugger)
         self._pieces_shown = 0
         self._commands: dict[str, Callable[..., str]] = {
             name.removeprefix("do_"): getattr(self, name)
@@ -37,7 +38,7 @@ class Commands:
         self.has_quit = False
 
     def execute(self, line: str) -> str:
-        """Raises UsageError for a command that is wrong."""
+        """Runs one line and returns its output. Raises UsageError for a wrong command."""
         words = line.partition("#")[0].split()
         if not words:
             return ""
@@ -53,19 +54,21 @@ class Commands:
         return command(*words[1:])
 
     def describe(self, halt: Halt) -> str:
+        """Returns what was printed since the last halt, and then why this one happened."""
         debugger = self._debugger
         lines = self._newly_printed()
         if debugger.result is not None:
             return "\n".join([*lines, repr(debugger.result)])
         if debugger.error is not None:
             before = debugger.history(_LAST_BEFORE_A_FAULT, halt.context)
-            lines += [str(debugger.error), *["before that:"] * bool(before), *map(str, before)]
+            lines.append(str(debugger.error))
+            if before:
+                lines += ["before that:", *map(str, before)]
             return "\n".join(lines)
         place = f"{halt.file}:{halt.line}" if halt.line else f"{halt.pc:#x}"
-        why = {"exit": "the worker has exited; ", "start": "stopped at the start; "}.get(
-            halt.reason, ""
-        )
-        why = why if halt.point is None else f"{halt.reason} {halt.point}; "
+        why = _HALT_PREFIXES.get(halt.reason, "")
+        if halt.point is not None:
+            why = f"{halt.reason} {halt.point}; "
         verb = "has issued" if halt.reason == "watchpoint" else "is at"
         now = f"{halt.context} {verb} {place}: {halt.instruction}" if halt.pc else "no context runs"
         return "\n".join([*lines, printable(f"{why}cycle {halt.cycle}, {now}")])
@@ -102,7 +105,7 @@ class Commands:
 
     def do_context(self, context: str, number: str = "") -> str:
         """CONTEXT: look at, and step, worker 0 to 5 or the supervisor"""
-        self._debugger._context = names.context_number(context + number)
+        select_context(self._debugger, names.context_number(context + number))
         return self.do_where()
 
     def do_where(self) -> str:
@@ -119,10 +122,10 @@ class Commands:
 
     def do_print(self, name: str, kind: str | None = None) -> str:
         """$REGISTER [TYPE]: show a register, or a group such as $a0:1 or $acc0:7"""
-        is_field = name.partition("[")[0] in [m.name for m in self._debugger._launch.plan.members]
+        is_field = name.partition("[")[0] in [m.name for m in self._run.plan.members]
         if is_field:
             return self.do_memory(name, kind)
-        return self._registers(names.register_names(name, self._debugger._context), kind)
+        return self._registers(names.register_names(name, selected_context(self._debugger)), kind)
 
     def do_memory(self, what: str, kind: str | None = None, count: str | None = None) -> str:
         """FIELD [TYPE [COUNT]]: show a field, FIELD[INDEX], a data symbol or 0xADDRESS"""
@@ -133,15 +136,19 @@ class Commands:
         if index is not None and index >= len(values):
             raise UsageError(f"{name} has {len(values)} elements")
         first = index or 0
-        shown = values[
-            first : first + (len(values) if count else _SHOWN_VALUES if index is None else 1)
-        ]
+        if count:
+            shown = values[first:]
+        elif index is None:
+            shown = values[:_SHOWN_VALUES]
+        else:
+            shown = values[index : index + 1]
         lines = [
             f"[{first + at}] {_values(shown[at : at + _VALUES_ON_A_LINE])}"
             for at in range(0, len(shown), _VALUES_ON_A_LINE)
         ]
-        hidden = len(values) - len(shown) if index is None else 0
-        return "\n".join(lines + [f"and {hidden:,} more; give a type and a count"] * (hidden > 0))
+        if index is None and len(shown) < len(values):
+            lines.append(f"and {len(values) - len(shown):,} more; give a type and a count")
+        return "\n".join(lines)
 
     def do_history(self, count: str = "16", context: str | None = None) -> str:
         """[COUNT [CONTEXT]]: show the last instructions"""
@@ -172,7 +179,7 @@ class Commands:
         return TextTable(("", "hex", *kinds), rows, left=(0,)).text()
 
     def _newly_printed(self) -> list[str]:
-        pieces = self._debugger._launch.console.printed
+        pieces = self._run.executor.console.printed
         fresh, self._pieces_shown = pieces[self._pieces_shown :], len(pieces)
         text = b"".join(piece.text for piece in fresh).decode("utf-8", "replace")
         return [printable(line) for line in text.splitlines()]

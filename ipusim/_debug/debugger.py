@@ -1,4 +1,4 @@
-"""A vertex that runs a little at a time, and can be looked into."""
+"""Defines `Debugger`, which steps through a vertex and inspects its registers and memory."""
 
 from __future__ import annotations
 
@@ -7,34 +7,34 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ipusim._abi.stacks import CONTEXTS
+from ipusim._abi.contexts import CONTEXTS
 from ipusim._base.arguments import is_integer
 from ipusim._base.errors import TileError, UsageError
 from ipusim._base.tables import TextTable
 from ipusim._debug import names
-from ipusim._host import modes
-from ipusim._host.faults import instruction_text
-from ipusim._host.sanitizer import where
-from ipusim._host.tools import read_request
+from ipusim._host.faults import describe_location, instruction_text
+from ipusim._host.modes import FloatMode, float_control
+from ipusim._host.tool_request import ToolRequest, read_request
 from ipusim._host.trace import events_of
 from ipusim._machine.tiles import SUPERVISOR
-from ipusim._machine.watch import WATCHPOINTS, Pause
-from ipusim._report.trace import Event
+from ipusim._machine.watch import WATCHPOINTS, PauseReason
+from ipusim._records.trace import Event
 from ipusim._vertex import transfer
-from ipusim._vertex.device import DEFAULT_MAX_CYCLES, Device, FloatMode, Source
+from ipusim._vertex.loader import DEFAULT_MAX_CYCLES, Source, VertexLoader
 from ipusim._vertex.result import Result
+from ipusim._vertex.vertex_run import VertexRun
 
 _ALL_CONTEXTS = (1 << len(CONTEXTS)) - 1
-_STRETCH = 1 << 22
-_MOST_STEPS = 1 << 60
+_SLICE_CYCLES = 1 << 22
+_MAX_STEPS = 1 << 60
 _ACCESSES = {"read": (True, False), "write": (False, True), "access": (True, True)}
 
 
 class Halt(NamedTuple):
-    """Why the debugger stopped, and the instruction that its context issues next.
+    """A halt says why the debugger stopped, and which instruction its context issues next.
 
     `reason` is "start", "step", "cycle", "breakpoint", "watchpoint", "exit", "fault" or "end".
-    At a watchpoint, the place is that of the access, which has happened.
+    At a watchpoint, the location is that of the access, which has happened.
     """
 
     reason: str
@@ -48,6 +48,8 @@ class Halt(NamedTuple):
 
 
 class _Point(NamedTuple):
+    """Holds a breakpoint, or a watchpoint if it has an `access`."""
+
     description: str
     addresses: tuple[int, ...]  # of a breakpoint; a watchpoint has its start and end
     contexts: int = 0
@@ -83,12 +85,11 @@ class Debugger:
         stack_size: int | None = None,
         sanitize: bool = False,
     ) -> None:
-        device = Device(program, tiles=tiles, target=target, seed=seed, stack_size=stack_size)
-        device._links_everything = False
-        self._tiles = device._tiles
+        loader = VertexLoader(program, tiles=tiles, target=target, seed=seed, stack_size=stack_size)
+        self._tiles = loader.tiles
         self._tile = _require_count(tile, "tile", 0, self._tiles.count - 1)
-        self._tiles.set(SUPERVISOR, "fp_ictl", modes.float_control(float_mode))
-        self._launch = launch = device._prepare(
+        self._tiles.set(SUPERVISOR, "fp_ictl", float_control(float_mode))
+        self._run = loader.load(
             entry,
             state,
             kind=kind,
@@ -96,36 +97,38 @@ class Debugger:
             start_cycle=start_cycle,
             fill=fill,
             placement=placement,
-            request=read_request(self._tiles.count, sanitize=sanitize),
+            request=read_request(self._tiles.count, sanitize=sanitize) or ToolRequest(),
         )
-        assert launch.tools is not None
-        self._tools, self._image = launch.tools, launch.image
-        self._core, self._breakpoints = launch.tools.watch.start_debugging(self._tile)
-        self._points = {0: _Point("", (self._image.symbols[launch.entry],), _ALL_CONTEXTS)}
+        self._executor = executor = self._run.executor
+        assert executor.tools is not None
+        self._tools, self._image = executor.tools, executor.image
+        self._core, self._breakpoints = self._tools.watch.start_debugging(self._tile)
+        self._points = {0: _Point("", (self._image.symbols[self._run.entry],), _ALL_CONTEXTS)}
         self._points_made = 0
         self._context = SUPERVISOR
         self.error: TileError | None = None
         self.result: Result | None = None
-        self.halt = self._go(None)
+        self.halt = self._resume(None)
         del self._points[0]
         if self.halt.reason == "breakpoint":
             self.halt = self.halt._replace(reason="start", point=None)
 
-    # Going on
+    # Running
 
     def run(self) -> Halt:
-        """Goes on to a breakpoint, a watchpoint, a fault or the end."""
-        return self._go(None)
+        """Continues to a breakpoint, a watchpoint, a fault or the end."""
+        return self._resume(None)
 
     def step(self, count: int = 1, context: int | str | None = None) -> Halt:
         """Lets one context issue so many times. The others keep pace, and pass breakpoints."""
-        steps, number = _require_count(count, "the count", 1, _MOST_STEPS), self._number(context)
+        steps, number = _require_count(count, "the count", 1, _MAX_STEPS), self._number(context)
         if not self._has_ended and not self._pc(number):
             raise UsageError(f"{CONTEXTS[number]} is not running the vertex")
-        return self._go(None, 1 << number, steps)
+        return self._resume(None, 1 << number, steps)
 
     def step_cycles(self, count: int = 1) -> Halt:
-        return self._go(self.cycle + _require_count(count, "the count", 1, _MOST_STEPS))
+        """Runs for so many cycles, unless it meets a breakpoint or a watchpoint first."""
+        return self._resume(self.cycle + _require_count(count, "the count", 1, _MAX_STEPS))
 
     # Breakpoints and watchpoints
 
@@ -137,7 +140,7 @@ class Debugger:
         addresses = tuple(names.code_addresses(self._image, place))
         contexts = _ALL_CONTEXTS if context is None else 1 << names.context_number(context)
         only = "" if context is None else f", for {CONTEXTS[names.context_number(context)]}"
-        description = f"breakpoint at {where(self._image, addresses[0])}{only}"
+        description = f"breakpoint at {describe_location(self._image, addresses[0])}{only}"
         return self._add(_Point(description, addresses, contexts))
 
     def watch(
@@ -159,42 +162,45 @@ class Debugger:
         return self._add(_Point(f"watchpoint on {on} of {name}", (start, start + size), access=on))
 
     def delete(self, point: int) -> None:
+        """Removes the breakpoint or watchpoint of that number."""
         if not is_integer(point) or self._points.pop(point, None) is None:
             raise UsageError(f"there is no breakpoint or watchpoint {point!r}")
 
     @property
     def points(self) -> dict[int, str]:
-        """A description of each breakpoint and watchpoint, by number."""
+        """Describes each breakpoint and watchpoint, by number."""
         return {number: point.description for number, point in self._points.items()}
 
-    # Looking
+    # Inspecting
 
     @property
     def cycle(self) -> int:
-        """The tile's counter: the first cycle that has not run."""
+        """Gives the tile's counter, which is the first cycle that has not run."""
         return int(self._tiles.clock[self._tile])
 
     @property
     def printed(self) -> str:
-        return self._launch.console.text()
+        """Gives all that the vertex has printed so far."""
+        return self._executor.console.text()
 
     def register(self, name: str, dtype: Any = "u32", context: int | str | None = None) -> Any:
-        """A register, or a group such as "a0:1". One value is a scalar, and several an array."""
+        """Reads a register, or a group such as "a0:1". One value is a scalar, several an array."""
         number = self._number(context)
         words = [self._tiles.get(number, n)[self._tile] for n in names.register_names(name, number)]
         values = np.array(words, "<u4").view(names.element_type(dtype))
         return values if len(values) > 1 else values[0]
 
     def registers(self, dtype: Any = "u32", context: int | str | None = None) -> dict[str, Any]:
-        """The general registers, as `register` gives them."""
+        """Reads the general registers, as `register` gives them."""
         is_worker = self._number(context) != SUPERVISOR
         shown = [f"m{number}" for number in range(14 if is_worker else 12)]
-        shown += [f"a{number}" for number in range(8 * is_worker)]
+        if is_worker:
+            shown += [f"a{number}" for number in range(8)]
         return {name: self.register(name, dtype, context) for name in shown}
 
     def memory(self, field: str | int, dtype: Any = None, count: int | None = None) -> Any:
-        """A field as it is now; or `count` elements at a field, a data symbol or an address."""
-        plan = self._launch.plan
+        """Reads a field, or `count` elements at a field, a data symbol or an address."""
+        plan = self._run.plan
         if dtype is None and count is None and field in [member.name for member in plan.members]:
             return self._field(str(field))
         element = names.element_type("u32" if dtype is None else dtype)
@@ -205,7 +211,7 @@ class Debugger:
         return self._tiles.read(start, size - size % element.itemsize)[self._tile].view(element)
 
     def history(self, count: int = 16, context: int | str | None = None) -> list[Event]:
-        """The last issues of all contexts, or of one, oldest first. A tile keeps 256."""
+        """Returns the last issues of all contexts, or of one, oldest first. A tile keeps 256."""
         count, records = _require_count(count, "the count", 1), self._tools.watch.history()
         keeps = [self._is_vertex_code(pc) for pc in records["pc"].tolist()]
         records = records[np.array(keeps, bool)]
@@ -214,42 +220,44 @@ class Debugger:
         return events_of(records[-min(count, len(records) + 1) :], self._image)
 
     def backtrace(self, context: int | str | None = None) -> list[str]:
-        """Where a context is, and then each call that led there."""
+        """Returns where a context is, and then each call that led there."""
         number = self._number(context)
         places = [self._pc(number), *self._tools.calls(self._tile, number)[0]]
-        return [where(self._image, pc) for pc in places] if places[0] else []
+        return [describe_location(self._image, pc) for pc in places] if places[0] else []
 
     def __repr__(self) -> str:
-        return f"{self._headline()}\n{self._grid().text()}"
+        return f"{self._headline()}\n{self._table().text()}"
 
     def _repr_html_(self) -> str:
         from html import escape
 
-        return f"<div><p><b>{escape(self._headline())}</b></p>{self._grid().html()}</div>"
+        return f"<div><p><b>{escape(self._headline())}</b></p>{self._table().html()}</div>"
 
     @property
     def _has_ended(self) -> bool:
         return self.error is not None or self.result is not None
 
     def _headline(self) -> str:
-        return f"{self._launch.entry} on tile {self._tile}, cycle {self.cycle}: {self.halt.reason}"
+        return f"{self._run.entry} on tile {self._tile}, cycle {self.cycle}: {self.halt.reason}"
 
-    def _grid(self) -> TextTable:
+    def _table(self) -> TextTable:
         rows = []
         for number, name in enumerate(CONTEXTS):
             pc = self._pc(number)
-            place = (where(self._image, pc), instruction_text(self._image, pc))
-            rows.append((">" * (number == self._context), name, *(place if pc else ("idle", ""))))
+            place = (describe_location(self._image, pc), instruction_text(self._image, pc))
+            rows.append(
+                (">" if number == self._context else "", name, *(place if pc else ("idle", "")))
+            )
         return TextTable(("", "context", "place", "next"), rows, left=(0, 1, 2, 3))
 
     def _number(self, context: int | str | None) -> int:
         return self._context if context is None else names.context_number(context)
 
     def _is_vertex_code(self, pc: int) -> bool:
-        return pc not in self._launch.launcher_code
+        return pc not in self._executor.launcher_code
 
     def _pc(self, context: int) -> int:
-        """0 for a context that is not running the vertex."""
+        """Returns a context's PC, or 0 if it is not running the vertex."""
         pc = int(self._tiles.pcs[self._tile, context])
         return pc if self._is_vertex_code(pc) else 0
 
@@ -259,7 +267,7 @@ class Debugger:
         return self._points_made
 
     def _field(self, name: str) -> Any:
-        plan = self._launch.plan
+        plan = self._run.plan
         if name not in plan.owners:
             start, size, _ = self._extent(name, 0)
             dtype = next(m for m in plan.members if m.name == name).pieces[0].array.dtype
@@ -268,8 +276,8 @@ class Debugger:
         return [row[self._tile] for row in value] if isinstance(value, list) else value[self._tile]
 
     def _extent(self, name: str | int, size: int) -> tuple[int, int, int]:
-        """The address, the size and the element size of what a name or an address stands for."""
-        plan = self._launch.plan
+        """Returns the address, size and element size of a field, a data symbol or an address."""
+        plan = self._run.plan
         for member, offset in zip(plan.members, plan.offsets, strict=True):
             if member.name == name and member.field is None:
                 return plan.state_address + offset, member.pieces[0].size, member.pieces[0].size
@@ -286,19 +294,21 @@ class Debugger:
 
     def _arm(self, points: dict[int, _Point], stepping: int, steps: int) -> list[int]:
         """Tells the core where to pause. Gives the numbers of the watchpoints, in its order."""
-        core, base = self._core, self._launch.target.memory_base
-        core.pause, core.stepping, core.steps = Pause.NONE, stepping, steps
+        core, base = self._core, self._tiles.target.memory_base
+        core.pause, core.stepping, core.steps = PauseReason.NONE, stepping, steps
         self._breakpoints[:] = 0
         watched = [number for number, point in points.items() if point.access]
         for point in points.values():
-            for address in () if point.access else point.addresses:
+            if point.access:
+                continue
+            for address in point.addresses:
                 self._breakpoints[(address - base) // 4] |= point.contexts & (stepping or ~0)
         core.watchpoint_count = len(watched)
         for at, number in enumerate(watched):
             core.watchpoints[at] = (*points[number].addresses, *_ACCESSES[points[number].access])
         return watched
 
-    def _go(self, until: int | None, stepping: int = 0, steps: int = 0) -> Halt:
+    def _resume(self, until: int | None, stepping: int = 0, steps: int = 0) -> Halt:
         if self._has_ended:
             raise UsageError(f"the vertex has {'faulted' if self.error else 'ended'}")
         watched = self._arm(self._points, stepping, steps)
@@ -312,29 +322,29 @@ class Debugger:
         return self.halt
 
     def _advance(self, until: int | None) -> str:
-        launch, core = self._launch, self._core
-        start = int(launch.start_cycles[self._tile])
+        run, core = self._run, self._core
+        start = int(run.start_cycles[self._tile])
         # Nothing pauses in the last cycle, where a paused tile would pass for a late one.
-        last = launch.max_cycles - 1
+        last = run.max_cycles - 1
         stop = last if until is None else min(until - start, last)
         reached = max(self.cycle - start, 0)
         while reached < stop:
-            reached = min(reached + _STRETCH, stop)
-            has_ended = launch.advance(reached, 1)
-            if core.pause == Pause.STEP and not self._is_vertex_code(core.pc):
+            reached = min(reached + _SLICE_CYCLES, stop)
+            has_ended = run.advance(reached, 1)
+            if core.pause == PauseReason.STEP and not self._is_vertex_code(core.pc):
                 return self._finish()
-            if core.pause == Pause.EXIT and not any(map(self._pc, range(len(CONTEXTS)))):
+            if core.pause == PauseReason.EXIT and not any(map(self._pc, range(len(CONTEXTS)))):
                 return self._finish()
             if core.pause:
-                return Pause(core.pause).name.lower()
+                return PauseReason(core.pause).name.lower()
             if has_ended:
                 return self._finish()
         return "cycle" if until is not None and until - start <= last else self._finish()
 
     def _finish(self) -> str:
         self._arm({}, 0, 0)
-        self._launch.run(1)
-        self.result = self._launch.result()
+        self._run.run(1)
+        self.result = self._run.result()
         return "end"
 
     def _describe(self, reason: str, watched: list[int]) -> Halt:
@@ -343,9 +353,11 @@ class Debugger:
             self._context, pc = CONTEXTS.index(self.error.context), self.error.pc
         elif reason in ("step", "breakpoint", "watchpoint"):
             self._context, pc = core.context, core.pc
-            found = (n for n, p in self._points.items() if not p.access and pc in p.addresses)
-            point = watched[core.watchpoint] if reason == "watchpoint" else None
-            point = next(found, None) if reason == "breakpoint" else point
+            if reason == "watchpoint":
+                point = watched[core.watchpoint]
+            elif reason == "breakpoint":
+                found = (n for n, p in self._points.items() if not p.access and pc in p.addresses)
+                point = next(found, None)
         else:
             # The context whose slot comes next, or the one that was being stepped.
             order = [
@@ -360,10 +372,23 @@ class Debugger:
         return Halt(reason, self.cycle, CONTEXTS[self._context], pc, file, line, text, point)
 
 
+def selected_context(debugger: Debugger) -> int:
+    """Returns the context that the debugger steps and inspects by default."""
+    return debugger._context
+
+
+def select_context(debugger: Debugger, context: int) -> None:
+    """Makes the debugger step and inspect this context by default."""
+    debugger._context = context
+
+
+def vertex_run_of(debugger: Debugger) -> VertexRun:
+    """Returns the run that the debugger is stepping through."""
+    return debugger._run
+
+
 def _require_count(value: Any, what: str, least: int, most: int | None = None) -> int:
     if not is_integer(value) or value < least or (most is not None and value > most):
-        bounds = (
-            f"at least {least}" if most is None or most == _MOST_STEPS else f"{least} to {most}"
-        )
+        bounds = f"at least {least}" if most is None or most == _MAX_STEPS else f"{least} to {most}"
         raise UsageError(f"{what} must be an integer, {bounds}; not {value!r}")
     return int(value)

@@ -1,4 +1,4 @@
-"""Reads what a user calls a context, a register, a type or a place in the code."""
+"""Reads what a user calls a context, a register, a type or a source location."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ipusim._abi.stacks import CONTEXTS
+from ipusim._abi.contexts import CONTEXTS
 from ipusim._base.arguments import is_integer
 from ipusim._base.errors import UsageError
 from ipusim._base.target import WORKERS
+from ipusim._base.text import suggestion
 from ipusim._machine.tiles import ROW, SUPERVISOR
 from ipusim._toolchain import Image
-from ipusim._toolchain.source.diagnostics import suggestion
 
 TYPES = {
     f"{letter}{8 * size}": np.dtype(f"<{letter}{size}")
@@ -25,12 +25,12 @@ TYPES |= {"int": TYPES["i32"], "half": TYPES["f16"], "float": TYPES["f32"]}
 _ALIASES = {"bp": "m8", "fp": "m9", "lr": "m10", "sp": "m11", "mzero": "m15", "azero": "a15"}
 _ALIASES |= {"mworker_base": "m12", "mvertex_base": "m13"}
 _MAIN = [f"m{number}" for number in range(16)]
-_SUPERVISORS = (*_MAIN, "fp_ictl", "cccsload")
-_NOT_WORKERS = ("fp_ictl", "cccsload", "tile_id", "launches")
+_SUPERVISOR_REGISTERS = (*_MAIN, "fp_ictl", "cccsload")
+_NOT_IN_WORKERS = ("fp_ictl", "cccsload", "tile_id", "launches")
 
 
 def context_number(name: Any) -> int:
-    """Of a worker's number, "worker 3", "w3" or "supervisor"."""
+    """Returns the context that a worker's number, "worker 3", "w3" or "supervisor" names."""
     if is_integer(name) and 0 <= name < WORKERS:
         return int(name)
     text = name.strip().lower() if isinstance(name, str) else ""
@@ -42,18 +42,19 @@ def context_number(name: Any) -> int:
 
 
 def register_names(name: Any, context: int) -> list[str]:
-    """Of one register, or of a group such as "a0:1"."""
+    """Returns the canonical names of one register, or of a group such as "a0:1"."""
     text = name.removeprefix("$").lower() if isinstance(name, str) else ""
     names = [_ALIASES.get(text, text)]
     if group := re.fullmatch(r"(m|a|acc)([0-9]{1,2}):([0-9]{1,2})", text):
         names = [f"{group[1]}{number}" for number in range(int(group[2]), int(group[3]) + 1)]
-    known = _SUPERVISORS if context == SUPERVISOR else ROW.keys() - _NOT_WORKERS
+    known = _SUPERVISOR_REGISTERS if context == SUPERVISOR else ROW.keys() - _NOT_IN_WORKERS
     if not names or not all(each in known for each in names):
         raise UsageError(f"{CONTEXTS[context]} has no register {name!r}")
     return names
 
 
 def element_type(name: Any) -> np.dtype[Any]:
+    """Returns the NumPy type that a name such as "f16" or "half" stands for."""
     try:
         found = TYPES[name] if isinstance(name, str) and name in TYPES else np.dtype(name)
     except (TypeError, ValueError, SyntaxError):
@@ -64,7 +65,7 @@ def element_type(name: Any) -> np.dtype[Any]:
 
 
 def code_addresses(image: Image, where: Any) -> list[int]:
-    """Of a label, a line, "file:line" or an address. A line of a macro may have several."""
+    """Resolves a label, a line, "file:line" or an address. A macro's line may have several."""
     text = str(where).strip() if isinstance(where, str) or is_integer(where) else ""
     if re.fullmatch("0x[0-9a-fA-F]{1,8}", text):
         found = [pc for pc in [int(text, 16)] if pc in _issue_addresses(image)]
@@ -83,7 +84,7 @@ def code_addresses(image: Image, where: Any) -> list[int]:
 
 
 def _issue_addresses(image: Image) -> dict[int, int]:
-    """Where each instruction or bundle starts, and how many words it has."""
+    """Maps the address of each instruction or bundle to its number of words."""
     sizes = {}
     for placed in image.sections:
         end = 0
@@ -95,14 +96,18 @@ def _issue_addresses(image: Image) -> dict[int, int]:
 
 
 def _line_addresses(image: Image, file: str | None, line: int) -> list[int]:
-    """A line with no code stands for the next that has some. By default, in the entry's file."""
+    """Resolves a line, or else the next that has code. The file is by default the entry's."""
     found: dict[int, dict[Any, int]] = {}
     for pc, words in _issue_addresses(image).items():
         for info in filter(None, (image.locate(pc + 4 * word) for word in range(words))):
-            for place in info.origin.location.chain():
-                file = file or place.file
-                if (place.file == file or place.file.endswith(f"/{file}")) and place.line >= line:
+            for location in info.origin.location.chain():
+                file = file or location.file
+                if (
+                    location.file == file or location.file.endswith(f"/{file}")
+                ) and location.line >= line:
                     # Of all that one call of a macro makes, the first stands for that line.
-                    is_call = place is not info.origin.location
-                    found.setdefault(place.line, {}).setdefault(id(place) if is_call else pc, pc)
+                    is_call = location is not info.origin.location
+                    found.setdefault(location.line, {}).setdefault(
+                        id(location) if is_call else pc, pc
+                    )
     return list(found[min(found)].values()) if found else []

@@ -6,68 +6,62 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ipusim._abi.contexts import CONTEXTS, describe_context
 from ipusim._abi.memory import bank_of
 from ipusim._abi.regions import Region, region_at
-from ipusim._abi.stacks import CONTEXTS, describe_context
 from ipusim._base.errors import TileError
 from ipusim._base.target import Target
+from ipusim._base.text import printable
 from ipusim._encoding import Instruction, decode
 from ipusim._host.stops import Stop
 from ipusim._machine.tiles import ROW, SUPERVISOR, Tiles
 from ipusim._toolchain import AddressInfo, Image
 
 _NEAR_BYTES = 64
-_DEEPEST_FRAME = 1 << 18
+_MAX_FRAME_BYTES = 1 << 18
 _SHOWN_TILE_RUNS = 6
 _SHOWN_PRINTED_LINES = 10
 _SHOWN_WIDTH = 200
-_GIVING_UP = {"abort": "the program called abort", "__assert_fail": "an assertion failed"}
+_ABORT_REASONS = {"abort": "the program called abort", "__assert_fail": "an assertion failed"}
 
 
 def tile_error(
     stop: Stop,
     tiles: Tiles,
     image: Image,
-    target: Target,
     *,
     regions: Sequence[Region] = (),
     notes: Sequence[str] = (),
     printed: str = "",
     shows_registers: bool = True,
 ) -> TileError:
-    """The error for a stop. `regions` are those of its tile; `notes` become lines of their own."""
-    registers = tiles.registers()[stop.tile, stop.context]
+    """Returns the error for a stop. `regions` are its tile's, and each note becomes a line."""
+    target, registers = tiles.target, tiles.registers()[stop.tile, stop.context]
     here = image.locate(stop.pc)
     if stop.pc == image.symbols.get("_stackoverflow") and stop.cause.startswith("pbrk"):
-        stop = stop._replace(cause="stack_overflow", reason=_overflow(stop, image, registers))
+        stop = stop._replace(
+            cause="stack_overflow", reason=_describe_overflow(stop, image, registers)
+        )
     elif here and here.is_runtime and stop.cause.startswith("pbrk"):
-        stop = stop._replace(reason=_GIVING_UP.get(here.function, stop.reason))
-    in_runtime = here is not None and here.is_runtime
-    blamed = _users_call(image, stop.pc, int(registers[ROW["m10"]])) if in_runtime else here
-    blamed = blamed or here
+        stop = stop._replace(reason=_ABORT_REASONS.get(here.function, stop.reason))
+    blamed = here
+    if here and here.is_runtime:
+        blamed = _call_site(image, stop.pc, int(registers[ROW["m10"]])) or here
 
-    place = f"{blamed.origin.location}: " if blamed else ""
-    lines = [f"{place}error: {stop.reason.rstrip('.')} [{stop.cause}]"]
-    lines += [f"    {blamed.text[:_SHOWN_WIDTH]}"] if blamed and blamed.text else []
-    lines += _way_there(blamed)
-    inside = f" in {here.function}" if here else ""
-    inside += f", called from {blamed.function}" if blamed and blamed is not here else ""
-    lines.append(
-        f"  tile {stop.tile}, {CONTEXTS[stop.context]}, cycle {stop.cycle}, pc {stop.pc:#x}{inside}"
-    )
-    lines += [] if here else ["  that is outside the linked code: a branch has gone astray"]
-    lines += _other_tiles(stop)
-    lines += [f"  instruction: {text}"] if (text := instruction_text(image, stop.pc)) else []
+    lines = _heading(stop, here, blamed) + _other_tiles(stop)
+    if text := instruction_text(image, stop.pc):
+        lines.append(f"  instruction: {text}")
     lines += [f"  {_describe_address(a, regions, image, target)}" for a in stop.addresses]
     lines += [f"  {line}" for line in (*_advice(stop, regions, image, target), *notes)]
     if stop.cause == "cycle_limit":
         lines += _contexts(image, tiles.pcs[stop.tile])
-    lines += _register_dump(stop.context, registers) if shows_registers else []
+    if shows_registers:
+        lines += _register_dump(stop.context, registers)
     lines += _last_printed(printed, stop.tile)
 
     owners = [region_at(regions, address, _NEAR_BYTES) for address in stop.addresses]
     return TileError(
-        "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines),
+        "\n".join(map(printable, lines)),
         cause=stop.cause,
         tile=stop.tile,
         context=CONTEXTS[stop.context],
@@ -80,8 +74,24 @@ def tile_error(
     )
 
 
+def ran_off_the_end(stop: Stop, image: Image, launcher_code: range) -> Stop | None:
+    """Returns the same stop at the vertex's last instruction, if the vertex went on past it."""
+    # What follows the vertices' code is a launcher that starts with a trap, or empty memory.
+    first = instruction_at(image, launcher_code.start)
+    guard = launcher_code.start if first and first.form.mnemonic == "trap" else image.code_end
+    ends = [p.address + len(p.section.data) for p in image.sections if p.address < guard]
+    end = max(ends, default=guard)
+    if stop.cause == "cycle_limit" or not end <= stop.pc <= guard:
+        return None
+    last = instruction_at(image, end - 4)
+    ending = "br $lr" if stop.context == SUPERVISOR else "an exit"
+    reason = f"execution ran off the end of the code; a vertex ends with {ending}"
+    pc = max(end - 8 if last and last.bundled else end - 4, image.base)
+    return stop._replace(cause="invalid_pc", reason=reason, pc=pc)
+
+
 def wrong_kind(stop: Stop, image: Image, entry: str, kind: str) -> list[str]:
-    """Advice, if the stop suggests that the vertex was run as the wrong kind."""
+    """Returns advice if the stop suggests that the vertex was run as the wrong kind."""
     # The kinds find their state in different registers, so the first load may be what fails.
     if stop.cause not in ("invalid_instr", "invalid_pc") and not _is_near_null(stop):
         return []
@@ -96,7 +106,7 @@ def wrong_kind(stop: Stop, image: Image, entry: str, kind: str) -> list[str]:
 
 
 def wrong_state(stop: Stop, regions: Sequence[Region]) -> list[str]:
-    """Advice, if the stop suggests that a pointer was read from a field that holds none."""
+    """Returns advice if the stop suggests that a pointer was read from a field that holds none."""
     if not _is_near_null(stop):
         return []
     size = sum(region.size for region in regions if region.kind == "state")
@@ -108,13 +118,20 @@ def _is_near_null(stop: Stop) -> bool:
     return stop.cause == "invalid_addr" and 0 <= max(stop.addresses, default=-1) < 4096
 
 
+def describe_location(image: Image, pc: int) -> str:
+    """Returns the source location and function of an address, or else the address."""
+    info = image.locate(pc)
+    return f"{info.origin.location} in {info.function}" if info else f"{pc:#x}"
+
+
 def instruction_at(image: Image, address: int) -> Instruction | None:
+    """Decodes the word at an address. Returns None if it is no instruction, or not in the image."""
     word = image.word(address)
     return None if word is None else decode(word)
 
 
 def instruction_text(image: Image, pc: int) -> str:
-    """The instruction or bundle at an address, or its word if that is no instruction."""
+    """Disassembles the instruction or bundle at an address. Any other word is shown as data."""
     first, word = instruction_at(image, pc), image.word(pc)
     if first is None:
         return "" if word is None else f".word {word:#010x}"
@@ -132,8 +149,11 @@ def _with_label(instruction: Instruction, image: Image) -> str:
     return instruction.text(next((n for n in names if n[0] != "."), f"{4 * target:#x}"))
 
 
-def _users_call(image: Image, pc: int, link: int) -> AddressInfo | None:
-    """Runtime routines keep $lr. One reached by a plain branch is traced to that branch."""
+def _call_site(image: Image, pc: int, link: int) -> AddressInfo | None:
+    """Returns where the user's code entered the runtime routine that holds `pc`.
+
+    Runtime routines keep $lr. One reached by a plain branch is traced to that branch.
+    """
     last = instruction_at(image, link - 4)
     call = link - 8 if last and last.bundled else link - 4
     found, info = instruction_at(image, call), image.locate(call)
@@ -141,19 +161,21 @@ def _users_call(image: Image, pc: int, link: int) -> AddressInfo | None:
         return info
     routine = image.section_at(pc)
     for placed in image.sections:
-        for offset in () if placed.is_runtime else placed.section.code:
+        if placed.is_runtime:
+            continue
+        for offset in placed.section.code:
             branch = instruction_at(image, placed.address + offset)
             if branch and image.section_at(4 * (branch.value("j") or 0)) is routine:
                 return image.locate(placed.address + offset)
     return None
 
 
-def _overflow(stop: Stop, image: Image, registers: np.ndarray) -> str:
+def _describe_overflow(stop: Stop, image: Image, registers: np.ndarray) -> str:
     is_worker = stop.context != SUPERVISOR
     base = int(registers[ROW["m12"]]) if is_worker else image.symbols["__supervisor_base"]
     size = image.symbols["__worker_stack_max_growth_plus_one"] - 1
     depth = base - int(registers[ROW["m11"]])
-    if is_worker and not size < depth < _DEEPEST_FRAME:
+    if is_worker and not size < depth < _MAX_FRAME_BYTES:
         depth = max(_entry_frames(image), default=0)
     if depth <= size:
         return "the stack check failed: the stack pointer is not in this context's stack"
@@ -164,7 +186,7 @@ def _overflow(stop: Stop, image: Image, registers: np.ndarray) -> str:
 
 
 def _entry_frames(image: Image) -> Iterator[int]:
-    """A worker's entry checks the size of its frame as a constant, before it sets $sp."""
+    """Yields the frame sizes that workers' entries check as constants, before they set $sp."""
     handler = image.symbols["_stackoverflow"]
     for placed in image.sections:
         for address in (placed.address + offset for offset in placed.section.code):
@@ -174,14 +196,30 @@ def _entry_frames(image: Image) -> Iterator[int]:
                 yield first.value("i") or 0
 
 
-def _way_there(info: AddressInfo | None) -> list[str]:
-    if info is None:
-        return []
-    calls = [place for place in info.origin.location.chain()[:-1] if place.via]
-    calls = calls if len(calls) <= 4 else calls[:2] + calls[-2:]
-    lines = [f"  in macro {place.via}, called at {place.parent}" for place in calls]
-    compiled = info.origin.compiled_from
-    return lines + ([f"  compiled from {compiled[0]}:{compiled[1]}"] if compiled else [])
+def _heading(stop: Stop, here: AddressInfo | None, blamed: AddressInfo | None) -> list[str]:
+    """Returns an error's first lines. `blamed` is `here`, or the call of a runtime routine."""
+    headline = f"error: {stop.reason.rstrip('.')} [{stop.cause}]"
+    position = f"  tile {stop.tile}, {CONTEXTS[stop.context]}, cycle {stop.cycle}, pc {stop.pc:#x}"
+    if here is None or blamed is None:
+        return [headline, position, "  that is outside the linked code: a branch has gone astray"]
+    lines = [f"{blamed.origin.location}: {headline}"]
+    if blamed.text:
+        lines.append(f"    {blamed.text[:_SHOWN_WIDTH]}")
+    position += f" in {here.function}"
+    if blamed is not here:
+        position += f", called from {blamed.function}"
+    return [*lines, *_expansions(blamed), position]
+
+
+def _expansions(info: AddressInfo) -> list[str]:
+    """Returns a line for each macro call, and for the C++ line, that an instruction comes from."""
+    calls = [location for location in info.origin.location.chain()[:-1] if location.via]
+    if len(calls) > 4:
+        calls = calls[:2] + calls[-2:]
+    lines = [f"  in macro {call.via}, called at {call.parent}" for call in calls]
+    if compiled := info.origin.compiled_from:
+        lines.append(f"  compiled from {compiled[0]}:{compiled[1]}")
+    return lines
 
 
 def _other_tiles(stop: Stop) -> list[str]:

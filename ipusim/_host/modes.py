@@ -1,4 +1,4 @@
-"""What the host sets before a launch: random seeds, the floating-point mode and the fill."""
+"""Prepares what the host sets before a launch: seeds, the floating-point mode and the fill."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from ipusim._base.errors import UsageError
 from ipusim._base.target import WORKERS
 from ipusim._machine.tiles import Tiles
 
+FloatMode = str | Iterable[str] | int | None
+
 FLAG_BITS = {"invalid": 1, "divide": 2, "overflow": 4}
 FLOAT_MODES = {
     **{f"trap_{flag}": bit for flag, bit in FLAG_BITS.items()},
@@ -23,8 +25,8 @@ _NAN_WORD = 0x7FFF7FFF  # a quiet NaN as one float and as two halves
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
-def float_control(mode: str | Iterable[str] | int | None) -> int:
-    """The value of $FP_ICTL for names from FLOAT_MODES, or for the register's own bits."""
+def float_control(mode: FloatMode) -> int:
+    """Returns the value of $FP_ICTL for names from FLOAT_MODES, or for the register's own bits."""
     if mode is None:
         return 0
     words: Any = mode.replace(",", " ").split() if isinstance(mode, str) else mode
@@ -40,6 +42,7 @@ def float_control(mode: str | Iterable[str] | int | None) -> int:
 
 
 def check_seed(seed: Any) -> int:
+    """Returns a seed as an int, or raises UsageError if it does not fit 64 bits."""
     if not is_integer(seed) or not 0 <= int(seed) < 1 << 64:
         raise UsageError(f"the seed must be an integer from 0 to 2**64 - 1, not {seed!r}")
     return int(seed)
@@ -54,14 +57,14 @@ def seed_workers(tiles: Tiles, seed: int) -> None:
 
 
 def random_words(seed: int, count: int) -> np.ndarray:
-    """The first 32-bit words of a SplitMix64 stream, the same under every version of NumPy."""
+    """Returns the first 32-bit words of a SplitMix64 stream, whatever the version of NumPy."""
     steps = np.arange(1, (count + 1) // 2 + 1, dtype=np.uint64) * _GOLDEN_RATIO
     stream = _mix(_mix(np.array([seed], np.uint64)) + steps)
     return stream.astype("<u8").view("<u4")[:count]
 
 
 def fill_pattern(fill: Any, seed: int) -> np.ndarray | None:
-    """The words that uninitialised memory repeats, or None to leave it as it is."""
+    """Returns the words that uninitialised memory repeats, or None to leave it as it is."""
     if fill is None:
         return None
     if isinstance(fill, str) and fill in ("random", "nan", "zero"):

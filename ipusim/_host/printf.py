@@ -1,7 +1,8 @@
-"""C's printf, over bytes that lie in a tile."""
+"""Implements C's printf over bytes that lie in a tile."""
 
 from __future__ import annotations
 
+import math
 import re
 import struct
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from collections.abc import Callable
 _CONVERSION = (
     rb"%([-+ #0]*)(\*|\d{1,9})?(?:\.(\*|\d{0,9}))?(hh|h|ll|[ljztL])?([diuoxXeEfFgGaAcsp%])"
 )
-_WIDEST = 1024
+_MAX_WIDTH = 1024
 _INTEGER_BITS = {b"hh": 8, b"h": 16, b"ll": 64, b"j": 64}
 
 
@@ -29,8 +30,10 @@ def format_printf(
         if letter == "%":
             return b"%"
         width = number(found[2] or b"")
-        flags, width = flags + "-" * (width < 0), min(abs(width), _WIDEST)
-        precision = -1 if found[3] is None else min(number(found[3]), _WIDEST)
+        if width < 0:
+            flags += "-"
+        width = min(abs(width), _MAX_WIDTH)
+        precision = -1 if found[3] is None else min(number(found[3]), _MAX_WIDTH)
         if letter == "s":
             text = string_at(integer(32, signed=False))[: precision if precision >= 0 else None]
         elif letter == "c":
@@ -50,9 +53,12 @@ def format_printf(
 
 def _format_integer(value: int, letter: str, flags: str, width: int, precision: int) -> str:
     digits = format(abs(value), letter if letter in "oxX" else "d").zfill(max(precision, 0))
-    digits = "" if precision == 0 and value == 0 else digits
-    if letter in "di":
-        prefix = "-" if value < 0 else "+" if "+" in flags else " " if " " in flags else ""
+    if precision == 0 and value == 0:
+        digits = ""
+    if value < 0:
+        prefix = "-"
+    elif letter in "di":
+        prefix = next((sign for sign in "+ " if sign in flags), "")
     elif letter == "o":
         prefix = "0" if "#" in flags and not digits.startswith("0") else ""
     else:
@@ -66,6 +72,6 @@ def _format_float(value: float, letter: str, flags: str, width: int, precision: 
     if letter in "aA":
         text = re.sub(r"\.?0*p", "p", value.hex().replace("0x0.0p", "0x0.p"))
         return text.upper() if letter == "A" else text
-    if value - value != 0:  # infinities and NaNs are padded with blanks
+    if not math.isfinite(value):  # infinities and NaNs are padded with blanks
         flags = flags.replace("0", "")
     return f"%{flags}{width or ''}{f'.{precision}' if precision >= 0 else ''}{letter}" % value

@@ -1,4 +1,4 @@
-"""Where the cycles of a run went: by line, by label, by context and by call."""
+"""Attributes the cycles of a run to source lines, labels, contexts and calls."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ipusim._abi.stacks import CONTEXTS
+from ipusim._abi.contexts import CONTEXTS
 from ipusim._base.errors import UsageError
 from ipusim._base.files import write_atomically
 from ipusim._base.target import WORKERS, Target, find_target
@@ -19,7 +19,8 @@ from ipusim._encoding import Instruction
 from ipusim._encoding.table import forms
 from ipusim._host.faults import instruction_at, instruction_text
 from ipusim._machine.watch import CALLED, ISSUES, STALLS
-from ipusim._report.line_profile import Call, Difference, Line, Summary, Total, profile_report
+from ipusim._records.profile import Call, Line, Total
+from ipusim._report.line_profile import Difference, Summary, profile_report
 from ipusim._toolchain import Image
 
 PROFILE_VERSION = 1
@@ -30,7 +31,7 @@ _Key = TypeVar("_Key", bound=Hashable)
 
 
 class Sample(NamedTuple):
-    """One context's work at one instruction or bundle. A stored profile is a list of these."""
+    """A sample is one context's work at one instruction or bundle. A stored profile lists them."""
 
     file: str
     line: int  # 0 where there is no source
@@ -42,7 +43,7 @@ class Sample(NamedTuple):
     context: str
     issues: int
     bundled: bool
-    flops: int  # of one issue, like `bytes`
+    flops: int  # of one issue, template `bytes`
     bytes: int
     stalls: dict[str, int]
     callee: str
@@ -55,7 +56,7 @@ class Sample(NamedTuple):
 
 
 class Profile:
-    """The cycles of a run, attributed to its source. On several tiles, every figure is their sum.
+    """A profile attributes a run's cycles to its source. On several tiles, figures are their sum.
 
     cycles: the run's own.
     flops, bytes: the floating-point operations, and the bytes loaded and stored.
@@ -78,7 +79,7 @@ class Profile:
 
     @cached_property
     def lines(self) -> list[Line]:
-        """Each source line that ran, outside the runtime, for the context that it kept longest."""
+        """Lists each source line that ran outside the runtime, for the context it kept longest."""
         lines = []
         own = (sample for sample in self._samples if not sample.is_runtime)
         for samples in _grouped(own, lambda s: (s.function, s.file, s.line or s.source)).values():
@@ -92,19 +93,19 @@ class Profile:
 
     @cached_property
     def labels(self) -> list[Total]:
-        """The totals of each context under each label. A runtime routine counts as one label."""
+        """Lists each context's totals under each label. A runtime routine counts as one label."""
         groups = _grouped(self._samples, lambda s: (s.function, s.label, s.context))
         return [_total(label, context, samples) for (_, label, context), samples in groups.items()]
 
     @cached_property
     def contexts(self) -> dict[str, Total]:
-        """The totals of each context that ran, such as "worker 0" or "supervisor"."""
+        """Gives the totals of each context that ran, such as "worker 0" or "supervisor"."""
         groups = _grouped(self._samples, lambda sample: sample.context)
         return {name: _total("", name, groups[name]) for name in CONTEXTS if name in groups}
 
     @cached_property
     def calls(self) -> list[Call]:
-        """What the user's code calls, the dearest first. The cycles include further calls."""
+        """Lists what the user's code calls, the costliest first. Cycles include nested calls."""
         whole = max(sum(total.cycles for total in self.contexts.values()), 1)
         calling = (s for s in self._samples if s.callee and not s.is_runtime)
         calls = []
@@ -117,19 +118,21 @@ class Profile:
 
     @property
     def idle_workers(self) -> int:
-        """How many workers never ran."""
+        """Counts the workers that never ran."""
         return WORKERS - len(self.contexts.keys() - {"supervisor"})
 
     @property
     def flops_per_cycle(self) -> float:
+        """Gives the mean floating-point operations in a cycle of one tile."""
         return self.flops / max(self.cycles, 1)
 
     @property
     def bytes_per_cycle(self) -> float:
+        """Gives the mean bytes loaded and stored in a cycle of one tile."""
         return self.bytes / max(self.cycles, 1)
 
     def diff(self, later: Profile) -> Difference:
-        """What changed from this version to a later one."""
+        """Returns what changed from this version of the code to a later one."""
         if not isinstance(later, Profile):
             raise UsageError(f"diff needs another profile, not {type(later).__name__}")
         return Difference(self._summary(), later._summary())
@@ -140,6 +143,7 @@ class Profile:
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> Profile:
+        """Reads a profile that `save` wrote."""
         try:
             with open(os.fspath(path), "rb") as file:
                 return _from_document(json.loads(file.read(_LARGEST_FILE)))
@@ -187,7 +191,7 @@ class Profile:
         }
 
 
-def measure(
+def build_profile(
     name: str,
     counts: np.ndarray,
     image: Image,
@@ -196,7 +200,7 @@ def measure(
     tiles: int,
     estimated: Iterable[str],
 ) -> Profile:
-    """`counts` is [word of code, context, column]."""
+    """Builds a profile from the core's counts, which are [word of code, context, column]."""
     samples = [
         sample
         for word in np.flatnonzero(counts.any(axis=(1, 2))).tolist()
@@ -237,7 +241,7 @@ def _samples_at(image: Image, pc: int, counts: list[list[int]]) -> Iterator[Samp
 
 
 def _flops(instruction: Instruction) -> int:
-    """The table's figure is for all four of an AMP set's engines."""
+    """Returns the flops of one issue. The table's figure is for all four engines of an AMP set."""
     form = instruction.form
     engines = ((instruction.value("f") or 0) >> 4 & 3) + 1 if "weights" in form.state else 4
     return form.flops * engines // 4
@@ -276,12 +280,15 @@ def _from_document(document: Any) -> Profile:
         raise UsageError(f"it has another version than {PROFILE_VERSION}, which this ipusim reads")
     samples = [Sample(**fields) for fields in document["samples"]]
     name, cycles, tiles = (document[key] for key in ("name", "cycles", "tiles"))
-    like = Sample("", 0, "", "", "", False, False, "", 0, False, 0, 0, {}, "", 0)
+    template = Sample("", 0, "", "", "", False, False, "", 0, False, 0, 0, {}, "", 0)
     pairs = [(name, ""), (cycles, 0), (tiles, 0), *((each, "") for each in document["estimated"])]
     for sample in samples:
-        pairs += [*zip(sample, like, strict=True), *((n, 0) for n in dict(sample.stalls).values())]
-    for value, model in pairs:
-        if type(value) is not type(model) or (type(value) is int and not 0 <= value < 1 << 64):
+        pairs += [
+            *zip(sample, template, strict=True),
+            *((n, 0) for n in dict(sample.stalls).values()),
+        ]
+    for value, example in pairs:
+        if type(value) is not type(example) or (type(value) is int and not 0 <= value < 1 << 64):
             raise ValueError
     if any(sample.context not in CONTEXTS for sample in samples):
         raise ValueError

@@ -1,9 +1,17 @@
-"""What the code that an entry can reach says about a run, without running it."""
+"""Finds the instructions that an entry can reach in a linked image, without running it.
+
+`_check` walks control flow too, but over unlinked sections, where it treats a runtime routine as
+opaque and tracks every register. This walk is part of each first run, must enter the runtime
+routines that were linked, and needs no values.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
+from ipusim._encoding import Instruction
 from ipusim._host.faults import instruction_at
 from ipusim._toolchain import Image
 
@@ -11,36 +19,57 @@ _WSR = 1
 _NO_FALL_THROUGH = ("br", "bri", "exitz", "exitnz", "exitpos", "exitneg")
 
 
-class Survey(NamedTuple):
-    reads_worker_id: int | None  # the address of the first `get` of $WSR outside the runtime
-    approximate: tuple[str, ...]  # mnemonics whose exact result bits are not public
+class ReachableCode(NamedTuple):
+    """Holds what the notes of a run need to know about its code."""
+
+    worker_id_read: int | None  # the address of the first `get` of $WSR outside the runtime
+    approximate: frozenset[str]  # the mnemonics whose exact result bits are not public
 
 
-def survey(image: Image, entry: int) -> Survey:
+_cache: WeakKeyDictionary[Image, dict[str, ReachableCode]] = WeakKeyDictionary()
+
+
+def reachable_code(image: Image, entry: str) -> ReachableCode:
+    """Summarises the code that an entry can reach. Each entry of an image is walked once."""
+    known = _cache.setdefault(image, {})
+    if entry not in known:
+        reads, approximate = [], set()
+        for address, instruction in _walk(image, image.symbols[entry]):
+            form = instruction.form
+            if form.is_float and form.fidelity == "assumed":
+                approximate.add(form.mnemonic)
+            if form.mnemonic == "get" and instruction.value("f") == _WSR:
+                placed = image.section_at(address)
+                if placed and not placed.is_runtime:
+                    reads.append(address)
+        known[entry] = ReachableCode(min(reads, default=None), frozenset(approximate))
+    return known[entry]
+
+
+def _walk(image: Image, start: int) -> Iterator[tuple[int, Instruction]]:
     """Follows branches, calls, and code addresses that are loaded into registers."""
-    waiting, seen = [entry], set()
-    reads, approximate = [], set()
-    while waiting:
-        address = waiting.pop()
+    worklist, seen = [start], set()
+    while worklist:
+        address = worklist.pop()
         if address in seen or address % 4 or not image.base <= address < image.code_end:
             continue
         seen.add(address)
         instruction = instruction_at(image, address)
         if instruction is None:
             continue
-        form = instruction.form
-        if form.is_float and form.fidelity == "assumed":
-            approximate.add(form.mnemonic)
-        if form.mnemonic == "get" and instruction.value("f") == _WSR:
-            placed = image.section_at(address)
-            reads += [address] if placed and not placed.is_runtime else []
+        yield address, instruction
         if (target := instruction.value("j")) is not None:
-            waiting.append(4 * target)
-        if form.mnemonic == "setzi" and form.pipeline == "main":
-            waiting.append(instruction.values[-1])
-        before = instruction_at(image, address - 4) if form.pipeline == "aux" else None
-        leader = before if before and instruction.bundled else instruction
-        is_first_half = instruction.bundled and form.pipeline == "main"
-        if is_first_half or leader.form.mnemonic not in _NO_FALL_THROUGH:
-            waiting.append(address + 4)
-    return Survey(min(reads, default=None), tuple(sorted(approximate)))
+            worklist.append(4 * target)
+        if instruction.form.mnemonic == "setzi" and instruction.form.pipeline == "main":
+            worklist.append(instruction.values[-1])
+        if _falls_through(image, address, instruction):
+            worklist.append(address + 4)
+
+
+def _falls_through(image: Image, address: int, instruction: Instruction) -> bool:
+    """Says whether the next word can run. A bundle's branch takes effect after its second half."""
+    if instruction.bundled:
+        if instruction.form.pipeline == "main":
+            return True
+        instruction = instruction_at(image, address - 4) or instruction
+    return instruction.form.mnemonic not in _NO_FALL_THROUGH

@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from ipusim._abi.contexts import describe_context
 from ipusim._abi.regions import Region, region_at
-from ipusim._abi.stacks import SCRATCH_BYTES, Stacks, describe_context
-from ipusim._host.faults import instruction_at
-from ipusim._host.services import USED_PREFIX
+from ipusim._abi.stacks import SCRATCH_BYTES, Stacks
+from ipusim._base.text import counted
+from ipusim._host.console import USED_PREFIX
+from ipusim._host.faults import describe_location, instruction_at
 from ipusim._host.stops import Stop
 from ipusim._machine.tiles import ROW, SUPERVISOR, Status, Tiles
-from ipusim._machine.watch import Check, Rights, Source, Watch
+from ipusim._machine.watch import Check, RangeFlag, TaintSource, Watch
 from ipusim._toolchain import Image
 
-RIGHTS = {
-    "input": Rights.READABLE,
-    "table": Rights.READABLE,
-    "state": Rights.WRITABLE,
-    "inout": Rights.WRITABLE | Rights.CHECKED,
-    "output": Rights.WRITABLE | Rights.CHECKED | Rights.FRESH,
+RANGE_FLAGS = {
+    "input": RangeFlag.READABLE,
+    "table": RangeFlag.READABLE,
+    "state": RangeFlag.WRITABLE,
+    "inout": RangeFlag.WRITABLE | RangeFlag.CHECKED,
+    "output": RangeFlag.WRITABLE | RangeFlag.CHECKED | RangeFlag.FRESH,
 }
 
 _REGISTER_NAMES = {row: name for name, row in ROW.items() if name[0] in "ma" and name[1].isdigit()}
@@ -30,63 +32,58 @@ _REGISTER_NAMES[ROW["cccsload"]] = "CCCSLOAD"
 _UNDERRUN_PENALTY = 4
 
 
-class Verdict(NamedTuple):
-    """A finding in words. The registers say nothing about one that was made `afterwards`."""
+class Diagnosis(NamedTuple):
+    """Holds a sanitizer finding in words."""
 
     stop: Stop
     notes: list[str]
     field: str | None
-    afterwards: bool
+    is_after_vertex: bool  # it was made at the end, so the registers and calls say nothing
 
 
 def common_ranges(image: Image) -> Iterator[tuple[int, int, int, int]]:
-    """The code and the data sections, which belong to every vertex."""
+    """Yields the access map's ranges for the code and data sections, which all vertices share."""
     for placed in image.sections:
-        section, rights = placed.section, Rights.READABLE
+        section, flags = placed.section, RangeFlag.READABLE
         if "w" in section.flags:
-            rights = Rights.WRITABLE | (Rights.SHARED if USED_PREFIX in section.name else 0)
-        yield -1, placed.address, placed.address + len(section.data), rights
+            flags = RangeFlag.WRITABLE
+            if USED_PREFIX in section.name:
+                flags |= RangeFlag.SHARED
+        yield -1, placed.address, placed.address + len(section.data), flags
 
 
-def where(image: Image, pc: int) -> str:
-    info = image.locate(pc)
-    return f"{info.origin.location} in {info.function}" if info else f"{pc:#x}"
+class SanitizerFinding:
+    """Reads one tile's finding from the core. `vertex` is its vertex's index in the access map.
 
+    Each `Check` has a method of its name, which returns the error's cause and reason.
+    """
 
-class Explainer:
-    """One tile's finding. `regions` are those of the vertex that it concerns, and the stacks."""
-
-    def __init__(
-        self,
-        watch: Watch,
-        tiles: Tiles,
-        tile: int,
-        image: Image,
-        stacks: Stacks,
-        regions: Sequence[Region],
-    ) -> None:
+    def __init__(self, watch: Watch, tiles: Tiles, tile: int, image: Image, stacks: Stacks) -> None:
         self._tiles, self._tile, self._findings = tiles, tile, watch.findings
-        self._image, self._stacks, self._regions = image, stacks, regions
+        self._image, self._stacks = image, stacks
+        self._regions: Sequence[Region] = ()
         found = watch.findings[tile]
         self._found: dict[str, int] = dict(zip(found.dtype.names, found.item(), strict=True))
+        self.vertex = self._found["vertex"]
         self._notes: list[str] = []
         self._field: str | None = None
 
-    def verdict(self, entry: int) -> Verdict:
-        """An Output that nothing wrote is blamed on the vertex's `entry`."""
+    def diagnose(self, entry: str, regions: Sequence[Region]) -> Diagnosis:
+        """Puts the finding into words, given the vertex's entry and its regions and stacks."""
+        self._regions = regions
         found, check = self._found, Check(self._found["check"])
         cause, reason = getattr(self, f"_{check.name.lower()}")()
         stopped = self._tiles.status == Status.FAULTED
         alike = stopped & (self._findings["check"] == check) & (self._findings["pc"] == found["pc"])
         context, pc = found["context"], found["pc"]
         if check == Check.UNWRITTEN:
-            pc = entry
-            context = SUPERVISOR if self._image.context_at(entry) == "supervisor" else 0
+            pc = self._image.symbols[entry]  # no instruction is to blame
+            context = SUPERVISOR if self._image.context_at(pc) == "supervisor" else 0
         stop = Stop(cause, self._tile, context, found["cycle"], pc, reason)
         stop = stop._replace(
             tiles=tuple(np.flatnonzero(alike).tolist()), others=int(stopped.sum() - alike.sum())
         )
-        return Verdict(stop, self._notes, self._field, check in (Check.OUTPUT, Check.UNWRITTEN))
+        return Diagnosis(stop, self._notes, self._field, check in (Check.OUTPUT, Check.UNWRITTEN))
 
     def _stray_write(self) -> tuple[str, str]:
         address = self._found["address"]
@@ -107,7 +104,8 @@ class Explainer:
                 "a store is a whole word: load it and merge the part that is the field's, as"
                 " __st16 does"
             )
-        self._notes += [f"it lands on {self._describe(address)}"] if hit else []
+        if hit:
+            self._notes.append(f"it lands on {self._describe(address)}")
         side = "before the start" if address < meant.address else "past the end"
         return "overrun", f"write {side} of {_name(meant)}, at {_offset(meant, address)}"
 
@@ -122,24 +120,26 @@ class Explainer:
         first, second = (describe_context(found[key]) for key in ("other_context", "context"))
         self._field = self._field_at(found["address"]) or self._field_at(found["address"] + 3)
         self._notes += [
-            f"{first} wrote it at {where(self._image, found['other_pc'])}",
+            f"{first} wrote it at {describe_location(self._image, found['other_pc'])}",
             "a store is always a whole 32-bit word, so give each worker whole words of its own",
         ]
         word = self._describe(found["address"])
         return "race", f"{first} and {second} both write the word at {word}, with no sync between"
 
     def _address(self) -> tuple[str, str]:
-        return self._untrusted("an address depends on {}")
+        return self._tainted("an address depends on {}")
 
     def _branch(self) -> tuple[str, str]:
-        return self._untrusted("control flow depends on {}")
+        return self._tainted("control flow depends on {}")
 
     def _output(self) -> tuple[str, str]:
         address, count = self._found["address"], self._found["detail"]
-        verdict = self._untrusted("{} is stored to", f" {self._describe(address)}")
+        described = self._tainted("{} is stored to", f" {self._describe(address)}")
         self._field = self._field_at(address)
-        self._notes.append(f"when the vertex ended, {_bytes(count)} of it held such values")
-        return verdict
+        self._notes.append(
+            f"when the vertex ended, {counted(count, 'byte')} of it held such values"
+        )
+        return described
 
     def _unwritten(self) -> tuple[str, str]:
         address, count = self._found["address"], self._found["detail"]
@@ -148,7 +148,7 @@ class Explainer:
         self._field = region.field
         self._notes.append("declare the field InOut if the vertex is meant to write only a part")
         return "unwritten", (
-            f"{_name(region)} is an Output, but the vertex left {_bytes(count)} of its"
+            f"{_name(region)} is an Output, but the vertex left {counted(count, 'byte')} of its"
             f" {region.size:,} unwritten, from byte {address - region.address}"
         )
 
@@ -178,26 +178,26 @@ class Explainer:
             f" it and would make {count % (1 << target.repeat_bits):,} passes"
         )
 
-    def _untrusted(self, sentence: str, ending: str = "") -> tuple[str, str]:
+    def _tainted(self, sentence: str, ending: str = "") -> tuple[str, str]:
         found = self._found
         source, address = found["source"], found["source_address"]
         reader = describe_context(found["source_context"])
-        load = f"{reader} loaded it at {where(self._image, found['source_pc'])}, from"
-        if source == Source.RACE:
+        load = f"{reader} loaded it at {describe_location(self._image, found['source_pc'])}, from"
+        if source == TaintSource.RACE:
             self._field = self._field_at(address)
             writer = describe_context(found["other_context"])
+            written_at = describe_location(self._image, found["other_pc"])
             self._notes += [
                 f"{load} {self._describe(address)}",
-                f"{writer} writes that at {where(self._image, found['other_pc'])}, and no sync"
-                " says which comes first",
+                f"{writer} writes that at {written_at}, and no sync says which comes first",
             ]
             return "race", sentence.format(f"a value that races with {writer}") + ending
-        if source == Source.REGISTER:
+        if source == TaintSource.REGISTER:
             self._notes.append(f"it comes from ${_REGISTER_NAMES[address]}, which nothing had set")
-        elif source in (Source.MEMORY, Source.RESULT):
+        elif source in (TaintSource.MEMORY, TaintSource.RESULT):
             self._field = self._field_at(address)
             self._notes.append(f"{load} {self._describe(address)}, which held no value")
-        elif source == Source.OUTSIDE:
+        elif source == TaintSource.OUTSIDE:
             self._notes.append(f"{load} outside its fields: {self._describe(address)}")
         else:
             self._notes.append(
@@ -210,7 +210,7 @@ class Explainer:
         return [r for r in self._regions if r.kind not in ("stack", "scratch")]
 
     def _pointed_at(self) -> Region | None:
-        """The buffer that one of the store's own pointers lies in, or just after."""
+        """Returns the buffer that one of the store's own pointers lies in, or just after."""
         instruction = instruction_at(self._image, self._found["pc"])
         pointers = [
             int(
@@ -223,7 +223,7 @@ class Explainer:
         return next(filter(None, found), None)
 
     def _nearest(self, address: int) -> Region | None:
-        def distance(region: Region) -> Any:
+        def distance(region: Region) -> int:
             return max((region.address - address) * _UNDERRUN_PENALTY, address - region.end)
 
         return min(self._buffers(), key=distance, default=None)
@@ -248,7 +248,3 @@ def _name(region: Region) -> str:
 
 def _offset(region: Region, address: int) -> str:
     return f"byte {address - region.address:,} of {region.size:,} ({address:#x})"
-
-
-def _bytes(count: int) -> str:
-    return f"{count:,} byte{'s' * (count != 1)}"

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 
+from ipusim._encoding import decode, forms
 from ipusim._machine.tiles import CAUSES, REASONS, SUPERVISOR, Status, Tiles
+from ipusim._toolchain import Image
+
+_LOCAL_SYNC_ZONE = 0
 
 
 class Stop(NamedTuple):
-    """One tile's reason for stopping."""
+    """Records where and why one tile stopped."""
 
     cause: str
     tile: int
@@ -25,7 +28,7 @@ class Stop(NamedTuple):
 
 
 class Stopped(Exception):
-    """Carries a Stop to whoever knows the names of the buffers."""
+    """Carries a Stop from the console to the executor, which explains it."""
 
     def __init__(self, stop: Stop) -> None:
         super().__init__(stop.reason)
@@ -33,7 +36,7 @@ class Stopped(Exception):
 
 
 def find_fault(tiles: Tiles, among: np.ndarray | bool = True) -> Stop | None:
-    """The hardware exception of the first tile that has one."""
+    """Returns the stop of the first tile that has a hardware exception."""
     faulted = (tiles.status == Status.FAULTED) & among
     if not faulted.any():
         return None
@@ -54,22 +57,37 @@ def find_fault(tiles: Tiles, among: np.ndarray | bool = True) -> Stop | None:
     )
 
 
-def find_stray_sync(tiles: Tiles, own_code: Collection[int]) -> Stop | None:
-    """A tile that waits at a sync between tiles outside `own_code`, a range of addresses."""
+def has_external_sync(image: Image, launcher_code: range) -> bool:
+    """Says whether any code outside the launcher has a sync with other tiles."""
+    start, code = image.segments[0]
+    words = np.frombuffer(code, "<u4", len(code) // 4)
+    sync = next(form for form in forms() if form.mnemonic == "sync")
+    for index in np.flatnonzero(words & sync.mask == sync.match).tolist():
+        instruction = decode(int(words[index]))
+        is_external = instruction is not None and instruction.value("f") != _LOCAL_SYNC_ZONE
+        if is_external and start + 4 * index not in launcher_code:
+            return True
+    return False
+
+
+def find_external_sync(tiles: Tiles, launcher_code: range, among: np.ndarray | bool) -> Stop | None:
+    """Returns the stop of the first tile that waits at an external sync outside the launcher."""
     pcs = tiles.pcs[:, SUPERVISOR]
-    synced = tiles.status == Status.SYNCED
-    strays = [pc for pc in dict.fromkeys(pcs[synced].tolist()) if pc not in own_code]
-    if not strays:
+    in_launcher = (launcher_code.start <= pcs) & (pcs < launcher_code.stop)
+    waiting = (tiles.status == Status.SYNCED) & among & ~in_launcher
+    if not waiting.any():
         return None
     reason = (
         "a vertex cannot sync with other tiles: only the local sync, sync 0, is simulated."
         " Use a graph to exchange data"
     )
-    return _stop_of(tiles, synced & (pcs == strays[0]), "unsupported", reason, SUPERVISOR)
+    return _stop_of(
+        tiles, waiting & (pcs == pcs[waiting.argmax()]), "unsupported", reason, SUPERVISOR
+    )
 
 
 def find_timeout(tiles: Tiles, max_cycles: int | None) -> Stop | None:
-    """The first tile that reached its deadline, at the place of its first busy worker."""
+    """Returns the stop of the first tile that reached its deadline, at its first busy context."""
     late = tiles.status == Status.TIMED_OUT
     if not late.any():
         return None

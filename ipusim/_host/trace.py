@@ -1,4 +1,4 @@
-"""The issues and stalls of a run, one by one."""
+"""Turns the core's trace records into events: the issues and stalls of a run, one by one."""
 
 from __future__ import annotations
 
@@ -7,21 +7,22 @@ from functools import cached_property
 
 import numpy as np
 
-from ipusim._abi.stacks import CONTEXTS
+from ipusim._abi.contexts import CONTEXTS
 from ipusim._base.files import write_atomically
 from ipusim._host.faults import instruction_at, instruction_text
 from ipusim._machine.watch import ISSUES, STALLS
-from ipusim._report.trace import Event, perfetto_json, trace_html, trace_text
+from ipusim._records.trace import Event
+from ipusim._report.trace import perfetto_json, trace_html, trace_text
 from ipusim._toolchain import Image
 
-MOST_EVENTS = 200_000
+MAX_EVENTS = 200_000
 
 _STALL_NAMES = {column: name for name, column in STALLS.items()}
 _SHOWN_EVENTS = 40
 
 
 class Trace:
-    """What the traced tiles did, in order of cycle and then of tile.
+    """A trace lists what the traced tiles did, in order of cycle and then of tile.
 
     events: each has `cycle`, `cycles`, `tile`, `context`, `pc`, `file`, `line`, `label`,
         `instruction`, `stall` (the reason, or "" for an issue), `addresses` and `registers`.
@@ -54,7 +55,8 @@ class Trace:
 
 
 def events_of(records: np.ndarray, image: Image) -> list[Event]:
-    places = {pc: _place(image, pc) for pc in set(records["pc"].tolist())}
+    """Turns the core's records into events, with their source locations."""
+    sources = {pc: _source_of(image, pc) for pc in set(records["pc"].tolist())}
     written = {
         rows: [f"{'ma'[row // 16]}{row % 16}" for row in range(32) if rows >> row & 1]
         for rows in set(records["writes"].tolist())
@@ -64,18 +66,18 @@ def events_of(records: np.ndarray, image: Image) -> list[Event]:
     for cycle, cycles, tile, context, pc, count, rows, addresses, values in zip(
         *columns, strict=True
     ):
-        place, accesses = places[pc]
+        source, accesses = sources[pc]
         stall = _STALL_NAMES.get(count, "")
         reached = tuple(addresses[:accesses]) if count == ISSUES else ()
         registers = dict(zip(written[rows], values, strict=False))
         events.append(
-            Event(cycle, cycles, tile, CONTEXTS[context], pc, *place, stall, reached, registers)
+            Event(cycle, cycles, tile, CONTEXTS[context], pc, *source, stall, reached, registers)
         )
     return events
 
 
-def _place(image: Image, pc: int) -> tuple[tuple[str | None, int | None, str, str], int]:
-    """The file, line, label and text of an instruction, and how many accesses it makes."""
+def _source_of(image: Image, pc: int) -> tuple[tuple[str | None, int | None, str, str], int]:
+    """Returns an instruction's file, line, label and text, and how many accesses it makes."""
     info, instruction = image.locate(pc), instruction_at(image, pc)
     accesses = len(instruction.form.accesses) if instruction else 0
     text = instruction_text(image, pc)

@@ -1,4 +1,4 @@
-"""Vertex state layouts, placement in SRAM, and `run`."""
+"""Runs one vertex on many tiles: places its state and buffers, launches it and reads it back."""
 
 from ipusim._abi.fields import InOut, Input, Output, sharded
 from ipusim._vertex.device import Device, run

@@ -1,4 +1,4 @@
-"""Holds a result's fields against expected arrays."""
+"""Compares a result's fields with expected arrays."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ipusim._base.errors import UsageError
 
 
 def flatten_rows(fields: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    """The fields as a .npz file holds them: row 2 of the list `x` is named `x[2]`."""
+    """Returns the fields as a .npz file holds them: row 2 of the list `x` is named `x[2]`."""
     arrays = {}
     for name, value in fields.items():
         if isinstance(value, list):
@@ -29,7 +29,7 @@ def differences(
     atol: float,
     tile_axis: bool,
 ) -> list[str]:
-    """A sentence for each field that differs. An array with no tile axis holds for every tile."""
+    """Describes each field that differs. An expected array with no tile axis is for every tile."""
     if not expected:
         raise UsageError("the file of expected values holds no arrays")
     if unknown := [name for name in expected if name not in actual]:

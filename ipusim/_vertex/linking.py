@@ -1,56 +1,50 @@
-"""Links a user's program with the launcher, and remembers the outcome."""
+"""Links a user's program with the launcher, and caches the images."""
 
 from __future__ import annotations
 
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from ipusim._abi.contexts import KINDS
 from ipusim._abi.stacks import Stacks
 from ipusim._base.once import made_once
 from ipusim._base.target import Target
-from ipusim._host.reachability import Survey, survey
 from ipusim._kernels import KERNELS
 from ipusim._toolchain import Image, Program, assemble, link
 
-KINDS = ("worker", "multi", "supervisor")
-
 _LAUNCH = "__ipusim_launch_"
-_REMEMBERED_LINKS = 32
+LAUNCHER_RETURN = _LAUNCH + "return"  # where a supervisor vertex returns to
+_CACHED_LINKS = 32
 
 
-class Linked:
-    """An image that can launch its entries."""
+class LaunchImage(NamedTuple):
+    """Holds an image that has the launcher, and the entries that were linked into it."""
 
-    def __init__(self, image: Image, entries: tuple[str, ...]) -> None:
-        self.image = image
-        self.entries = entries
-        self.launchers = {kind: image.symbols[_LAUNCH + kind] for kind in KINDS}
-        self.return_address = image.symbols[_LAUNCH + "return"]
-        placed = image.section_at(self.return_address)
-        assert placed is not None
-        self.launcher_code = range(placed.address, placed.address + len(placed.section.data))
-        self._surveys: dict[str, Survey] = {}
+    image: Image
+    entries: tuple[str, ...]
 
-    def survey(self, entry: str) -> Survey:
-        if entry not in self._surveys:
-            self._surveys[entry] = survey(self.image, self.image.symbols[entry])
-        return self._surveys[entry]
+    @property
+    def launchers(self) -> dict[str, int]:
+        """Returns the address of the supervisor code that starts each kind of vertex."""
+        return {kind: self.image.symbols[_LAUNCH + kind] for kind in KINDS}
 
 
-_links: WeakKeyDictionary[Program, dict[object, Linked]] = WeakKeyDictionary()
+_links: WeakKeyDictionary[Program, dict[object, LaunchImage]] = WeakKeyDictionary()
 
 
 def link_for_launch(
     program: Program, entries: tuple[str, ...], target: Target, stacks: Stacks
-) -> Linked:
+) -> LaunchImage:
+    """Links the entries of a program, or returns the image that was linked for them before."""
     known = _links.setdefault(program, {})
     key = (entries, target, stacks)
     linked = known.get(key)
     if linked is None:
-        roots = [*entries, *(_LAUNCH + name for name in (*KINDS, "return"))]
+        roots = [*entries, *(_LAUNCH + kind for kind in KINDS), LAUNCHER_RETURN]
         image = link([program, _launcher(target.name)], roots, target, absolutes=stacks.symbols())
-        if len(known) >= _REMEMBERED_LINKS:
+        if len(known) >= _CACHED_LINKS:
             known.clear()
-        linked = known[key] = Linked(image, entries)
+        linked = known[key] = LaunchImage(image, entries)
     return linked
 
 

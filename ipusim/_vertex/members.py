@@ -12,23 +12,23 @@ from ipusim._abi.fields import Field, FieldSpec, InOut, Sharded, shards_of, spec
 from ipusim._base.errors import UsageError
 
 
-class Piece(NamedTuple):
-    """One array or scalar."""
+class HostArray(NamedTuple):
+    """Holds one array or scalar that the user gave."""
 
     array: np.ndarray
     is_sharded: bool
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """On one tile."""
-        return tuple(self.array.shape[self.is_sharded :])
+        """Gives the shape on one tile."""
+        return tuple(self.array.shape[1:] if self.is_sharded else self.array.shape)
 
     @property
     def size(self) -> int:
         return math.prod(self.shape) * self.array.itemsize
 
     def as_bytes(self) -> np.ndarray:
-        """uint8[tiles, size] if it is sharded, else uint8[size]; a view where that is possible."""
+        """Returns uint8[tiles, size] if it is sharded, else uint8[size]; a view if possible."""
         array = self.array.astype(self.array.dtype.newbyteorder("<"), copy=False)
         rows = array.reshape(len(array) if self.is_sharded else 1, math.prod(self.shape))
         if not rows[0].flags.c_contiguous or rows.strides[0] < self.size or rows.shape[1] < 2:
@@ -37,17 +37,17 @@ class Piece(NamedTuple):
 
 
 class Member(NamedTuple):
-    """One field of the state."""
+    """A member is one field of the state's struct."""
 
     name: str
     field: FieldSpec | None  # None for a scalar stored by value
-    pieces: tuple[Piece, ...]  # one, or a list's rows; none for an alias
+    pieces: tuple[HostArray, ...]  # one, or a list's rows; none for an alias
     nested: bool = False
     alias: str | None = None  # the field whose buffer this one points at
 
 
 def read_members(state: Mapping[str, Any] | None, tiles: int | None) -> list[Member]:
-    """The fields in order. `tiles` is as the user gave it."""
+    """Checks the fields, and returns them in order. `tiles` is as the user gave it."""
     if state is None:
         return []
     if not isinstance(state, Mapping):
@@ -61,7 +61,7 @@ def _read_member(name: Any, value: Any, tiles: int | None) -> Member:
         raise UsageError(f"a field's name must be a string, not {name!r}")
     is_scalar = isinstance(value, np.generic | bool)
     if is_scalar or (isinstance(value, Sharded) and shards_of(value).ndim == 1):
-        return Member(name, None, (_read_piece(name, value, tiles),))
+        return Member(name, None, (_read_array(name, value, tiles),))
     if isinstance(value, str):
         raise UsageError(
             f"field {name!r} is a string; to point at another field's buffer write"
@@ -71,22 +71,24 @@ def _read_member(name: Any, value: Any, tiles: int | None) -> Member:
     if isinstance(field.value, str):
         return Member(name, field, (), alias=field.value)
     if not isinstance(field.value, list | tuple):
-        return Member(name, field, (_read_piece(name, field.value, tiles),))
+        return Member(name, field, (_read_array(name, field.value, tiles),))
     if any(isinstance(row, int | float | np.generic) for row in field.value):
         raise UsageError(
             f"field {name!r} is a list of numbers; make it an array with a type, such as"
             " np.array(values, np.float32). A list must hold arrays, one for each row"
         )
-    rows = tuple(_read_piece(f"{name}[{i}]", row, tiles) for i, row in enumerate(field.value))
+    rows = tuple(_read_array(f"{name}[{i}]", row, tiles) for i, row in enumerate(field.value))
     if len(dtypes := {row.array.dtype.name for row in rows}) > 1:
         raise UsageError(f"field {name!r}: its rows mix {' and '.join(sorted(dtypes))}")
     return Member(name, field, rows, nested=True)
 
 
-def _read_piece(name: str, value: Any, tiles: int | None) -> Piece:
+def _read_array(name: str, value: Any, tiles: int | None) -> HostArray:
     if isinstance(value, int | float) and not isinstance(value, np.generic | bool):
-        example = "np.uint32" if isinstance(value, int) and value >= 0 else "np.int32"
-        example = "np.float32" if isinstance(value, float) else example
+        if isinstance(value, float):
+            example = "np.float32"
+        else:
+            example = "np.uint32" if value >= 0 else "np.int32"
         raise UsageError(
             f"field {name!r} is a Python {type(value).__name__}, whose size on the tile is not"
             f" known; write {example}({value!r}) or another NumPy scalar"
@@ -103,9 +105,9 @@ def _read_piece(name: str, value: Any, tiles: int | None) -> Piece:
     if is_sharded and len(array) != (tiles or 1):
         fix = f"but tiles={tiles}" if tiles else f"so pass tiles={len(array)}"
         raise UsageError(f"field {name!r} is sharded over {len(array)} tiles, {fix}")
-    return Piece(array, is_sharded)
+    return HostArray(array, is_sharded)
 
 
 def _has_size(dtype: np.dtype) -> bool:
-    """A long double's size and format are the host's own."""
+    """Says whether a type has a portable size, which a long double has not."""
     return dtype.itemsize > 0 and dtype.char not in "gG"

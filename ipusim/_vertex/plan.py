@@ -17,7 +17,7 @@ from ipusim._base.arithmetic import round_up
 from ipusim._base.errors import OutOfMemory, UsageError
 from ipusim._base.target import Target
 from ipusim._vertex.members import Member
-from ipusim._vertex.placement import Block, NoRoom, Placement, Range, place
+from ipusim._vertex.placement import AllocationRequest, NoRoom, Placement, Range, place
 
 DEFAULT_ALIGNMENT = 8
 
@@ -27,18 +27,20 @@ _ROW_GAP = 8
 _SHOWN_FIELDS = 5
 
 
-class Row(NamedTuple):
+class BufferRow(NamedTuple):
+    """Locates one array within a buffer."""
+
     offset: int
     shape: tuple[int, ...]
     size: int
 
 
 class Buffer(NamedTuple):
-    """A field's data in tile memory: one array, or the rows of a list with gaps between them."""
+    """A buffer is a field's data in tile memory: one array, or rows with gaps between them."""
 
     address: int
     dtype: np.dtype
-    rows: tuple[Row, ...]
+    rows: tuple[BufferRow, ...]
     nested: bool
     is_sharded: bool
 
@@ -51,8 +53,8 @@ class Buffer(NamedTuple):
         return self.address, self.address + self.size
 
 
-class Plan:
-    """The memory of one launch.
+class MemoryPlan:
+    """Lays out the memory of one launch.
 
     `resident` holds the buffers that earlier launches left. They keep their places, unless a field
     of the same name brings new data or the room is needed.
@@ -79,7 +81,7 @@ class Plan:
         self.offsets, self.state_size = layouts.state_offsets([self._shape(m) for m in members])
 
         self.buffers = {name: self._arrange(member) for name, member in self._fresh.items()}
-        placement = self._place(self._blocks(free), free, hostile_seed)
+        placement = self._place(self._requests(free), free, hostile_seed)
         self._addresses, self.claimed = placement
         self.state_address = self._addresses[_STATE]
         self.buffers = self._resident | {
@@ -92,26 +94,32 @@ class Plan:
         self.states = layouts.pack_state(columns, instances)
 
     def buffer_of(self, name: str) -> Buffer:
+        """Returns the buffer that a field points at, which may be another field's."""
         return self.buffers[self.owners[name]]
 
     def is_written(self, name: str) -> bool:
-        """Whether any field may write the buffer that this field points at."""
+        """Says whether any field may write the buffer that this field points at."""
         return any(field.writes for field in self._users[self.owners[name]].values())
 
     def state_padding(self) -> list[Range]:
-        """The bytes of the state that belong to no field."""
+        """Returns the bytes of the state that belong to no field."""
         ends = [at + self._shape(m)[0] for m, at in zip(self.members, self.offsets, strict=True)]
         gaps = zip([0, *ends], [*self.offsets, self.state_size], strict=True)
         return [(self.state_address + a, self.state_address + b) for a, b in gaps if a < b]
 
     def regions(self) -> list[Region]:
-        """The state, the tables and every buffer that the state leads to."""
+        """Returns the state, the tables and every buffer that the state leads to."""
         found = [Region("the vertex state", self.state_address, self.state_size, "state")]
         for owner in self._users:
             buffer, name = self.buffers[owner], next(iter(self._users[owner]))
             name = owner if owner in self._fresh else name
             is_read = owner not in self._fresh or self._pointers[owner].reads
-            kind = "output" if not is_read else "inout" if self.is_written(name) else "input"
+            if not is_read:
+                kind = "output"
+            elif self.is_written(name):
+                kind = "inout"
+            else:
+                kind = "input"
             for index, row in enumerate(buffer.rows):
                 label = f"{name}[{index}]" if buffer.nested else name
                 found.append(Region(label, buffer.address + row.offset, row.size, kind, name))
@@ -158,7 +166,7 @@ class Plan:
         return size, min(size, 4)
 
     def _alignment(self, owner: str) -> int:
-        """A field that declares nothing gets 8 bytes, unless its address was chosen for it."""
+        """Returns a buffer's alignment: 8, unless it is declared or the address is fixed."""
         users = self._users[owner]
         is_fixed = owner not in self._fresh or any(f.address is not None for f in users.values())
         return max(
@@ -169,30 +177,33 @@ class Plan:
     def _arrange(self, member: Member) -> Buffer:
         users = self._users[member.name]
         align = self._alignment(member.name)
-        align = align if any(f.align for f in users.values()) else max(align, DEFAULT_ALIGNMENT)
+        if not any(field.align for field in users.values()):
+            align = max(align, DEFAULT_ALIGNMENT)
         # Rows of a tight list abut word by word; gaps would waste too much of a tile.
         is_roomy = sum(p.size + _ROW_GAP for p in member.pieces) < self.target.memory_bytes // 4
+        gap = _ROW_GAP if is_roomy else 0
         rows, end = [], 0
         for piece in member.pieces:
-            rows.append(Row(round_up(end, max(align, 4)), piece.shape, piece.size))
-            end = rows[-1].offset + piece.size + _ROW_GAP * is_roomy
+            rows.append(BufferRow(round_up(end, max(align, 4)), piece.shape, piece.size))
+            end = rows[-1].offset + piece.size + gap
         is_sharded = any(piece.is_sharded for piece in member.pieces)
         return Buffer(0, _dtype_of(member), tuple(rows), member.nested, is_sharded)
 
-    def _blocks(self, free: Sequence[Range]) -> list[Block]:
+    def _requests(self, free: Sequence[Range]) -> list[AllocationRequest]:
         target, apart = self.target, self._apart()
         base, end = target.memory_base, target.memory_end
-        blocks = [Block(_STATE, self.state_size, layouts.STATE_ALIGNMENT, base, end)]
+        requests = [AllocationRequest(_STATE, self.state_size, layouts.STATE_ALIGNMENT, base, end)]
         for owner in self._users:
             users = self._users[owner]
             buffer = self.buffers.get(owner) or self._resident[owner]
             pins = {field.address for field in users.values() if field.address is not None}
-            pins |= set() if owner in self._fresh else {buffer.address}
+            if owner not in self._fresh:
+                pins.add(buffer.address)
             if len(pins) > 1:
                 places = " and ".join(f"{pin:#x}" for pin in sorted(pins))
                 raise UsageError(f"the buffer of {owner!r} cannot be at both {places}")
             last_row = buffer.rows[-1].offset if buffer.rows else 0
-            block = Block(
+            request = AllocationRequest(
                 owner,
                 buffer.size,
                 self._alignment(owner),
@@ -201,16 +212,20 @@ class Plan:
                 frozenset(apart[owner]),
                 min(pins, default=None),
             )
-            block = block._replace(limit=block.limit - last_row) if block.limit < end else block
-            _require_possible(block, free, target)
-            blocks += [block] if owner in self._fresh else []
+            if request.limit < end:
+                request = request._replace(limit=request.limit - last_row)
+            _require_possible(request, free, target)
+            if owner in self._fresh:
+                requests.append(request)
         for name, layout in self._layouts.items():
             if layout.inner:
                 owner = self.owners[name]
                 rows = len((self.buffers.get(owner) or self._resident[owner]).rows)
                 size, limit = rows * layout.entry_size, layout.table_limit(target)
-                blocks.append(Block(_TABLE + name, size, max(layout.table_align, 8), base, limit))
-        return blocks
+                requests.append(
+                    AllocationRequest(_TABLE + name, size, max(layout.table_align, 8), base, limit)
+                )
+        return requests
 
     def _apart(self) -> dict[str, set[str]]:
         apart: dict[str, set[str]] = {owner: set() for owner in self.owners.values()}
@@ -222,7 +237,7 @@ class Plan:
                         f"field {name!r} has apart={other!r}, but the other buffers are: {known}"
                     )
                 first, second = self.owners[name], self.owners[other]
-                if first == second or self._stand_together(first, second):
+                if first == second or self._share_element(first, second):
                     raise UsageError(
                         f"fields {name!r} and {other!r} cannot be apart: they"
                         f" {'are one buffer' if first == second else 'already share an element'}"
@@ -231,7 +246,7 @@ class Plan:
                 apart[second].add(first)
         return apart
 
-    def _stand_together(self, first: str, second: str) -> bool:
+    def _share_element(self, first: str, second: str) -> bool:
         if first in self._fresh or second in self._fresh:
             return False
         low, high = element_bounds(self.target, *self._resident[first].extent)
@@ -239,10 +254,11 @@ class Plan:
         return start < high and low < end
 
     def _place(
-        self, blocks: list[Block], free: Sequence[Range], hostile_seed: int | None
+        self, requests: list[AllocationRequest], free: Sequence[Range], hostile_seed: int | None
     ) -> Placement:
+        """Allocates, and evicts the resident buffers that no field needs if memory is short."""
         needed = set(self.owners.values())
-        pins = [(b.pinned, b.pinned + b.size) for b in blocks if b.pinned is not None]
+        pins = [(b.pinned, b.pinned + b.size) for b in requests if b.pinned is not None]
         undisturbed = {
             name: buffer
             for name, buffer in self._resident.items()
@@ -250,15 +266,16 @@ class Plan:
             or not any(a < buffer.extent[1] and buffer.address < b for a, b in pins)
         }
         essential = {name: buffer for name, buffer in undisturbed.items() if name in needed}
-        for self._resident in (undisturbed, essential):
-            standing = {name: buffer.extent for name, buffer in self._resident.items()}
+        for survivors in (undisturbed, essential):
+            self._resident = survivors
+            extents = {name: buffer.extent for name, buffer in self._resident.items()}
             try:
-                return place(blocks, free, standing, self.target, hostile_seed)
+                return place(requests, free, extents, self.target, hostile_seed)
             except NoRoom as no_room:
-                homeless = no_room.block
-        sizes = {block.name: block.size for block in blocks}
+                unmet = no_room.request
+        sizes = {request.name: request.size for request in requests}
         sizes |= {name: buffer.size for name, buffer in essential.items()}
-        raise _out_of_memory(homeless, sizes, free, self.target)
+        raise _out_of_memory(unmet, sizes, free, self.target)
 
     def _column(self, member: Member) -> Column:
         name = member.name
@@ -283,28 +300,28 @@ def _dtype_of(member: Member) -> np.dtype:
     return member.pieces[0].array.dtype.newbyteorder("<") if member.pieces else np.dtype("<u4")
 
 
-def _require_possible(block: Block, free: Sequence[Range], target: Target) -> None:
-    address, problem = block.pinned, ""
-    if block.limit <= block.lowest and block.lowest > target.memory_base:
+def _require_possible(request: AllocationRequest, free: Sequence[Range], target: Target) -> None:
+    address, problem = request.pinned, ""
+    if request.limit <= request.lowest and request.lowest > target.memory_base:
         problem = "its scaled pointer cannot reach interleaved memory"
     elif address is None:
         return
-    elif not any(start <= address <= end - block.size for start, end in free):
+    elif not any(start <= address <= end - request.size for start, end in free):
         spans = " and ".join(f"{start:#x} to {end:#x}" for start, end in free if start < end)
         problem = (
-            f"{block.size:,} bytes at {address:#x} do not lie in the memory that code and stacks"
+            f"{request.size:,} bytes at {address:#x} do not lie in the memory that code and stacks"
             f" leave free: {spans or 'none'}"
         )
-    elif address % block.align:
-        problem = f"its address {address:#x} is not {block.align}-byte aligned"
-    elif address < block.lowest:
-        problem = f"its address {address:#x} is below interleaved memory, {block.lowest:#x}"
+    elif address % request.align:
+        problem = f"its address {address:#x} is not {request.align}-byte aligned"
+    elif address < request.lowest:
+        problem = f"its address {address:#x} is below interleaved memory, {request.lowest:#x}"
     if problem:
-        raise UsageError(f"field {block.name!r}: {problem}")
+        raise UsageError(f"field {request.name!r}: {problem}")
 
 
 def _out_of_memory(
-    block: Block, sizes: dict[str, int], free: Sequence[Range], target: Target
+    request: AllocationRequest, sizes: dict[str, int], free: Sequence[Range], target: Target
 ) -> OutOfMemory:
     def label(name: str) -> str:
         if name.startswith(_TABLE):
@@ -315,11 +332,13 @@ def _out_of_memory(
     if total > room:
         problem = f"the fields need {total:,} bytes"
     else:
-        constraints = [f"aligned to {block.align:,}"]
-        constraints += ["in interleaved memory"] if block.lowest > target.memory_base else []
-        constraints += [f"below {block.limit:#x}"] if block.limit < target.memory_end else []
-        constraints += [f"apart from {name!r}" for name in sorted(block.apart)]
-        problem = f"there is no place for {label(block.name)} ({', '.join(constraints)})"
+        constraints = [f"aligned to {request.align:,}"]
+        if request.lowest > target.memory_base:
+            constraints.append("in interleaved memory")
+        if request.limit < target.memory_end:
+            constraints.append(f"below {request.limit:#x}")
+        constraints += [f"apart from {name!r}" for name in sorted(request.apart)]
+        problem = f"there is no place for {label(request.name)} ({', '.join(constraints)})"
     largest = sorted(sizes.items(), key=lambda item: -item[1])[:_SHOWN_FIELDS]
     return OutOfMemory(
         f"out of memory on tile 0: {problem}; code, data sections and stacks leave {room:,} of the"

@@ -1,20 +1,17 @@
-"""What a run leaves behind."""
+"""Defines `Result`, which holds what a run leaves behind."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, KeysView
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ipusim._base.target import WORKERS, Target
+from ipusim._host.executor import RunSummary
 from ipusim._host.modes import FLAG_BITS
 from ipusim._machine.tiles import ROW, SUPERVISOR
 from ipusim._report.run import RunRecord, run_html, run_text
-
-if TYPE_CHECKING:
-    from ipusim._host.profile import Profile
-    from ipusim._host.trace import Trace
 
 _MAIN = tuple(f"m{index}" for index in range(16))
 _WORKER_REGISTERS = (
@@ -27,7 +24,7 @@ _WORKER_REGISTERS = (
 
 
 class Result:
-    """The fields, cycles and registers after a vertex has run.
+    """A result holds the fields, cycles and registers after a vertex has run.
 
     `result[name]` is a field. After a run with `tiles=`, every array has a leading tile axis.
 
@@ -40,10 +37,6 @@ class Result:
     profile, trace: None unless they were asked for.
     stack_use: under the sanitizer, the bytes that each worker and then the supervisor used.
     """
-
-    profile: Profile | None = None
-    trace: Trace | None = None
-    stack_use: np.ndarray | None = None
 
     def __init__(
         self,
@@ -58,10 +51,7 @@ class Result:
         launch_cycles: np.ndarray,
         registers: np.ndarray,
         workers: np.ndarray,
-        printed: str,
-        estimated: tuple[str, ...],
-        notes: tuple[str, ...],
-        gang_share: float,
+        summary: RunSummary,
     ) -> None:
         self._entry, self._kind, self._target = entry, kind, target
         self._tile_axis, self._fields = tile_axis, fields
@@ -69,10 +59,13 @@ class Result:
         self.cycles: Any = cycles if tile_axis else int(cycles[0])
         self.launch_cycles: Any = launch_cycles if tile_axis else int(launch_cycles[0])
         self.addresses = addresses
-        self.printed = printed
-        self.estimated = estimated
-        self.notes = notes
-        self.gang_share = gang_share
+        self.printed = summary.printed
+        self.estimated = summary.estimated
+        self.notes = summary.notes
+        self.gang_share = summary.gang_share
+        self.profile = summary.profile
+        self.trace = summary.trace
+        self.stack_use = None if summary.stack_use is None else self._per_tile(summary.stack_use)
 
     def __getitem__(self, name: str) -> Any:
         if name in self._fields:
@@ -91,28 +84,28 @@ class Result:
 
     @property
     def workers(self) -> np.ndarray:
-        """bool[6]: which workers ran."""
+        """Says which workers ran, as bool[6]."""
         return self._per_tile(self._workers)
 
     @property
     def exit_status(self) -> np.ndarray:
-        """bool[6]: the condition of each worker's last exit; True for a worker that did not run."""
+        """Gives each worker's last exit condition, as bool[6]; True for one that did not run."""
         return self._per_tile((self._worker_row("exit_status") != 0) | ~self._workers)
 
     @property
     def flags(self) -> dict[str, np.ndarray]:
-        """For "invalid", "divide" and "overflow", bool[6]: the workers that ended with it."""
+        """Maps "invalid", "divide" and "overflow" to the workers that ended with it, as bool[6]."""
         status = self._worker_row("fp_sts") * self._workers
         return {flag: self._per_tile(status & bit != 0) for flag, bit in FLAG_BITS.items()}
 
     @property
     def registers(self) -> dict[str, np.ndarray]:
-        """For each name such as "m0", "a7" or "acc3", uint32[6]: its value in each worker."""
+        """Maps each name, such as "m0", "a7" or "acc3", to the workers' values, as uint32[6]."""
         return {name: self._per_tile(self._worker_row(name)) for name in _WORKER_REGISTERS}
 
     @property
     def supervisor_registers(self) -> dict[str, Any]:
-        """The supervisor's "m0" to "m15" and "fp_ictl"."""
+        """Maps "m0" to "m15" and "fp_ictl" to the supervisor's values."""
         rows = self._registers[:, SUPERVISOR]
         return {name: self._per_tile(rows[:, ROW[name]]) for name in (*_MAIN, "fp_ictl")}
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ipusim._base.arguments import is_integer
 from ipusim._base.errors import Error, UsageError
-from ipusim._report.scaling import Scaling
+from ipusim._records.scaling import Scaling
 from ipusim._toolchain import as_program
 from ipusim._vertex.device import Source, run
 
@@ -43,7 +43,7 @@ def size_sweep(
 
 
 def _fit_line(sizes: list[int], cycles: list[int]) -> tuple[float, float, float]:
-    """Least squares in whole numbers, so that points on a line give that line exactly."""
+    """Fits by least squares in integers, so that points on a line give that line exactly."""
     count, total_size, total_cycles = len(sizes), sum(sizes), sum(cycles)
     points = list(zip(sizes, cycles, strict=True))
     spread = count * sum(size * size for size in sizes) - total_size**2

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ipusim._machine.tiles import Tiles
-from ipusim._vertex.members import Member, Piece
+from ipusim._vertex.members import HostArray, Member
 from ipusim._vertex.placement import Range, subtract
-from ipusim._vertex.plan import Buffer, Plan
+from ipusim._vertex.plan import Buffer, MemoryPlan
 
 # Over all tiles. A larger Input is not read back, which would double the cost of loading it.
 LARGEST_INPUT_READ_BACK = 1 << 20
@@ -17,7 +17,7 @@ LARGEST_INPUT_READ_BACK = 1 << 20
 _ZEROS = np.zeros(1, "<u4")
 
 
-def announce(tiles: Tiles, plan: Plan) -> None:
+def advise_use(tiles: Tiles, plan: MemoryPlan) -> None:
     """Tells the host which memory will be used. Once a page is touched, it is too late."""
     whole = [(tiles.target.memory_base, tiles.target.memory_end)]
     unused = subtract(whole, plan.claimed)
@@ -25,17 +25,17 @@ def announce(tiles: Tiles, plan: Plan) -> None:
         tiles.expect_use(start, end - start)
 
 
-def load(tiles: Tiles, plan: Plan, pattern: np.ndarray | None, *, is_clean: bool) -> None:
+def load(tiles: Tiles, plan: MemoryPlan, pattern: np.ndarray | None, *, is_clean: bool) -> None:
     """Writes the state and the buffers. `is_clean` says that memory still holds only zeros."""
     fresh = [m for m in plan.members if m.field is not None and m.alias is None]
     buffers = [plan.buffers[member.name] for member in fresh]
     padding = subtract(plan.claimed, [buffer.extent for buffer in buffers if not buffer.nested])
     if pattern is not None:
         outputs = [plan.buffers[m.name].extent for m in fresh if m.field and not m.field.reads]
-        paint(tiles, padding + outputs, pattern)
+        fill(tiles, padding + outputs, pattern)
     elif not is_clean:
         # What an over-read finds must not depend on earlier runs.
-        paint(tiles, padding, _ZEROS)
+        fill(tiles, padding, _ZEROS)
     for member in fresh:
         if member.field is not None and member.field.reads:
             buffer = plan.buffers[member.name]
@@ -48,7 +48,7 @@ def load(tiles: Tiles, plan: Plan, pattern: np.ndarray | None, *, is_clean: bool
             tiles.write(address, content)
 
 
-def paint(tiles: Tiles, ranges: list[Range], pattern: np.ndarray) -> None:
+def fill(tiles: Tiles, ranges: list[Range], pattern: np.ndarray) -> None:
     """Repeats the pattern's words over the ranges. A byte's value depends on its address alone."""
     data = pattern.view(np.uint8)
     for start, end in ranges:
@@ -58,8 +58,8 @@ def paint(tiles: Tiles, ranges: list[Range], pattern: np.ndarray) -> None:
             tiles.write(start, data[np.arange(start, end) % len(data)])
 
 
-def read_back(tiles: Tiles, plan: Plan, *, tile_axis: bool) -> dict[str, Any]:
-    """Every field after the run. Fields that share a buffer share their arrays."""
+def read_back(tiles: Tiles, plan: MemoryPlan, *, tile_axis: bool) -> dict[str, Any]:
+    """Reads every field after the run. Fields that share a buffer share their arrays."""
     states = _read(tiles, plan.state_address, plan.state_size)
     owned = {member.name: member for member in plan.members if member.alias is None}
     values: dict[str, Any] = {}
@@ -85,7 +85,7 @@ def read_back(tiles: Tiles, plan: Plan, *, tile_axis: bool) -> dict[str, Any]:
 
 
 def read_buffer(tiles: Tiles, buffer: Buffer, *, tile_axis: bool) -> Any:
-    """An array, or a list of them."""
+    """Reads a buffer as an array, or as a list of them if it has rows."""
     data = _read(tiles, buffer.address, buffer.size)
     rows = [
         _typed(data[:, r.offset : r.offset + r.size], buffer.dtype, r.shape) for r in buffer.rows
@@ -105,7 +105,7 @@ def _typed(data: np.ndarray, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndar
 
 
 def _as_given(member: Member, count: int) -> Any:
-    def view(piece: Piece) -> np.ndarray:
+    def view(piece: HostArray) -> np.ndarray:
         return np.broadcast_to(piece.array, (count, *piece.shape))
 
     return [view(piece) for piece in member.pieces] if member.nested else view(member.pieces[0])

@@ -1,4 +1,4 @@
-"""Poplar-style programs: tensors and vertices on the tiles of one or more IPUs."""
+"""Builds and runs Poplar-style programs: tensors and vertices on the tiles of one or more IPUs."""
 
 from ipusim._graph.ir.graph import Graph
 from ipusim._graph.ir.programs import (

@@ -13,10 +13,11 @@ from ipusim._graph.ir.programs import is_empty
 from ipusim._graph.ir.regions import Regions
 from ipusim._graph.ir.runs import Integers, Runs, integers
 from ipusim._graph.ir.tensor import from_runs, view_of
+from ipusim._graph.runtime.runner import GraphRunner
 from ipusim._library.elementwise import Operand
 from ipusim._library.kernel import DType, Vertex
 from ipusim._ops.builder import Builder, Shaped
-from ipusim.graph import Copy, Engine, Sequence, Tensor
+from ipusim.graph import Copy, Sequence, Tensor
 from ipusim.tessellate._array import Shape, Shards, TileShardedArray
 from ipusim.tessellate._buffer import ShardBuffer, add_rows
 from ipusim.tessellate._device import IpuDevice, Tiles
@@ -42,7 +43,7 @@ class ShardContext(Builder[_RowPartition]):
     def __init__(self, label: str, device: IpuDevice, tiles: Tiles) -> None:
         super().__init__(label, device._persistent.new_graph(), Sequence())
         self.device, self.tiles = device, tiles
-        self.engine: Engine | None = None
+        self.runner: GraphRunner | None = None
         self._tile_numbers = integers(tiles)
         self._variables: dict[int, int] = {}  # the bytes of each new one, by its first byte
         self._in_place: list[tuple[Tensor, TileShardedArray]] = []
@@ -116,7 +117,7 @@ class ShardContext(Builder[_RowPartition]):
         kept = [result for result in materialized if isinstance(result, Tensor) and result.size]
         buffers: list[ShardBuffer] = []
         if not is_empty(self.program) or kept:
-            self.engine, stored = self.device._run(
+            self.runner, stored = self.device._run(
                 self.graph, self.program, kept, self._tile_numbers
             )
             shared = {each: ShardBuffer(self.device, self._tile_numbers, each) for each in stored}

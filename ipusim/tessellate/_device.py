@@ -15,8 +15,9 @@ from ipusim._base.errors import OutOfMemory, UsageError
 from ipusim._base.target import WORKERS, find_target
 from ipusim._graph.ir.runs import Integers
 from ipusim._graph.runtime.persistent import PersistentDevice, ResidentBuffer
+from ipusim._graph.runtime.runner import GraphRunner
 from ipusim._host.modes import check_seed
-from ipusim.graph import Engine, Graph, Program, Tensor
+from ipusim.graph import Graph, Program, Tensor
 
 Tiles = tuple[int, ...]
 
@@ -71,7 +72,7 @@ class IpuDevice:
         tiles: Integers,
         *,
         high: bool = False,
-    ) -> tuple[Engine, list[ResidentBuffer]]:
+    ) -> tuple[GraphRunner, list[ResidentBuffer]]:
         options: dict[str, Any] = {"high": high, "tiles": tiles, "max_cycles": self._max_cycles}
         try:
             return self._persistent.run(graph, program, keep, **options)

@@ -95,7 +95,7 @@ def tile_map(primitive: Any, *args: TileShardedArray, **kwargs: Any) -> Any:
             op.program.add(Sync())
         results = found._rule(op, *args, **kwargs)
         arrays = op.finish(results if isinstance(results, tuple) else [results])
-    for note in op.engine._compiled.notes() if op.engine else ():
+    for note in op.runner.warnings if op.runner else ():
         warnings.warn(note, stacklevel=2)
     return arrays if isinstance(results, tuple) else arrays[0]
 

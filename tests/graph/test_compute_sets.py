@@ -5,6 +5,7 @@ import pytest
 
 import ipusim
 from ipusim import InOut, Input, Output
+from ipusim._graph.ir.graph import add_vertices
 from ipusim._graph.ir.regions import Regions, RowLists
 from ipusim.graph import Engine, Execute, Graph, Repeat, Sequence
 from tests.support.graphs import add_to, run, small_graph, step_types, total, variable, vertex
@@ -164,10 +165,10 @@ def test_the_bulk_call_agrees_with_numpy():
     lower = np.stack([np.arange(40) % 17, np.arange(40) % 23], axis=1)
     blocks, step = Regions.blocks(x, lower, lower + (3, 7)), graph.add_compute_set()
     state = {"x": Input(blocks, layout="span"), "out": Output(Regions.rows(sums))}
-    graph._add_vertices(step, "total", np.arange(40), state=state)
+    add_vertices(graph, step, "total", np.arange(40), state=state)
     lists = RowLists(blocks.take(np.arange(80) // 2), np.arange(41) * 2)
     state = {"rows": Input(lists, layout=("span", "span")), "out": Output(Regions.rows(pairs))}
-    graph._add_vertices(step, "total_rows", np.arange(40), state=state)
+    add_vertices(graph, step, "total_rows", np.arange(40), state=state)
     engine = run(graph, Execute(step))
     expected = np.array([data[i : i + 3, j : j + 7].sum() for i, j in lower])
     assert engine.read_tensor("sums").tolist() == expected.tolist()

@@ -5,6 +5,7 @@ import pytest
 
 import ipusim
 from ipusim import InOut, Input, Output
+from ipusim._graph.ir.graph import add_vertices
 from ipusim._graph.runtime.persistent import PersistentDevice
 from ipusim.graph import Copy, Engine, Execute, Graph, Sequence, WriteUndef
 from tests.support.graphs import add_to, codelets, run, small_graph, total, variable, vertex
@@ -131,7 +132,7 @@ def test_wishes_are_granted_only_where_there_is_room():
         graph = small_graph(1)
         x, out, step = variable(graph, "x", size), variable(graph, "out"), graph.add_compute_set()
         state = {"out": Output(out), "words": np.uint32(1), "x": InOut(x, interleaved=True)}
-        graph._add_vertices(step, "show_state", [0], state=state, hints=True)
+        add_vertices(graph, step, "show_state", [0], state=state, hints=True)
         return run(graph, Execute(step)).read_tensor("out")
 
     assert pointer(100) >= 0x80000 > pointer(140_000)
@@ -152,10 +153,10 @@ def test_stored_arrays_stay_in_place_from_graph_to_graph():
     graph.add_codelets(codelets("ipu2"))
     x, out = persistent.attach(graph, second), variable(graph, "out", tile=1, read=False)
     program = Sequence(add_to(graph, x[1], 5, tile=1), total(graph, x[1], out, tile=1))
-    engine, (same, kept) = persistent.run(graph, program, keep=[x, out])
+    runner, (same, kept) = persistent.run(graph, program, keep=[x, out])
     assert same is second and persistent.read(kept) == 7 * LARGE
     assert persistent.read(second)[:, -1].tolist() == [2, 7] and (persistent.read(first) == 1).all()
-    assert persistent.clock.max() == engine.cycles
+    assert persistent.clock.max() == runner.cycles
 
     with pytest.raises(ipusim.OutOfMemory):
         store(np.zeros((2, LARGE), np.int32))

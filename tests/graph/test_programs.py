@@ -132,7 +132,7 @@ def run_with_dead_memory_overwritten(engine, index):
     def find_called(step, inside):
         called.update([step] * inside)
         for child in steps.children(step):
-            find_called(child, inside or isinstance(step, steps.Call))
+            find_called(child, inside or isinstance(step, steps.CallStep))
 
     def overwrite(step):
         if step in called:  # it has several positions

@@ -17,7 +17,7 @@ def sanitized(monkeypatch):
     device._size, run, checked = len(TILES), device._run, []
 
     def run_twice(graph, program, *more, **options):
-        for stored, tensor in device._persistent._attached.get(graph, {}).items():
+        for stored, tensor in device._persistent.attached(graph).items():
             graph.set_initial_value(tensor, device._persistent.read(stored))
         engine = Engine(graph, program, sanitize=True)
         engine.run()

@@ -11,6 +11,7 @@ import ipusim
 from ipusim import InOut, Input, Output
 from ipusim._abi import layout
 from ipusim._base.target import find_target
+from ipusim._vertex.device import loader_of
 from tests.support.vertices import worker
 
 BASES = {"ipu2": 0x4C000, "ipu1": 0x40000}
@@ -24,7 +25,7 @@ class Memory:
         self.base = BASES[target]
 
     def bytes(self, address, size):
-        return self.device._tiles.read(address, size).tobytes()
+        return loader_of(self.device).tiles.read(address, size).tobytes()
 
     def unpack(self, code, address):
         return struct.unpack("<" + code, self.bytes(address, struct.calcsize("<" + code)))

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ipusim
-from ipusim._host import services as host
+from ipusim._host import console
 from ipusim._host.printf import format_printf
 from tests.support.vertices import worker
 
@@ -66,7 +66,7 @@ def test_a_bad_string_is_a_fault_at_the_call():
 
 
 def test_endless_printing_is_stopped(monkeypatch):
-    monkeypatch.setattr(host, "MOST_PRINTS_ON_A_TILE", 50)
+    monkeypatch.setattr(console, "MAX_PRINTS_ON_A_TILE", 50)
     with pytest.raises(ipusim.TileError) as caught:
         ipusim.run(worker("1: call $lr, putchar\nbri 1b"))
     assert caught.value.cause == "print_limit"

@@ -8,7 +8,8 @@ import pytest
 
 import ipusim
 from ipusim._encoding import Instruction, forms
-from ipusim._host.tools import read_request
+from ipusim._host.tool_request import ToolRequest
+from ipusim._vertex.device import loader_of
 from tests.support.vertices import worker
 
 TILES, TRIALS, WORDS = 32, 5, 17
@@ -76,16 +77,18 @@ def experiment(device, random):
     anything = random.integers(0, 1 << 16, shape)
     halves[:, unknown] = np.where(random.random(shape) < 0.5, random.choice(JUNK, shape), anything)
     state = {"x": ipusim.Input(ipusim.sharded(halves))}
-    launch = device._prepare(None, state, request=read_request(TILES, sanitize=True))
+    launch = loader_of(device).load(None, state, request=ToolRequest(sanitize=True))
     for word in range(4):
         launch.tiles.set(0, f"prng{word}", random.integers(1 << 32))
-    watch, address = launch.tools.watch, launch.plan.buffer_of("x").address
+    watch, address = launch.executor.tools.watch, launch.plan.buffer_of("x").address
     watch.define(np.array([(0, address + 2 * at, 2, 0) for at in unknown]).reshape(-1, 4), False)
     launch.run()
-    scratch = launch.stacks.base(0)
+    scratch = launch.executor.stacks.base(0)
     values = launch.tiles.read(scratch, 64).view(np.uint32)
-    defined = watch._memory["defined"][scratch - launch.target.memory_base :][:64].view(np.uint32)
-    launch.tools.close()
+    defined = watch._memory["defined"][scratch - launch.tiles.target.memory_base :][:64].view(
+        np.uint32
+    )
+    launch.executor.close()
     return ~defined, np.bitwise_or.reduce(values ^ values[0])
 
 

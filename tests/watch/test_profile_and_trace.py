@@ -165,7 +165,7 @@ def test_a_trace_is_filtered_by_tile_and_cycle():
 
 
 def test_a_full_trace_says_so(monkeypatch):
-    monkeypatch.setattr(tools, "MOST_EVENTS", 10)
+    monkeypatch.setattr(tools, "MAX_EVENTS", 10)
     result = increment(trace=True)
     assert (len(result.trace.events), result.trace.dropped) == (10, 7)
     assert "7 events are missing" in result.notes[0]

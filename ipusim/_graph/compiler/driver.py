@@ -32,7 +32,6 @@ from ipusim._graph.ir.runs import (
 from ipusim._graph.ir.tensor import Tensor, view_of
 from ipusim._graph.ir.variables import replicas_of, replicate
 from ipusim._graph.ir.views import gather
-from ipusim._host.reachability import survey
 from ipusim._machine.tiles import GANG, Tiles
 
 
@@ -110,19 +109,6 @@ class Compiled:
         for load in self._loads:
             tiles.write_spans(*load)
         self._loads = []
-
-    def notes(self) -> Iterator[str]:
-        """What the user should be warned of."""
-        groups = [group for compute_set in self.compute_sets for group in compute_set.groups]
-        single_worker = {
-            g.entry: g.batch for g in groups if g.batch.kind == "worker" and not g.batch.program
-        }
-        for entry, batch in single_worker.items():
-            if survey(self.image, self.image.symbols[entry]).reads_worker_id:
-                yield (
-                    f"{batch.codelet} reads its worker's id from $WSR, but runs on one worker;"
-                    ' if it shares work among six, pass kind="multi"'
-                )
 
     def _zeros(self) -> Load:
         """On tiles that have been used, variables that keep their values must be cleared first."""

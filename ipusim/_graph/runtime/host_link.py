@@ -1,4 +1,4 @@
-"""The host's ends of streams, remote buffers and printed tensors."""
+"""Provides the host's ends of streams, remote buffers and printed tensors."""
 
 from __future__ import annotations
 
@@ -14,8 +14,9 @@ from ipusim._base.errors import UsageError
 from ipusim._graph.compiler.host_copies import Port
 from ipusim._graph.ir.contents import Contents
 from ipusim._graph.ir.host_data import exact, look_up, require_dtype
-from ipusim._graph.ir.programs import PrintTensor
-from ipusim._graph.ir.streams import Channel, DataStream, RemoteBuffer
+from ipusim._graph.ir.programs import PrintTensor, print_arguments
+from ipusim._graph.ir.streams import Channel, DataStream, RemoteBuffer, channel_kind, channel_spec
+from ipusim._graph.ir.variables import replicas_of
 from ipusim._report.run import echo
 from ipusim._report.tensors import tensor_text
 
@@ -28,6 +29,8 @@ _AnyChannel = TypeVar("_AnyChannel", bound=Channel)
 
 
 class HostLink:
+    """Gives each of the controller's channels its host memory and its callback."""
+
     def __init__(self, contents: Contents, ports: Mapping[Port, int], controller: Controller):
         self._channels, self._ports, self._controller = dict(contents.channels), ports, controller
         self._connected: set[Port] = set()
@@ -35,32 +38,35 @@ class HostLink:
         self.printed: list[str] = []
         for channel in self._channels.values():
             if isinstance(channel, RemoteBuffer):
-                self._provide(channel)
+                self._allocate_remote(channel)
         for port in ports:
             if isinstance(port.channel, PrintTensor):
                 self._print(port, port.channel)
 
     def require_connected(self, used: set[int]) -> None:
+        """Raises UsageError unless the user has connected all of these channels."""
         for port, number in self._ports.items():
             if number in used and port not in self._connected:
                 assert isinstance(port.channel, Channel)
-                which = f" for replica {port.replica}" if _ends(port.channel) > 1 else ""
+                spec = channel_spec(port.channel)
+                which = f" for replica {port.replica}" if spec.ends > 1 else ""
                 raise UsageError(
-                    f"{port.channel._label} is not connected{which};"
+                    f"{spec.label} is not connected{which};"
                     " call connect_stream or connect_stream_to_callback"
                 )
 
     def connect_buffer(self, name: str, buffer: Any, replica: int | None) -> None:
         stream = self._find(name, DataStream)
-        what = stream._label
+        spec = channel_spec(stream)
+        what = spec.label
         if not isinstance(buffer, np.ndarray):
             hint = "; use connect_stream_to_callback" if callable(buffer) else ""
             raise UsageError(f"{what} needs a NumPy array, not {type(buffer).__name__}{hint}")
         require_dtype(buffer, stream.dtype, what)
-        if replica is None and _ends(stream) > 1:
-            if buffer.ndim < 2 or len(buffer) != _ends(stream):
+        if replica is None and spec.ends > 1:
+            if buffer.ndim < 2 or len(buffer) != spec.ends:
                 raise UsageError(
-                    f"{what} has {_ends(stream)} replicas: give a buffer with that first axis,"
+                    f"{what} has {spec.ends} replicas: give a buffer with that first axis,"
                     f" not one of shape {buffer.shape}, or connect each with replica="
                 )
             for index, part in enumerate(buffer):
@@ -71,7 +77,7 @@ class HostLink:
                 f"{what} carries {stream.size:,} elements at a time; a buffer of shape"
                 f" {buffer.shape} does not hold a whole number of such transfers"
             )
-        if not (stream._to_device or buffer.flags.writeable):
+        if not (spec.to_device or buffer.flags.writeable):
             raise UsageError(f"{what} writes to its buffer, which must be writable")
         if buffer.flags.c_contiguous and buffer.dtype.isnative:
             slots = buffer.reshape(-1, stream.size).view(np.uint8)
@@ -83,29 +89,31 @@ class HostLink:
         self, name: str, callback: Callable[..., Any], replica: int | None, prefetch: bool
     ) -> None:
         stream = self._find(name, DataStream)
+        spec = channel_spec(stream)
         if not callable(callback):
-            raise UsageError(f"{stream._label} needs a function, not {type(callback).__name__}")
-        if not _accepts(callback, 1) and not (stream._to_device and _accepts(callback, 0)):
-            raise UsageError(f"the callback of {stream._label} must take one argument, the array")
-        if prefetch and not stream._to_device:
-            raise UsageError(f"{stream._label} goes to the host, so there is nothing to prefetch")
+            raise UsageError(f"{spec.label} needs a function, not {type(callback).__name__}")
+        if not _accepts(callback, 1) and not (spec.to_device and _accepts(callback, 0)):
+            raise UsageError(f"the callback of {spec.label} must take one argument, the array")
+        if prefetch and not spec.to_device:
+            raise UsageError(f"{spec.label} goes to the host, so there is nothing to prefetch")
 
         def deliver(slot: np.ndarray) -> None:
-            callback(slot.view(stream.dtype).reshape(stream._shape).copy())
+            callback(slot.view(stream.dtype).reshape(spec.shape).copy())
 
-        serve = _Source(stream, callback, prefetch).fill if stream._to_device else deliver
+        serve = _CallbackSource(stream, callback, prefetch).fill if spec.to_device else deliver
         slot = np.zeros((1, stream.size * stream.dtype.itemsize), np.uint8)
         self._connect(Port(stream, _replica(stream, replica)), slot, serve)
 
     def remote_slot(self, name: str, index: int, replica: int | None) -> np.ndarray:
         buffer = self._find(name, RemoteBuffer)
-        index = check_count(index, f"an index of {buffer._label}", 0, buffer._repeats - 1)
+        spec = channel_spec(buffer)
+        index = check_count(index, f"an index of {spec.label}", 0, spec.repeats - 1)
         slot: np.ndarray = self._remote[buffer][_replica(buffer, replica), index]
-        return slot.view(buffer.dtype).reshape(buffer._shape)
+        return slot.view(buffer.dtype).reshape(spec.shape)
 
     def _find(self, name: str, kind: type[_AnyChannel]) -> _AnyChannel:
         alike = {n: c for n, c in self._channels.items() if isinstance(c, kind)}
-        return look_up(alike, name.name if isinstance(name, kind) else name, kind._kind)
+        return look_up(alike, name.name if isinstance(name, kind) else name, channel_kind(kind))
 
     def _connect(self, port: Port, slots: np.ndarray, callback: Callback | None = None) -> None:
         self._connected.add(port)
@@ -113,19 +121,20 @@ class HostLink:
             name = port.channel.name if isinstance(port.channel, Channel) else "PrintTensor"
             self._controller.connect(self._ports[port], slots, callback, name)
 
-    def _provide(self, buffer: RemoteBuffer) -> None:
-        shape = (buffer._replicas, buffer._repeats, buffer.size * buffer.dtype.itemsize)
+    def _allocate_remote(self, buffer: RemoteBuffer) -> None:
+        spec = channel_spec(buffer)
+        shape = (spec.replicas, spec.repeats, buffer.size * buffer.dtype.itemsize)
         try:
             self._remote[buffer] = np.zeros(shape, np.uint8)
         except (MemoryError, ValueError):
-            raise UsageError(f"{buffer._label} is too large for this host's memory") from None
+            raise UsageError(f"{spec.label} is too large for this host's memory") from None
         for replica, slots in enumerate(self._remote[buffer]):
             self._connect(Port(buffer, replica), slots)
             self._connect(Port(buffer, replica, first_slot=True), slots[:1])
 
     def _print(self, port: Port, program: PrintTensor) -> None:
-        tensor, title = program._tensor, program._title
-        if tensor._replicas > 1:
+        title, tensor = print_arguments(program)
+        if replicas_of(tensor) > 1:
             title = f"{title} (replica {port.replica})".lstrip()
         size = tensor.size * tensor.dtype.itemsize
 
@@ -137,28 +146,29 @@ class HostLink:
         self._connect(port, np.zeros((1, max(size, 1)), np.uint8), show)
 
 
-class _Source:
+class _CallbackSource:
     """Asks a callback for each transfer to the device; with prefetch, one transfer ahead."""
 
     def __init__(self, stream: DataStream, callback: Callable[..., Any], prefetch: bool) -> None:
         self._stream, self._callback, self._prefetch = stream, callback, prefetch
-        self._buffer = np.zeros(stream._shape, stream.dtype)
+        self._spec = channel_spec(stream)
+        self._buffer = np.zeros(self._spec.shape, stream.dtype)
         self._arguments = [self._buffer] if _accepts(callback, 1) else []
-        self._ahead: np.ndarray | Exception | None = None
+        self._prefetched: np.ndarray | Exception | None = None
 
     def fill(self, slot: np.ndarray) -> None:
-        ahead, self._ahead = self._ahead, None
-        data = self._ask() if ahead is None else ahead
+        prefetched, self._prefetched = self._prefetched, None
+        data = self._ask() if prefetched is None else prefetched
         if isinstance(data, Exception):
             raise data
         if data is None:
-            raise UsageError(f"the callback of {self._stream._label} has no more data")
+            raise UsageError(f"the callback of {self._spec.label} has no more data")
         slot[:] = data
         if self._prefetch:
             try:
-                self._ahead = self._ask()
+                self._prefetched = self._ask()
             except Exception as error:  # it matters only if that transfer is ever needed
-                self._ahead = error
+                self._prefetched = error
 
     def _ask(self) -> np.ndarray | None:
         try:
@@ -168,7 +178,7 @@ class _Source:
         if answer is False or (answer is None and not self._arguments):
             return None
         data = self._buffer if answer is None or answer is True else answer
-        return exact(data, self._stream.dtype, self._stream._shape, self._stream._label).copy()
+        return exact(data, self._stream.dtype, self._spec.shape, self._spec.label).copy()
 
 
 def _accepts(function: Callable[..., Any], arguments: int) -> bool:
@@ -184,12 +194,13 @@ def _accepts(function: Callable[..., Any], arguments: int) -> bool:
 
 
 def _strided_access(stream: DataStream, buffer: np.ndarray) -> Callback:
-    """A callback that uses, in place, a buffer that the controller cannot address itself."""
+    """Returns a callback that uses, in place, a buffer that the controller cannot address."""
+    spec = channel_spec(stream)
     starts = cycle(range(0, buffer.size, stream.size))
 
     def transfer(data: np.ndarray) -> None:
         start = next(starts)
-        if stream._to_device:
+        if spec.to_device:
             data.flat[:] = buffer.flat[start : start + stream.size]
         else:
             buffer.flat[start : start + stream.size] = data.ravel()
@@ -197,13 +208,8 @@ def _strided_access(stream: DataStream, buffer: np.ndarray) -> Callback:
     return transfer
 
 
-def _ends(channel: Channel) -> int:
-    return 1 if isinstance(channel, DataStream) and channel._broadcast else channel._replicas
-
-
 def _replica(channel: Channel, replica: int | None) -> int:
-    if replica is None and _ends(channel) > 1:
-        raise UsageError(
-            f"{channel._label} has {_ends(channel)} replicas; choose one with replica="
-        )
-    return check_count(replica or 0, f"a replica of {channel._label}", 0, _ends(channel) - 1)
+    spec = channel_spec(channel)
+    if replica is None and spec.ends > 1:
+        raise UsageError(f"{spec.label} has {spec.ends} replicas; choose one with replica=")
+    return check_count(replica or 0, f"a replica of {spec.label}", 0, spec.ends - 1)

@@ -1,4 +1,4 @@
-"""What the runtime routines ask of the host: printing, and noting that a cost is unknown."""
+"""Serves the runtime routines: prints for them, and notes which of unknown cost have run."""
 
 from __future__ import annotations
 
@@ -6,23 +6,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ipusim._abi.stacks import CONTEXTS
-from ipusim._base.target import Target
+from ipusim._abi.contexts import CONTEXTS
 from ipusim._host.printf import format_printf
 from ipusim._host.stops import Stop, Stopped
 from ipusim._machine.tiles import Status, Tiles
 from ipusim._toolchain import Image
 
 USED_PREFIX = "__ipusim_used."
-MOST_PRINTS_ON_A_TILE = 20_000
-MOST_PRINTS = 200_000
-MOST_PRINTED_BYTES = 32 << 20
+MAX_PRINTS_ON_A_TILE = 20_000
+MAX_PRINTS = 200_000
+MAX_PRINTED_BYTES = 32 << 20
 
 _SERVICES = ("printf", "puts", "putchar")
 _STRING_CHUNK = 256
 
 
 class Printed(NamedTuple):
+    """Holds the text of one call."""
+
     tile: int
     context: int
     text: bytes
@@ -33,10 +34,10 @@ class _Unmapped(Exception):
 
 
 class Console:
-    """Serves the traps of printf, puts and putchar during one run, and keeps the text."""
+    """Serves the traps of printf, puts and putchar, and keeps the text of one run."""
 
-    def __init__(self, tiles: Tiles, image: Image, target: Target) -> None:
-        self._tiles, self._image, self._target = tiles, image, target
+    def __init__(self, tiles: Tiles, image: Image, loaded_tiles: np.ndarray) -> None:
+        self._tiles, self._target, self._loaded_tiles = tiles, tiles.target, loaded_tiles
         linked = set(image.runtime_symbols)
         self._services = {image.symbols[name]: name for name in _SERVICES if name in linked}
         self._flags = {
@@ -48,6 +49,13 @@ class Console:
         self._calls = np.zeros(tiles.count, np.int64)
         self._bytes = 0
         self.printed: list[Printed] = []
+
+    def clear(self) -> None:
+        """Forgets the text, and the flags that a run leaves set if it faults."""
+        self.take_estimated()
+        self._calls[:] = 0
+        self._bytes = 0
+        self.printed = []
 
     def serve(self) -> np.ndarray:
         """Prints for the tiles that wait to, and returns their mask for `tiles.resume`.
@@ -69,15 +77,14 @@ class Console:
         return waiting
 
     def text(self) -> str:
-        """All that was printed, tile by tile. Each line starts with its tile and context."""
+        """Returns all the text, tile by tile. Each line starts with its tile and context."""
         lines: list[tuple[int, int, bytearray]] = []
         unfinished: dict[tuple[int, int], bytearray] = {}
         for tile, context, text in sorted(self.printed, key=lambda printed: printed.tile):
             for piece in text.splitlines(keepends=True):
                 if (tile, context) not in unfinished:
-                    lines.append(
-                        (tile, context, unfinished.setdefault((tile, context), bytearray()))
-                    )
+                    unfinished[tile, context] = bytearray()
+                    lines.append((tile, context, unfinished[tile, context]))
                 unfinished[tile, context] += piece.removesuffix(b"\n")
                 if piece.endswith(b"\n"):
                     del unfinished[tile, context]
@@ -86,16 +93,13 @@ class Console:
             for tile, context, line in lines
         )
 
-    def take_estimated(self, holders: np.ndarray | None = None) -> tuple[str, ...]:
-        """The routines of unknown cost that have run since this was last asked.
-
-        `holders` are the tiles that hold the image, unless all do.
-        """
-        holders = np.arange(self._tiles.count) if holders is None else holders
-        flags = np.empty(4 * len(holders), np.uint8)
+    def take_estimated(self) -> tuple[str, ...]:
+        """Returns the routines of unknown cost that have run, and clears their flags."""
+        loaded = self._loaded_tiles
+        flags = np.empty(4 * len(loaded), np.uint8)
         used, self._served = self._served, set()
         for name, address in self._flags.items():
-            columns = np.broadcast_arrays(holders, address, 4, 4 * np.arange(len(holders)))
+            columns = np.broadcast_arrays(loaded, address, 4, 4 * np.arange(len(loaded)))
             spans = np.stack(columns, axis=1)
             self._tiles.read_spans(spans, flags)
             if flags.any():
@@ -121,13 +125,13 @@ class Console:
         self._calls[stop.tile] += 1
         self._bytes += len(text)
         if (
-            self._calls[stop.tile] > MOST_PRINTS_ON_A_TILE
-            or len(self.printed) > MOST_PRINTS
-            or self._bytes > MOST_PRINTED_BYTES
+            self._calls[stop.tile] > MAX_PRINTS_ON_A_TILE
+            or len(self.printed) > MAX_PRINTS
+            or self._bytes > MAX_PRINTED_BYTES
         ):
             reason = (
-                f"a run may print {MOST_PRINTS_ON_A_TILE:,} times on a tile, and {MOST_PRINTS:,}"
-                f" times or {MOST_PRINTED_BYTES >> 20} MiB in all"
+                f"a run may print {MAX_PRINTS_ON_A_TILE:,} times on a tile, and {MAX_PRINTS:,}"
+                f" times or {MAX_PRINTED_BYTES >> 20} MiB in all"
             )
             raise Stopped(stop._replace(cause="print_limit", reason=reason))
         return text[0] if service == "putchar" else len(text)

@@ -1,0 +1,169 @@
+"""Loads a compiled graph onto tiles, and runs its control programs under an executor."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from ipusim._control import steps
+from ipusim._graph.compiler.driver import Compiled
+from ipusim._graph.compiler.linking import DISPATCH
+from ipusim._graph.runtime.host_link import HostLink
+from ipusim._graph.runtime.locator import ComputeSetLocator
+from ipusim._host.executor import Executor, RunSummary
+from ipusim._host.notes import single_worker_warnings
+from ipusim._host.stacks import install_stacks
+from ipusim._host.tool_request import ToolRequest
+from ipusim._machine.tiles import Tiles
+from ipusim._report.run import echo
+
+if TYPE_CHECKING:
+    from ipusim._graph.runtime.sanitizer import GraphSanitizer
+
+
+class _ProgramUses(NamedTuple):
+    """Lists what one control program can reach."""
+
+    channels: set[int]
+    entries: list[str]
+    warnings: list[str]
+
+
+class GraphRunner:
+    """Runs a compiled graph, for an `Engine` or on the tiles of a `PersistentDevice`.
+
+    warnings: what the user should hear before any run.
+    cycles, summary: those of the last run. After an error, only its text and its trace are set.
+    """
+
+    def __init__(
+        self,
+        compiled: Compiled,
+        tiles: Tiles,
+        request: ToolRequest | None = None,
+        *,
+        is_stack_size_chosen: bool = False,
+    ) -> None:
+        # Importing the controller loads numba, which building a graph does not need.
+        from ipusim._control.controller import Controller
+
+        self.compiled, self.tiles = compiled, tiles
+        stacks = compiled.stacks._replace(is_chosen=is_stack_size_chosen)
+        self._locator = ComputeSetLocator(tiles, compiled)
+        self.executor = Executor(
+            tiles,
+            compiled.image,
+            stacks,
+            self._locator,
+            launcher=DISPATCH,
+            request=request,
+            loaded_tiles=compiled.busy_tiles,
+        )
+        self.sanitizer: GraphSanitizer | None = None
+        if (tools := self.executor.tools) and tools.request.sanitize:
+            from ipusim._graph.runtime.sanitizer import GraphSanitizer
+
+            self.sanitizer = GraphSanitizer(tools.watch, compiled, stacks)
+
+        contents, ports = compiled.contents, compiled.lowering.ports
+        io_tiles = sorted(contents.io_tiles)
+        system = steps.System(contents.target, contents.ipus, contents.tiles_per_ipu, io_tiles)
+        self.controller = Controller(tiles, system, compiled.programs, len(ports))
+        self.host = HostLink(contents, ports, self.controller)
+        compiled.load(tiles)
+
+        self._uses = [_uses_of(program, compiled) for program in compiled.programs]
+        self.warnings = _distinct(warning for uses in self._uses for warning in uses.warnings)
+        self.cycles, self.summary = 0, RunSummary()
+        self._last_compute: steps.ComputeStep | None = None
+
+    def run(
+        self, index: int = 0, *, max_cycles: int | None = 10**9, threads: int | None = None
+    ) -> None:
+        """Runs one control program, and sets `cycles` and `summary`."""
+        executor, uses = self.executor, self._uses[index]
+        self.host.require_connected(uses.channels)
+        self.host.printed.clear()
+        self.cycles, self._last_compute = 0, None
+        install_stacks(self.tiles, executor.stacks)
+        executor.begin_run(max_cycles, trace_origin=self.controller.next_start)
+        if self.sanitizer:
+            self.sanitizer.begin_run()
+        # Returning to Python at every step is slow, so it is done only when something needs it.
+        sees_steps = executor.tools is not None or executor.has_external_sync
+        try:
+            cycles = self.controller.run(
+                index,
+                max_cycles=max_cycles,
+                threads=executor.threads(threads),
+                on_stop=self._serve,
+                on_step=self._before_step if sees_steps else None,
+            )
+            self._before_step(None)
+        except BaseException:
+            printed = "".join(self.host.printed) + executor.console.text()
+            self.summary = RunSummary(printed=printed, trace=executor.trace())
+            raise
+        summary = executor.finish("the graph", uses.entries)
+        self.cycles = cycles
+        self.summary = summary._replace(
+            printed="".join(self.host.printed) + summary.printed,
+            notes=(*uses.warnings, *summary.notes),
+        )
+        echo(summary.printed)
+
+    def _serve(self, step: steps.ComputeStep) -> None:
+        """Resumes the tiles that have stopped to print, and raises for any other."""
+        self._locator.compute_set = step.compute_set
+        self.executor.serve()
+        if error := self.executor.timeout_error():
+            raise error
+
+    def _before_step(self, step: steps.ControlStep | None) -> None:
+        """Checks the step that has ended and prepares the next, which is None after the last."""
+        ended, self._last_compute = self._last_compute, None
+        if ended is not None and self.executor.has_external_sync:
+            ran = np.zeros(self.tiles.count, bool)
+            ran[ended.tiles] = True
+            self._locator.compute_set = ended.compute_set
+            self.executor.check_syncs(among=ran)
+        if self.sanitizer:
+            self.sanitizer.before_step(step, self.controller.enabled, self.controller.clock)
+        if isinstance(step, steps.ComputeStep):
+            self._last_compute = step
+            self.executor.begin_launch()
+
+
+def _uses_of(program: steps.ControlStep, compiled: Compiled) -> _ProgramUses:
+    channels: set[int] = set()
+    compute_sets: set[int] = set()
+    for step in _reachable_steps(program):
+        if isinstance(step, steps.HostCopyStep):
+            channels.update(transfer.channel for transfer in step.transfers)
+        elif isinstance(step, steps.ComputeStep):
+            compute_sets.add(step.compute_set)
+    groups = [
+        group for index in sorted(compute_sets) for group in compiled.compute_sets[index].groups
+    ]
+    warnings = []
+    for group in groups:
+        is_users = group.batch.program is None
+        if is_users and group.batch.kind == "worker":
+            warnings += single_worker_warnings(compiled.image, group.entry, group.batch.codelet)
+    return _ProgramUses(channels, _distinct(group.entry for group in groups), _distinct(warnings))
+
+
+def _reachable_steps(program: steps.ControlStep) -> Iterator[steps.ControlStep]:
+    worklist, seen = [program], {program}
+    while worklist:
+        step = worklist.pop()
+        yield step
+        unseen = set(steps.children(step)) - seen
+        seen |= unseen
+        worklist += unseen
+
+
+def _distinct(texts: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(texts))
