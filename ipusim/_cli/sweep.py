@@ -161,21 +161,21 @@ def _print(results: Results, total: int, arguments: argparse.Namespace) -> None:
 def _dispatches(arguments: argparse.Namespace) -> list[Dispatch]:
     patterns = None if arguments.dispatches is None else compile_patterns(arguments.dispatches)
     operations = list(dict.fromkeys(name for names in arguments.operations for name in names))
-    _refuse_idle_flags(operations, arguments)
-    tuning = generate.Tuning(
+    _refuse_unused_flags(operations, arguments)
+    generator = generate.DispatchGenerator(
         _dtypes(arguments), arguments.partials, arguments.plans, arguments.target, arguments.tiles
     )
     problems = list(dict.fromkeys(p for name in operations for p in _problems(name, arguments)))
-    tuning.require_few(problems)
+    generator.check_dispatch_count(problems)
     dispatches = []
     with progress_bar("Planning", len(problems)) as advance:
         for problem in problems:
-            dispatches += tuning.of(problem)
+            dispatches += generator.generate(problem)
             advance(1)
     return dispatches if patterns is None else matching(dispatches, patterns)
 
 
-def _refuse_idle_flags(operations: list[str], arguments: argparse.Namespace) -> None:
+def _refuse_unused_flags(operations: list[str], arguments: argparse.Namespace) -> None:
     for flag in ("image", "filter", "stride", "padding"):
         if getattr(arguments, flag) and "conv2d" not in operations:
             raise UsageError(f"--{flag} is for conv2d")
@@ -203,7 +203,7 @@ def _problems(operation: str, arguments: argparse.Namespace) -> list[Problem]:
 
 
 def _named_problems(operation: str, arguments: argparse.Namespace) -> list[Problem]:
-    """The products whose shapes --dispatches spells out, so that a name alone runs its dispatch."""
+    """Returns the products whose shapes --dispatches spells out, so that a name alone runs."""
     size = r"([1-9]\d{0,9})"
     batch = {"matmul": r"(?<!batch_)matmul_()", "batch_matmul": f"batch_matmul_{size}x"}
     if operation not in batch:

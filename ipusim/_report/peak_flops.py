@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 _KERNELS_DIFFER = "The silicon ran Graphcore's ConvPartial1x1Out kernel; ipusim runs its own."
 
 
-class Row(NamedTuple):
+class PeakFlopsRow(NamedTuple):
     n: int
     cycles: int
     tflops: float
@@ -25,7 +25,7 @@ class PeakFlops(NamedTuple):
     tiles: int
     clock_hz: float
     peak_tflops: float
-    rows: Sequence[Row]
+    rows: Sequence[PeakFlopsRow]
     silicon_tflops: dict[int, float]  # by N, at this tile count and clock
 
 

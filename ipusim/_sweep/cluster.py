@@ -15,16 +15,19 @@ from typing import Any
 from ipusim._base.errors import UsageError
 from ipusim._sweep.dispatch import Outcome
 from ipusim._sweep.fingerprint import sources_digest
-from ipusim._sweep.processes import Processes
+from ipusim._sweep.processes import ProcessPool
 
 _CONNECT_SECONDS = 10
-_CENSUS_SECONDS = 1
+_POLL_SECONDS = 1
 _MOST_IN_FLIGHT = 2048
 _CLIENT_LOG = logging.getLogger("distributed.client")
 
 
 class Cluster:
-    """`scheduler` is an address or a Client. It may be without workers for `wait` seconds."""
+    """Runs tasks through a Dask scheduler, given as an address or a Client.
+
+    The scheduler may be without workers for `wait` seconds.
+    """
 
     def __init__(self, scheduler: Any, wait: float) -> None:
         try:
@@ -37,23 +40,23 @@ class Cluster:
         self._address = scheduler if self._owns_client else scheduler.scheduler.address
         self._sweep, self._wait, self._threads = uuid.uuid4().hex, wait, 0
         if self._owns_client:
-            _CLIENT_LOG.addFilter(self._is_news)
+            _CLIENT_LOG.addFilter(self._is_worth_logging)
         self._futures: set[Any] = set()
-        self._last_staffed = time.monotonic()
-        self._next_census = 0.0
+        self._last_had_workers = time.monotonic()
+        self._next_poll = 0.0
 
     def capacity(self) -> int:
-        """Enough tasks that no worker waits for its next. Workers may come and go."""
+        """Returns how many tasks to keep in flight, so that none of the current workers waits."""
         now = time.monotonic()
-        if now >= self._next_census:
-            self._next_census = now + _CENSUS_SECONDS
+        if now >= self._next_poll:
+            self._next_poll = now + _POLL_SECONDS
             try:
                 self._threads = sum(self._client.nthreads().values())
             except Exception as error:
                 raise self._failure(error) from None
             if self._threads:
-                self._last_staffed = now
-            elif now - self._last_staffed > self._wait:
+                self._last_had_workers = now
+            elif now - self._last_had_workers > self._wait:
                 raise UsageError(
                     f"the scheduler at {self._address} has had no workers for {self._wait:g} s;"
                     f" start some with `dask worker {self._address}`, or wait for longer"
@@ -83,10 +86,10 @@ class Cluster:
         if self._owns_client:
             with contextlib.suppress(OSError):
                 self._client.close()
-            _CLIENT_LOG.removeFilter(self._is_news)
+            _CLIENT_LOG.removeFilter(self._is_worth_logging)
 
-    def _is_news(self, record: logging.LogRecord) -> bool:
-        """A lost scheduler becomes an error of ours; the client would add tracebacks to that."""
+    def _is_worth_logging(self, record: logging.LogRecord) -> bool:
+        """Drops the client's tracebacks about a lost scheduler, which becomes an error of ours."""
         return bool(self._client.status == "running")
 
     def _connect(self, address: Any, wait: float) -> Any:
@@ -115,11 +118,12 @@ class Cluster:
 
 
 # On a worker: the child processes of each sweep that it serves.
-_sweeps: dict[str, Processes] = {}
+_sweeps: dict[str, ProcessPool] = {}
 _lock = threading.Lock()
 
 
 def run_dispatch(sweep: str, sources: str, task: bytes) -> tuple[Any, ...]:
+    """Runs one task on a Dask worker, unless the worker has another version of ipusim."""
     if sources != sources_digest():
         raise UsageError(
             f"a Dask worker has ipusim {sources_digest()} and this machine has {sources};"
@@ -129,10 +133,10 @@ def run_dispatch(sweep: str, sources: str, task: bytes) -> tuple[Any, ...]:
         if sweep not in _sweeps:
             for earlier in _sweeps.values():  # a sweep that was killed never ends its own
                 earlier.end_idle()
-            _sweeps[sweep] = Processes()
+            _sweeps[sweep] = ProcessPool()
     return tuple(_sweeps[sweep].call(task, 1))
 
 
 def end_sweep(sweep: str) -> None:
     with _lock:
-        _sweeps.setdefault(sweep, Processes()).close()
+        _sweeps.setdefault(sweep, ProcessPool()).close()

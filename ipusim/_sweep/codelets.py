@@ -20,7 +20,7 @@ from ipusim._base.arguments import check_count, is_integer
 from ipusim._base.errors import AssemblyError, UsageError
 from ipusim._base.target import find_target
 from ipusim._sweep.dispatch import Dispatch, Operation, Outcome
-from ipusim._sweep.generate import combinations, listed, require_few
+from ipusim._sweep.generate import as_list, check_dispatch_count, combinations
 from ipusim._toolchain import Program, as_program
 from ipusim._vertex import run
 from ipusim._vertex.compare import differences, flatten_rows
@@ -72,7 +72,7 @@ def codelet(
     atol: float = 0.0,
     **keywords: Any,
 ) -> list[Dispatch]:
-    """The dispatches that run `state(size)`, for each size and each combination of `defines`.
+    """Makes the dispatches that run `state(size)`, for each size and combination of `defines`.
 
     sizes: integers, or tuples of them.
     expect: from the fields before the run, as plain arrays, to some of the fields after it.
@@ -87,9 +87,9 @@ def codelet(
     _check_arguments({"state": state, "expect": expect, "flops": flops}, rtol, atol, keywords)
     if isinstance(keywords.get("float_mode"), set | frozenset):
         keywords["float_mode"] = sorted(keywords["float_mode"])  # a set's order varies by process
-    labelled = {_size_label(size): size for size in listed(sizes, "sizes")}
+    labelled = {_size_label(size): size for size in as_list(sizes, "sizes")}
     macros = _configurations(defines, configuration)
-    require_few(len(labelled) * len(macros))
+    check_dispatch_count(len(labelled) * len(macros))
     if isinstance(program, Program) and (defines or include):
         raise UsageError("a Program is already assembled; pass its path to use defines or include")
     programs: dict[str, Program | AssemblyError] = {}
@@ -110,7 +110,7 @@ def codelet(
     def make_task(built: Program | AssemblyError, size_label: str, verify: bool) -> CodeletTask:
         if isinstance(built, AssemblyError):
             raise built
-        fields, expected = cases.of(size_label, verify)
+        fields, expected = cases.get(size_label, verify)
         return CodeletTask(built, fields, keywords, expected, float(rtol), float(atol))
 
     dispatches = []
@@ -137,8 +137,8 @@ class _Cases:
         self._sizes, self._state, self._expect = sizes, state, expect
         self._latest: dict[tuple[str, bool], Any] = {}
 
-    def of(self, label: str, verify: bool) -> Any:
-        """The state, and the expected fields or None."""
+    def get(self, label: str, verify: bool) -> Any:
+        """Returns the state for a size, and the expected fields or None."""
         if (label, verify) not in self._latest:
             fields, expected = _mapping(self._state(self._sizes[label]), "state"), None
             if verify and self._expect:
@@ -152,7 +152,7 @@ class _Cases:
 
 
 def _unwrapped(value: Any) -> Any:
-    """A copy, because `expect` may well compute in place."""
+    """Returns a field's plain value as a copy, because `expect` may compute in place."""
     if isinstance(value, Field):
         return _unwrapped(spec_of(value).value)
     if isinstance(value, Sharded):
@@ -193,10 +193,10 @@ def _amount(given: Any, what: str) -> float:
 
 
 def _configurations(defines: Any, prefix: str | None) -> dict[str, dict[str, Any]]:
-    """The macros of each configuration, by its name."""
+    """Maps the name of each configuration to its macros."""
     if defines is not None and not isinstance(defines, Mapping):
         raise UsageError('defines= takes a dict, such as {"UNROLL": [1, 2, 4]}')
-    choices = {macro: listed(values, str(macro)) for macro, values in (defines or {}).items()}
+    choices = {macro: as_list(values, str(macro)) for macro, values in (defines or {}).items()}
     found = {}
     for values in combinations(list(choices.values())):
         macros = dict(zip(choices, values, strict=True))

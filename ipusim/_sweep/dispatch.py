@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 from ipusim._base.errors import Error, OutOfMemory
 from ipusim._base.target import Target
+from ipusim._base.text import printable
 from ipusim._records.sweep import CRASHED, DOES_NOT_FIT, FAILED, OK, WRONG, Row
 
 MOST_DISPATCHES = 50_000
@@ -15,7 +16,7 @@ _LONGEST_REASON = 2000
 
 
 class Outcome(NamedTuple):
-    """All that running a dispatch finds out. The rest of its row follows from this."""
+    """An Outcome is all that running a dispatch finds out. The rest of its row follows from it."""
 
     status: str
     cycles: int | None = None
@@ -24,7 +25,7 @@ class Outcome(NamedTuple):
 
     @classmethod
     def of_run(cls, cycles: int, differences: list[str] | None, notes: str = "") -> Outcome:
-        """`differences` is None if nothing was compared."""
+        """Makes the outcome of a finished run. `differences` is None if nothing was compared."""
         if differences:
             return cls(WRONG, cycles, False, _tidy("\n".join([*differences, notes])))
         return cls(OK, cycles, None if differences is None else True, _tidy(notes))
@@ -42,13 +43,13 @@ class Outcome(NamedTuple):
 
 
 class Task(Protocol):
-    """Picklable, and complete: running it reads none of the user's files."""
+    """A Task can be pickled, and is self-contained: running it reads none of the user's files."""
 
     def run(self, threads: int) -> Outcome: ...
 
 
 class Operation(NamedTuple):
-    """What is computed, and on which chip."""
+    """An Operation says what is computed, and on which chip."""
 
     name: str
     kind: str
@@ -60,7 +61,10 @@ class Operation(NamedTuple):
 
 
 class Dispatch:
-    """An operation with one tuning configuration. `name` joins `operation` and `configuration`."""
+    """A Dispatch is an operation with one tuning configuration.
+
+    `name` joins `operation` and `configuration`.
+    """
 
     def __init__(
         self,
@@ -121,6 +125,5 @@ class Dispatch:
 
 
 def _tidy(reason: str) -> str:
-    """Printable, and short enough for a spreadsheet's cell."""
-    text = reason.strip()[:_LONGEST_REASON].strip()
-    return "".join(char if char.isprintable() or char == "\n" else " " for char in text)
+    """Makes a reason printable, and short enough for a spreadsheet's cell."""
+    return printable(reason.strip(), keep="\n")[:_LONGEST_REASON].strip()

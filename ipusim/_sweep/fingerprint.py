@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import pickle
 from functools import cache
 from pathlib import Path
@@ -23,18 +24,23 @@ _PACKAGE = Path(ipusim.__file__).parent
 def sources_digest() -> str:
     """Hashes the package and the core's sources, alike on every machine that has this ipusim."""
     digest = hashlib.sha256(core.SOURCE_DIGEST.encode())
-    for path in sorted(_PACKAGE.rglob("[!.]*")):
-        # A checkout keeps the tables outside the package, and the core's digest covers them.
-        is_built = path.suffix == ".so" or {"__pycache__", "_isa"} & {
-            *path.relative_to(_PACKAGE).parts
-        }
-        if path.is_file() and not is_built:
-            digest.update(hashlib.sha256(path.read_bytes()).digest())
+    for path in sorted(_PACKAGE.rglob("*")):
+        name = path.relative_to(_PACKAGE)
+        if path.is_file() and _is_source(name):
+            digest.update(os.fsencode(name.as_posix()) + hashlib.sha256(path.read_bytes()).digest())
     return f"{ipusim.__version__}+{digest.hexdigest()[:12]}"
 
 
+def _is_source(name: Path) -> bool:
+    """Returns whether a file is the same in every installation, unlike caches and built code."""
+    # A checkout keeps the tables of `_isa` outside the package, and the core's digest covers them.
+    if name.suffix == ".so" or name.parts[0] == "_isa":
+        return False
+    return not any(part == "__pycache__" or part.startswith(".") for part in name.parts)
+
+
 def fingerprint(task: Task) -> str:
-    """Of the simulator, and of the task's code, data and settings."""
+    """Hashes the simulator together with a task's code, data and settings."""
     digest = hashlib.sha256(sources_digest().encode())
     pickler = _Canonical(SimpleNamespace(write=digest.update), protocol=5)
     # With no memo, equal values give equal bytes whether or not they are one object.

@@ -16,7 +16,7 @@ from ipusim._base.arguments import check_count
 from ipusim._base.errors import OutOfMemory, UsageError
 from ipusim._base.target import find_target
 from ipusim._sweep.dispatch import MOST_DISPATCHES, Dispatch, Operation
-from ipusim._sweep.products import DTYPES, Conv2d, Matmul, Problem, ProductTask, Types, require_room
+from ipusim._sweep.products import DTYPES, Conv2d, Matmul, Problem, ProductTask, Types, check_fits
 from ipusim.graph import Graph
 from ipusim.ops import MatmulPlan, matmul_plans
 
@@ -43,14 +43,16 @@ def matmul(
     target: str = "ipu2",
     tiles: int | None = None,
 ) -> list[Dispatch]:
-    """The dispatches of [m, k] @ [k, n], for every combination of the sizes, types and plans.
+    """Makes the dispatches of [m, k] @ [k, n], for every combination of sizes, types and plans.
 
     dtypes: NumPy types, names such as "f16", or the three of a dispatch, such as "f16t_f16n_f32t".
     partials: the types in which to sum; by default, all that the operands allow.
     plans: how many of the planner's best to try, or a list of `MatmulPlan`s. None is its choice.
     tiles: makes the chip smaller.
     """
-    return Tuning(dtypes, partials, plans, target, tiles).of_all(matmul_problems(None, m, n, k))
+    return DispatchGenerator(dtypes, partials, plans, target, tiles).generate_all(
+        matmul_problems(None, m, n, k)
+    )
 
 
 def batch_matmul(
@@ -65,9 +67,9 @@ def batch_matmul(
     target: str = "ipu2",
     tiles: int | None = None,
 ) -> list[Dispatch]:
-    """The dispatches of [batch, m, k] @ [batch, k, n]. The keywords are `matmul`'s."""
+    """Makes the dispatches of [batch, m, k] @ [batch, k, n]. The keywords are `matmul`'s."""
     problems = matmul_problems(_sizes(batch, "batch"), m, n, k)
-    return Tuning(dtypes, partials, plans, target, tiles).of_all(problems)
+    return DispatchGenerator(dtypes, partials, plans, target, tiles).generate_all(problems)
 
 
 def conv2d(
@@ -85,14 +87,14 @@ def conv2d(
     target: str = "ipu2",
     tiles: int | None = None,
 ) -> list[Dispatch]:
-    """The dispatches that convolve images of m pixels and k channels into n channels.
+    """Makes the dispatches that convolve images of m pixels and k channels into n channels.
 
     m: pixels, made as nearly square as they divide, or a list of (height, width).
     filters: sides of square filters, or a list of (height, width).
     padding: "same" or "valid". The other keywords are `matmul`'s.
     """
     problems = conv2d_problems(batch, m, n, k, filters, stride, padding)
-    return Tuning(dtypes, partials, plans, target, tiles).of_all(problems)
+    return DispatchGenerator(dtypes, partials, plans, target, tiles).generate_all(problems)
 
 
 def matmul_problems(batch: Sizes | None, m: Sizes, n: Sizes, k: Sizes) -> list[Problem]:
@@ -106,8 +108,8 @@ def conv2d_problems(
 ) -> list[Problem]:
     if padding not in ("same", "valid"):
         raise UsageError(f'padding must be "same" or "valid", not {padding!r}')
-    images = [_pair(one, "m") or _nearly_square(_size(one, "m")) for one in listed(m, "m")]
-    taps = [_pair(f, "filters") or (_size(f, "filters"),) * 2 for f in listed(filters, "filters")]
+    images = [_pair(one, "m") or _nearly_square(_size(one, "m")) for one in as_list(m, "m")]
+    taps = [_pair(f, "filters") or (_size(f, "filters"),) * 2 for f in as_list(filters, "filters")]
     batches, inputs, outputs = _sizes(batch, "batch"), _sizes(k, "k"), _sizes(n, "n")
     every = combinations(
         [batches, images, inputs, outputs, taps, _sizes(stride, "stride"), [padding]]
@@ -115,8 +117,8 @@ def conv2d_problems(
     return list(itertools.starmap(Conv2d, every))
 
 
-class Tuning:
-    """The checked types, plans and chip that turn each problem into dispatches."""
+class DispatchGenerator:
+    """Checks the types, plans and chip of a sweep, and turns each problem into dispatches."""
 
     def __init__(self, dtypes: Any, partials: Any, plans: Any, target: str, tiles: Any) -> None:
         self._target = find_target(target)
@@ -128,20 +130,22 @@ class Tuning:
         if isinstance(plans, int | np.integer):
             self._plan_count = check_count(plans, "plans", 1, _MOST_PLANS)
             return
-        given = listed(plans, "plans")
+        given = as_list(plans, "plans")
         if not all(plan is None or isinstance(plan, MatmulPlan) for plan in given):
             raise UsageError(f"plans must be a count or a list of MatmulPlans, not {plans!r}")
         self._given_plans = list(dict.fromkeys(given))
         self._plan_count = len(self._given_plans)
 
-    def require_few(self, problems: Sequence[Problem]) -> None:
-        require_few(len(problems) * len(self._variants) * self._plan_count)
+    def check_dispatch_count(self, problems: Sequence[Problem]) -> None:
+        check_dispatch_count(len(problems) * len(self._variants) * self._plan_count)
 
-    def of_all(self, problems: Sequence[Problem]) -> list[Dispatch]:
-        self.require_few(problems)
-        return [dispatch for problem in dict.fromkeys(problems) for dispatch in self.of(problem)]
+    def generate_all(self, problems: Sequence[Problem]) -> list[Dispatch]:
+        self.check_dispatch_count(problems)
+        return [
+            dispatch for problem in dict.fromkeys(problems) for dispatch in self.generate(problem)
+        ]
 
-    def of(self, problem: Problem) -> list[Dispatch]:
+    def generate(self, problem: Problem) -> list[Dispatch]:
         chip, flops = (self._target, self._tiles), 2 * math.prod(problem.product)
         dispatches = []
         for types, partials in self._variants:
@@ -162,7 +166,7 @@ class Tuning:
         batch, m, n, k = problem.product
         options: dict[str, Any] = {"partials": DTYPES[partials], "count": self._plan_count}
         try:
-            require_room(problem, types, self._target, self._tiles)
+            check_fits(problem, types, self._target, self._tiles)
             return matmul_plans(
                 self._graph, DTYPES[types.operands], m, k, n, batch=batch, **options
             )
@@ -170,22 +174,22 @@ class Tuning:
             return [None]  # running it gives the reason its row
 
 
-def listed(given: Any, what: str) -> list[Any]:
-    """One value or several, as a list. An endless iterable is refused."""
+def as_list(given: Any, what: str) -> list[Any]:
+    """Returns one value or several as a list. An empty or endless iterable is a UsageError."""
     is_single = isinstance(given, str | bytes) or not np.iterable(given)
     values = [given] if is_single else list(itertools.islice(given, MOST_DISPATCHES + 1))
     if not values:
         raise UsageError(f"{what} is empty")
-    require_few(len(values))
+    check_dispatch_count(len(values))
     return values
 
 
 def combinations(lists: Sequence[Sequence[Any]]) -> list[tuple[Any, ...]]:
-    require_few(math.prod(map(len, lists)))
+    check_dispatch_count(math.prod(map(len, lists)))
     return list(itertools.product(*lists))
 
 
-def require_few(count: int) -> None:
+def check_dispatch_count(count: int) -> None:
     if count > MOST_DISPATCHES:
         raise UsageError(
             f"that makes more than {MOST_DISPATCHES:,} dispatches, the most in one sweep;"
@@ -198,7 +202,7 @@ def _size(given: Any, what: str) -> int:
 
 
 def _sizes(given: Any, what: str) -> list[int]:
-    return [_size(size, what) for size in listed(given, what)]
+    return [_size(size, what) for size in as_list(given, what)]
 
 
 def _pair(given: Any, what: str) -> tuple[int, ...] | None:
@@ -216,9 +220,9 @@ def _nearly_square(pixels: int) -> tuple[int, int]:
 
 
 def _variants(dtypes: Any, partials: Any) -> list[tuple[Types, str]]:
-    """Each set of types with each of the wanted partials that it allows."""
-    all_types = dict.fromkeys(map(_types, listed(dtypes, "dtypes")))
-    wanted = DTYPES if partials is None else list(map(_type_name, listed(partials, "partials")))
+    """Pairs each set of types with each of the wanted partials that it allows."""
+    all_types = dict.fromkeys(map(_types, as_list(dtypes, "dtypes")))
+    wanted = DTYPES if partials is None else list(map(_type_name, as_list(partials, "partials")))
     variants = [
         (types, sums)
         for types in all_types

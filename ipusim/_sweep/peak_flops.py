@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ipusim._base.arithmetic import ceil_div
 from ipusim._base.errors import UsageError
 from ipusim._base.target import WORKERS, Target, find_target
 from ipusim._kernels import KERNELS
-from ipusim._report.peak_flops import PeakFlops, Row
+from ipusim._report.peak_flops import PeakFlops, PeakFlopsRow
 from ipusim._toolchain import assemble
 from ipusim._vertex import Device, Input, Output, Result, sharded
 
@@ -23,14 +24,17 @@ _ROWS_AT_ONCE = 32
 
 
 class Operands(NamedTuple):
-    """Different data for every tile. A size below the largest takes the first rows of `x`."""
+    """Operands holds different data for every tile.
+
+    A size below the largest takes the first rows of `x`.
+    """
 
     x: np.ndarray  # float16[tiles, rows, 16]
     w: np.ndarray  # float16[tiles, 16, 16], one row for each output column
 
 
 def make_operands(tiles: int, rows: int, seed: int = 0) -> Operands:
-    """Multiples of 1/64 in [-2, 2).
+    """Makes random operands that are multiples of 1/64 in [-2, 2).
 
     Their sums of products are exact in f32 in any order, and round once to f16, so the simulator
     must equal NumPy bit for bit.
@@ -76,13 +80,13 @@ def same_bits(products: np.ndarray, expected: np.ndarray) -> bool:
 
 
 def silicon_cycles(n: int) -> float:
-    """What Graphcore's kernel took on a Bow chip, as a mean over tiles, for n in SILICON_SIZES.
+    """Returns the mean cycles that Graphcore's kernel took on a Bow chip, for n in SILICON_SIZES.
 
     This closed form is within 0.01 cycle of the figures in TessellateIPU's peak-FLOPS notebook. The
     fixed part is less where workers that finish early leave their slots to the supervisor.
     """
     fixed = 330 if n == 16 else {0: 332, 2: 317.348, 4: 320}[n % WORKERS]
-    return 24 * -(-n // WORKERS) + fixed
+    return 24 * ceil_div(n, WORKERS) + fixed
 
 
 def peak_flops(
@@ -109,7 +113,9 @@ def peak_flops(
     for n in sizes:
         result = simulate(device, operands, n, threads)
         products, cycles = result["out"], int(result.cycles.max())
-        rows.append(Row(n, cycles, tflops(n, cycles), same_bits(products, expected[:, :n])))
+        rows.append(
+            PeakFlopsRow(n, cycles, tflops(n, cycles), same_bits(products, expected[:, :n]))
+        )
         advance(n)
     peak = count * chip.peak_flops_per_cycle * chip.clock_hz / 1e12
     silicon = {n: tflops(n, silicon_cycles(n)) for n in SILICON_SIZES}

@@ -30,8 +30,8 @@ _ONE_BLAS_THREAD = dict.fromkeys(
 )
 
 
-class Processes:
-    """Children that start on demand and are reused. Any number of threads may call at once."""
+class ProcessPool:
+    """Starts child processes on demand and reuses them. Any number of threads may call at once."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -72,7 +72,7 @@ class LocalCores:
     """Shares this machine's cores between up to `jobs` dispatches."""
 
     def __init__(self, jobs: int | None, dispatches: int) -> None:
-        self._processes = Processes()
+        self._processes = ProcessPool()
         self._jobs = min(thread_count(jobs), dispatches)
         self._threads = 1 if jobs else max(thread_count(None) // self._jobs, 1)
 
@@ -90,10 +90,12 @@ class _Child:
     def __init__(self) -> None:
         path = [entry for entry in sys.path if isinstance(entry, str) and os.path.isabs(entry)]
         home = str(Path(ipusim.__file__).parent.parent)
+        if home not in path:
+            path.insert(0, home)
         try:
             self._log = tempfile.TemporaryFile()  # noqa: SIM115
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START, *[home] * (home not in path), *path],
+                [sys.executable, "-P", "-c", _START, *path],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
@@ -104,7 +106,7 @@ class _Child:
             raise UsageError(f"cannot start a process for the sweep: {error}") from None
 
     def call(self, task: bytes, threads: int) -> Outcome | None:
-        """None if the process died."""
+        """Runs a task in the child, and returns None if the process died."""
         requests, replies = self._process.stdin, self._process.stdout
         assert requests and replies
         try:
@@ -127,10 +129,10 @@ class _Child:
         code = self._process.wait()
         with self._log:
             self._log.seek(0)
-            last_words = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
+            last_line = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
         how = f"exited with status {code}"
         if code < 0:
             how = f"was killed by signal {-code} ({signal.strsignal(-code)})"
         if code == -signal.SIGKILL:
             how += ", as when the host is out of memory"
-        return ": ".join([f"its process {how}", *last_words])
+        return ": ".join([f"its process {how}", *last_line])

@@ -10,6 +10,7 @@ import numpy as np
 from ipusim import ops
 from ipusim._base.errors import OutOfMemory, UsageError
 from ipusim._base.target import Target
+from ipusim._base.text import counted
 from ipusim._library.kernel import DType
 from ipusim._sweep.dispatch import Outcome
 from ipusim._vertex.compare import differences
@@ -26,7 +27,10 @@ _MOST_TERMS = 10_000
 
 
 class Types(NamedTuple):
-    """`layouts` has a letter for each operand: t is row-major and n column-major."""
+    """Types names the element types of a product.
+
+    `layouts` has a letter for each operand: t is row-major and n column-major.
+    """
 
     operands: str
     result: str
@@ -52,12 +56,12 @@ class Matmul(NamedTuple):
 
     @property
     def sizes(self) -> tuple[int, int, int, int]:
-        """The batch, m, n and k of its row."""
+        """Gives the batch, m, n and k that the result's row shows."""
         return self.product
 
     @property
     def product(self) -> tuple[int, int, int, int]:
-        """The batch, m, n and k of the matrix product that is computed."""
+        """Gives the batch, m, n and k of the matrix product that is computed."""
         return self.batch or 1, self.m, self.n, self.k
 
     @property
@@ -141,7 +145,7 @@ class ProductTask(NamedTuple):
     verify: bool
 
     def run(self, threads: int) -> Outcome:
-        require_room(self.problem, self.types, self.target, self.tiles)
+        check_fits(self.problem, self.types, self.target, self.tiles)
         try:
             engine = self._compile()
         except UsageError as error:  # the arguments are sound, so this is a limit of the library
@@ -178,19 +182,19 @@ class ProductTask(NamedTuple):
         return Engine(graph, main)
 
 
-def require_room(problem: Problem, types: Types, target: Target, tiles: int) -> None:
-    """Refuses what is plainly too large, before any of it is planned or made."""
+def check_fits(problem: Problem, types: Types, target: Target, tiles: int) -> None:
+    """Raises OutOfMemory for what is plainly too large, before any of it is planned or made."""
     a, b, result = map(math.prod, problem.shapes)
     needed = (a + b) * DTYPES[types.operands].itemsize + result * DTYPES[types.result].itemsize
     if needed > tiles * target.memory_bytes:
         raise OutOfMemory(
-            f"the operands and the result take {needed:,} bytes of memory, and {tiles:,}"
-            f" tile{'s' * (tiles != 1)} can hold {tiles * target.memory_bytes:,}"
+            f"the operands and the result take {needed:,} bytes of memory, and"
+            f" {counted(tiles, 'tile')} can hold {tiles * target.memory_bytes:,}"
         )
 
 
 def make_operands(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
-    """Small integers whose sums are exact in every type, so that a result needs no tolerance."""
+    """Makes small integers whose sums are exact in every type, so results need no tolerance."""
     random = np.random.default_rng(0)
     a, b = (_VALUES[random.integers(4, size=shape, dtype=np.uint8)] for shape in problem.shapes[:2])
     terms = problem.product[3]

@@ -12,10 +12,10 @@ from ipusim._report.sweep_plot import plot_rows
 
 
 class Results:
-    """The rows of a sweep, in the order of its dispatches.
+    """Results holds the rows of a sweep, in the order of its dispatches.
 
     rows: one for each dispatch.
-    best: for the name of each operation, the sound row with the fewest cycles.
+    best: for the name of each operation, the successful row with the fewest cycles.
     resumed: how many rows were read from the output file, and not run.
     """
 
@@ -40,8 +40,10 @@ class Results:
 
 
 def _mark_best(rows: Sequence[Row]) -> list[Row]:
-    """On each chip, the first of an operation's fastest rows."""
-    sound = sorted((row.cycles, i) for i, row in enumerate(rows) if row.status == OK)
-    winners = {(rows[i].operation, rows[i].target, rows[i].tiles): i for _, i in reversed(sound)}
+    """Marks the first of the fastest rows of each operation on each chip."""
+    successful = sorted((row.cycles, i) for i, row in enumerate(rows) if row.status == OK)
+    winners = {
+        (rows[i].operation, rows[i].target, rows[i].tiles): i for _, i in reversed(successful)
+    }
     best = set(winners.values())
     return [row._replace(best=True) if i in best else row for i, row in enumerate(rows)]

@@ -21,11 +21,11 @@ from ipusim._report.progress import progress_bar
 from ipusim._sweep.cluster import Cluster
 from ipusim._sweep.dispatch import Dispatch, Outcome
 from ipusim._sweep.fingerprint import fingerprint
-from ipusim._sweep.generate import listed
+from ipusim._sweep.generate import as_list
 from ipusim._sweep.processes import LocalCores
 from ipusim._sweep.results import Results
+from ipusim._sweep.results_file import ResultsFile
 from ipusim._sweep.select import compile_patterns, matching
-from ipusim._sweep.store import Store
 
 DEFAULT_WAIT = 30.0
 
@@ -55,10 +55,10 @@ def run(
     scheduler: the address of a Dask scheduler, or a Client, to use in their place.
     wait: the seconds for which the scheduler may be without workers.
     """
-    chosen = listed(dispatches, "the list of dispatches")
-    if strays := [type(one).__name__ for one in chosen if not isinstance(one, Dispatch)]:
+    chosen = as_list(dispatches, "the list of dispatches")
+    if wrong_types := [type(one).__name__ for one in chosen if not isinstance(one, Dispatch)]:
         raise UsageError(
-            f"a sweep runs a list of dispatches, not of {strays[0]}; join lists with +"
+            f"a sweep runs a list of dispatches, not of {wrong_types[0]}; join lists with +"
         )
     if select is not None:
         chosen = matching(chosen, compile_patterns(select))
@@ -68,7 +68,7 @@ def run(
 
 
 class Sweep:
-    """A sweep in progress. Its results so far outlast an interruption."""
+    """Runs the dispatches of one sweep. Its results so far outlast an interruption."""
 
     def __init__(
         self, dispatches: Sequence[Dispatch], *, verify: bool, output: Any, resume: bool
@@ -81,7 +81,7 @@ class Sweep:
         if output is not None and not (isinstance(output, str | os.PathLike) and output):
             raise UsageError(f"output must be the path of a CSV file, not {output!r}")
         self._dispatches, self._verify, self._resume = dispatches, bool(verify), resume
-        self._store = None if output is None else Store(output)
+        self._file = None if output is None else ResultsFile(output)
         self._rows: dict[int, Row] = {}
         self._fingerprints = [""] * len(dispatches)
         self._resumed = self._saved = self._in_flight = 0
@@ -93,7 +93,7 @@ class Sweep:
             contextlib.closing(_open_backend(jobs, scheduler, wait, self._dispatches)) as backend,
             progress_bar("Sweeping", len(self._dispatches)) as advance,
         ):
-            if self._store and not self._store.is_stream:
+            if self._file and not self._file.is_stream:
                 self._save()  # a file that cannot be written is found out before the work
             try:
                 self._run_all(backend, advance)
@@ -115,16 +115,16 @@ class Sweep:
                 self._collect(_TICK_SECONDS)
             advance(len(self._rows) - finished)
             is_due = self._saved < len(self._rows) and time.monotonic() >= self._next_save
-            if is_due and self._store and not self._store.is_stream:
+            if is_due and self._file and not self._file.is_stream:
                 self._save()
 
     def _start(self, index: int, backend: LocalCores | Cluster) -> None:
         dispatch = self._dispatches[index]
         try:
             task = dispatch._make_task(self._verify)
-            if self._store:
+            if self._file:
                 self._fingerprints[index] = digest = fingerprint(task)
-                if self._resume and (outcome := self._store.find(dispatch._identity, digest)):
+                if self._resume and (outcome := self._file.find(dispatch._identity, digest)):
                     self._rows[index] = dispatch._row(outcome)
                     self._resumed += 1
                     return
@@ -142,21 +142,21 @@ class Sweep:
         self._in_flight += 1
         threading.Thread(target=call, daemon=True).start()
 
-    def _collect(self, patience: float) -> None:
+    def _collect(self, timeout: float) -> None:
         with contextlib.suppress(queue.Empty):
             while True:
-                index, outcome = self._arrivals.get(timeout=patience)
+                index, outcome = self._arrivals.get(timeout=timeout)
                 if isinstance(outcome, Exception):
                     raise outcome
                 self._rows[index] = self._dispatches[index]._row(outcome)
                 self._in_flight -= 1
-                patience = 0
+                timeout = 0
 
     def _save(self) -> None:
-        if self._store:
+        if self._file:
             began = time.thread_time()
             fingerprints = [self._fingerprints[index] for index in sorted(self._rows)]
-            self._store.save(self.results().rows, fingerprints)
+            self._file.save(self.results().rows, fingerprints)
             self._saved = len(fingerprints)
             self._next_save = time.monotonic() + (time.thread_time() - began) / _SAVING_SHARE
 

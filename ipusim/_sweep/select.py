@@ -21,7 +21,8 @@ def compile_patterns(given: str | Iterable[str]) -> list[re.Pattern[str]]:
     for text in (part.strip() for joined in texts for part in _ONE_PATTERN.findall(joined)):
         try:
             source = re.sub(r"\*+", ".*", text) if _WILDCARDS.fullmatch(text) else text
-            patterns += [re.compile(source)] if text else []
+            if text:
+                patterns.append(re.compile(source))
         except (re.error, OverflowError, RecursionError) as error:
             raise UsageError(f"{text!r} is not a regular expression: {error}") from None
     if not patterns:

@@ -2,6 +2,7 @@ import csv
 import io
 import signal
 import subprocess
+from functools import partial
 
 import numpy as np
 import pytest
@@ -107,21 +108,56 @@ def test_names_are_not_formulas(finished):
 
 
 @pytest.mark.parametrize(
-    "save",
+    ("save", "form"),
     [
-        lambda lines: saved(lines, encoding="utf-8-sig", quoting=csv.QUOTE_ALL),
-        lambda lines: saved(lines, in_german, "cp1252", delimiter=";"),
-        lambda lines: saved(lines, lambda cell: cell.lstrip("'"), "utf-16", delimiter="\t"),
-        lambda lines: saved(lines, lambda cell: {"12024": "1.2024E+04"}.get(cell, cell)),
-        lambda lines: saved([[*line[::-1], "", ""] for line in (lines[0], [], *lines[:0:-1])]),
+        (partial(saved, quoting=csv.QUOTE_ALL), {"encoding": "utf-8-sig"}),
+        (partial(saved, change=in_german), {"delimiter": ";"}),
+        (partial(saved, change=lambda c: c.lstrip("'")), {"encoding": "utf-16", "delimiter": "\t"}),
+        (partial(saved, change=lambda cell: {"12024": "1.2024E+04"}.get(cell, cell)), {}),
+        (
+            lambda lines: saved([[*line[::-1], "", ""] for line in (lines[0], [], *lines[:0:-1])]),
+            {},
+        ),
     ],
 )
-def test_a_spreadsheet_may_save_the_file(finished, tmp_path, save):
+def test_a_spreadsheet_may_save_the_file(finished, tmp_path, save, form):
     made, rows, lines = finished
-    (tmp_path / "rows.csv").write_bytes(save(lines))
+    (tmp_path / "rows.csv").write_bytes(save(lines, **form))
     results = sweep.run(made, output=tmp_path / "rows.csv")
     assert (results.resumed, results.rows) == (2, rows)
-    assert (tmp_path / "rows.csv").read_bytes() == saved(lines, lineterminator="\n")
+    assert (tmp_path / "rows.csv").read_bytes() == saved(lines, lineterminator="\n", **form)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "note"),
+    [
+        ("cp1251", "самая быстрая конфигурация"),
+        ("cp932", "今週の最も速い構成です。表"),
+        ("cp1250", "Łódź, nejrychlejší řešení"),
+        ("mac_roman", "größer als erwartet"),
+        ("utf-8-sig", "größer"),
+        ("utf-16", "größer"),
+        ("utf-8", "=C2*2"),
+        ("utf-8", " indented\r\nand on two lines"),
+    ],
+)
+def test_the_users_cells_are_kept_byte_for_byte(finished, tmp_path, encoding, note):
+    made, _, (headings, _, line) = finished
+    content = saved(
+        [[note], [*headings, "notes"], [*line, note]], str, encoding, lineterminator="\n"
+    )
+    (tmp_path / "rows.csv").write_bytes(content)
+    assert sweep.run(made[1:], output=tmp_path / "rows.csv").resumed == 1
+    assert (tmp_path / "rows.csv").read_bytes() == content
+
+
+def test_a_name_in_an_unknown_encoding_is_not_guessed(finished, tmp_path):
+    made, _, lines = finished
+    content = saved(lines, encoding="cp1252")
+    (tmp_path / "rows.csv").write_bytes(content)
+    with pytest.raises(UsageError, match="save it as UTF-8"):
+        sweep.run(made, output=tmp_path / "rows.csv")
+    assert (tmp_path / "rows.csv").read_bytes() == content
 
 
 def test_the_users_own_cells_are_kept(finished, tmp_path):
@@ -155,8 +191,9 @@ def test_a_file_cut_short_is_made_whole(finished, tmp_path, kept):
         b"\x00\xff\xfe" * 100_000,
         b"dispatch,key,ipusim_sweep_version\nnewer,k0,2\n",
         b'dispatch,ipusim_sweep_version\n"open,1\nswallowed,1\n',
+        "dispatch,ipusim_sweep_version\n".encode("utf-16")[:-1],
     ],
-    ids=["foreign", "binary", "newer", "damaged"],
+    ids=["foreign", "binary", "newer", "damaged", "half a character"],
 )
 @pytest.mark.parametrize("resume", [True, False])
 def test_another_file_is_never_overwritten(tmp_path, content, resume):

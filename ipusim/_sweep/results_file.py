@@ -15,9 +15,19 @@ from collections.abc import Sequence
 
 from ipusim._base.errors import UsageError
 from ipusim._base.files import write_atomically
+from ipusim._base.text import printable
 from ipusim._records.sweep import DOES_NOT_FIT, FAILED, OK, WRONG, Row
 from ipusim._sweep.dispatch import Outcome
-from ipusim._sweep.sheets import column_name, integer_readings, read_sheet, sheet_text, unguarded
+from ipusim._sweep.sheets import (
+    Sheet,
+    column_name,
+    escape_formula,
+    has_undecoded_bytes,
+    integer_readings,
+    read_sheet,
+    sheet_bytes,
+    unescape_formula,
+)
 
 VERSION = 1
 VERSION_COLUMN = "ipusim_sweep_version"
@@ -25,13 +35,17 @@ COLUMNS = (*Row._fields, "key", VERSION_COLUMN)
 
 _LARGEST_FILE = 256 << 20
 # A crash says more about the host than about the dispatch, so it is tried again.
-_LASTING = ((OK, True), (OK, None), (WRONG, False), (DOES_NOT_FIT, None), (FAILED, None))
+_REUSABLE = ((OK, True), (OK, None), (WRONG, False), (DOES_NOT_FIT, None), (FAILED, None))
 
 Identity = tuple[str, str, int]  # a dispatch's name, target and tiles
 
 
-class Store:
-    """Keeps what else the file holds: other sweeps' rows, and the user's columns and titles."""
+class ResultsFile:
+    """Reads and rewrites a sweep's CSV file.
+
+    It keeps the cells that it does not write: other sweeps' rows, and the user's columns and
+    titles.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._name = os.fspath(path)
@@ -42,80 +56,91 @@ class Store:
             raise UsageError(f"cannot write {self._name}: there is no such folder")
         # A pipe or a device is written once, at the end.
         self.is_stream = os.path.exists(self._path) and not os.path.isfile(self._path)
-        self._stump = ""  # what is left of the last line's name, if the file was cut short there
-        self._stamp_seen: tuple[int, ...] | None = None
+        self._truncated_name = (
+            ""  # what is left of the last line's name, if the file was cut short there
+        )
+        self._last_signature: tuple[int, ...] | None = None
         self._load()
 
     def find(self, identity: Identity, fingerprint: str) -> Outcome | None:
-        for index in self._places.get(identity, ()):
-            cells = dict(zip(COLUMNS, map(unguarded, self._lines[index]), strict=False))
+        """Returns the stored outcome of a dispatch, if its row is still valid for this task."""
+        for index in self._line_indices.get(identity, ()):
+            cells = dict(zip(COLUMNS, map(unescape_formula, self._lines[index]), strict=False))
             readings: list[int | None] = [*integer_readings(cells["cycles"]), None]
-            for cycles, (status, verified) in itertools.product(readings, _LASTING):
+            for cycles, (status, verified) in itertools.product(readings, _REUSABLE):
                 outcome = Outcome(status, cycles, verified, cells["reason"])
                 if _key(fingerprint, outcome) == cells["key"].lower():
                     return outcome
         return None
 
     def save(self, rows: Sequence[Row], fingerprints: Sequence[str]) -> None:
-        if self._stamp() != self._stamp_seen:  # a spreadsheet or another sweep has saved it
+        if self._signature() != self._last_signature:  # a spreadsheet or another sweep has saved it
             self._load()
         ours, replaced = [], set()
         for row, fingerprint in zip(rows, fingerprints, strict=True):
             key = _key(fingerprint, Outcome(row.status, row.cycles, row.verified, row.reason))
-            places = self._places.get((row.dispatch, row.target, row.tiles), [])
-            remarks = self._lines[places[0]][len(COLUMNS) :] if places else []
-            ours.append([*map(_cell, row), key, str(VERSION), *remarks])
-            replaced.update(places)
-        if self._stump and any(row.dispatch.startswith(self._stump) for row in rows):
+            indices = self._line_indices.get((row.dispatch, row.target, row.tiles), [])
+            user_cells = self._lines[indices[0]][len(COLUMNS) :] if indices else []
+            ours.append([*map(_cell, row), key, str(VERSION), *user_cells])
+            replaced.update(indices)
+        if self._truncated_name and any(
+            row.dispatch.startswith(self._truncated_name) for row in rows
+        ):
             replaced.add(len(self._lines) - 1)
         others = [line for index, line in enumerate(self._lines) if index not in replaced]
-        headings = [*COLUMNS, *self._own_headings]
+        headings = [*COLUMNS, *self._user_headings]
         lines = [line + [""] * (len(headings) - len(line)) for line in (*others, *ours)]
-        write_atomically(self._path, sheet_text([*self._titles, headings, *lines]))
-        self._stamp_seen = self._stamp()
+        sheet = self._sheet._replace(headings=headings, lines=lines)
+        write_atomically(self._path, sheet_bytes(sheet))
+        self._last_signature = self._signature()
 
     def _load(self) -> None:
-        self._titles: list[list[str]] = []
-        self._own_headings: list[str] = []
+        self._sheet = Sheet()
+        self._user_headings: list[str] = []
         self._lines: list[list[str]] = []  # in the order of COLUMNS, and then the user's own
-        self._places: dict[Identity, list[int]] = {}
-        self._stamp_seen, self._stump = self._stamp(), ""
-        if self._stamp_seen is None or not (data := self._read()).strip():
+        self._line_indices: dict[Identity, list[int]] = {}
+        self._last_signature, self._truncated_name = self._signature(), ""
+        if self._last_signature is None or not (data := self._read()).strip():
             return
         try:
             sheet = read_sheet(data, {"dispatch", VERSION_COLUMN})
-        except csv.Error as error:
-            raise self._refusal(f"is damaged ({error})") from None
+        except (csv.Error, UnicodeError) as error:
+            raise self._unusable(f"is damaged ({error})") from None
         if sheet is None:
-            raise self._refusal(f"is not a sweep's results: it has no {VERSION_COLUMN} column")
+            raise self._unusable(f"is not a sweep's results: it has no {VERSION_COLUMN} column")
         width = max(map(len, [sheet.headings, *sheet.lines]))
         headings, *lines = (
             [*cells, *[""] * (width + 1 - len(cells))] for cells in [sheet.headings, *sheet.lines]
         )
         names = list(map(column_name, headings))
         known = [names.index(name) if name in names else width for name in COLUMNS]
-        own = [
+        user_columns = [
             column
             for column in range(width)
             if column not in known and any(cells[column].strip() for cells in [headings, *lines])
         ]
-        self._titles, self._own_headings = sheet.titles, [headings[column] for column in own]
+        self._sheet, self._user_headings = sheet, [headings[column] for column in user_columns]
         for cells in lines:
             if cells != headings:  # as where two files were joined
-                self._add([cells[column] for column in (*known, *own)])
+                self._add([cells[column] for column in (*known, *user_columns)])
         if self._lines and len(sheet.lines[-1]) <= names.index(VERSION_COLUMN):
-            self._stump = unguarded(self._lines[-1][0])
+            self._truncated_name = unescape_formula(self._lines[-1][0])
 
     def _add(self, line: list[str]) -> None:
-        cells = dict(zip(COLUMNS, map(unguarded, line), strict=False))
+        cells = dict(zip(COLUMNS, map(unescape_formula, line), strict=False))
         versions = integer_readings(cells[VERSION_COLUMN])
         if cells["key"] and versions and VERSION not in versions:
-            raise self._refusal(
+            raise self._unusable(
                 f"has rows of version {cells[VERSION_COLUMN]}, and this ipusim knows {VERSION}"
+            )
+        if has_undecoded_bytes(cells["dispatch"]):
+            raise UsageError(
+                f"{self._name} names the dispatch {printable(cells['dispatch'])} in an unknown"
+                " encoding. It is left as it is; save it as UTF-8"
             )
         for tiles in integer_readings(cells["tiles"]):
             identity = (cells["dispatch"], cells["target"].lower(), tiles)
-            self._places.setdefault(identity, []).append(len(self._lines))
+            self._line_indices.setdefault(identity, []).append(len(self._lines))
         self._lines.append(line)
 
     def _read(self) -> bytes:
@@ -125,10 +150,10 @@ class Store:
         except OSError as error:
             raise UsageError(f"cannot read {self._name}: {error.strerror}") from None
         if len(data) > _LARGEST_FILE:
-            raise self._refusal(f"is over {_LARGEST_FILE >> 20} MiB")
+            raise self._unusable(f"is over {_LARGEST_FILE >> 20} MiB")
         return data
 
-    def _stamp(self) -> tuple[int, ...] | None:
+    def _signature(self) -> tuple[int, ...] | None:
         try:
             found = os.stat(self._path)
         except OSError:
@@ -136,18 +161,21 @@ class Store:
         is_file = stat.S_ISREG(found.st_mode)
         return (found.st_ino, found.st_size, found.st_mtime_ns) if is_file else None
 
-    def _refusal(self, why: str) -> UsageError:
+    def _unusable(self, why: str) -> UsageError:
         return UsageError(f"{self._name} {why}. It is left as it is; choose another file")
 
 
 def _key(fingerprint: str, outcome: Outcome) -> str:
-    """It starts with a letter, so that no spreadsheet takes it for a number."""
+    """Hashes a task and its outcome.
+
+    The key starts with a letter, so that no spreadsheet takes it for a number.
+    """
     status, cycles, verified, reason = outcome
     text = f"{fingerprint} {status} {cycles} {verified} {' '.join(reason.split())}"
-    return "k" + hashlib.sha256(text.encode()).hexdigest()[:20]
+    return "k" + hashlib.sha256(text.encode(errors="replace")).hexdigest()[:20]
 
 
 def _cell(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
-    return "" if value is None else str(value)
+    return "" if value is None else escape_formula(str(value))
