@@ -12,10 +12,12 @@ from ipusim._base.errors import UsageError
 
 
 def is_integer(value: object) -> bool:
+    """Returns whether a value is one of Python's or NumPy's integers, and not a bool."""
     return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
 def check_count(value: Any, what: str, least: int, greatest: int | None = None) -> int:
+    """Returns `value` as an int, or raises UsageError if it is no integer within the bounds."""
     if not is_integer(value) or value < least or (greatest is not None and value > greatest):
         bounds = f"of at least {least}" if greatest is None else f"from {least} to {greatest}"
         raise UsageError(f"{what} must be an integer {bounds}, not {value!r}")
@@ -23,12 +25,14 @@ def check_count(value: Any, what: str, least: int, greatest: int | None = None) 
 
 
 def check_name(name: Any, what: str) -> str:
+    """Returns the name of `what`, or raises UsageError if it is not a string."""
     if not isinstance(name, str):
         raise UsageError(f"the name of {what} must be a string, not {name!r}")
     return name
 
 
 def check_shape(shape: Any) -> tuple[int, ...]:
+    """Returns a length or a sequence of lengths as a tuple, or raises UsageError."""
     try:
         lengths = tuple(map(operator.index, shape if isinstance(shape, Iterable) else (shape,)))
     except TypeError:
@@ -39,6 +43,7 @@ def check_shape(shape: Any) -> tuple[int, ...]:
 
 
 def check_dtype(dtype: Any) -> np.dtype[Any]:
+    """Returns a dtype in native byte order, or raises UsageError if tiles have no such type."""
     try:
         found = None if dtype is None else np.dtype(dtype)
     except (TypeError, ValueError):

@@ -6,7 +6,7 @@ from typing import Any
 
 
 class Error(Exception):
-    """The base of every error that ipusim raises."""
+    """Every error that ipusim raises derives from this class."""
 
     # Where this is set, the message is a diagnostic that begins with a location in that file.
     file: str | None = None
@@ -23,11 +23,14 @@ def _rebuild(kind: type[Error], args: tuple[Any, ...]) -> Error:
 
 
 class UsageError(Error, ValueError):
-    """A wrong argument or an unreadable file. The command line exits with status 2."""
+    """An argument is wrong, or a file cannot be read. The command line exits with status 2."""
 
 
 class AssemblyError(Error):
-    """Source or an object that cannot be assembled or linked."""
+    """A source or an object cannot be assembled or linked.
+
+    The message holds every error. `file`, `line`, `column` and `rule` describe the first.
+    """
 
     def __init__(
         self,
@@ -46,7 +49,7 @@ class AssemblyError(Error):
 
 
 class OutOfMemory(Error):
-    """More code and data than a tile holds."""
+    """The code and data need more memory than `tile` has."""
 
     def __init__(self, message: str, *, tile: int = 0) -> None:
         super().__init__(message)

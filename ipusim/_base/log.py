@@ -29,7 +29,10 @@ class _Formatter(logging.Formatter):
 
 
 def _configure(environment: Mapping[str, str]) -> None:
-    """A wrong setting is a warning: it should not cost anyone a run."""
+    """Sets the logger up from the environment.
+
+    A wrong setting only warns, so that it costs nobody a run.
+    """
     log.addHandler(logging.NullHandler())
     variable = "IPUSIM_LOG_LEVEL" if environment.get("IPUSIM_LOG_LEVEL") else "POPLAR_LOG_LEVEL"
     level = environment.get(variable, "").strip().upper()

@@ -11,7 +11,7 @@ _Value = TypeVar("_Value")
 
 
 def made_once(function: Callable[_Arguments, _Value]) -> Callable[_Arguments, _Value]:
-    """Like `functools.cache`, but threads that race for a value all get the same object.
+    """Caches a function like `functools.cache`, but racing threads all get the same object.
 
     It takes no lock, so a fork cannot leave one held.
     """

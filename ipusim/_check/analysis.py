@@ -5,10 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import pairwise
 
-from ipusim._check.blocks import Block, Loop, extreme_path, find_loops, is_call, split, usual_steps
-from ipusim._check.code import Code, Function, Issue, is_supplied
-from ipusim._check.operations import STACK, WORKER_BASE, ZEROS, Operation, register_name
-from ipusim._check.timing import Step, Wait, time_path
+from ipusim._check.cfg import (
+    BasicBlock,
+    Loop,
+    basic_blocks,
+    extreme_path,
+    find_loops,
+    is_call,
+    likely_steps,
+)
+from ipusim._check.operations import STACK, WORKER_BASE, ZEROS, DecodedOp, register_name
+from ipusim._check.program import DecodedProgram, Function, Issue, is_runtime_symbol
+from ipusim._check.timing import PathStep, Stall, time_path
 from ipusim._report.analysis import FunctionAnalysis, Record
 from ipusim._toolchain import Program
 from ipusim._toolchain.asm.scope import written_name
@@ -23,31 +31,34 @@ _REASONS = {
 
 
 def analyze(program: Program) -> list[FunctionAnalysis]:
-    """Cycles are tile cycles of one context, and leave out the routines that it calls."""
-    code = Code(program)
+    """Counts the cycles of each function, loop and basic block without running them.
+
+    The cycles are tile cycles of one context, and leave out the routines that it calls.
+    """
+    code = DecodedProgram(program)
     found = []
     for function in code.functions:
-        if blocks := split(function):
-            measurer = _Measurer(function)
-            loops = [measurer.of_loop(loop) for loop in find_loops(blocks)]
-            parts = [measurer.of_block(block) for block in blocks]
-            found.append(FunctionAnalysis(measurer.of_function(blocks), loops, parts))
+        if blocks := basic_blocks(function):
+            counter = _CycleCounter(function)
+            loops = [counter.of_loop(loop) for loop in find_loops(blocks)]
+            parts = [counter.of_block(block) for block in blocks]
+            found.append(FunctionAnalysis(counter.of_function(blocks), loops, parts))
     return found
 
 
-class _Measurer:
+class _CycleCounter:
     def __init__(self, function: Function) -> None:
         self.function = function
         self.stack_pointers = _stack_pointers(function)
 
-    def of_function(self, blocks: list[Block]) -> Record:
+    def of_function(self, blocks: list[BasicBlock]) -> Record:
         slowest, fastest = (extreme_path(blocks, [], choose) for choose in (max, min))
         return self._record(self.function.name, blocks, slowest, fastest) | {
             "code_bytes": sum(issue.size for block in blocks for issue in block.issues)
         }
 
     def of_loop(self, loop: Loop) -> Record:
-        slowest, fastest = (extreme_path(loop.blocks, loop.closers, c) for c in (max, min))
+        slowest, fastest = (extreme_path(loop.blocks, loop.back_edges, c) for c in (max, min))
         repeat = loop.repeat.control if loop.repeat else None
         return self._record(loop.label, loop.blocks, slowest, fastest, repeats=True) | {
             "kind": "rpt" if repeat else "branch",
@@ -55,16 +66,16 @@ class _Measurer:
             "passes": repeat.numbers.get("n") if repeat else None,
         }
 
-    def of_block(self, block: Block) -> Record:
-        steps = usual_steps(block)
+    def of_block(self, block: BasicBlock) -> Record:
+        steps = likely_steps(block)
         return self._record(block.issues[0].name, [block], steps, steps)
 
     def _record(
         self,
         label: str,
-        blocks: list[Block],
-        path: list[Step],
-        fastest: list[Step],
+        blocks: list[BasicBlock],
+        path: list[PathStep],
+        fastest: list[PathStep],
         *,
         repeats: bool = False,
     ) -> Record:
@@ -75,7 +86,7 @@ class _Measurer:
         operations = [op for step in path for op in step.issue.operations]
         working = [op for op in operations if not op.is_filler]
         accesses = [access for op in working for access in op.form.accesses]
-        stalls = timed.waits if context == "supervisor" else []
+        counted_stalls = timed.stalls if context == "supervisor" else []
         return {
             "label": label,
             "function": self.function.name,
@@ -94,13 +105,13 @@ class _Measurer:
             "bytes_stored": sum(access.size for access in accesses if access.store),
             "spills": sum(op.is_store for op in working if self._uses_stack(op)),
             "reloads": sum(not op.is_store for op in working if self._uses_stack(op)),
-            "stall_cycles": sum(wait.cycles for wait in stalls),
-            "waits": [_wait_record(wait) for wait in timed.waits],
+            "stall_cycles": sum(stall.cycles for stall in counted_stalls),
+            "waits": [_stall_record(stall) for stall in timed.stalls],
             "calls": [self._call(i) for block in blocks for i in block.issues if is_call(i)],
             "could_bundle": [pair for block in blocks for pair in _bundle_hints(block)],
         }
 
-    def _uses_stack(self, op: Operation) -> bool:
+    def _uses_stack(self, op: DecodedOp) -> bool:
         return op.form.addressing == "indexed" and not self.stack_pointers.isdisjoint(
             (op.registers["b"], op.registers["l"])
         )
@@ -109,14 +120,17 @@ class _Measurer:
         callee = issue.destination
         if not callee:
             return _located(issue) | {"symbol": None, "defined_in": None}
-        home = "program" if callee.is_defined else "nowhere"
-        if not callee.is_defined and is_supplied(callee.name):
-            home = "runtime"
-        return _located(issue) | {"symbol": written_name(callee.name), "defined_in": home}
+        defined_in = "program" if callee.is_defined else "nowhere"
+        if not callee.is_defined and is_runtime_symbol(callee.name):
+            defined_in = "runtime"
+        return _located(issue) | {"symbol": written_name(callee.name), "defined_in": defined_in}
 
 
 def _stack_pointers(function: Function) -> set[int]:
-    """Hand-written code may keep anything in $m11, and then its accesses are no spills."""
+    """Returns the registers that point into a function's stack.
+
+    Hand-written code may keep anything in $m11, and then its accesses are not spills.
+    """
     sources = {STACK, WORKER_BASE, _FRAME, *ZEROS}
     writers = (op for issue in function.issues for op in issue.operations if STACK in op.writes)
     is_stack = function.is_compiled or all(
@@ -129,12 +143,12 @@ def _located(issue: Issue) -> Record:
     return {"file": issue.location.file, "line": issue.location.line or None, "text": issue.text()}
 
 
-def _wait_record(wait: Wait) -> Record:
-    why = _REASONS.get(wait.reason) or f"{register_name(wait.register)} is not ready"
-    return _located(wait.issue) | {"cycles": wait.cycles, "reason": wait.reason, "why": why}
+def _stall_record(stall: Stall) -> Record:
+    why = _REASONS.get(stall.reason) or f"{register_name(stall.register)} is not ready"
+    return _located(stall.issue) | {"cycles": stall.cycles, "reason": stall.reason, "why": why}
 
 
-def _bundle_hints(block: Block) -> Iterator[Record]:
+def _bundle_hints(block: BasicBlock) -> Iterator[Record]:
     paired = None
     for first, second in pairwise(block.issues):
         if first is not paired and _could_share(first, second):
@@ -143,7 +157,11 @@ def _bundle_hints(block: Block) -> Iterator[Record]:
 
 
 def _could_share(first: Issue, second: Issue) -> bool:
-    """Both halves of a bundle read before either writes, so only the later may need the earlier."""
+    """Returns whether two neighbouring instructions could form a bundle.
+
+    Both halves of a bundle read before either writes, so the second must not read what the first
+    writes.
+    """
     if first.size + second.size != 8 or first.control:
         return False
     a, b = first.operations[0], second.operations[0]

@@ -1,4 +1,4 @@
-"""Holds each routine to the convention that binds it, which depends on who wrote and calls it."""
+"""Checks each routine against its calling convention, which depends on who wrote and calls it."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from typing import cast
 
-from ipusim._check.code import Function, Issue
 from ipusim._check.operations import AUX, LINK, STACK, VERTEX_BASE, WORKER_BASE, register_name
+from ipusim._check.program import Function, Issue
 from ipusim._check.rules import finding
 from ipusim._check.state import WORKERS_RUNNING
-from ipusim._check.summary import Departure, Depth, Summary
-from ipusim._check.values import MIXED, Base, Value, at_entry
+from ipusim._check.summary import Return, RoutineSummary, StackDepth
+from ipusim._check.values import MIXED, AbstractValue, Base, at_entry
 from ipusim._toolchain import Diagnostic, StackSize
 
 PRESERVED = (7, 8, 9, AUX + 6, AUX + 7)
@@ -32,7 +32,7 @@ class Role(Enum):
 
 
 def follows_convention(function: Function) -> bool:
-    """Whether a compiler wrote the function, or calls it, or could."""
+    """Returns whether a compiler wrote a function, or calls it, or could call it."""
     return (
         function.is_compiled
         or any(name.startswith("_Z") for name in function.names)
@@ -40,8 +40,8 @@ def follows_convention(function: Function) -> bool:
     )
 
 
-def role_of(start: Issue, context: str, summary: Summary, *, is_only_export: bool) -> Role:
-    """The role of a routine that the user has not named as an entry and no supervisor launches."""
+def role_of(start: Issue, context: str, summary: RoutineSummary, *, is_only_export: bool) -> Role:
+    """Infers the role of a routine that is neither a named entry nor launched by a supervisor."""
     function = start.function
     if start is not function.start:
         return Role.SUBROUTINE if start.callers else Role.FRAGMENT
@@ -62,13 +62,14 @@ def role_of(start: Issue, context: str, summary: Summary, *, is_only_export: boo
     return Role.LIKELY_FUNCTION if takes_only_arguments else Role.SUBROUTINE
 
 
-def check_routine(start: Issue, role: Role, summary: Summary) -> Iterator[Diagnostic]:
+def check_routine(start: Issue, role: Role, summary: RoutineSummary) -> Iterator[Diagnostic]:
+    """Checks a routine's returns and its use of the stack against what its role promises."""
     is_worker_entry = role in (Role.WORKER_VERTEX, Role.LAUNCHED_WORKER)
-    for departure in summary.departures:
+    for ret in summary.returns:
         if is_worker_entry:
-            yield from _check_entry_departure(start, departure)
-        elif role is not Role.FRAGMENT and STACK not in summary.doubted:
-            yield from _check_return(start, role, departure, summary)
+            yield from _check_entry_return(start, ret)
+        elif role is not Role.FRAGMENT and STACK not in summary.poisoned:
+            yield from _check_return(start, role, ret, summary)
     if role is Role.WORKER_VERTEX and summary.stack_access:
         message = f"{start.name} uses the stack before it sets $sp; begin with `mov $sp, $m12`"
         yield finding(summary.stack_access, "stack-unset", message)
@@ -76,10 +77,11 @@ def check_routine(start: Issue, role: Role, summary: Summary) -> Iterator[Diagno
 
 
 def check_declared_stack(
-    start: Issue, role: Role, summary: Summary, declared: StackSize
+    start: Issue, role: Role, summary: RoutineSummary, declared: StackSize
 ) -> Iterator[Diagnostic]:
+    """Checks that a routine uses no more stack than it declares."""
     depths = summary.total_depths if declared.includes_callees else summary.own_depths
-    found: list[Depth] = [
+    found: list[StackDepth] = [
         depth
         for register, depth in depths.items()
         if register == WORKER_BASE or _has_stack_pointer(role, summary)
@@ -95,19 +97,22 @@ def check_declared_stack(
         yield finding(deepest.issue, "frame-size", message)
 
 
-def check_fall(issue: Issue, following: Issue) -> Iterator[Diagnostic]:
-    """Without a .size, a fall into the next function is meant if that is a known second entry."""
+def check_fall_through(issue: Issue, following: Issue) -> Iterator[Diagnostic]:
+    """Warns if control falls from a function without a .size into the next one.
+
+    The fall is taken as intended if the next one is a known second entry.
+    """
     function = issue.function
     if following.function is function or function.end or not function.symbols:
         return
-    last = next((each for each in reversed(function.issues) if not each.is_idle), None)
-    if last and not (following.is_shared or following.is_taken):
+    last = next((each for each in reversed(function.issues) if not each.is_nop), None)
+    if last and not (following.is_shared or following.is_address_taken):
         message = f"control runs off the end of {function.name} into {following.function.name}"
         yield finding(last, "falls-off-end", message, "warning")
 
 
-def _has_stack_pointer(role: Role, summary: Summary) -> bool:
-    """Hand-written worker code may use $m11 as it uses any other register."""
+def _has_stack_pointer(role: Role, summary: RoutineSummary) -> bool:
+    """Returns whether $m11 is a stack pointer, which in hand-written workers it need not be."""
     if role in (Role.FUNCTION, Role.SUPERVISOR_VERTEX):
         return True
     movers = (issue.first for issue, _ in summary.stack_moves)
@@ -118,36 +123,36 @@ def _has_stack_pointer(role: Role, summary: Summary) -> bool:
     return role in (Role.WORKER_VERTEX, Role.LIKELY_FUNCTION)
 
 
-def _check_entry_departure(start: Issue, departure: Departure) -> Iterator[Diagnostic]:
-    target = departure.target
+def _check_entry_return(start: Issue, ret: Return) -> Iterator[Diagnostic]:
+    target = ret.target
     is_link = target.equals(at_entry(LINK)) or target.kind == "link"
-    if is_link or (departure.register == LINK and target.base == MIXED):
+    if is_link or (ret.register == LINK and target.base == MIXED):
         message = f"the worker entry {start.name} returns, but has no caller; end it with an exit"
         if (
-            not start.area.unit.names_contexts
+            not start.section.unit.names_contexts
             and start.origin.context
-            and not start.area.is_compiled
+            and not start.section.is_compiled
         ):
             message += ", or mark it .supervisor"
-        yield finding(departure.issue, "entry-returns", message)
+        yield finding(ret.issue, "entry-returns", message)
 
 
 def _check_return(
-    start: Issue, role: Role, departure: Departure, summary: Summary
+    start: Issue, role: Role, ret: Return, summary: RoutineSummary
 ) -> Iterator[Diagnostic]:
-    issue, register, target, state = departure
+    issue, register, target, state = ret
     is_private = role is Role.SUBROUTINE
     links = {call.control.registers["d"] for call in start.callers if call.control} or {LINK}
     has_link = any(target.equals(at_entry(link)) for link in links)
     if not has_link and register not in links:
         return
     stack = state.registers[STACK]
-    if _has_stack_pointer(role, summary) and (fault := _imbalance(stack)):
+    if _has_stack_pointer(role, summary) and (problem := _imbalance(stack)):
         # Whatever was reloaded from such a stack is wrong for the same reason.
-        yield finding(issue, "unbalanced-stack", f"{start.name} returns {fault}")
+        yield finding(issue, "unbalanced-stack", f"{start.name} returns {problem}")
         return
     is_lost = not has_link and (not is_private or target.kind in ("link", "mixed", "loaded"))
-    if is_lost and register not in summary.doubted:
+    if is_lost and register not in summary.poisoned:
         cause = "it no longer holds the return address"
         if target.base and target.kind == "link":
             call = cast(Issue, target.base.key)
@@ -161,17 +166,17 @@ def _check_return(
     }.get(role, ())
     for kept in PRESERVED:
         value = state.registers[kept]
-        if value.equals(at_entry(kept)) or kept in summary.doubted:
+        if value.equals(at_entry(kept)) or kept in summary.poisoned:
             continue
         how = "on some path " if value.base == MIXED else ""
         message = f"{start.name} returns {how}without restoring {register_name(kept)}"
-        if kept in promised or _was_saved(kept, departure):
+        if kept in promised or _was_saved(kept, ret):
             yield finding(issue, "preserved-register", message)
         elif role is Role.LIKELY_FUNCTION and start.function.is_exported:
             yield finding(issue, "preserved-register", f"{message}, which C++ needs", "warning")
 
 
-def _imbalance(stack: Value) -> str:
+def _imbalance(stack: AbstractValue) -> str:
     if stack.base == _ENTRY_STACK and stack.offset:
         side = "below" if stack.offset < 0 else "above"
         return f"with $sp {abs(stack.offset)} bytes {side} where it began"
@@ -182,15 +187,15 @@ def _imbalance(stack: Value) -> str:
     return ""
 
 
-def _was_saved(register: int, departure: Departure) -> bool:
-    """A routine that saves a register in its frame means to give it back."""
+def _was_saved(register: int, ret: Return) -> bool:
+    """Returns whether a routine saved a register in its frame, and so means to restore it."""
     return any(
         base == _ENTRY_STACK and offset < 0 and held.equals(at_entry(register))
-        for (base, offset), held in departure.state.slots.items()
+        for (base, offset), held in ret.state.slots.items()
     )
 
 
-def _check_stack_alignment(role: Role, summary: Summary) -> Iterator[Diagnostic]:
+def _check_stack_alignment(role: Role, summary: RoutineSummary) -> Iterator[Diagnostic]:
     bases = {Base("entry", WORKER_BASE)}
     if _has_stack_pointer(role, summary):
         bases.add(_ENTRY_STACK)

@@ -7,17 +7,20 @@ from typing import NamedTuple
 
 from ipusim._base.errors import UsageError
 from ipusim._base.text import suggestion
-from ipusim._check.code import Code
-from ipusim._check.listing import check_empty_functions, check_issue, check_symbols
+from ipusim._check.program import DecodedProgram
 from ipusim._check.routines import check_routines
 from ipusim._check.rules import RULES
-from ipusim._check.silence import Silencer
+from ipusim._check.structural import check_empty_functions, check_issue, check_symbols
+from ipusim._check.suppressions import Suppressions
 from ipusim._toolchain import Diagnostic, Program, diagnose, diagnostics_of, find_entry, units_of
 from ipusim._toolchain.driver import Input, Path
 
 
 class Finding(NamedTuple):
-    """One thing that `check` found. In an object file, `line` and `column` are None."""
+    """A Finding is one error or warning from `check`.
+
+    In an object file, `line` and `column` are None.
+    """
 
     file: str
     line: int | None
@@ -46,7 +49,7 @@ def check(
     and `ignore` names rules to leave out. Faults in the code are returned, never raised.
     """
     program = diagnose(*paths, text=text, include=include, defines=defines, target=target)
-    return [as_finding(found) for found in examine(program, entries, ignore)]
+    return [as_finding(found) for found in find_diagnostics(program, entries, ignore)]
 
 
 def as_finding(diagnostic: Diagnostic) -> Finding:
@@ -55,10 +58,13 @@ def as_finding(diagnostic: Diagnostic) -> Finding:
     return Finding(location.file, location.line or None, column, severity, rule, message)
 
 
-def examine(
+def find_diagnostics(
     program: Program, entries: str | Iterable[str], ignore: str | Iterable[str]
 ) -> list[Diagnostic]:
-    """The assembler's findings and ours, by file and line, less those that are silenced."""
+    """Returns the diagnostics of the assembler and the rules, by file and line.
+
+    Those that are suppressed or ignored are left out.
+    """
     ignored = _names(ignore, "ignore")
     for rule in ignored:
         if rule not in RULES:
@@ -67,7 +73,7 @@ def examine(
     files = {unit.name: index for index, unit in enumerate(units_of(program))}
     distinct: dict[tuple[object, ...], Diagnostic] = {}
     texts = {file: text for unit in units_of(program) for file, text in unit.annotated.items()}
-    for each in Silencer(texts).keep_audible(found):
+    for each in Suppressions(texts).apply(found):
         if each.rule not in ignored:
             distinct.setdefault((each.location[:3], each.rule, each.message), each)
     return sorted(
@@ -76,20 +82,20 @@ def examine(
 
 
 def _apply_rules(program: Program, entries: list[str]) -> Iterator[Diagnostic]:
-    code = Code(program)
+    code = DecodedProgram(program)
     # A file that could not be read to its end has no symbols, so none can be called missing.
     is_whole = all(unit.sections for unit in code.units) or not diagnostics_of(program)
     names = [find_entry(program, name) for name in entries] if is_whole else []
     starts = {start for name in names if (start := code.find(name))}
     for issue in code.issues():
-        if issue.offset in issue.area.section.code:
+        if issue.offset in issue.section.raw.code:
             yield from check_issue(issue, code)
     yield from check_empty_functions(code)
     yield from check_routines(code, starts)
     if is_whole:
         exported = [function.start for function in code.functions if function.is_exported]
         roots = sorted(starts) or exported or [function.start for function in code.functions]
-        yield from check_symbols(code, (start.area for start in roots))
+        yield from check_symbols(code, (start.section for start in roots))
 
 
 def _names(given: str | Iterable[str], keyword: str) -> list[str]:

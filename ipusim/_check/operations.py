@@ -17,8 +17,11 @@ def register_name(register: int) -> str:
     return f"$m{register}" if register < AUX else f"$a{register - AUX}"
 
 
-class Operation:
-    """One instruction. `registers` and `numbers` hold its operands by their table letters."""
+class DecodedOp:
+    """A DecodedOp is one instruction.
+
+    `registers` and `numbers` hold its operands by their letters in the instruction table.
+    """
 
     def __init__(self, word: int, instruction: Instruction) -> None:
         self.instruction = instruction
@@ -33,10 +36,12 @@ class Operation:
             if not operand.words:
                 self.numbers[operand.letter] = value
                 continue
-            first = self.registers[operand.letter] = value + AUX * (operand.kind == "a")
+            first = self.registers[operand.letter] = AUX + value if operand.kind == "a" else value
             group = range(first, first + operand.words)
-            reads += group if operand.reads else ()
-            writes += group if operand.writes else ()
+            if operand.reads:
+                reads += group
+            if operand.writes:
+                writes += group
         self.reads = frozenset(reads)
         self.destinations = frozenset(writes)
         self.writes = self.destinations & WRITABLE
@@ -55,6 +60,6 @@ class Operation:
 
 
 @lru_cache(maxsize=1 << 16)
-def operation(word: int) -> Operation | None:
+def operation(word: int) -> DecodedOp | None:
     instruction = decode(word)
-    return None if instruction is None else Operation(word, instruction)
+    return None if instruction is None else DecodedOp(word, instruction)

@@ -1,8 +1,8 @@
-"""The name and severity of every rule. docs/checks.md explains each."""
+"""The name and severity of every rule. docs/guides/checks.md explains each."""
 
 from __future__ import annotations
 
-from ipusim._check.code import Issue
+from ipusim._check.program import Issue
 from ipusim._toolchain import RULES as ASSEMBLER_RULES
 from ipusim._toolchain import Diagnostic
 

@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ipusim._check.code import Issue
-from ipusim._check.operations import ZEROS, Operation
+from ipusim._check.operations import ZEROS, DecodedOp
+from ipusim._check.program import Issue
 from ipusim._encoding import timing
 
 
-class Step(NamedTuple):
-    """One issue on a path."""
+class PathStep(NamedTuple):
+    """A PathStep is one issue on a path, with whether its branch is taken."""
 
     issue: Issue
     is_taken: bool  # it branches, rather than go on to the next issue
 
 
-class Wait(NamedTuple):
-    """Cycles that an issue takes beyond its own slot."""
+class Stall(NamedTuple):
+    """A Stall counts the cycles that an issue takes beyond its own slot."""
 
     issue: Issue
     cycles: int
@@ -26,41 +26,48 @@ class Wait(NamedTuple):
     register: int = -1
 
 
-class Timed(NamedTuple):
+class PathTiming(NamedTuple):
     cycles: int
-    waits: list[Wait]
+    stalls: list[Stall]
 
 
-def time_path(path: Sequence[Step], context: str, *, before: Sequence[Step] = ()) -> Timed:
-    """From the path's first issue until its successor could issue. `before` ran just earlier."""
+def time_path(
+    path: Sequence[PathStep], context: str, *, before: Sequence[PathStep] = ()
+) -> PathTiming:
+    """Counts the cycles from a path's first issue until the issue after its last could start.
+
+    `before` is the path that ran just earlier, whose results may not be ready yet.
+    """
     if context != "supervisor":
-        waits = [wait for step in path for wait in _worker_waits(step)]
-        return Timed(timing()["slots"] * len(path) + sum(wait.cycles for wait in waits), waits)
+        stalls = [stall for step in path for stall in _worker_stalls(step)]
+        return PathTiming(
+            timing()["slots"] * len(path) + sum(stall.cycles for stall in stalls), stalls
+        )
     supervisor = _Supervisor()
     for step in before:
         supervisor.issue(step)
     start = supervisor.now
-    waits = [wait for step in path for wait in supervisor.issue(step)]
-    return Timed(supervisor.now - start, waits)
+    stalls = [stall for step in path for stall in supervisor.issue(step)]
+    return PathTiming(supervisor.now - start, stalls)
 
 
-def _worker_waits(step: Step) -> list[Wait]:
+def _worker_stalls(step: PathStep) -> list[Stall]:
     issue, turn = step.issue, timing()["slots"]
-    waits = []
+    stalls = []
     if (turns := max(map(_turns, issue.operations))) > 1:
-        waits.append(Wait(issue, turn * (turns - 1), "slow"))
-    landing = issue.destination.issue if step.is_taken and issue.destination else None
-    if landing and landing.size == 8 and landing.offset % 8:
-        waits.append(Wait(issue, turn, "straddle"))
-    return waits
+        stalls.append(Stall(issue, turn * (turns - 1), "slow"))
+    target_block = issue.destination.issue if step.is_taken and issue.destination else None
+    if target_block and target_block.size == 8 and target_block.offset % 8:
+        stalls.append(Stall(issue, turn, "straddle"))
+    return stalls
 
 
-def _turns(op: Operation) -> int:
+def _turns(op: DecodedOp) -> int:
     return 1 if op.form.quick_on_zero and op.reads <= ZEROS else op.form.turns
 
 
 class _Supervisor:
-    """The supervisor's pipeline while it holds every slot. It begins as it does after a call."""
+    """Models the supervisor's pipeline while it holds every slot, starting as after a call."""
 
     def __init__(self) -> None:
         self.rules = timing()
@@ -68,11 +75,11 @@ class _Supervisor:
         self.last_issue = -self.rules["taken_branch"]
         self.ready: dict[int, int] = {}
 
-    def issue(self, step: Step) -> list[Wait]:
+    def issue(self, step: PathStep) -> list[Stall]:
         issue, rules, op = step.issue, self.rules, step.issue.operations[0]
-        waits = []
+        stalls = []
         while late := [r for r in op.reads if self.ready.get(r, 0) > self.now]:
-            waits.append(Wait(issue, rules["replay"], "register", min(late)))
+            stalls.append(Stall(issue, rules["replay"], "register", min(late)))
             self.now += rules["replay"]
         gap, reason = op.form.gap, "slow"
         if op.mnemonic == "sync":
@@ -81,8 +88,8 @@ class _Supervisor:
         elif step.is_taken:
             gap, reason = rules["taken_branch"], "branch"
         if gap > 1:
-            waits.append(Wait(issue, gap - 1, reason))
+            stalls.append(Stall(issue, gap - 1, reason))
         self.ready.update(dict.fromkeys(op.writes, self.now + rules["result_ready"]))
         self.last_issue = self.now
         self.now += gap
-        return waits
+        return stalls

@@ -1,21 +1,21 @@
-"""What can be known about a 32-bit value without running the code."""
+"""The abstract domain of the dataflow analysis: a symbolic base, an offset and a congruence."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable
 from typing import NamedTuple
 
-_FINEST = 32  # alignment beyond this never matters
+_LARGEST_MODULUS = 32  # alignment beyond this never matters
 
 
 class Base(NamedTuple):
-    """A number that is not known, but has a name.
+    """A Base is a symbolic name for a number that is not known.
 
     kind      key
     zero      none: the values on this base are constants
     entry     the register that held it when the routine began
     loaded    the (entry base, offset) of the word that held it when the routine began
-    section   the Area that starts there
+    section   the DecodedSection that starts there
     link      the call that it returns from
     fresh     the issue that worked out a new stack pointer
     packed    the three addresses of a tapack
@@ -30,8 +30,8 @@ ZERO = Base("zero")
 MIXED = Base("mixed")
 
 
-class Value(NamedTuple):
-    """Equal to `base + offset` if there is a base, and always to `residue` modulo `modulus`."""
+class AbstractValue(NamedTuple):
+    """An AbstractValue is `residue` modulo `modulus`, and `base + offset` if it has a base."""
 
     base: Base | None
     offset: int = 0
@@ -44,57 +44,59 @@ class Value(NamedTuple):
 
     @property
     def number(self) -> int | None:
-        """The value as an unsigned word, if it is a constant."""
+        """Gives the value as an unsigned word, or None if it is not a constant."""
         return self.offset & 0xFFFFFFFF if self.base == ZERO else None
 
     @property
     def is_named(self) -> bool:
         return self.base is not None and self.base != MIXED
 
-    def equals(self, other: Value) -> bool:
+    def equals(self, other: AbstractValue) -> bool:
         return self.is_named and self.offset == other.offset and self.base == other.base
 
-    def plus(self, amount: int) -> Value:
+    def plus(self, amount: int) -> AbstractValue:
         if not amount:
             return self
         offset = _signed(self.offset + amount) if self.is_named else 0
-        return Value(self.base, offset, self.modulus, (self.residue + amount) % self.modulus)
+        return AbstractValue(
+            self.base, offset, self.modulus, (self.residue + amount) % self.modulus
+        )
 
     def misalignment(self, size: int) -> int:
-        """Not zero if the value cannot be a multiple of `size`."""
+        """Returns a remainder that is not zero if the value cannot be a multiple of `size`."""
         return self.residue % min(self.modulus, size)
 
-    def unnamed(self) -> Value:
-        return Value(None, 0, self.modulus, self.residue)
+    def unnamed(self) -> AbstractValue:
+        return AbstractValue(None, 0, self.modulus, self.residue)
 
 
-UNKNOWN = Value(None)
+UNKNOWN = AbstractValue(None)
 
 
-def constant(number: int) -> Value:
-    return Value(ZERO, _signed(number), _FINEST, number % _FINEST)
+def constant(number: int) -> AbstractValue:
+    return AbstractValue(ZERO, _signed(number), _LARGEST_MODULUS, number % _LARGEST_MODULUS)
 
 
-def at_entry(register: int, alignment: int = 1) -> Value:
-    return Value(Base("entry", register), 0, alignment)
+def at_entry(register: int, alignment: int = 1) -> AbstractValue:
+    return AbstractValue(Base("entry", register), 0, alignment)
 
 
-def aligned(base: Base, alignment: int) -> Value:
-    return Value(base, 0, max(1, min(alignment & -alignment, _FINEST)))
+def aligned(base: Base, alignment: int) -> AbstractValue:
+    return AbstractValue(base, 0, max(1, min(alignment & -alignment, _LARGEST_MODULUS)))
 
 
-def join(a: Value, b: Value) -> Value:
-    """What holds for both."""
+def join(a: AbstractValue, b: AbstractValue) -> AbstractValue:
+    """Returns the most precise value that covers both."""
     if a == b:
         return a
     modulus = min(a.modulus, b.modulus, _lowest_bit(a.residue - b.residue))
     if a.equals(b):
-        return Value(a.base, a.offset, modulus, a.residue % modulus)
+        return AbstractValue(a.base, a.offset, modulus, a.residue % modulus)
     is_mixed = not {a.kind, b.kind}.isdisjoint(("entry", "link", "mixed"))
-    return Value(MIXED if is_mixed else None, 0, modulus, a.residue % modulus)
+    return AbstractValue(MIXED if is_mixed else None, 0, modulus, a.residue % modulus)
 
 
-def add(a: Value, b: Value) -> Value:
+def add(a: AbstractValue, b: AbstractValue) -> AbstractValue:
     if b.base == ZERO:
         return a.plus(b.offset)
     if a.base == ZERO:
@@ -102,13 +104,13 @@ def add(a: Value, b: Value) -> Value:
     return _congruent(a.residue + b.residue, min(a.modulus, b.modulus))
 
 
-def subtract(a: Value, b: Value) -> Value:
+def subtract(a: AbstractValue, b: AbstractValue) -> AbstractValue:
     if a.is_named and a.base == b.base:
         return constant(a.offset - b.offset)
     return add(a, multiply(b, constant(-1)))
 
 
-def multiply(a: Value, b: Value) -> Value:
+def multiply(a: AbstractValue, b: AbstractValue) -> AbstractValue:
     if a.base == b.base == ZERO:
         return constant(a.offset * b.offset)
     modulus = min(
@@ -119,15 +121,15 @@ def multiply(a: Value, b: Value) -> Value:
     return _congruent(a.residue * b.residue, modulus)
 
 
-def shift_left(a: Value, b: Value) -> Value:
+def shift_left(a: AbstractValue, b: AbstractValue) -> AbstractValue:
     return multiply(a, constant(1 << b.offset % 32)) if b.base == ZERO else UNKNOWN
 
 
-def shift_right(a: Value, b: Value) -> Value:
+def shift_right(a: AbstractValue, b: AbstractValue) -> AbstractValue:
     return UNKNOWN if a.number is None or b.number is None else constant(a.number >> b.number % 32)
 
 
-def both_bits(a: Value, b: Value) -> Value:
+def bitwise_and(a: AbstractValue, b: AbstractValue) -> AbstractValue:
     if a.base == b.base == ZERO:
         return constant(a.offset & b.offset)
     known_a, known_b = a.modulus - 1, b.modulus - 1
@@ -135,27 +137,27 @@ def both_bits(a: Value, b: Value) -> Value:
     return _congruent(a.residue & b.residue, _lowest_bit(~known))
 
 
-def first_bits_only(a: Value, b: Value) -> Value:
-    return both_bits(a, _inverse(b))
+def bitwise_and_not(a: AbstractValue, b: AbstractValue) -> AbstractValue:
+    return bitwise_and(a, _inverse(b))
 
 
-def either_bits(a: Value, b: Value) -> Value:
+def bitwise_or(a: AbstractValue, b: AbstractValue) -> AbstractValue:
     if b.number == 0 or a.equals(b):
         return a
-    return b if a.number == 0 else _inverse(both_bits(_inverse(a), _inverse(b)))
+    return b if a.number == 0 else _inverse(bitwise_and(_inverse(a), _inverse(b)))
 
 
-def _inverse(a: Value) -> Value:
+def _inverse(a: AbstractValue) -> AbstractValue:
     return constant(~a.offset) if a.base == ZERO else _congruent(~a.residue, a.modulus)
 
 
-def _congruent(residue: int, modulus: int) -> Value:
-    modulus = min(modulus, _FINEST)
-    return Value(None, 0, modulus, residue % modulus)
+def _congruent(residue: int, modulus: int) -> AbstractValue:
+    modulus = min(modulus, _LARGEST_MODULUS)
+    return AbstractValue(None, 0, modulus, residue % modulus)
 
 
 def _lowest_bit(number: int) -> int:
-    return number & -number or _FINEST
+    return number & -number or _LARGEST_MODULUS
 
 
 def _signed(number: int) -> int:

@@ -36,8 +36,13 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _as_fragment(program: Program) -> list[Diagnostic]:
-    """A fragment has lost the labels around it and, if it has no global symbol, its alignment."""
-    excused = ["undefined-symbol"] + ["rpt-alignment"] * (not program.functions)
+    """Returns the diagnostics, with those that a cut-out fragment would cause made warnings.
+
+    A fragment has lost the labels around it and, if it has no global symbol, its alignment.
+    """
+    excused = ["undefined-symbol"]
+    if not program.functions:
+        excused.append("rpt-alignment")
     return [
         diagnostic._replace(severity="warning") if diagnostic.rule in excused else diagnostic
         for diagnostic in diagnostics_of(program)

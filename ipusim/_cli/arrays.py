@@ -22,7 +22,7 @@ def load_array(path: str) -> np.ndarray:
 
 
 def load_arrays(path: str) -> dict[str, np.ndarray]:
-    """The arrays of a .npz file, in the order in which they were saved."""
+    """Reads the arrays of a .npz file, in the order in which they were saved."""
     content = _load(path)
     if not isinstance(content, dict):
         raise UsageError(f"{path} holds one array with no name; write it with np.savez(name=array)")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from ipusim._check.findings import as_finding, examine
+from ipusim._check.findings import as_finding, find_diagnostics
 from ipusim._cli.collector import collector_paused
 from ipusim._cli.inputs import add_inputs, read_inputs
 from ipusim._report.findings import print_findings, print_json
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     program = read_inputs(arguments)
     ignored = [rule for rules in arguments.ignore for rule in rules.replace(",", " ").split()]
-    found = examine(program, arguments.entry, ignored)
+    found = find_diagnostics(program, arguments.entry, ignored)
     severities = [diagnostic.severity for diagnostic in found]
     if arguments.json:
         print_json(findings=[as_finding(diagnostic)._asdict() for diagnostic in found])

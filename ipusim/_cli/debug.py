@@ -57,7 +57,7 @@ def _given_lines(given: list[str] | None) -> Iterator[str]:
 
 
 def _typed_lines() -> Iterator[str]:
-    """An empty line repeats the last."""
+    """Yields the commands that are typed at the prompt. An empty line repeats the last."""
     with contextlib.suppress(ImportError):
         import readline  # noqa: F401  It gives `input` line editing.
     line = ""

@@ -33,7 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _load(arguments: argparse.Namespace) -> Program:
-    """With no --target, an object for ipu1 alone is read as that."""
+    """Loads the input. With no --target, an object that is only for ipu1 is read as that."""
     options = source_options(arguments)
     options["target"] = arguments.target or "ipu2"
     try:

@@ -8,7 +8,7 @@ MOST_SIZES = 100_000
 
 
 def sizes(text: str) -> list[int]:
-    """An argparse type: numbers and ranges `first:last[:step]`, between commas.
+    """Parses numbers and ranges `first:last[:step]` between commas, as an argparse type.
 
     A range includes `last` if a step lands on it. A size given twice counts once.
     """
@@ -20,7 +20,9 @@ def sizes(text: str) -> list[int]:
             numbers = []
         if not 1 <= len(numbers) <= 3:
             raise argparse.ArgumentTypeError(f"{part!r} is neither a number nor first:last:step")
-        first, last, step = [*numbers, 1][:3] if numbers[1:] else (numbers[0], numbers[0], 1)
+        first = numbers[0]
+        last = numbers[1] if len(numbers) > 1 else first
+        step = numbers[2] if len(numbers) > 2 else 1
         if min(first, step) < 1:
             raise argparse.ArgumentTypeError(f"sizes and steps must be at least 1, unlike {part!r}")
         if last < first:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import json
 import math
 import sys
 import warnings
@@ -42,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_launch_arguments(parser: argparse.ArgumentParser) -> None:
-    """All that says what to run. `read_program`, `build_state` and `launch_keywords` read it."""
+    """Adds the flags that `read_program`, `build_state` and `launch_keywords` read."""
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     parser.add_argument("files", nargs="+", metavar="FILE", help="assembly, ELF or .gp files")
     add_source_arguments(parser)
@@ -78,7 +79,7 @@ def read_program(arguments: argparse.Namespace) -> Program:
 
 
 def launch_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
-    """The keywords of `ipusim.run`, less the state."""
+    """Returns the keywords of `ipusim.run` that the flags give, except the state."""
     names = ("entry", "kind", "tiles", "threads", "max_cycles", "start_cycle", "seed", "sanitize")
     keywords = {name: getattr(arguments, name) for name in names}
     return keywords | {
@@ -103,7 +104,7 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.trace == "-" and isinstance(error, TileError):
             print(error.trace, end="", flush=True)
         if arguments.json:
-            _print_json({"version": JSON_VERSION, "error": _facts(error)})
+            _print_json({"version": JSON_VERSION, "error": _error_json(error)})
         raise
     finally:
         for message in dict.fromkeys(str(warning.message) for warning in caught):
@@ -120,13 +121,14 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _protect_inputs(program: Program, arguments: argparse.Namespace) -> None:
     kept = [file for unit in units_of(program) for file in unit.files]
-    kept += [arguments.expect] if arguments.expect else []
+    if arguments.expect:
+        kept.append(arguments.expect)
     for output in filter(None, (arguments.save, arguments.trace, arguments.save_profile)):
         refuse_overwriting(kept, output)
         kept.append(output)
 
 
-def _facts(error: Error) -> dict[str, Any]:
+def _error_json(error: Error) -> dict[str, Any]:
     names = ("cause", "tile", "tiles", "context", "cycle", "pc", "file", "line", "field")
     facts = {name: getattr(error, name, None) for name in names} | {"message": str(error)}
     if not isinstance(error, TileError):
@@ -177,8 +179,6 @@ def _over_budget(cycles: int, budget: int | None) -> list[str]:
 
 
 def _print_json(report: dict[str, Any]) -> None:
-    import json
-
     print(json.dumps(report, allow_nan=False))
 
 

@@ -11,7 +11,7 @@ from ipusim._base.target import TARGETS
 
 
 def add_source_arguments(parser: argparse.ArgumentParser) -> None:
-    """-I, -D and --target, as popc has them."""
+    """Adds -I, -D and --target, as popc has them."""
     parser.add_argument(
         "-I",
         dest="include",
@@ -32,7 +32,7 @@ def add_source_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def source_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    """Those flags, as keywords of `assemble`."""
+    """Returns -I, -D and --target as keywords of `assemble`."""
     parts = (definition.partition("=") for definition in arguments.defines)
     defines = {name: value if equals else "1" for name, equals, value in parts}
     return {"include": arguments.include, "defines": defines, "target": arguments.target}

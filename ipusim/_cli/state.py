@@ -65,11 +65,15 @@ def add_state_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def build_state(arguments: argparse.Namespace, size: int | None = None) -> dict[str, Any]:
-    """The fields. `size` is the value of N."""
+    """Builds the vertex state that the flags describe. `size` is the value of N."""
     split = {name for names in arguments.sharded for name in names.split(",")}
     state: dict[str, Any] = {}
-    for name, array in load_arrays(arguments.state).items() if arguments.state else ():
-        state[name] = sharded(array) if name in split else array if array.ndim else array[()]
+    arrays = load_arrays(arguments.state) if arguments.state else {}
+    for name, array in arrays.items():
+        if name in split:
+            state[name] = sharded(array)
+        else:
+            state[name] = array if array.ndim else array[()]
     flagged: set[str] = set()
     for index, (direction, text) in enumerate(arguments.fields):
         name, equals, description = (part.strip() for part in text.partition("="))
@@ -89,7 +93,7 @@ def build_state(arguments: argparse.Namespace, size: int | None = None) -> dict[
 
 
 def read_scalar(text: str) -> np.generic:
-    """A typed value such as f16:2.5."""
+    """Parses a typed value such as f16:2.5."""
     array = _read_value(text, None, 0)
     if array.ndim:
         raise UsageError(f"{text!r} is not a scalar")

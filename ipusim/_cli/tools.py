@@ -22,7 +22,10 @@ def add_tool_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 class ToolOptions:
-    """`keywords` are for `ipusim.run`. The profile to compare with is read before the run."""
+    """Turns the profile and trace flags into `keywords` for `ipusim.run`, and reports on them.
+
+    The profile to compare with is read before the run.
+    """
 
     def __init__(self, arguments: argparse.Namespace) -> None:
         self._arguments, self._earlier = arguments, None
@@ -80,7 +83,7 @@ def _tiles(text: str) -> list[int]:
 
 
 def _cycles(text: str) -> tuple[int, int | None]:
-    """The last cycle is included, as in every range on the command line."""
+    """Parses an inclusive range of cycles, and returns it as a half-open one."""
     span = re.fullmatch(r"([0-9]{0,19}):([0-9]{0,19})", text)
     if not span or (span[2] and int(span[2]) < int(span[1] or 0)):
         raise argparse.ArgumentTypeError(f"{text!r} is not a range of cycles, such as 100:250")

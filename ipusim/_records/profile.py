@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class Line(NamedTuple):
-    """One source line. The figures are those of the busiest of the `contexts` that ran it."""
+    """A Line gives the cost of one source line, in the busiest of the `contexts` that ran it."""
 
     file: str
     line: int | None
@@ -20,7 +20,10 @@ class Line(NamedTuple):
 
 
 class Total(NamedTuple):
-    """One context's work under a label, or in all. `entries` counts arrivals at the label."""
+    """A Total sums one context's work, under one label or overall.
+
+    `entries` counts arrivals at the label.
+    """
 
     label: str
     context: str
@@ -33,7 +36,10 @@ class Total(NamedTuple):
 
 
 class Call(NamedTuple):
-    """The calls of one function. `share` is of all the contexts' cycles, from 0 to 1."""
+    """A Call sums the calls of one function.
+
+    `share` is its part of all the contexts' cycles, from 0 to 1.
+    """
 
     function: str
     calls: int

@@ -9,7 +9,7 @@ from ipusim._base.tables import TextTable
 
 
 class Scaling(NamedTuple):
-    """Cycles at each size, and the straight line that fits them best."""
+    """A Scaling holds the cycles at each size, and the straight line that fits them best."""
 
     sizes: tuple[int, ...]
     cycles: tuple[int, ...]

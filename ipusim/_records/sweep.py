@@ -9,7 +9,7 @@ OK, WRONG, DOES_NOT_FIT, FAILED, CRASHED = "ok", "wrong", "does not fit", "faile
 
 
 class Row(NamedTuple):
-    """The result of one dispatch. What does not apply, or was not measured, is None."""
+    """A Row is the result of one dispatch. What does not apply, or was not measured, is None."""
 
     dispatch: str
     status: str

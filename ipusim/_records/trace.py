@@ -8,7 +8,7 @@ from ipusim._base.text import printable
 
 
 class Event(NamedTuple):
-    """An issue, or a stall beside an instruction. `registers` are those that it wrote."""
+    """An Event is one issue or one stall in a trace. `registers` holds the values that it wrote."""
 
     cycle: int
     cycles: int
@@ -30,6 +30,7 @@ class Event(NamedTuple):
 
 
 def event_cells(event: Event) -> tuple[str, ...]:
+    """Returns an event's cycle, tile, context, source, instruction and effect, as text."""
     name = (event.file or "").rpartition("/")[2]
     source = f"{name}:{event.line}" if event.line else f"{event.pc:#x}"
     effects = [f"[{address:#x}]" for address in event.addresses]

@@ -27,7 +27,7 @@ _COLUMNS = {
     "reloads": "reloads",
     "stalls": "stall_cycles",
 }
-_HOMES = {
+_CALLEE_NOTES = {
     "program": "",
     "runtime": " (external: a runtime routine)",
     "nowhere": " (external: defined nowhere)",
@@ -44,7 +44,7 @@ def analysis_json(functions: Sequence[FunctionAnalysis]) -> dict[str, list[Recor
 
 
 def analysis_text(functions: Sequence[FunctionAnalysis]) -> str:
-    """A table and its remarks for each function."""
+    """Formats a table and its remarks for each function."""
     lines = (line for each in functions for line in (*_table(each), *_commentary(each), ""))
     return "\n".join(map(printable, lines)).rstrip() or "There is no code to analyze."
 
@@ -59,16 +59,16 @@ def _table(analysis: FunctionAnalysis) -> Iterator[str]:
 
 
 def _commentary(analysis: FunctionAnalysis) -> Iterator[str]:
-    """Each remark is made once, under the innermost loop that it bears on."""
+    """Yields each remark once, under the innermost loop that it bears on."""
     function, loops, blocks = analysis
-    homes: dict[str, Record] = {}
+    scopes: dict[str, Record] = {}
     for record in (function, *blocks):
-        homes.update(dict.fromkeys(_remarks(record), function))
+        scopes.update(dict.fromkeys(_remarks(record), function))
     for loop in loops:
-        homes.update(dict.fromkeys(_remarks(loop), loop))
+        scopes.update(dict.fromkeys(_remarks(loop), loop))
     grouped: dict[int, list[str]] = {}
-    for remark, home in homes.items():
-        grouped.setdefault(id(home), []).append(f"    {remark}")
+    for remark, scope in scopes.items():
+        grouped.setdefault(id(scope), []).append(f"    {remark}")
     for loop in loops:
         yield from ("", *_loop_headline(loop), *grouped.get(id(loop), ()))
     if id(function) in grouped:
@@ -102,7 +102,9 @@ def _remarks(record: Record) -> Iterator[str]:
         if wait["reason"] != "branch":
             yield f"{_line(wait)}`{wait['text']}` takes {wait['cycles']} more cycles: {wait['why']}"
     for call in record["calls"]:
-        callee = call["symbol"] + _HOMES[call["defined_in"]] if call["symbol"] else "by pointer"
+        callee = (
+            call["symbol"] + _CALLEE_NOTES[call["defined_in"]] if call["symbol"] else "by pointer"
+        )
         yield f"{_line(call)}calls {callee}"
     for pair in record["could_bundle"]:
         first, second = pair["first"], pair["second"]

@@ -17,7 +17,10 @@ _FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
 
 
 def new_figure(path: str | os.PathLike[str]) -> Figure:
-    """An empty figure. Ask for it before a long run: it refuses a plot that could not be saved."""
+    """Returns an empty figure, or raises UsageError if it could not be saved at `path`.
+
+    Call it before a long run.
+    """
     _format(path)
     if Path(path).is_dir():
         raise UsageError(f"cannot write {os.fspath(path)}: it is a folder")
@@ -31,7 +34,7 @@ def new_figure(path: str | os.PathLike[str]) -> Figure:
 
 
 def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
-    """Writes the format that the name's suffix says."""
+    """Saves a figure in the format that the path's suffix names."""
     content = io.BytesIO()
     figure.savefig(content, format=_format(path))
     write_atomically(path, content.getvalue())

@@ -13,7 +13,7 @@ import jinja2
 import numpy as np
 
 from ipusim._report.graph_pictures import ACTIVITIES, CELL_BYTES, Pictures
-from ipusim._report.graph_summary import Profile, live_at, microseconds, program_title
+from ipusim._report.graph_summary import ProfileData, live_at, microseconds, program_title
 from ipusim._report.memory_categories import CATEGORIES
 
 _TABLE_ROWS = 15
@@ -35,7 +35,7 @@ _MEMORY_COLOURS = {
 _OTHER_MEMORY = "#8fae3c"
 
 
-def page(title: str, graph: Profile, execution: Profile, pictures: Pictures) -> str:
+def page(title: str, graph: ProfileData, execution: ProfileData, pictures: Pictures) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -75,7 +75,7 @@ def page(title: str, graph: Profile, execution: Profile, pictures: Pictures) -> 
     )
 
 
-def _waited_for(graph: Profile, simulation: Profile) -> list[Profile]:
+def _waited_for(graph: ProfileData, simulation: ProfileData) -> list[ProfileData]:
     waited = np.array(simulation["byTile"]["waitedFor"])
     rows = []
     for tile in np.argsort(-waited, kind="stable")[:_WAITED_ROWS].tolist():
@@ -93,7 +93,7 @@ def _waited_for(graph: Profile, simulation: Profile) -> list[Profile]:
     return rows
 
 
-def _longest(graph: Profile, simulation: Profile) -> list[Profile]:
+def _longest(graph: ProfileData, simulation: ProfileData) -> list[ProfileData]:
     rows = [row for row in simulation["byProgram"] if row["tileCycles"]]
     rows.sort(key=lambda row: -row["slowestTileCycles"])
     return [{**row, "program": graph["programs"][row["program"]]} for row in rows[:_TABLE_ROWS]]
@@ -103,7 +103,9 @@ def _memory_colour(category: str) -> str:
     return _MEMORY_COLOURS.get(category, _OTHER_MEMORY)
 
 
-def _drawing_data(graph: Profile, simulation: Profile, pictures: Pictures) -> dict[str, Any]:
+def _drawing_data(
+    graph: ProfileData, simulation: ProfileData, pictures: Pictures
+) -> dict[str, Any]:
     step, tile, start, end = pictures.bars.T
     variables, named = np.unique(pictures.largest[0], return_inverse=True)
     return {

@@ -22,11 +22,16 @@ LARGEST = 4
 
 
 class Pictures(NamedTuple):
-    """
+    """Pictures holds the arrays from which the report draws its timeline and memory maps.
+
     step_programs, step_activities: for each step of the timeline, which may end early.
+
     bars: rows of (step, tile, from, to), in order of step.
+
     floor_plan: across and down, for each tile of a chip.
+
     cells: for each tile and each CELL_BYTES of it, the main category of memory, or -1.
+
     largest: variables (in `names`), then their sizes: the LARGEST on each tile.
     """
 

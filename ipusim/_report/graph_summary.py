@@ -16,7 +16,7 @@ from ipusim._base.tables import TextTable
 from ipusim._base.text import printable, write_escaped
 from ipusim._report.memory_categories import CATEGORIES
 
-Profile = dict[str, Any]
+ProfileData = dict[str, Any]
 Lines = Iterator[str]
 
 _REGIONS = {
@@ -30,8 +30,8 @@ _DEEPEST_INDENT = 40
 
 
 def summary(
-    graph: Profile,
-    execution: Profile,
+    graph: ProfileData,
+    execution: ProfileData,
     *,
     steps: bool = False,
     liveness: bool = False,
@@ -62,16 +62,16 @@ def show(text: str, file: TextIO | None, colours: bool | None) -> None:
     write_escaped(file, text)
 
 
-def program_title(program: Profile) -> str:
+def program_title(program: ProfileData) -> str:
     return f"{program['type']}: {program['name']}" if "name" in program else str(program["type"])
 
 
-def microseconds(cycles: int, target: Profile) -> float:
+def microseconds(cycles: int, target: ProfileData) -> float:
     return float(cycles / target["clockFrequency"] * 1e6)
 
 
-def live_at(liveness: Profile, step: int) -> list[tuple[str, int]]:
-    """The variables that are live at a step but not always, by name, largest first."""
+def live_at(liveness: ProfileData, step: int) -> list[tuple[str, int]]:
+    """Lists the variables that are live at a step but not always, with sizes, largest first."""
     sizes: Counter[str] = Counter()
     for variable in liveness["variables"]:
         if variable["firstStep"] <= step <= variable["lastStep"]:
@@ -79,7 +79,7 @@ def live_at(liveness: Profile, step: int) -> list[tuple[str, int]]:
     return sizes.most_common()
 
 
-def _target(target: Profile) -> Lines:
+def _target(target: ProfileData) -> Lines:
     replicas = target["numReplicas"]
     rows = {
         "Number of IPUs:": f"{target['numIPUs']:,}",
@@ -96,14 +96,14 @@ def _target(target: Profile) -> Lines:
     return _section("Target:", (f"{label:24}{value}" for label, value in rows.items()))
 
 
-def _graph(graph: Profile) -> Lines:
+def _graph(graph: ProfileData) -> Lines:
     keys = {"vertices": "numVertices", "edges": "numEdges", "variables": "numVars"}
     keys["compute sets"] = "numComputeSets"
     rows = ((f"Number of {noun}:", f"{graph[key]:,}") for noun, key in keys.items())
     return _section("Graph:", _table(rows))
 
 
-def _memory(graph: Profile, by_ipu: bool, liveness: bool) -> Lines:
+def _memory(graph: ProfileData, by_ipu: bool, liveness: bool) -> Lines:
     memory, target = graph["memory"], graph["target"]
     by_tile = memory["byTile"]
     total = sum(by_tile["total"])
@@ -136,7 +136,7 @@ def _memory(graph: Profile, by_ipu: bool, liveness: bool) -> Lines:
         yield from _section("Variable Storage Liveness: All tiles", _liveness(graph))
 
 
-def _by_type(memory: Profile, overlap: str) -> dict[str, int]:
+def _by_type(memory: ProfileData, overlap: str) -> dict[str, int]:
     sizes = {
         CATEGORIES[name]: sum(sum(regions[region][overlap]) for region in _REGIONS)
         for name, regions in memory["byCategory"].items()
@@ -144,7 +144,7 @@ def _by_type(memory: Profile, overlap: str) -> dict[str, int]:
     return {title: size for title, size in sizes.items() if size}
 
 
-def _vertex_data(graph: Profile) -> Lines:
+def _vertex_data(graph: ProfileData) -> Lines:
     by_type = graph["memory"]["byVertexType"]
     keys = {
         "Internal vertex state:": "vertexDataBytes",
@@ -160,7 +160,7 @@ def _vertex_data(graph: Profile) -> Lines:
     yield from _indent(_section("By Type:", _sizes(sorted(types, key=lambda row: -row[1]))))
 
 
-def _tiles(by_tile: Profile, capacity: int) -> Lines:
+def _tiles(by_tile: ProfileData, capacity: int) -> Lines:
     kilobytes = np.array(by_tile["total"]) // 1024
     low = int(kilobytes.min())
     step = int(kilobytes.max() - low) // _HISTOGRAM_ROWS + 1
@@ -177,7 +177,7 @@ def _tiles(by_tile: Profile, capacity: int) -> Lines:
     yield f"{sum(size > capacity for size in by_tile['totalIncludingGaps'])} tile(s) out of memory"
 
 
-def _liveness(graph: Profile) -> Lines:
+def _liveness(graph: ProfileData) -> Lines:
     liveness = graph["memory"]["liveness"]
     always = liveness["alwaysLive"]
     peak = max((step["bytes"] for step in liveness["steps"]), default=0)
@@ -203,7 +203,7 @@ def _liveness(graph: Profile) -> Lines:
         yield from _indent(lines, min(depth, _DEEPEST_INDENT))
 
 
-def _live_variables(liveness: Profile, step: int) -> Lines:
+def _live_variables(liveness: ProfileData, step: int) -> Lines:
     live = live_at(liveness, step)
     rows, rest = sorted(live[:_LIVE_VARIABLES]), live[_LIVE_VARIABLES:]
     if rest:
@@ -212,7 +212,7 @@ def _live_variables(liveness: Profile, step: int) -> Lines:
     yield from _section("Live Vars (excluding always-live):", _sizes(rows, ""))
 
 
-def _execution(graph: Profile, execution: Profile) -> Lines:
+def _execution(graph: ProfileData, execution: ProfileData) -> Lines:
     simulation, target = execution["simulation"], graph["target"]
     cycles, spent = simulation["cycles"], simulation["tileCycles"]
     rows = {"Total cycles": f"{cycles:,} (approx {microseconds(cycles, target):,.1f} microseconds)"}
@@ -242,17 +242,19 @@ def _execution(graph: Profile, execution: Profile) -> Lines:
     yield from _section("Cycles by vertex type:", _vertex_rows(graph, types))
 
 
-def _vertex_types(graph: Profile, execution: Profile, index: int) -> Iterable[tuple[int, int, int]]:
+def _vertex_types(
+    graph: ProfileData, execution: ProfileData, index: int
+) -> Iterable[tuple[int, int, int]]:
     sets, cycles = graph["computeSets"], execution["computeSetCyclesByVertexType"]
     return zip(sets["vertexTypes"][index], sets["vertexCounts"][index], cycles[index], strict=True)
 
 
-def _vertex_rows(graph: Profile, types: Iterable[tuple[int, int, int]]) -> Lines:
+def _vertex_rows(graph: ProfileData, types: Iterable[tuple[int, int, int]]) -> Lines:
     names = graph["vertexTypes"]["names"]
     return _table((f"{names[kind]} ({n} instances):", f"{cycles:,}") for kind, n, cycles in types)
 
 
-def _steps(graph: Profile, execution: Profile) -> Lines:
+def _steps(graph: ProfileData, execution: ProfileData) -> Lines:
     for step in execution["simulation"]["steps"]:
         if step["type"] == "Sync":
             yield f"--- {step['syncType']} Sync ---"
@@ -264,7 +266,7 @@ def _steps(graph: Profile, execution: Profile) -> Lines:
         yield f"... and {omitted:,} more steps, which count in the totals"
 
 
-def _step(graph: Profile, execution: Profile, step: Profile) -> Lines:
+def _step(graph: ProfileData, execution: ProfileData, step: ProfileData) -> Lines:
     rows = {"Cycles": f"{step['cycles']:,}"}
     if "cyclesOverlapped" in step:
         rows["Cycles"] += f" ({step['cyclesOverlapped']:,} overlapped with previous)"

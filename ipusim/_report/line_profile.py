@@ -19,7 +19,10 @@ _TOTAL_HEADINGS = ("cycles", "stalls", "sync", "instructions", "bundles")
 
 
 class Summary(NamedTuple):
-    """All that a report shows. The peaks are for one cycle of one tile."""
+    """A Summary holds all that a profile's report shows.
+
+    The peaks are for one cycle of one tile.
+    """
 
     name: str
     tiles: int
@@ -36,7 +39,7 @@ class Summary(NamedTuple):
     calls: Sequence[Call]
 
 
-class Report(NamedTuple):
+class ProfileReport(NamedTuple):
     headline: str
     facts: Sequence[str]
     tables: Sequence[TextTable]
@@ -53,15 +56,15 @@ class Report(NamedTuple):
         )
 
 
-def profile_report(summary: Summary) -> Report:
+def profile_report(summary: Summary) -> ProfileReport:
     over = f", summed over {summary.tiles:,} tiles" if summary.tiles > 1 else ""
     headline = f"profile of {summary.name}: {summary.cycles:,} cycles{over}"
     tables = [_listing(summary), _labels(summary), _contexts(summary), _calls(summary.calls)]
-    return Report(headline, list(_facts(summary)), tables)
+    return ProfileReport(headline, list(_facts(summary)), tables)
 
 
 class Difference:
-    """Two profiles side by side. `cycles` is the later one's less the earlier one's.
+    """A Difference compares two profiles. `cycles` is the later one's less the earlier one's.
 
     labels: for each label, its cycles before and after, in the context that it kept longest.
     """
@@ -78,7 +81,7 @@ class Difference:
     def _repr_html_(self) -> str:
         return self._report().html()
 
-    def _report(self) -> Report:
+    def _report(self) -> ProfileReport:
         before, after = self._before, self._after
         headline = f"{before.cycles:,} -> {after.cycles:,} cycles ({self.cycles:+,})"
         if self.cycles and before.cycles and after.cycles:
@@ -97,10 +100,10 @@ class Difference:
             TextTable(("before", "after", "change", "label"), labels, left=(3,)),
             TextTable(("before", "after", "change", "", "source"), list(self._lines()), left=(4,)),
         ]
-        return Report(headline, facts, tables)
+        return ProfileReport(headline, facts, tables)
 
     def _lines(self) -> Iterator[tuple[str, ...]]:
-        """The lines whose text or cycles changed. They are paired by text, as lines move."""
+        """Yields the lines whose text or cycles changed. They are paired by text, as lines move."""
         old, new = self._before.lines, self._after.lines
         matcher = SequenceMatcher(None, [*map(_source, old)], [*map(_source, new)])
         for kind, a, b, c, d in matcher.get_opcodes():
@@ -159,17 +162,17 @@ def _listing(summary: Summary) -> TextTable:
 
 
 def _labels(summary: Summary) -> TextTable:
-    """Contexts that did just the same share a row."""
+    """Tabulates the cycles of each label. Contexts with equal figures share a row."""
     alike: dict[tuple[str, ...], list[str]] = {}
     for total in summary.labels:
-        row = total.label, *_figures(total), _count(total.entries), _reasons(total.stalls)
+        row = total.label, *_total_cells(total), _count(total.entries), _reasons(total.stalls)
         alike.setdefault(row, []).append(total.context)
-    rows = [(label, _several(contexts), *rest) for (label, *rest), contexts in alike.items()]
+    rows = [(label, _context_names(contexts), *rest) for (label, *rest), contexts in alike.items()]
     return TextTable(("label", "context", *_TOTAL_HEADINGS, "entries", "reasons"), rows, (0, 1, 8))
 
 
 def _contexts(summary: Summary) -> TextTable:
-    rows = [(t.context, *_figures(t), _reasons(t.stalls)) for t in summary.contexts]
+    rows = [(t.context, *_total_cells(t), _reasons(t.stalls)) for t in summary.contexts]
     return TextTable(("context", *_TOTAL_HEADINGS, "reasons"), rows, left=(0, 6))
 
 
@@ -187,13 +190,13 @@ def _calls(calls: Sequence[Call]) -> TextTable:
     return TextTable(("function", "calls", "cycles", "share", ""), rows, left=(0, 4))
 
 
-def _figures(total: Total) -> tuple[str, ...]:
+def _total_cells(total: Total) -> tuple[str, ...]:
     sync = total.stalls.get("sync", 0)
     stalls = sum(total.stalls.values()) - sync
     return tuple(map(_count, (total.cycles, stalls, sync, total.instructions, total.bundles)))
 
 
-def _several(contexts: list[str]) -> str:
+def _context_names(contexts: list[str]) -> str:
     if len(contexts) == 1 or "supervisor" in contexts:
         return ", ".join(contexts)
     numbers = ",".join(sorted(context[-1] for context in contexts))

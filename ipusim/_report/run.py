@@ -21,7 +21,7 @@ _SHOWN_PRINTED_LINES = 50
 
 
 class RunRecord(NamedTuple):
-    """Plain values; the arrays have a tile axis if `cycles` is an array."""
+    """A RunRecord holds a run's results. The arrays have a tile axis if `cycles` is an array."""
 
     entry: str
     kind: str
@@ -65,7 +65,10 @@ def run_html(record: RunRecord) -> str:
 
 
 def run_json(record: RunRecord) -> dict[str, Any]:
-    """Infinities and NaNs, which JSON lacks, are the strings "inf", "-inf" and "nan"."""
+    """Returns a run's results for JSON.
+
+    Infinities and NaNs, which JSON lacks, are the strings "inf", "-inf" and "nan".
+    """
     return {
         "version": JSON_VERSION,
         "entry": record.entry,

@@ -51,7 +51,7 @@ def _are_equal(rows: Sequence[Row], sizes: Sequence[str]) -> bool:
 def _curves(
     axes: Axes, rows: Sequence[Row], positions: Sequence[float], measure: str, *, joined: bool
 ) -> None:
-    """A series goes through its best row for each operation. Its other rows are faint dots."""
+    """Draws each series through its best row for each operation, and its other rows as dots."""
     several_chips = len({(row.target, row.tiles) for row in rows}) > 1
     series: dict[str, dict[str, list[tuple[int | None, float, float]]]] = {}
     for row, position in zip(rows, positions, strict=True):
@@ -94,5 +94,5 @@ def _label(measure: str) -> str:
 
 
 def _plain(text: str) -> str:
-    """matplotlib reads what lies between dollar signs as mathematics."""
+    """Escapes dollar signs, between which matplotlib would read mathematics."""
     return text.replace("$", r"\$")

@@ -35,7 +35,10 @@ def full_trace_note(dropped: int) -> str:
 
 
 def perfetto_json(events: Sequence[Event], dropped: int) -> str:
-    """A tile is a process and a context a thread. The viewer's microsecond is one cycle."""
+    """Formats a trace for Perfetto, with a process for each tile and a thread for each context.
+
+    One of the viewer's microseconds is one cycle.
+    """
     document = {
         "version": TRACE_VERSION,
         "otherData": {"time": "one microsecond stands for one cycle", "dropped": dropped},
@@ -70,7 +73,7 @@ def _slices(events: Sequence[Event]) -> Iterator[dict[str, Any]]:
 
 
 def _stretches(track: list[Event]) -> Iterator[tuple[str, list[Event]]]:
-    """Runs of events under one label, with no idle time between them."""
+    """Groups a track's events into runs under one label, with no idle time between them."""
     first = 0
     for at, event in enumerate(track):
         after = track[at + 1] if at + 1 < len(track) else None

@@ -1,4 +1,4 @@
-"""The way in: paths and text become a Program."""
+"""The driver loads each input with the front end that suits it, and makes one Program of them."""
 
 from __future__ import annotations
 
@@ -60,7 +60,10 @@ def diagnose(
     target: str | Target | None = None,
     name: str = "<text>",
 ) -> Program:
-    """As `assemble`, but errors are left in the program's `_diagnostics`. `name` is the text's."""
+    """Assembles like `assemble`, but leaves the errors in the program's diagnostics.
+
+    `name` stands for the file name of `text`.
+    """
     inputs = [item for path in paths for item in _as_list(path)]
     own = next((target_of(item) for item in inputs if isinstance(item, Program)), "ipu2")
     chip = find_target(own if target is None else target)
@@ -93,7 +96,10 @@ def as_program(
     include: Path | Iterable[Path] = (),
     defines: Mapping[str, object] | None = None,
 ) -> Program:
-    """A program as it is, or the program in some files. Without a target, a program's own holds."""
+    """Returns a Program unchanged, or assembles the files that `source` names.
+
+    A Program keeps its own target, which must have the architecture of `target` if that is given.
+    """
     if isinstance(source, Program):
         if target is not None:
             require_architecture(source, find_target(target))
@@ -118,8 +124,8 @@ def _load(
 
                 return Program([read_object(content, name, target)], target)
             content = decode_text(content)
-    except AsmError as refusal:
-        return Program([], target, [refusal.at(SourceLocation(name))])
+    except AsmError as error:
+        return Program([], target, [error.at(SourceLocation(name))])
     return assemble_text(content, name, target, include, defines)
 
 
@@ -161,7 +167,7 @@ def _as_macros(defines: Mapping[str, object] | None) -> dict[str, str]:
             if not isinstance(name, str) or not re.fullmatch(r"\w+(\(.*\))?", name) or "\n" in body:
                 raise AsmError("a definition is a name and one line of text")
             Macros().define(name)
-        except AsmError as refusal:
-            raise UsageError(f"cannot define {name!r}: {refusal}") from None
+        except AsmError as error:
+            raise UsageError(f"cannot define {name!r}: {error}") from None
         macros[name] = body
     return macros

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ipusim
-from ipusim._check import flow
+from ipusim._check import dataflow
 from ipusim._check.analysis import analyze
 from ipusim._check.rules import RULES
 from ipusim._encoding import forms
@@ -83,8 +83,8 @@ def late_entries(size):
 @pytest.mark.parametrize("shape", [calls, shared_tail, back_edges, backward_chain, late_entries])
 def test_instructions_are_visited_a_bounded_number_of_times(monkeypatch, shape):
     visits = []
-    execute = flow.execute
-    monkeypatch.setattr(flow, "execute", lambda *given: visits.append(1) or execute(*given))
+    execute = dataflow.execute
+    monkeypatch.setattr(dataflow, "execute", lambda *given: visits.append(1) or execute(*given))
     counts = []
     for size in (120, 1200):
         visits.clear()

@@ -329,7 +329,7 @@ def test_every_rule_has_a_case():
 
 
 def test_the_manual_explains_exactly_the_rules_that_exist():
-    page = (Path(__file__).parents[2] / "docs" / "checks.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/guides/checks.md").read_text(encoding="utf-8")
     tables = page.partition("\n## Rules\n")[2].partition("\n## ")[0]
     rows = [line.split("|")[1:-1] for line in tables.splitlines() if line.startswith("| `")]
     assert sorted(row[0].strip(" `") for row in rows) == sorted(RULES)

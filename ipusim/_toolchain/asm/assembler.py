@@ -11,11 +11,11 @@ from itertools import islice
 from ipusim._base.target import Target
 from ipusim._base.text import suggestion
 from ipusim._toolchain.asm.builder import Builder
-from ipusim._toolchain.asm.code import Code
 from ipusim._toolchain.asm.data_directives import DATA_DIRECTIVES
-from ipusim._toolchain.asm.flow import Flow
+from ipusim._toolchain.asm.emitter import Emitter
+from ipusim._toolchain.asm.expander import Expander
 from ipusim._toolchain.asm.instructions import known_mnemonics, usable_mnemonics
-from ipusim._toolchain.asm.repeats import repeat_faults
+from ipusim._toolchain.asm.repeats import repeat_diagnostics
 from ipusim._toolchain.asm.symbol_directives import SYMBOL_DIRECTIVES, choose_section
 from ipusim._toolchain.objects.stack_sizes import declared_stack_sizes
 from ipusim._toolchain.objects.units import Program, Unit
@@ -38,7 +38,10 @@ _CPP_WORDS = ("struct", "class", "using", "template", "namespace", "extern", "vo
 def assemble_text(
     source: str, file: str, target: Target, include: Sequence[str], defines: Mapping[str, str]
 ) -> Program:
-    """One unit, and all that is wrong with it. After a fatal error the unit is empty."""
+    """Assembles one source to a program of one unit, with all its diagnostics.
+
+    After a fatal error the unit is empty.
+    """
     log, unit = Log(), Unit(file, target.architecture)
     preprocessor = Preprocessor(target, include, defines, log)
     with contextlib.suppress(AssemblyAborted):
@@ -51,68 +54,70 @@ class _Assembler:
     def __init__(self, file: str, target: Target, preprocessor: Preprocessor, log: Log) -> None:
         self._log, self._preprocessor = log, preprocessor
         self._builder = Builder(file, target, log)
-        self._code = Code(self._builder)
-        self._flow = Flow(preprocessor, self._builder.scope, log)
+        self._emitter = Emitter(self._builder)
+        self._expander = Expander(preprocessor, self._builder.scope, log)
         self._pushed: list[tuple[int, int]] = []
         self._source_files: dict[str, str] = {}
         self._directives: dict[str, Callable[[str, str, SourceLocation], None]] = {
-            **dict.fromkeys((".error", ".err", ".abort", ".warning"), self._complain),
+            **dict.fromkeys((".error", ".err", ".abort", ".warning"), self._user_diagnostic),
             **dict.fromkeys((".ident", ".addrsig"), self._note_compiler),
             **dict.fromkeys((".pushsection", ".popsection"), self._push_or_pop),
             ".file": self._name_source_file,
             ".loc": self._note_source_line,
             ".incbin": self._include_bytes,
         }
-        scope, code, unit = self._builder.scope, self._code, self._builder.unit
-        # directive: (object, attribute, value)
+        scope, emitter, unit = self._builder.scope, self._emitter, self._builder.unit
+        # Each of these directives sets one attribute: (object, attribute, value).
         self._switches: dict[str, tuple[object, str, object]] = {
             ".worker": (scope, "context", "worker"),
             ".supervisor": (scope, "context", "supervisor"),
-            ".allow_optimizations": (code, "optimizes", True),
+            ".allow_optimizations": (emitter, "optimizes", True),
             ".allow_invalid_repeat": (unit, "checks_repeats", False),
-            ".warn_on_invalid_bundles": (code, "checks_bundles", False),
-            ".error_on_invalid_bundles": (code, "checks_bundles", True),
-            ".allow_invalid_operands": (code.encoder, "checks_operands", False),
-            ".error_on_invalid_operands": (code.encoder, "checks_operands", True),
+            ".warn_on_invalid_bundles": (emitter, "checks_bundles", False),
+            ".error_on_invalid_bundles": (emitter, "checks_bundles", True),
+            ".allow_invalid_operands": (emitter.encoder, "checks_operands", False),
+            ".error_on_invalid_operands": (emitter.encoder, "checks_operands", True),
             ".allow_invalid_execution_mode": (scope, "checks_context", False),
             ".error_on_invalid_execution_mode": (scope, "checks_context", True),
         }
 
     def read(self, source: str) -> Unit:
-        builder, code, mnemonics = self._builder, self._code, known_mnemonics()
-        for word, rest, location in self._flow.read(source, builder.unit.name):
+        builder, emitter, mnemonics = self._builder, self._emitter, known_mnemonics()
+        for word, rest, location in self._expander.read(source, builder.unit.name):
             try:
                 if word in mnemonics:
-                    code.instruction(word, rest, location)
+                    emitter.instruction(word, rest, location)
                 elif word == ":":
                     builder.scope.define_label(rest, location)
                 elif not word and rest == "{":
-                    code.open_bundle(location)
+                    emitter.open_bundle(location)
                 elif not word and rest == "}":
-                    code.close_bundle()
+                    emitter.close_bundle()
                 elif word.startswith("."):
                     self._directive(word.lower(), rest, location)
                 elif word.lower() in mnemonics:
-                    code.instruction(word.lower(), rest, location)
+                    emitter.instruction(word.lower(), rest, location)
                 elif word:
-                    code.refuse(self._unknown_instruction(word, location), location)
+                    emitter.reject(self._unknown_instruction(word, location), location)
                 else:
                     raise AsmError(f"a statement cannot start with {quoted(rest[0])}")
-            except AsmError as refusal:
-                self._log.refuse(refusal, location)
+            except AsmError as error:
+                self._log.error(error, location)
         return self._finish()
 
     def _finish(self) -> Unit:
         unit = self._builder.unit
         try:
-            self._code.abandon_bundle("this bundle has no closing }")
-        except AsmError as refusal:
-            self._log.refuse(refusal, SourceLocation(unit.name))
+            self._emitter.abandon_bundle("this bundle has no closing }")
+        except AsmError as error:
+            self._log.error(error, SourceLocation(unit.name))
         before = len(self._log.diagnostics)
         self._builder.finish()
         unresolved = {entry.location[:2] for entry in self._log.diagnostics[before:]}
-        for section in unit.sections if unit.checks_repeats else ():
-            self._log.diagnostics += islice(repeat_faults(section, unresolved), limits.ERRORS)
+        if unit.checks_repeats:
+            for section in unit.sections:
+                found = repeat_diagnostics(section, unresolved)
+                self._log.diagnostics += islice(found, limits.ERRORS)
         unit.files = list(dict.fromkeys([unit.name, *self._preprocessor.included]))
         unit.stack_sizes = declared_stack_sizes(unit)
         return unit
@@ -125,9 +130,10 @@ class _Assembler:
             hint = "; if this is C++, compile it with `popc -S` first"
         elif self._log.wants_suggestions:
             hint = suggestion(word.lower(), usable_mnemonics())
-            hint = suggestion(word, self._flow.macros) or hint or "; `ipusim isa` lists them"
-        may_be_comment = location.text[: location.column - 1].rstrip().endswith(";")
-        notes = ["a semicolon separates statements; a comment begins with // or #"] * may_be_comment
+            hint = suggestion(word, self._expander.macros) or hint or "; `ipusim isa` lists them"
+        notes = []
+        if location.text[: location.column - 1].rstrip().endswith(";"):
+            notes.append("a semicolon separates statements; a comment begins with // or #")
         return AsmError(
             f"unknown instruction {quoted(word)}{hint}", "unknown-mnemonic", notes=notes
         )
@@ -147,12 +153,14 @@ class _Assembler:
         elif word == ".altmacro":
             raise AsmError(".altmacro is not supported; use \\name for a parameter", "directive")
         elif word not in _IGNORED:
-            known = [*_LAYOUT, *self._switches, *self._directives, *self._flow.directives]
-            hint = "; a label ends with a colon" * (location.text.lstrip()[:2] == ".L")
-            message = f"unknown directive {quoted(word)}{hint or suggestion(word, known)}"
-            raise AsmError(message, "directive")
+            known = [*_LAYOUT, *self._switches, *self._directives, *self._expander.directives]
+            if location.text.lstrip().startswith(".L"):
+                hint = "; a label ends with a colon"
+            else:
+                hint = suggestion(word, known)
+            raise AsmError(f"unknown directive {quoted(word)}{hint}", "directive")
 
-    def _complain(self, word: str, rest: str, location: SourceLocation) -> None:
+    def _user_diagnostic(self, word: str, rest: str, location: SourceLocation) -> None:
         message = " ".join(string_text(rest).split()) if rest.startswith('"') else f"{word} {rest}"
         if word != ".warning":
             raise AsmError(message.strip(), "user-error")
@@ -173,7 +181,7 @@ class _Assembler:
                 builder.switch(index)
 
     def _name_source_file(self, word: str, rest: str, location: SourceLocation) -> None:
-        """.file N "folder" "name". Without a number it is only the compiler's note."""
+        """Handles `.file N "folder" "name"`. Without a number, the directive is ignored."""
         if found := re.match(rf"(\d+)\s*({STRING})\s*({STRING})?", rest):
             parts = [string_text(part) for part in found.groups()[1:] if part]
             self._source_files[found[1]] = os.path.join(*parts)

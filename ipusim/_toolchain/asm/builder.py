@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ipusim._base.arithmetic import ceil_div
 from ipusim._base.target import Target
 from ipusim._base.text import suggestion
 from ipusim._encoding import NOP
@@ -21,13 +22,13 @@ from ipusim._toolchain.objects.units import (
 )
 from ipusim._toolchain.source import limits
 from ipusim._toolchain.source.diagnostics import AsmError, SourceLocation, quoted
-from ipusim._toolchain.source.expressions import Address, Postfix
+from ipusim._toolchain.source.expressions import Postfix, SymbolicValue
 from ipusim._toolchain.source.log import Log
 
 # The room left for a LEB128 number that is not known yet.
 LEB_BYTES = 5
 
-_USUAL_FLAGS = {".text": "ax", ".rodata": "a", ".data": "aw", ".bss": "aw"}
+_DEFAULT_FLAGS = {".text": "ax", ".rodata": "a", ".data": "aw", ".bss": "aw"}
 
 
 class _Fixup(NamedTuple):
@@ -39,7 +40,7 @@ class _Fixup(NamedTuple):
 
 
 class Builder:
-    """The unit so far, and the section that is being filled."""
+    """Builds a unit, by appending instructions and data to its current section."""
 
     def __init__(self, name: str, target: Target, log: Log) -> None:
         self.unit = Unit(name, target.architecture)
@@ -60,16 +61,19 @@ class Builder:
     def open_section(
         self, name: str, flags: str = "", kind: str = "", identity: tuple[str, str, str] = ("",) * 3
     ) -> int:
-        """A section's index. Those of one name differ by (group, linked section, unique number)."""
+        """Returns a section's index, and makes the section if it is new.
+
+        Sections of one name differ by `identity`: their group, linked section and unique number.
+        """
         sections = self.unit.sections
         index = self._indices.setdefault((name, *identity), len(sections))
         if index == len(sections):
             if index == limits.SECTIONS:
                 raise limits.exceeded("the file has too many sections", limits.SECTIONS)
             family = "." + name[1:].partition(".")[0] if name[0] == "." else ""
-            flags += "".join(f for f in _USUAL_FLAGS.get(family, "") if f not in flags)
-            usual_kind = "nobits" if family == ".bss" else "progbits"
-            sections.append(Section(name, flags, kind or usual_kind, identity[0]))
+            flags += "".join(f for f in _DEFAULT_FLAGS.get(family, "") if f not in flags)
+            default_kind = "nobits" if family == ".bss" else "progbits"
+            sections.append(Section(name, flags, kind or default_kind, identity[0]))
             sections[index].linked = identity[1]
             sections[index].alignment = 4 if "x" in flags else 1
         return index
@@ -79,14 +83,14 @@ class Builder:
         self.previous, self.index = self.index, index
         self.section = self.unit.sections[index]
 
-    def add_instruction(self, word: int, location: SourceLocation, refused: bool = False) -> None:
+    def add_instruction(self, word: int, location: SourceLocation, has_error: bool = False) -> None:
         section = self.section
         offset = len(section.data)
         if offset & 3 or offset >= limits.SECTION_BYTES or not section.code:
             self._prepare_for_code(location)
             offset = len(section.data)
         section.code[offset] = Origin(
-            location, self.scope.context, self.compiled_from, False, refused
+            location, self.scope.context, self.compiled_from, False, has_error
         )
         section.data += word.to_bytes(4, "little")
 
@@ -108,7 +112,7 @@ class Builder:
     def align(
         self, boundary: int, fill: bytes | None, most: int | None, location: SourceLocation
     ) -> None:
-        """Pads to a boundary; in code with nops, unless told otherwise."""
+        """Pads to a boundary. Code is padded with nops unless `fill` says otherwise."""
         self._refuse_inside_bundle()
         section = self.section
         section.alignment = max(section.alignment, boundary)
@@ -133,15 +137,15 @@ class Builder:
         for name, (expression, location) in self.scope.variables.items():
             try:
                 self._export_variable(name, expression, location)
-            except AsmError as refusal:
-                self.log.refuse(refusal, location)
+            except AsmError as error:
+                self.log.error(error, location)
         named = {section.name: i for i, section in reversed(list(enumerate(self.unit.sections)))}
         for fixup in self._fixups:
             try:
                 self._resolve(fixup, named)
-            except AsmError as refusal:
+            except AsmError as error:
                 if not fixup.section.name.startswith(".debug"):
-                    self.log.refuse(refusal, fixup.location)
+                    self.log.error(error, fixup.location)
         for name, binding in self.bindings.items():
             if name in symbols or binding != "local":
                 symbols[name] = symbols.get(name, Symbol(name, UNDEFINED, 0))._replace(
@@ -172,13 +176,13 @@ class Builder:
         section.alignment = max(section.alignment, 4)
         if section.kind == "nobits":
             section.kind = "progbits"
-            self.log.refuse(
+            self.log.error(
                 AsmError(f"{section.name} cannot hold code; use .text", "section"), location
             )
         if len(section.data) & 3:
             section.data += bytes(-len(section.data) & 3)
             message = "this instruction is not on a 4-byte boundary; put .align 4 before it"
-            self.log.refuse(AsmError(message, "alignment"), location)
+            self.log.error(AsmError(message, "alignment"), location)
 
     def _export_variable(self, name: str, expression: Postfix, location: SourceLocation) -> None:
         value = self.scope.value(expression)
@@ -190,7 +194,7 @@ class Builder:
             self.unit.symbols[name] = Symbol(name, label.section, offset, location=location)
 
     def _size(self, name: str) -> int:
-        """What .size says, or 0: real code gives sizes that mean nothing."""
+        """Returns the size that .size gave a symbol, or 0 for the meaningless ones in real code."""
         size = self.sizes.get(name, 0)
         try:
             value = size if isinstance(size, int) else self.scope.value(size)
@@ -199,7 +203,7 @@ class Builder:
         return value if isinstance(value, int) and 0 <= value <= limits.SECTION_BYTES else 0
 
     def _keep_for_linker(self, fixup: _Fixup, value: int) -> None:
-        """Objects hold a relocation for every symbol in `run`, even one whose value is known."""
+        """Keeps a relocation for a known operand of `run`, as the SDK's objects do."""
         name = fixup.expression[0]
         symbol = self.unit.symbols.get(name) if isinstance(name, str) else None
         if symbol is None or symbol.section != ABSOLUTE or abs(symbol.value) >= 1 << 31:
@@ -246,7 +250,8 @@ class Builder:
             message = f"no label {written[:-1]}: comes after this {written}"
         else:
             message = f"{quoted(name)} is not defined in this file"
-            message += suggestion(name, self.scope.labels) if self.log.wants_suggestions else ""
+            if self.log.wants_suggestions:
+                message += suggestion(name, self.scope.labels)
         return AsmError(message, "undefined-symbol", near=written)
 
     def _not_relocatable(self, expression: Postfix) -> AsmError:
@@ -257,14 +262,15 @@ class Builder:
         return AsmError(message, "relocation")
 
 
-def _single_symbol(value: Address | None) -> str:
+def _single_symbol(value: SymbolicValue | None) -> str:
     return next(iter(value.terms)) if value and list(value.terms.values()) == [1] else ""
 
 
 def leb128(value: int, *, signed: bool = False, padded: bool = False) -> bytes:
-    """Seven bits to a byte, the lowest first."""
+    """Encodes a number as LEB128: seven bits to a byte, the lowest first."""
     if not signed and not padded:
         value &= (1 << 64) - 1
     bits = (~value if value < 0 else value).bit_length() + signed
-    count = LEB_BYTES if padded else max(-(-bits // 7), 1)
-    return bytes(value >> 7 * i & 0x7F | 0x80 * (i < count - 1) for i in range(count))
+    count = LEB_BYTES if padded else max(ceil_div(bits, 7), 1)
+    *groups, last = (value >> 7 * index & 0x7F for index in range(count))
+    return bytes([*(group | 0x80 for group in groups), last])

@@ -10,7 +10,7 @@ from ipusim._toolchain.asm.builder import LEB_BYTES, Builder, leb128
 from ipusim._toolchain.objects.relocations import KINDS
 from ipusim._toolchain.source import limits
 from ipusim._toolchain.source.diagnostics import AsmError, SourceLocation, quoted
-from ipusim._toolchain.source.expressions import Address
+from ipusim._toolchain.source.expressions import SymbolicValue
 from ipusim._toolchain.source.strings import split_commas, string_bytes
 
 Directive = Callable[[Builder, str, str, SourceLocation], None]
@@ -25,7 +25,10 @@ _SUFFIXES = {kind.suffix: name for name, kind in KINDS.items() if kind.suffix}
 
 
 def numbers(builder: Builder, word: str, rest: str, most: int) -> list[int | None]:
-    """Up to `most` constant operands, with None for each but the first that is left out."""
+    """Evaluates up to `most` constant operands.
+
+    Any but the first may be left out, and is then None.
+    """
     texts = split_commas(rest)
     if not texts or not texts[0] or len(texts) > most:
         raise AsmError(f"{word} takes 1 to {most} operands", "directive")
@@ -74,8 +77,9 @@ def _reals(builder: Builder, word: str, rest: str, location: SourceLocation) -> 
 
 
 def _strings(builder: Builder, word: str, rest: str, location: SourceLocation) -> None:
+    terminator = b"" if word == ".ascii" else b"\0"
     for text in split_commas(rest):
-        builder.add_data(string_bytes(text) + b"\0" * (word != ".ascii"))
+        builder.add_data(string_bytes(text) + terminator)
 
 
 def _variable_length(builder: Builder, word: str, rest: str, location: SourceLocation) -> None:
@@ -108,18 +112,20 @@ def _align(builder: Builder, word: str, rest: str, location: SourceLocation) -> 
     if boundary > limits.ALIGNMENT:
         raise limits.exceeded("the alignment has too many bytes", limits.ALIGNMENT)
     if boundary < 0 or boundary & (boundary - 1):
-        hint = "; it counts bytes, and .p2align takes the exponent" * (not word.startswith(".p2"))
+        hint = (
+            "" if word.startswith(".p2") else "; it counts bytes, and .p2align takes the exponent"
+        )
         raise AsmError(f"{word} needs a power of two{hint}", "range", near=rest)
     pattern = None if fill is None else _packed(fill, {"w": 2, "l": 4}.get(word[-1], 1))
     builder.align(boundary or 1, pattern, most, location)
 
 
 def move_to(builder: Builder, word: str, rest: str, location: SourceLocation) -> None:
-    """.org, and an assignment to `.`: fills up to an offset in the section."""
+    """Handles .org and an assignment to `.`, which fill the section up to an offset."""
     target, _, fill = rest.partition(",")
     bound = builder.scope.bind(target)
     value = bound if isinstance(bound, int) else builder.scope.value(bound)
-    if isinstance(value, Address) and list(value.terms.values()) == [1]:
+    if isinstance(value, SymbolicValue) and list(value.terms.values()) == [1]:
         label = builder.scope.labels.get(next(iter(value.terms)))
         value = label.value + value.constant if label and label.section == builder.index else None
     if not isinstance(value, int) or value < len(builder.section.data):
@@ -129,7 +135,7 @@ def move_to(builder: Builder, word: str, rest: str, location: SourceLocation) ->
 
 
 def _relocate(builder: Builder, word: str, rest: str, location: SourceLocation) -> None:
-    """.reloc offset, R_COLOSSUS_kind, value: has the linker fill a field that is already there."""
+    """Handles `.reloc offset, R_COLOSSUS_kind, value`, for a field that is already there."""
     texts = split_commas(rest)
     kind = texts[1].removeprefix("R_COLOSSUS_") if len(texts) == 3 else ""
     if kind not in KINDS:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from ipusim._encoding import BUNDLE_BIT, Instruction, control_register_name, decode
 from ipusim._toolchain.asm.instructions import Encoder
-from ipusim._toolchain.asm.repeats import repeat_faults
+from ipusim._toolchain.asm.repeats import repeat_diagnostics
 from ipusim._toolchain.asm.scope import HERE, Scope
 from ipusim._toolchain.objects.relocations import KINDS
 from ipusim._toolchain.objects.units import ABSOLUTE, UNDEFINED, Relocation, Section, Symbol, Unit
@@ -23,7 +23,7 @@ _PLAIN_NAME = re.compile(r"(?!infh$|\.\d|\.$|.*__(IPU|ASSEMBLER__|LINE__|FILE__)
 
 
 def disassemble(unit: Unit) -> str:
-    """Each instruction has its offset and its word in a comment."""
+    """Returns a unit as assembly, with each instruction's offset and word in a comment."""
     return "".join(f"{line}\n" for line in _Printer(unit).lines())
 
 
@@ -41,7 +41,7 @@ class _Printer:
         self._assignments: list[str] = []
         self._section_uses = Counter(section.name for section in unit.sections)
         for symbol in unit.symbols.values():
-            self._names[symbol.name] = self._spell(symbol.name)
+            self._names[symbol.name] = self._printed_name(symbol.name)
         for symbol in unit.symbols.values():
             self._define(symbol)
 
@@ -61,8 +61,10 @@ class _Printer:
             if section.data or self._labels[index] or section.name != ".text"
             for line in self._section(index, references[index])
         ]
-        faults = (fault for section in unit.sections for fault in repeat_faults(section, set()))
-        if any(fault.severity == "error" for fault in faults):
+        problems = (
+            problem for section in unit.sections for problem in repeat_diagnostics(section, set())
+        )
+        if any(problem.severity == "error" for problem in problems):
             yield "    .allow_invalid_repeat"
         if self._has_bad_bundles:
             yield "    .warn_on_invalid_bundles"
@@ -77,7 +79,7 @@ class _Printer:
         self._taken.add(name)
         return name
 
-    def _spell(self, name: str) -> str:
+    def _printed_name(self, name: str) -> str:
         if name.isascii() and _PLAIN_NAME.fullmatch(name) and not name.startswith(HERE):
             return name
         if name.isprintable() and re.fullmatch(
@@ -103,7 +105,7 @@ class _Printer:
         return 0 <= offset <= len(section.data) and (offset % 4 == 0 or not section.code)
 
     def _label_at(self, index: int, offset: int) -> str:
-        """A local label, which no other unit can take the place of."""
+        """Returns a local label for an offset, which no other unit's symbol can override."""
         names = self._labels[index].setdefault(offset, [])
         for name in names:
             if name.startswith(".L") and name not in self._unit.symbols:
@@ -137,7 +139,7 @@ class _Printer:
     def _section_line(self, index: int) -> str:
         section = self._unit.sections[index]
         flags = "".join(f for f in "awxMSTRe" if f in section.flags)
-        operands = [str(section.entry_size)] * ("M" in flags)
+        operands = [str(section.entry_size)] if "M" in flags else []
         if section.linked:
             flags, operands = f"{flags}o", [*operands, _section_name(section.linked)]
         if section.group:
@@ -156,14 +158,14 @@ class _Printer:
         waiting = {relocation.offset: (relocation, text) for relocation, text in references}
         stops = sorted({*labels, *waiting, *section.code, len(section.data)})
         written: set[int] = set()  # the offsets whose relocation became an operand
-        usual = _usual_context(section)
+        default_context = _likely_context(section)
         offset = 0
         while offset < len(section.data):
             yield from (f"{name}:" for name in labels.get(offset, ()))
             if offset in section.code:
                 is_bundle = offset + 4 in section.code and section.word(offset) & BUNDLE_BIT
                 offsets = [offset, offset + 4] if is_bundle else [offset]
-                yield from self._issue(section, offsets, labels, waiting, written, usual)
+                yield from self._issue(section, offsets, labels, waiting, written, default_context)
                 offset = offsets[-1] + 4
                 continue
             end = stops[bisect_right(stops, offset)]
@@ -186,9 +188,9 @@ class _Printer:
         labels: dict[int, list[str]],
         waiting: dict[int, tuple[Relocation, str]],
         written: set[int],
-        usual: str,
+        default_context: str,
     ) -> Iterator[str]:
-        """One instruction or one bundle; as raw words, if no text would give them back."""
+        """Prints one instruction or bundle, as raw words if no text would assemble to them."""
         words = [section.word(offset) for offset in offsets]
         found = [i for word in words if (i := self._writable(word, len(words) == 2))]
         needed = {instruction.form.context for instruction in found} - {"both"}
@@ -197,7 +199,7 @@ class _Printer:
                 yield from (f"{name}:" for name in labels.get(offset, ()) if offset > offsets[0])
                 yield _commented(f"    .long {word:#010x}", f"{offset:4x}: {decode(word) or '?'}")
             return
-        context = needed.pop() if needed else section.code[offsets[0]].context or usual
+        context = needed.pop() if needed else section.code[offsets[0]].context or default_context
         if context != self._context:
             self._context = context
             yield f"    .{context}"
@@ -232,8 +234,8 @@ class _Printer:
         return instruction if is_same else None
 
 
-def _usual_context(section: Section) -> str:
-    """Whose code a foreign section most likely is."""
+def _likely_context(section: Section) -> str:
+    """Guesses whether a section of a foreign object is worker or supervisor code."""
     decoded = (decode(section.word(offset)) for offset in section.code)
     contexts = {instruction.form.context for instruction in decoded if instruction}
     return "supervisor" if contexts - {"both"} == {"supervisor"} else "worker"
@@ -260,7 +262,7 @@ def _string(data: bytes) -> str:
 
 
 def _data_reference(section: Section, relocation: Relocation, text: str, end: int) -> str:
-    """The directive that makes this relocation, if there is one."""
+    """Returns the data directive that makes a relocation, or "" if there is none."""
     kind, offset = KINDS[relocation.kind], relocation.offset
     if offset + kind.size > end or any(section.data[offset : offset + kind.size]):
         return ""

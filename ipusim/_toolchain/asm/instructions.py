@@ -10,7 +10,7 @@ from ipusim._base.text import suggestion
 from ipusim._encoding import Form, Operand, control_registers
 from ipusim._encoding.aliases import LOAD_CONSTANT, Spelling, mnemonics, spellings
 from ipusim._encoding.instruction import deposit
-from ipusim._toolchain.asm.registers import IMMEDIATE, NAMES, Shape, parse_register, shape_of
+from ipusim._toolchain.asm.registers import IMMEDIATE, NAMES, OperandShape, parse_register, shape_of
 from ipusim._toolchain.asm.scope import Scope
 from ipusim._toolchain.source.diagnostics import AsmError, quoted
 from ipusim._toolchain.source.expressions import Postfix
@@ -51,14 +51,14 @@ class Encoder:
         return encoded
 
     def filler(self, *, aux: bool) -> Encoded:
-        """A no-op for one of the pipelines, whatever the context."""
+        """Returns the no-op of one of the pipelines, whatever the context."""
         return self._encode("fnop" if aux else "nop", "")
 
     def load_constant(self, operands: str) -> list[Encoded]:
-        """The one or two instructions of an ldconst."""
+        """Expands an ldconst to its one or two instructions."""
         texts = split_commas(operands)
         register = parse_register(texts[0]) if len(texts) == 2 else None
-        if register is None or register[0] != Shape(register[0].file, 1):
+        if register is None or register[0] != OperandShape(register[0].file, 1):
             raise AsmError(f"{LOAD_CONSTANT} takes one register and a number", "operands")
         value = self._scope.constant(texts[1], f"the value of {LOAD_CONSTANT}")
         if not -(1 << 31) <= value < 1 << 32:
@@ -74,9 +74,9 @@ class Encoder:
         shapes = tuple([shape for shape, _ in written])
         choices = _choices(mnemonic, self._scope.architecture).get(shapes)
         if choices is None and mnemonic.startswith(("ld", "st")) and "$azero" in texts[1:]:
-            # Graphcore's assembler takes any register in an address, and real code has this slip.
-            mended = ["$mzero" if text == "$azero" else text for text in texts[1:]]
-            return self._encode(mnemonic, ", ".join([texts[0], *mended]))
+            # Graphcore's assembler takes any register in an address, and real code does this.
+            corrected = ["$mzero" if text == "$azero" else text for text in texts[1:]]
+            return self._encode(mnemonic, ", ".join([texts[0], *corrected]))
         if choices is None:
             raise _mismatch(mnemonic, texts, shapes, self._scope.architecture)
         values: list[int] = []
@@ -99,7 +99,7 @@ class Encoder:
     def _symbolic(
         self, text: str, choices: list[Spelling], is_last: bool
     ) -> tuple[list[Spelling], int | Postfix]:
-        """The value of an operand that names a symbol, and the choices that can hold it."""
+        """Evaluates an operand that names a symbol, and keeps the choices that can hold it."""
         value = self._scope.bind(text)
         if isinstance(value, int):
             # A symbol in `run` is an address, even when its value is known.
@@ -111,10 +111,12 @@ class Encoder:
             raise self._scope.not_constant(value, f"this operand of {choices[0].mnemonic}")
         return relocatable, value
 
-    def _aligned(self, text: str, shape: Shape, number: int) -> int:
+    def _aligned(self, text: str, shape: OperandShape, number: int) -> int:
         if number % shape.words and self.checks_operands:
-            rule = "a pair starts at an even register"
-            rule = rule if shape.words == 2 else "a quad starts at a multiple of 4"
+            if shape.words == 2:
+                rule = "a pair starts at an even register"
+            else:
+                rule = "a quad starts at a multiple of 4"
             raise AsmError(f"{quoted(text)} is misaligned: {rule}", "register", near=text)
         return number - number % shape.words
 
@@ -125,25 +127,26 @@ class Encoder:
         texts: list[str],
         unresolved: Postfix | None,
     ) -> Encoded:
-        refused: list[tuple[int, Operand, int]] = []
+        out_of_range: list[tuple[int, Operand, int]] = []
         for _, form, slots in choices:
             word = form.match
             for operand, (index, given) in zip(form.operands, slots, strict=True):
                 if index is not None and not operand.words:
                     is_unchecked = operand.letter == "j" and not self.checks_operands
                     if not is_unchecked and not _fits(operand, values[index], given):
-                        refused.append((index, operand, given))
+                        out_of_range.append((index, operand, given))
                         break
                 word |= deposit(operand, given if index is None else given * values[index])
             else:
                 return Encoded(form, word, unresolved)
-        index = refused[0][0]
-        ranges = " or ".join(_range(operand, sign) for _, operand, sign in refused)
+        index = out_of_range[0][0]
+        ranges = " or ".join(_range(operand, sign) for _, operand, sign in out_of_range)
         value = f"{values[index]:#x}" if "0x" in texts[index] else values[index]
         message = f"{value} is out of range: this operand of {choices[0].mnemonic} takes {ranges}"
-        notes = ["ldconst loads any 32-bit number into a register"]
-        is_data = refused[0][1].letter == "i" and not choices[0].form.role
-        raise AsmError(message, "range", near=texts[index], operand=index, notes=notes * is_data)
+        notes = []
+        if out_of_range[0][1].letter == "i" and not choices[0].form.role:
+            notes.append("ldconst loads any 32-bit number into a register")
+        raise AsmError(message, "range", near=texts[index], operand=index, notes=notes)
 
 
 @cache
@@ -152,16 +155,19 @@ def known_mnemonics() -> frozenset[str]:
 
 
 def usable_mnemonics() -> list[str]:
-    """Those worth suggesting: all but the FP8 ones."""
+    """Lists the mnemonics that are worth suggesting: those of simulated architectures."""
     return [
         name for name in mnemonics() if name == LOAD_CONSTANT or _choices(name, NEWEST_SIMULATED)
     ]
 
 
 @cache
-def _choices(mnemonic: str, architecture: str) -> dict[tuple[Shape, ...], list[Spelling]]:
-    """A mnemonic's spellings by shape. Where two fit, the signed or high immediate wins."""
-    table: dict[tuple[Shape, ...], list[Spelling]] = {}
+def _choices(mnemonic: str, architecture: str) -> dict[tuple[OperandShape, ...], list[Spelling]]:
+    """Groups a mnemonic's spellings by operand shapes.
+
+    Where two fit, the signed or high immediate comes first.
+    """
+    table: dict[tuple[OperandShape, ...], list[Spelling]] = {}
     for spelling in spellings(mnemonic):
         if spelling.form.exists_on(architecture):
             table.setdefault(tuple(map(shape_of, spelling.written)), []).append(spelling)
@@ -178,7 +184,11 @@ def _bounds(operand: Operand, sign: int) -> tuple[int, int]:
     top = (1 << len(operand.bits)) - 1
     if operand.kind == "hi":
         return -(1 << 31), (1 << 32) - 1
-    return (-(top // 2) - (sign > 0), top // 2) if operand.kind == "s" else (0, top)
+    if operand.kind != "s":
+        return 0, top
+    # An alias that negates its operand cannot take the most negative value.
+    highest = top // 2
+    return (-highest - 1 if sign > 0 else -highest), highest
 
 
 def _fits(operand: Operand, value: int, sign: int) -> bool:
@@ -190,7 +200,9 @@ def _range(operand: Operand, sign: int) -> str:
     if operand.kind == "hi":
         return "a 32-bit number whose low 20 bits are 0"
     low, high = _bounds(operand, sign)
-    return f"{'a label, or a word address from ' * (operand.letter == 'j')}{low} to {high}"
+    if operand.letter == "j":
+        return f"a label, or a word address from {low} to {high}"
+    return f"{low} to {high}"
 
 
 def _unknown_register(text: str) -> AsmError:
@@ -202,9 +214,9 @@ def _unknown_register(text: str) -> AsmError:
 
 
 def _mismatch(
-    mnemonic: str, texts: list[str], shapes: tuple[Shape, ...], architecture: str
+    mnemonic: str, texts: list[str], shapes: tuple[OperandShape, ...], architecture: str
 ) -> AsmError:
-    """Says why no form fits, and lists those that exist."""
+    """Makes the error that says why no form fits, and lists the forms that exist."""
     usable = _choices(mnemonic, architecture)
     later = _choices(mnemonic, NEWEST)
     if shapes in later or not usable:
@@ -222,23 +234,24 @@ def _mismatch(
             return AsmError(f"a register starts with $: ${text}", "register", near=text)
     notes = [f"the forms of {mnemonic} are:"]
     notes += [f"  {choice.syntax}" for choices in usable.values() for choice in choices]
-    notes += [_HINTS[mnemonic]] if mnemonic in _HINTS else []
+    if mnemonic in _HINTS:
+        notes.append(_HINTS[mnemonic])
     alike = [other for other in usable if len(other) == len(shapes)]
     if not alike:
         counts = " or ".join(map(str, sorted({len(other) for other in usable})))
         message = f"{mnemonic} takes {counts} operands, not {len(shapes)}"
         return AsmError(message.replace(" 1 operands", " 1 operand"), "operands", notes=notes)
 
-    def differences(other: tuple[Shape, ...]) -> list[int]:
+    def differences(other: tuple[OperandShape, ...]) -> list[int]:
         return [index for index, shape in enumerate(shapes) if shape != other[index]]
 
     nearest = min(alike, key=lambda other: (len(wrong := differences(other)), -wrong[0]))
     index = differences(nearest)[0]
-    message = f"operand {index + 1} of {mnemonic} {_demand(nearest[index], shapes[index])}"
+    message = f"operand {index + 1} of {mnemonic} {_requirement(nearest[index], shapes[index])}"
     return AsmError(message, "operands", near=texts[index], operand=index, notes=notes)
 
 
-def _demand(wanted: Shape, given: Shape) -> str:
+def _requirement(wanted: OperandShape, given: OperandShape) -> str:
     if wanted is IMMEDIATE:
         return "must be an immediate, not a register"
     if wanted[:3] == given[:3]:

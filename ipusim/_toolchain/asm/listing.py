@@ -14,7 +14,7 @@ _SHOWN_DATA = 64
 
 
 def listing(unit: Unit) -> str:
-    """The columns are offset, word, the instruction as assembled, and its file, line and text."""
+    """Lists a unit's words, each with its offset, its disassembly and its source line."""
     labels: list[dict[int, list[Symbol]]] = [{} for _ in unit.sections]
     for symbol in unit.symbols.values():
         if symbol.section >= 0 and symbol.kind != "section":

@@ -45,8 +45,8 @@ def statements(lines: Iterable[Statement]) -> Iterator[Statement]:
             start = cut.end()
 
 
-class Macro:
-    """A body of statements with parameters: a .macro, or the inside of .rept, .irp or .irpc."""
+class AsmMacro:
+    """An AsmMacro is a body of statements with parameters, from .macro, .irp or .irpc."""
 
     def __init__(self, name: str, parameters: str, body: Sequence[Statement]) -> None:
         self.name = name
@@ -60,7 +60,7 @@ class Macro:
             parameters = self._read_parameter(parameters)
 
     def arguments(self, text: str) -> list[str]:
-        """The value of each parameter in a call."""
+        """Returns the value of each parameter, given the text of a call's arguments."""
         values = self._defaults.copy()
         if not self._has_rest and not _NOT_PLAIN.search(text):
             words = text.replace(",", " ").split()
@@ -80,7 +80,10 @@ class Macro:
     def expand(
         self, values: list[str], serial: int, call: SourceLocation | None
     ) -> Iterator[Statement]:
-        """The body with the values in place, and `serial` for `\\@`. A loop has no `call`."""
+        """Yields the body with the values substituted, and `serial` for `\\@`.
+
+        A loop has no `call`.
+        """
         if self._templates is None:
             self._templates = [self._template(*statement) for statement in self.body]
         longest = max(map(len, values), default=0)
@@ -152,7 +155,9 @@ class Macro:
 
 
 def read_argument(text: str, position: int) -> tuple[str | None, int]:
-    """One argument (None if it is left out) without its quotes, and where the next begins.
+    """Reads one macro argument, and returns it unquoted with the position of the next.
+
+    An argument that is left out is None.
 
     A blank ends it, except inside parentheses or next to an operator.
     """

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ipusim._base.text import counted
 from ipusim._encoding import BUNDLE_BIT, decode, forms
 from ipusim._toolchain.objects.units import Section
 from ipusim._toolchain.source.diagnostics import AsmError, Diagnostic, SourceLocation
 
 
-def repeat_faults(section: Section, skipped: set[tuple[str, int]]) -> Iterator[Diagnostic]:
-    """What is wrong with each loop of a section, but for those on the `skipped` lines."""
+def repeat_diagnostics(section: Section, skipped: set[tuple[str, int]]) -> Iterator[Diagnostic]:
+    """Checks each `rpt` loop of a section, except those on the `skipped` lines."""
     opcodes = {form.match >> 24 for form in forms() if form.mnemonic == "rpt"}
     unknown = {relocation.offset for relocation in section.relocations}
     for offset, origin in section.code.items():
@@ -29,14 +30,14 @@ def repeat_faults(section: Section, skipped: set[tuple[str, int]]) -> Iterator[D
             message = f"a section with rpt must be 8-byte aligned, and {section.name} is not"
             note = "put .align 8 at its start"
             yield AsmError(message, "rpt-alignment", notes=[note]).at(origin.location)
-        if fault := _body_fault(section, start, instruction.values[1] + 1, origin.location):
-            yield fault
+        if problem := _check_body(section, start, instruction.values[1] + 1, origin.location):
+            yield problem
 
 
-def _body_fault(
+def _check_body(
     section: Section, start: int, bundles: int, rpt: SourceLocation
 ) -> Diagnostic | None:
-    notes = [f"the rpt at {rpt} repeats {bundles} bundle{'s' * (bundles > 1)}"]
+    notes = [f"the rpt at {rpt} repeats {counted(bundles, 'bundle')}"]
     for offset in range(start, start + 8 * bundles, 4):
         if offset + 4 > len(section.data):
             message = f"the body of this rpt runs past the end of {section.name}"
@@ -45,7 +46,7 @@ def _body_fault(
         word = section.word(offset)
         location = section.code[offset].location if offset in section.code else rpt
         instruction = decode(word)
-        if offset in section.code and section.code[offset].refused:
+        if offset in section.code and section.code[offset].has_error:
             return None
         if not word & BUNDLE_BIT:
             message = "a rpt body may hold only bundles; pair this with nop or fnop"

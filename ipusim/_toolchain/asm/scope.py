@@ -13,9 +13,9 @@ from ipusim._toolchain.source import limits
 from ipusim._toolchain.source.diagnostics import AsmError, SourceLocation, quoted
 from ipusim._toolchain.source.expressions import (
     ADD,
-    Address,
     Operator,
     Postfix,
+    SymbolicValue,
     Value,
     evaluate,
     parse,
@@ -30,7 +30,7 @@ _NAME = re.compile(r'[A-Za-z_.$][\w.$]*|"[^"]+"', re.ASCII)
 
 
 def symbol_name(text: str) -> str:
-    """The name in an operand that must be one symbol."""
+    """Returns the name in an operand that must be exactly one symbol."""
     if len(text) > limits.SYMBOL_CHARACTERS:
         raise limits.exceeded("the name has too many characters", limits.SYMBOL_CHARACTERS)
     if not _NAME.fullmatch(text):
@@ -41,7 +41,10 @@ def symbol_name(text: str) -> str:
 
 
 class Scope:
-    """Gives expressions their values. `here` gives the current section's index and offset."""
+    """Holds a unit's labels and variables, and evaluates expressions with them.
+
+    `here` gives the index of the current section and the offset in it.
+    """
 
     def __init__(self, architecture: str, here: Callable[[], tuple[int, int]]) -> None:
         self.architecture = architecture
@@ -64,12 +67,12 @@ class Scope:
             name = f"{INTERNAL}{number}.{instance}"
         else:
             name = symbol_name(text)
-        self._refuse_second(name, even_variable=True)
+        self._check_undefined(name, even_variable=True)
         section, offset = self._here()
         self.labels[name] = Symbol(name, section, offset, location=location)
 
     def assign(self, name: str, text: str, location: SourceLocation, *, once: bool = False) -> None:
-        self._refuse_second(name, even_variable=once)
+        self._check_undefined(name, even_variable=once)
         if text.startswith("$") and parse_register(text):
             message = f"a symbol cannot stand for a register; write #define {name} {text}"
             raise AsmError(message, "register", near=text)
@@ -81,20 +84,23 @@ class Scope:
         self._first_values.setdefault(name, postfix)
 
     def parse(self, text: str) -> int | Postfix:
-        """An expression's value if it names no symbol, or else its terms."""
+        """Returns an expression's value if it names no symbol, and otherwise its postfix form."""
         parsed, terms = parse(text)
         self._spend(terms)
         return parsed
 
     def bind(self, text: str) -> int | Postfix:
-        """The number that an expression stands for, or else what to work out at the end."""
+        """Substitutes the symbols that are known now into an expression.
+
+        The result is a number, or a postfix expression to evaluate once the unit has been read.
+        """
         parsed = self.parse(text)
         if isinstance(parsed, int):
             return parsed
         bound: list[int | str | Operator] = []
         for item in parsed:
             if isinstance(item, str):
-                bound += self._meaning(item)
+                bound += self._resolve_name(item)
                 if len(bound) > limits.EXPRESSION_TERMS:
                     raise limits.exceeded("the expression is too long", limits.EXPRESSION_TERMS)
             else:
@@ -103,16 +109,16 @@ class Scope:
         if len(bound) == 1 and bound[0] not in self._first_values:
             return bound[0] if isinstance(bound[0], int) else tuple(bound)
         value = self.value(tuple(bound))
-        if isinstance(value, Address) and list(value.terms.values()) == [1]:
+        if isinstance(value, SymbolicValue) and list(value.terms.values()) == [1]:
             return *value.terms, value.constant, ADD
         return value if isinstance(value, int) else tuple(bound)
 
     def value(self, bound: Postfix) -> Value:
-        """What a bound expression comes to, with all that is known now."""
+        """Evaluates a bound expression with the symbols that are known now."""
         return evaluate(self._with_later_variables(bound), self.labels)
 
     def constant(self, text: str, what: str) -> int:
-        """The value of an expression that must be a number at this point."""
+        """Evaluates an expression that must be a number at this point."""
         value = self.bind(text)
         if not isinstance(value, int):
             raise self.not_constant(value, what)
@@ -124,7 +130,8 @@ class Scope:
         name = written_reference((unknown or names)[0])
         why = "is not defined yet" if unknown else "is an address, which only the linker knows"
         message = f"{what} must be a number that is known here, and {quoted(name)} {why}"
-        message += header_hint(name) if unknown else ""
+        if unknown:
+            message += header_hint(name)
         return AsmError(message, "not-constant", near=name)
 
     def _spend(self, terms: int) -> None:
@@ -132,7 +139,7 @@ class Scope:
         if self._terms > limits.UNIT_TERMS:
             raise limits.exceeded("the file's expressions have too many terms", limits.UNIT_TERMS)
 
-    def _refuse_second(self, name: str, *, even_variable: bool) -> None:
+    def _check_undefined(self, name: str, *, even_variable: bool) -> None:
         if name in self.labels:
             first = self.labels[name].location
         elif even_variable and name in self.variables:
@@ -144,7 +151,7 @@ class Scope:
             notes.append(r"in a macro, use a numeric label or put \@ in the name")
         raise AsmError(f"{quoted(name)} is already defined", "duplicate-symbol", notes=notes)
 
-    def _meaning(self, name: str) -> Postfix:
+    def _resolve_name(self, name: str) -> Postfix:
         if name in self.variables:
             return self.variables[name][0]
         if name == ".":
@@ -152,7 +159,9 @@ class Scope:
             self.labels[name] = Symbol(name, *self._here())
         elif name[:-1].isdigit() and name[-1] in "fb":
             number = name[:-1].lstrip("0") or "0"
-            instance = self._instances.get(number, -1) + (name[-1] == "f")
+            instance = self._instances.get(number, -1)
+            if name[-1] == "f":
+                instance += 1
             if instance < 0:
                 message = f"no label {number}: comes before this {name}"
                 raise AsmError(message, "undefined-symbol", near=name)
@@ -164,7 +173,7 @@ class Scope:
         return (name,)
 
     def _dollar_name(self, name: str) -> int | str:
-        """A control register's number. Any other $name is an ordinary symbol."""
+        """Returns the number of a control register. Any other $name is an ordinary symbol."""
         register = control_registers(self.architecture).get(name[1:])
         if register is None:
             if later := control_registers(NEWEST).get(name[1:]):
@@ -196,14 +205,15 @@ class Scope:
 
 
 def written_name(name: str) -> str:
-    """A label as the source spells it where it is defined."""
+    """Returns a label's name as the source spells it in its definition."""
     if not name.startswith(INTERNAL):
         return name
-    found = re.fullmatch(r"\.L\.(\d+)\.\d+", name)
-    return found[1] if found else "." if name.startswith(HERE) else name
+    if found := re.fullmatch(r"\.L\.(\d+)\.\d+", name):
+        return found[1]
+    return "." if name.startswith(HERE) else name
 
 
 def written_reference(name: str) -> str:
-    """A label as the source spells it before it is defined."""
+    """Returns a label's name as the source spells it in a forward reference."""
     written = written_name(name)
     return f"{written}f" if written.isdigit() and written != name else written

@@ -16,7 +16,7 @@ _KINDS |= {"stt_object": "object", "notype": "", "stt_notype": "", "gnu_unique_o
 
 
 def choose_section(builder: Builder, word: str, rest: str, location: SourceLocation) -> None:
-    """.section name, "flags", @type, and then what the flags M, G and o each ask for."""
+    """Handles `.section name, "flags", @type`, and the operands that flags M, G and o add."""
     name, *operands = split_commas(rest) or [""]
     if name.startswith('"'):
         name = string_text(name)
@@ -49,7 +49,7 @@ def choose_section(builder: Builder, word: str, rest: str, location: SourceLocat
         builder.section.entry_size = builder.scope.constant(entry_size, "the entry size") & 0xFFFF
 
 
-def _usual_section(builder: Builder, word: str, rest: str, location: SourceLocation) -> None:
+def _standard_section(builder: Builder, word: str, rest: str, location: SourceLocation) -> None:
     if rest not in ("", "0"):
         raise AsmError(f"{word} takes no operand; name a section with .section", "section")
     builder.switch(builder.open_section(word))
@@ -91,7 +91,10 @@ def _assign(builder: Builder, word: str, rest: str, location: SourceLocation) ->
 
 
 def _common(builder: Builder, word: str, rest: str, location: SourceLocation) -> None:
-    """Zeroed data. It is weak, so that the units that declare it share one copy."""
+    """Handles .comm and .lcomm.
+
+    A .comm symbol is weak, so that the units that declare it share one copy.
+    """
     name, operands = _name_and_value(word, rest)
     size, boundary = numbers(builder, word, operands, 2)
     outer = builder.previous, builder.index
@@ -109,7 +112,7 @@ def _common(builder: Builder, word: str, rest: str, location: SourceLocation) ->
 
 
 SYMBOL_DIRECTIVES: dict[str, Directive] = {
-    **dict.fromkeys((".text", ".data", ".rodata", ".bss"), _usual_section),
+    **dict.fromkeys((".text", ".data", ".rodata", ".bss"), _standard_section),
     **dict.fromkeys(_BINDINGS, _bind),
     **dict.fromkeys((".set", ".equ", ".equiv"), _assign),
     **dict.fromkeys((".comm", ".lcomm"), _common),

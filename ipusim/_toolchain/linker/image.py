@@ -9,8 +9,8 @@ from ipusim._toolchain.objects.units import Origin, Section, Symbol, Unit
 from ipusim._toolchain.source.diagnostics import SourceLocation
 
 
-class Placed(NamedTuple):
-    """A section in tile memory."""
+class PlacedSection(NamedTuple):
+    """A PlacedSection is a section with its address in tile memory."""
 
     address: int
     unit: Unit
@@ -20,7 +20,7 @@ class Placed(NamedTuple):
 
 
 class AddressInfo(NamedTuple):
-    """What lies at an address."""
+    """An AddressInfo gives the source line, function and label of an address."""
 
     file: str
     line: int | None  # None in an object without source lines
@@ -32,7 +32,10 @@ class AddressInfo(NamedTuple):
 
 
 class Image:
-    """The result of linking. Code starts at `base`; data lies in later banks, up to `end`."""
+    """An Image is a linked program.
+
+    Code starts at `base`, and data lies in later banks, up to `end`.
+    """
 
     def __init__(
         self,
@@ -42,7 +45,7 @@ class Image:
         end: int,
         segments: list[tuple[int, bytes]],
         symbols: dict[str, int],
-        sections: list[Placed],
+        sections: list[PlacedSection],
     ) -> None:
         self.base = base
         self.code_end = code_end  # just past the last instruction
@@ -52,21 +55,21 @@ class Image:
         self.sections = sections  # by rising address
         self._starts = [placed.address for placed in sections]
 
-    def section_at(self, address: int) -> Placed | None:
+    def section_at(self, address: int) -> PlacedSection | None:
         index = bisect_right(self._starts, address) - 1
         if index < 0 or address >= self._starts[index] + len(self.sections[index].section.data):
             return None
         return self.sections[index]
 
     def word(self, address: int) -> int | None:
-        """The linked word at an address, if the image holds it."""
+        """Returns the linked word at an address, or None outside the image."""
         for start, data in self.segments:
             if start <= address <= start + len(data) - 4:
                 return int.from_bytes(data[address - start : address - start + 4], "little")
         return None
 
     def locate(self, address: int) -> AddressInfo | None:
-        """The source of the instruction or data at an address; None outside the image."""
+        """Returns the source of the code or data at an address, or None outside the image."""
         placed = self.section_at(address)
         if placed is None:
             return None
@@ -90,13 +93,13 @@ class Image:
         )
 
     def context_at(self, address: int) -> str:
-        """Whether the code at an address is "worker" or "supervisor" code; "" if unknown."""
+        """Returns "worker" or "supervisor" for the code at an address, or "" if that is unknown."""
         info = self.locate(address)
         return info.origin.context if info else ""
 
     @property
     def runtime_symbols(self) -> list[str]:
-        """The global symbols of the runtime routines that were linked in."""
+        """Lists the global symbols of the runtime routines that were linked in."""
         return [
             symbol.name
             for placed in self.sections

@@ -8,7 +8,7 @@ from ipusim._base.arithmetic import round_up
 from ipusim._base.errors import OutOfMemory, UsageError
 from ipusim._base.target import BANK_BYTES, Target, find_target
 from ipusim._base.text import suggestion
-from ipusim._toolchain.linker.image import Image, Placed
+from ipusim._toolchain.linker.image import Image, PlacedSection
 from ipusim._toolchain.linker.runtime import runtime_index, runtime_unit
 from ipusim._toolchain.objects import relocations
 from ipusim._toolchain.objects.symbol_table import Definition, SymbolTable
@@ -41,7 +41,10 @@ def link(
     base: int | None = None,
     absolutes: Mapping[str, int] | None = None,
 ) -> Image:
-    """Code goes at `base` (the start of memory), in the programs' order, and data in later banks.
+    """Links the sections that the entries can reach into an image.
+
+    Code goes at `base` (by default the start of memory), in the programs' order, and data goes in
+    later banks.
 
     A name means the programs' own definition, else one of `absolutes`, else a runtime routine.
     """
@@ -84,10 +87,10 @@ class _Linker:
                 continue
             self._kept.add(section)
             for relocation in section.relocations:
-                meant = self._resolve(unit, relocation.symbol)
-                if isinstance(meant, tuple):
-                    pending.append(meant)
-                elif meant is None and relocation.symbol not in self._missing:
+                definition = self._resolve(unit, relocation.symbol)
+                if isinstance(definition, tuple):
+                    pending.append(definition)
+                elif definition is None and relocation.symbol not in self._missing:
                     missing = self._undefined(unit, symbol.section, relocation)
                     self._missing[relocation.symbol] = missing
 
@@ -105,8 +108,8 @@ class _Linker:
         code_end = self._place(code, base)
         data_start = round_up(code_end, BANK_BYTES)
         data_end = self._place(data, data_start)
-        self._check_room(code, "code", code_end, self._target.interleaved_base, base)
-        self._check_room(data, "data", data_end, self._target.memory_end, data_start)
+        self._check_fits(code, "code", code_end, self._target.interleaved_base, base)
+        self._check_fits(data, "data", data_end, self._target.memory_end, data_start)
         segments = [(base, self._contents(code, base, code_end))]
         if data:
             segments.append((data_start, self._contents(data, data_start, data_end)))
@@ -118,7 +121,7 @@ class _Linker:
             segments=segments,
             symbols=self._symbols(labels),
             sections=[
-                Placed(self._addresses[s], unit, s, unit in runtime, tuple(labels[s]))
+                PlacedSection(self._addresses[s], unit, s, unit in runtime, tuple(labels[s]))
                 for unit, s in code + data
             ],
         )
@@ -173,7 +176,7 @@ class _Linker:
             address += len(section.data)
         return address
 
-    def _check_room(
+    def _check_fits(
         self, sections: list[tuple[Unit, Section]], what: str, end: int, limit: int, start: int
     ) -> None:
         if end > limit:
@@ -184,10 +187,10 @@ class _Linker:
                 f" {limit - start:,}; the largest sections are {listed}"
             )
 
-    def _address(self, meant: Definition | int | None) -> int:
-        if not isinstance(meant, tuple):
-            return meant or 0
-        unit, symbol = meant
+    def _address(self, definition: Definition | int | None) -> int:
+        if not isinstance(definition, tuple):
+            return definition or 0
+        unit, symbol = definition
         if symbol.section == ABSOLUTE:
             return symbol.value
         return self._addresses[unit.sections[symbol.section]] + symbol.value
@@ -204,8 +207,8 @@ class _Linker:
                 try:
                     memory_base = self._target.memory_base
                     relocations.apply(data, at + offset, kind, value, memory_base, signed=is_data)
-                except AsmError as refusal:
-                    named = AsmError(f"{quoted(name)}: {refusal}", refusal.rule, near=name)
+                except AsmError as error:
+                    named = AsmError(f"{quoted(name)}: {error}", error.rule, near=name)
                     errors.append(named.at(location))
         raise_errors(errors)
         return bytes(data)
@@ -239,5 +242,5 @@ class _Linker:
 def _require_code(entry: Definition) -> None:
     unit, symbol = entry
     if symbol.section >= 0 and symbol.value >= len(unit.sections[symbol.section].data):
-        refusal = AsmError(f"no instruction follows the entry {symbol.name}", "section")
-        raise_errors([refusal.at(symbol.location or SourceLocation(unit.name))])
+        error = AsmError(f"no instruction follows the entry {symbol.name}", "section")
+        raise_errors([error.at(symbol.location or SourceLocation(unit.name))])

@@ -22,7 +22,7 @@ _DECLARATION = r"(?m)^[ \t]*(?:ROUTINE|ESTIMATED|ALIAS|\.globl|\.weak)[ \t]+([\w
 
 
 def runtime_unit(symbol: str, target: Target) -> Unit | None:
-    """The runtime file that defines a symbol, assembled."""
+    """Assembles and returns the runtime file that defines a symbol, if there is one."""
     for path in runtime_index().get(symbol, ()):
         unit = _assembled(path, target)
         if symbol in unit.symbols and unit.symbols[symbol].section != UNDEFINED:
@@ -32,7 +32,7 @@ def runtime_unit(symbol: str, target: Target) -> Unit | None:
 
 @cache
 def runtime_index() -> dict[str, list[str]]:
-    """The files that announce each symbol."""
+    """Maps each runtime symbol to the files that declare it."""
     index: dict[str, list[str]] = {}
     for path in sorted((KERNELS / "runtime").glob("*.S")):
         for symbol in re.findall(_DECLARATION, path.read_text(encoding="utf-8")):

@@ -36,18 +36,21 @@ def _damaged(why: str) -> AsmError:
 
 
 def read_elf(data: bytes, name: str, architecture: str) -> Unit:
-    """The unit in an object. `architecture` holds if the object does not name its own."""
+    """Reads the unit in an ELF object.
+
+    `architecture` applies if the object does not name its own.
+    """
     return _Reader(data, name, architecture).read()
 
 
 def architecture_of(data: bytes) -> str:
-    """What an object's header says it is for; "" if it does not say."""
+    """Returns the architecture that an object's header names, or "" if it names none."""
     flags = data[36] if len(data) > 36 else 0
     return next((name for name, known in ARCHITECTURES.items() if known.elf_flags == flags), "")
 
 
 def _headers(data: bytes) -> tuple[Any, list[Any]]:
-    """The file's header and those of its sections."""
+    """Checks and returns the file header and the section headers."""
     if len(data) < elf.HEADER.size:
         raise _damaged("it ends inside its header")
     machine = int.from_bytes(data[18:20], "little")
@@ -76,7 +79,7 @@ class _Reader:
         header, self._headers = _headers(data)
         self._section_names = header["e_shstrndx"]
         self._unit = Unit(name, architecture_of(data) or architecture)
-        self._place = SourceLocation(name)
+        self._location = SourceLocation(name)
         self._indices: dict[int, int] = {}  # from the file's section numbers to the unit's
         self._symbol_names: list[str] = []
         self._bytes = 0
@@ -156,7 +159,7 @@ class _Reader:
             if "x" in flags:
                 self._spend(3 * header.sh_size)  # each word gets a record
                 words = range(0, len(section.data) - 3, 4)
-                section.code = dict.fromkeys(words, Origin(self._place, ""))
+                section.code = dict.fromkeys(words, Origin(self._location, ""))
         return section
 
     def _read_symbols(self, header: Any) -> None:
@@ -193,7 +196,8 @@ class _Reader:
             return Symbol(name, UNDEFINED, 0, binding, "" if kind == "section" else kind)
         section = sections[self._indices[number]]
         name = section.name if kind == "section" else name
-        value -= value >> 31 << 32
+        if value >= 1 << 31:  # a label may lie before the start of its section
+            value -= 1 << 32
         return Symbol(name, self._indices[number], value, binding, kind, min(size, 1 << 21))
 
     def _read_relocations(self, header: Any) -> None:
@@ -213,7 +217,7 @@ class _Reader:
             is_inside = offset + KINDS[kind].size <= len(section.data) and section.kind != "nobits"
             if not is_inside or name not in symbols:
                 raise _damaged(f"a relocation of {section.name} has no field or no symbol")
-            section.relocations.append(Relocation(offset, kind, name, addend, self._place))
+            section.relocations.append(Relocation(offset, kind, name, addend, self._location))
 
     def _read_group(self, header: Any) -> None:
         for (member,) in list(self._records(header, struct.Struct("<I")))[1:]:

@@ -10,8 +10,8 @@ from ipusim._toolchain.objects.relocations import KINDS
 from ipusim._toolchain.objects.units import ABSOLUTE, UNDEFINED, ZERO, Section, Symbol, Unit
 
 
-class _Part(NamedTuple):
-    """A section of the file."""
+class _ElfSection(NamedTuple):
+    """An _ElfSection holds the header fields and the contents of one section of the file."""
 
     name: str
     type: int
@@ -23,7 +23,7 @@ class _Part(NamedTuple):
     entry_size: int = 0
 
 
-class _Strings:
+class _StringTable:
     def __init__(self) -> None:
         self.data = bytearray(1)
         self._offsets = {"": 0}
@@ -36,7 +36,10 @@ class _Strings:
 
 
 def elf_bytes(unit: Unit, *, with_source: bool = True) -> bytes:
-    """The sections come in this order: groups, the unit's own, relocations, then the tables."""
+    """Serialises a unit as an ELF object.
+
+    The sections come in this order: groups, the unit's own, relocations, and then the tables.
+    """
     groups: dict[str, list[int]] = {s.group: [] for s in unit.sections if s.group}
     first = 1 + len(groups)
     relocated = [i for i, section in enumerate(unit.sections, first) if section.relocations]
@@ -44,58 +47,68 @@ def elf_bytes(unit: Unit, *, with_source: bool = True) -> bytes:
     symbols = _ordered_symbols(unit, list(groups))
     numbers = {symbol.name: number for number, symbol in enumerate(symbols, 1)}
     numbers[ZERO] = 0
-    homes = {section.name: index for index, section in enumerate(unit.sections)}
-    homes |= {symbol.name: symbol.section for symbol in symbols if symbol.section >= 0}
+    section_of = {section.name: index for index, section in enumerate(unit.sections)}
+    section_of |= {symbol.name: symbol.section for symbol in symbols if symbol.section >= 0}
 
-    own: list[_Part] = []
-    tables: list[_Part] = []
+    own: list[_ElfSection] = []
+    tables: list[_ElfSection] = []
     for index, section in enumerate(unit.sections, first):
-        own.append(_own_part(section, first + homes.get(section.linked, -first)))
+        own.append(_content_section(section, first + section_of.get(section.linked, -first)))
         members = groups.get(section.group, [])
         members.append(index)
         if section.relocations:
             members.append(first + len(unit.sections) + len(tables))
-            tables.append(_relocation_part(section, numbers, symbol_table, index))
+            tables.append(_relocation_section(section, numbers, symbol_table, index))
     parts = [
-        _Part(".group", elf.GROUP, _words([elf.COMDAT, *m]), 0, symbol_table, numbers[name], 4, 4)
+        _ElfSection(
+            ".group", elf.GROUP, _words([elf.COMDAT, *m]), 0, symbol_table, numbers[name], 4, 4
+        )
         for name, m in groups.items()
     ]
-    strings = _Strings()
+    strings = _StringTable()
     records = b"".join([bytes(16), *(_symbol_record(s, strings, first) for s in symbols)])
     local_count = 1 + sum(symbol.binding == "local" for symbol in symbols)
     parts += [
         *own,
         *tables,
-        _Part(".symtab", elf.SYMBOL_TABLE, records, 0, symbol_table + 2, local_count, 4, 16),
-        _Part(notes.NAME, 1, notes.write_notes(unit, with_source=with_source)),
+        _ElfSection(".symtab", elf.SYMBOL_TABLE, records, 0, symbol_table + 2, local_count, 4, 16),
+        _ElfSection(notes.NAME, 1, notes.write_notes(unit, with_source=with_source)),
     ]
     return _file(parts, strings, unit.architecture)
 
 
 def _ordered_symbols(unit: Unit, groups: list[str]) -> list[Symbol]:
-    """Locals first, as ELF asks. A group needs a symbol of its name."""
+    """Lists the symbols with locals first, as ELF requires, and adds one to name each group."""
     symbols = [symbol for name, symbol in unit.symbols.items() if name != ZERO]
     symbols += [Symbol(name, ABSOLUTE, 0) for name in groups if name not in unit.symbols]
     return sorted(symbols, key=lambda symbol: symbol.binding != "local")
 
 
-def _own_part(section: Section, link: int) -> _Part:
+def _content_section(section: Section, link: int) -> _ElfSection:
     flags = sum(bit for letter, bit in elf.SECTION_FLAGS.items() if letter in section.flags)
     kind = elf.SECTION_TYPES[section.kind]
     data = bytes(section.data)
-    return _Part(section.name, kind, data, flags, link, 0, section.alignment, section.entry_size)
+    return _ElfSection(
+        section.name, kind, data, flags, link, 0, section.alignment, section.entry_size
+    )
 
 
-def _relocation_part(section: Section, numbers: dict[str, int], link: int, target: int) -> _Part:
+def _relocation_section(
+    section: Section, numbers: dict[str, int], link: int, target: int
+) -> _ElfSection:
     records = b"".join(
         elf.RELOCATION.pack(offset, numbers[name] << 8 | KINDS[kind].number, addend)
         for offset, kind, name, addend, _ in section.relocations
     )
-    flags = elf.INFO_IS_SECTION | elf.SECTION_FLAGS["G"] * bool(section.group)
-    return _Part(f".rela{section.name}", elf.RELOCATION_TABLE, records, flags, link, target, 4, 12)
+    flags = elf.INFO_IS_SECTION
+    if section.group:
+        flags |= elf.SECTION_FLAGS["G"]
+    return _ElfSection(
+        f".rela{section.name}", elf.RELOCATION_TABLE, records, flags, link, target, 4, 12
+    )
 
 
-def _symbol_record(symbol: Symbol, strings: _Strings, first: int) -> bytes:
+def _symbol_record(symbol: Symbol, strings: _StringTable, first: int) -> bytes:
     index = {ABSOLUTE: elf.ABSOLUTE_INDEX, UNDEFINED: 0}.get(symbol.section, first + symbol.section)
     name = 0 if symbol.kind == "section" else strings.add(symbol.name)
     info = elf.BINDINGS.index(symbol.binding) << 4 | elf.SYMBOL_KINDS.index(symbol.kind)
@@ -106,10 +119,10 @@ def _words(values: list[int]) -> bytes:
     return b"".join(value.to_bytes(4, "little") for value in values)
 
 
-def _file(parts: list[_Part], strings: _Strings, architecture: str) -> bytes:
+def _file(parts: list[_ElfSection], strings: _StringTable, architecture: str) -> bytes:
     for name in [*(part.name for part in parts), ".strtab"]:
         strings.add(name)
-    parts = [*parts, _Part(".strtab", elf.STRING_TABLE, bytes(strings.data))]
+    parts = [*parts, _ElfSection(".strtab", elf.STRING_TABLE, bytes(strings.data))]
     body = bytearray(elf.HEADER.size)
     headers = [bytes(elf.SECTION_HEADER.size)]
     for name, kind, data, flags, *rest in parts:

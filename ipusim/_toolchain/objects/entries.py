@@ -16,7 +16,7 @@ CODELET_PREFIX = "__runCodelet_"
 
 
 def mangle(class_name: str) -> str:
-    """The entry symbol of a vertex class such as `popops::Fill<float>`."""
+    """Returns the entry symbol of a vertex class such as `popops::Fill<float>`."""
     name = re.sub(r" ?(::|[<>,]) ?", r"\1", " ".join(class_name.split())).removeprefix("::")
     name = re.sub(r"\bunsigned\b(?! \w)", "unsigned int", name)
     for old, new in (("_", "___"), ("::", "__"), ("<", "___"), (",", "_"), (" ", "_"), (">", "")):
@@ -25,7 +25,7 @@ def mangle(class_name: str) -> str:
 
 
 def find_entry(program: Program, name: str | None) -> str:
-    """The symbol that `name` means. With no name, the program's only vertex or function."""
+    """Returns the symbol that `name` means, or with no name the only vertex or function."""
     functions = program.functions
     if name is None:
         vertices = [function for function in functions if function.startswith(CODELET_PREFIX)]

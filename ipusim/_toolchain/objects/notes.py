@@ -20,7 +20,7 @@ _SWITCHES = ("compiled", "names_contexts", "checks_repeats")
 
 
 def write_notes(unit: Unit, *, with_source: bool) -> bytes:
-    """The version, as four bytes, and then the rest."""
+    """Returns the contents of the `.ipusim` section: a four-byte version, then the JSON."""
     numbers: dict[SourceLocation, int] = {}
 
     def number(location: SourceLocation | None) -> int:
@@ -57,7 +57,7 @@ def write_notes(unit: Unit, *, with_source: bool) -> bytes:
 
 
 def read_notes(unit: Unit, data: bytes) -> None:
-    """Puts the source positions back into a unit that was read from ELF."""
+    """Puts the source locations back into a unit that was read from ELF."""
     version = int.from_bytes(data[:4], "little")
     if version != VERSION:
         message = f"the object has format version {version}, and this ipusim reads {VERSION}"

@@ -16,7 +16,7 @@ _SET_BITS = [[bit for bit in range(8) if tag >> bit & 1] for tag in range(256)]
 
 
 def read_object(data: bytes, name: str, target: Target) -> Unit:
-    """The unit for a target in an ELF object, or in a .gp file, which has one for each target."""
+    """Reads the unit for a target from an ELF object, or from a .gp file of several objects."""
     if data.startswith(elf.MAGIC):
         found = [(architecture_of(data), data)]
     elif data.startswith(b"!<arch>"):
@@ -44,7 +44,9 @@ def read_object(data: bytes, name: str, target: Target) -> Unit:
 
 
 def _objects_in_message(data: bytes) -> list[tuple[str, bytes]]:
-    """A .gp file is a Cap'n Proto message, packed or not, whose schema is not public.
+    """Finds the ELF objects in a .gp file, and the architecture of each.
+
+    A .gp file is a Cap'n Proto message, packed or not, whose schema is not public.
 
     Each object in it is found by its magic number. Older ones do not name their architecture, but
     the message names it just before them.
@@ -79,8 +81,12 @@ def _unpack(packed: bytes) -> bytes:
         words += word
         if tag in (0, 0xFF) and position < len(packed):
             more = 8 * packed[position]  # further words, all zero or all stored as they are
-            words += packed[position + 1 : position + 1 + more] if tag else bytes(more)
-            position += 1 + more * bool(tag)
+            position += 1
+            if tag:
+                words += packed[position : position + more]
+                position += more
+            else:
+                words += bytes(more)
         if len(words) > limits.OBJECT_BYTES:
             raise limits.exceeded("the file unpacks to too many bytes", limits.OBJECT_BYTES)
     return bytes(words)

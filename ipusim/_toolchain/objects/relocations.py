@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ipusim._toolchain.source.diagnostics import AsmError
 
 
-class Kind(NamedTuple):
+class RelocationKind(NamedTuple):
     number: int
     size: int  # the bytes that hold the field
     bits: int
@@ -17,28 +17,28 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    "8": Kind(1, 1, 8),
-    "16": Kind(2, 2, 16),
-    "20": Kind(3, 4, 20),
-    "32": Kind(4, 4, 32),
-    "64": Kind(5, 8, 64),
-    "RELATIVE_16_S2": Kind(6, 2, 16, 2, True, "@relative@16@s2"),
-    "18_S2": Kind(7, 4, 18, 2, suffix="@abs18@s2"),
-    "19_S2": Kind(8, 4, 19, 2, suffix="@abs19@s2"),
-    "RUN": Kind(9, 4, 16, 2, True),
-    "16_S3": Kind(14, 2, 16, 3),
-    "16_S4": Kind(15, 2, 16, 4),
-    "16_S5": Kind(16, 2, 16, 5),
-    "21": Kind(17, 4, 21, suffix="@abs@21"),
+    "8": RelocationKind(1, 1, 8),
+    "16": RelocationKind(2, 2, 16),
+    "20": RelocationKind(3, 4, 20),
+    "32": RelocationKind(4, 4, 32),
+    "64": RelocationKind(5, 8, 64),
+    "RELATIVE_16_S2": RelocationKind(6, 2, 16, 2, True, "@relative@16@s2"),
+    "18_S2": RelocationKind(7, 4, 18, 2, suffix="@abs18@s2"),
+    "19_S2": RelocationKind(8, 4, 19, 2, suffix="@abs19@s2"),
+    "RUN": RelocationKind(9, 4, 16, 2, True),
+    "16_S3": RelocationKind(14, 2, 16, 3),
+    "16_S4": RelocationKind(15, 2, 16, 4),
+    "16_S5": RelocationKind(16, 2, 16, 5),
+    "21": RelocationKind(17, 4, 21, suffix="@abs@21"),
 }
 
 
 def apply(
     data: bytearray, offset: int, name: str, value: int, memory_base: int, *, signed: bool = False
 ) -> None:
-    """Stores a value in its field, or refuses it. `signed` lets plain data be negative."""
+    """Stores a value in its field, or raises AsmError. `signed` lets plain data be negative."""
     kind = KINDS[name]
-    base = memory_base * kind.is_relative
+    base = memory_base if kind.is_relative else 0
     field, lost = divmod(value - base, 1 << kind.shift)
     if lost:
         raise AsmError(

@@ -9,7 +9,10 @@ _WITH_CALLEES = ".stack_usage"
 
 
 def declared_stack_sizes(unit: Unit) -> list[StackSize]:
-    """A record is a function's address and then its bytes of stack as a LEB128 number."""
+    """Reads a unit's stack declarations.
+
+    Each record is a function's address and then its bytes of stack, as a LEB128 number.
+    """
     sizes = []
     for section in unit.sections:
         if not section.name.startswith((".stack_sizes", _WITH_CALLEES)):
@@ -23,6 +26,8 @@ def declared_stack_sizes(unit: Unit) -> list[StackSize]:
                 size |= (byte & 0x7F) << 7 * index
                 if byte < 0x80:
                     break
+            if location.parent and "DEF_STACK_" in location.via:
+                location = location.parent  # the user's line, rather than the header's
             sizes.append(
                 StackSize(
                     section=symbol.section,
@@ -30,9 +35,7 @@ def declared_stack_sizes(unit: Unit) -> list[StackSize]:
                     size=size,
                     includes_callees=section.name == _WITH_CALLEES,
                     whole_section=symbol.kind == "section" and not section.linked,
-                    location=location.parent
-                    if location.parent and "DEF_STACK_" in location.via
-                    else location,
+                    location=location,
                 )
             )
     return sizes

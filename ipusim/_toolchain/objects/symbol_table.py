@@ -1,4 +1,4 @@
-"""Which unit's definition each global name means."""
+"""Resolves each global name to the definition of one unit."""
 
 from __future__ import annotations
 
@@ -11,7 +11,10 @@ Definition = tuple[Unit, Symbol]
 
 
 class SymbolTable:
-    """A global beats a weak symbol, and of two weak symbols or comdat groups the first wins."""
+    """Resolves global symbols across units, and reports those that are defined twice.
+
+    A global beats a weak symbol, and of two weak symbols or comdat groups the first wins.
+    """
 
     def __init__(self, units: Iterable[Unit]) -> None:
         self.definitions: dict[str, Definition] = {}

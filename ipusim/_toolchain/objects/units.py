@@ -17,17 +17,17 @@ ZERO = ".L.zero"
 
 
 class Origin(NamedTuple):
-    """Where one instruction word came from."""
+    """An Origin says where one instruction word came from."""
 
     location: SourceLocation
     context: str  # "worker" or "supervisor"; "" in a foreign object, which does not say
     compiled_from: tuple[str, int] | None = None  # the C++ file and line of the last .loc
     padding: bool = False  # a nop that an alignment directive made
-    refused: bool = False  # stands for a statement that was refused, or is in a refused bundle
+    has_error: bool = False  # it stands for a statement with an error, or is in a bundle with one
 
 
 class Relocation(NamedTuple):
-    """A field that holds `symbol + addend` once the linker knows it. Until then it is zero."""
+    """A Relocation names a field, zero for now, that the linker fills with `symbol + addend`."""
 
     offset: int
     kind: str  # a key of relocations.KINDS, such as "19_S2"
@@ -37,7 +37,7 @@ class Relocation(NamedTuple):
 
 
 class Symbol(NamedTuple):
-    """A label or a constant. Numeric labels are named `.L.<number>.<instance>`."""
+    """A Symbol is a label or a constant. Numeric labels are named `.L.<number>.<instance>`."""
 
     name: str
     section: int  # an index into the unit's sections, ABSOLUTE or UNDEFINED
@@ -49,7 +49,7 @@ class Symbol(NamedTuple):
 
 
 class StackSize(NamedTuple):
-    """A declared stack use, from a .stack_sizes section or the SDK's macros."""
+    """A StackSize is a declared stack use, from a .stack_sizes section or the SDK's macros."""
 
     section: int
     offset: int
@@ -60,7 +60,10 @@ class StackSize(NamedTuple):
 
 
 class Section:
-    """Bytes that stay together. Every reference to a label is a relocation, even within it."""
+    """The linker places a Section whole.
+
+    Every reference to a label is a relocation, even within the section.
+    """
 
     def __init__(self, name: str, flags: str = "", kind: str = "progbits", group: str = "") -> None:
         self.name = name
@@ -83,7 +86,7 @@ class Section:
 
 
 class Unit:
-    """One source file or object."""
+    """A Unit holds the sections and symbols of one source file or object."""
 
     def __init__(self, name: str, architecture: str) -> None:
         self.name = name
@@ -98,7 +101,7 @@ class Unit:
         self.checks_repeats = True  # False after .allow_invalid_repeat
 
     def global_functions(self) -> list[Symbol]:
-        """The symbols in code that other units can see."""
+        """Returns the symbols in code that other units can see."""
         return [
             symbol
             for symbol in self.symbols.values()
@@ -110,7 +113,7 @@ class Unit:
 
 
 class Program:
-    """Assembled code, ready for `run`, a `Device` or a graph. It can be pickled."""
+    """A Program is assembled code, ready for `run`, a `Device` or a graph. It can be pickled."""
 
     def __init__(
         self, units: Sequence[Unit], target: Target, diagnostics: Sequence[Diagnostic] = ()
@@ -121,18 +124,18 @@ class Program:
 
     @property
     def target(self) -> str:
-        """The name of the target that it was assembled for."""
+        """This is the name of the target that the program was assembled for."""
         return self._target.name
 
     @property
     def functions(self) -> tuple[str, ...]:
-        """The global symbols in its code: the possible entries."""
+        """These are the global symbols in the program's code, any of which can be an entry."""
         names = (symbol.name for unit in self._units for symbol in unit.global_functions())
         return tuple(dict.fromkeys(names))
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """What the assembler accepted with a warning."""
+        """These are the assembler's warnings, each as it is printed."""
         return tuple(str(entry) for entry in self._diagnostics if entry.severity == "warning")
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""Works out the expression of an #if, by C's rules."""
+"""Evaluates the expression of an #if, by C's rules."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ipusim._toolchain.source.expressions import (
     wrap,
 )
 
-_GIVE_TRUTH = frozenset(("!", "&&", "||", "==", "!=", "<", "<=", ">", ">="))
+_BOOLEAN_OPERATORS = frozenset(("!", "&&", "||", "==", "!=", "<", "<=", ">", ">="))
 
 
 class _Number(NamedTuple):
@@ -23,7 +23,7 @@ class _Number(NamedTuple):
 
 
 def condition(text: str) -> bool:
-    """The truth of an #if line whose macros are expanded. A name that remains is 0."""
+    """Evaluates an #if line whose macros are already expanded. A name that remains counts as 0."""
     stack: list[_Number] = []
     for item in to_postfix(text, C_OPERATORS):
         if isinstance(item, Operator):
@@ -51,4 +51,4 @@ def _apply(operator: Operator, operands: list[_Number]) -> _Number:
         value = None
     else:
         value = wrap(operator.function(*known))
-    return _Number(value, is_unsigned and text not in _GIVE_TRUTH)
+    return _Number(value, is_unsigned and text not in _BOOLEAN_OPERATORS)

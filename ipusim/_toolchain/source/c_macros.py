@@ -24,20 +24,20 @@ class Macro(NamedTuple):
     is_variadic: bool = False
 
 
-# These two stand for the place where they are used.
+# These two expand to the location where they are used.
 _LINE, _FILE = Macro(None, "__LINE__"), Macro(None, "__FILE__")
 
 
-class _Spent(str):
-    """A macro's name met inside its own expansion, which is never expanded."""
+class _Painted(str):
+    """A macro's name inside its own expansion is "painted blue", and is never expanded."""
 
 
-class _End(str):
-    """Marks the end of the expansion of the macro that it names."""
+class _EndOfExpansion(str):
+    """This token marks the end of the expansion of the macro that it names."""
 
 
 class Macros:
-    """The macros that are defined now."""
+    """Holds the #define macros that are in force, and expands lines with them."""
 
     def __init__(self) -> None:
         self.table = {_LINE.body: _LINE, _FILE.body: _FILE}
@@ -48,7 +48,7 @@ class Macros:
         self._line_limit = 0
 
     def define(self, text: str) -> None:
-        """Takes what follows #define."""
+        """Defines a macro from the text that follows #define."""
         found = NAME.match(text)
         if not found:
             raise AsmError("#define needs a name", "preprocessor")
@@ -70,7 +70,10 @@ class Macros:
         self.table[name] = Macro(tuple(names), body.strip(), is_variadic)
 
     def expand(self, line: str, more: Callable[[], str | None] | None = None) -> str:
-        """The line with its macros expanded. `more` gives the next, if a call runs on into it."""
+        """Expands the macros in a line.
+
+        `more` gives the next line, if a macro call runs on into it.
+        """
         if self.table.keys().isdisjoint(NAME.findall(line)):
             return line
         self._active.clear()
@@ -88,19 +91,19 @@ class Macros:
         pending, output = tokens[::-1], []
         while pending:
             token = pending.pop()
-            if type(token) is _End:
+            if type(token) is _EndOfExpansion:
                 active.discard(token)
-            elif token not in table or type(token) is _Spent:
+            elif token not in table or type(token) is _Painted:
                 output.append(token)
             elif token in active:
-                output.append(_Spent(token))
+                output.append(_Painted(token))
             elif (macro := table[token]).parameters is not None and not _opens_call(pending):
                 output.append(token)
             else:
                 given = {} if macro.parameters is None else self._arguments(token, pending, more)
                 body = self._substitute(macro, given, depth)
                 active.add(token)
-                pending.append(_End(token))
+                pending.append(_EndOfExpansion(token))
                 pending += body[::-1]
         return output
 
@@ -128,7 +131,7 @@ class Macros:
                 pending += _TOKEN.findall(f" {line}")[::-1]
             token = pending.pop()
             self._spend(1)
-            if type(token) is _End:
+            if type(token) is _EndOfExpansion:
                 self._active.discard(token)
             elif depth == 0:
                 depth = int(token == "(")
@@ -193,7 +196,7 @@ class Macros:
 
 
 def _body_tokens(text: str) -> list[str]:
-    """A macro's body, with each blank run as one blank and none around ## or after #."""
+    """Tokenises a macro's body, with one blank for each run and none around ## or after #."""
     tokens = [" " if token.isspace() else token for token in _TOKEN.findall(text)]
     return [
         token
@@ -214,7 +217,7 @@ def _check_length(tokens: list[str]) -> None:
 
 def _opens_call(pending: list[str]) -> bool:
     for token in reversed(pending):
-        if type(token) is not _End and token.strip():
+        if type(token) is not _EndOfExpansion and token.strip():
             return token == "("
     return False
 

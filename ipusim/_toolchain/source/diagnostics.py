@@ -1,4 +1,4 @@
-"""Places in source files, and the messages that point at them."""
+"""Source locations, and the diagnostics that point at them."""
 
 from __future__ import annotations
 
@@ -19,7 +19,10 @@ _SHOWN_WIDTH = 160
 
 
 class SourceLocation(NamedTuple):
-    """A position in a file. Inside a macro it is the line of the macro's body."""
+    """A SourceLocation is a position in a file.
+
+    Inside a macro, it is the line of the macro's body.
+    """
 
     file: str
     line: int = 0  # 0 in an object that has no source lines
@@ -32,7 +35,7 @@ class SourceLocation(NamedTuple):
         return f"{self.file}:{self.line}:{self.column or 1}" if self.line else self.file
 
     def chain(self) -> list[SourceLocation]:
-        """This place, then each macro call or #include around it, outermost last."""
+        """Returns this location and then each macro call or #include around it, outermost last."""
         locations = [self]
         while locations[-1].parent is not None:
             locations.append(locations[-1].parent)
@@ -40,7 +43,7 @@ class SourceLocation(NamedTuple):
 
 
 class Diagnostic(NamedTuple):
-    """An error or a warning."""
+    """A Diagnostic is an error or a warning at a source location."""
 
     location: SourceLocation
     severity: str  # "error" or "warning"
@@ -49,7 +52,7 @@ class Diagnostic(NamedTuple):
     notes: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        """The message, the source line with a caret, the notes and the way there."""
+        """Formats the message, the source line with a caret, the notes and the macro backtrace."""
         lines = [f"{self.location}: {self.severity}: {self.message} [{self.rule}]"]
         lines += _excerpt(self.location)
         lines += [f"  {note}" for note in self.notes]
@@ -66,7 +69,7 @@ class Diagnostic(NamedTuple):
 
 
 class AsmError(Exception):
-    """A fault in one statement. Whoever reads the statements adds the place and carries on."""
+    """One statement is wrong. The code that reads statements adds the location and carries on."""
 
     def __init__(
         self,
@@ -84,6 +87,7 @@ class AsmError(Exception):
         self.notes = tuple(notes)
 
     def at(self, location: SourceLocation, severity: str = "error") -> Diagnostic:
+        """Makes a diagnostic of this error, with its column moved to the text in `near`."""
         start = max(location.column - 1, 0)
         for _ in range(self.operand):
             start = location.text.find(",", start) + 1 or start
@@ -101,7 +105,7 @@ class AsmError(Exception):
 
 
 class FatalAsmError(AsmError):
-    """A fault after which the rest of the file cannot be read."""
+    """The rest of the file cannot be read after this error."""
 
 
 def raise_errors(diagnostics: Sequence[Diagnostic]) -> None:
@@ -123,7 +127,7 @@ def raise_errors(diagnostics: Sequence[Diagnostic]) -> None:
 
 
 def quoted(text: str) -> str:
-    """A piece of the user's text for a message, cut short if it is long."""
+    """Quotes a piece of the user's text for a message, cut short if it is long."""
     return f"'{text}'" if len(text) <= 200 else f"'{text[:60]}...'"
 
 

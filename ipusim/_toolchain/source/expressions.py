@@ -26,7 +26,7 @@ class Operator(NamedTuple):
 
 
 class Label(Protocol):
-    """What an expression needs to know of a symbol: its section, and its offset there."""
+    """An expression needs to know only this of a symbol: its section, and its offset there."""
 
     @property
     def name(self) -> str: ...
@@ -36,20 +36,20 @@ class Label(Protocol):
     def value(self) -> int: ...
 
 
-class Address(NamedTuple):
-    """A sum of symbols, each with a factor, and a constant."""
+class SymbolicValue(NamedTuple):
+    """A SymbolicValue is a sum of symbols, each with a factor, plus a constant."""
 
     terms: dict[str, int]
     constant: int
 
 
 class Unsigned(int):
-    """A literal that C takes to be unsigned."""
+    """This type marks a literal that C takes to be unsigned."""
 
 
 Postfix = tuple[int | str | Operator, ...]
 # None is a value that cannot be worked out, such as a product of labels.
-Value = int | Address | None
+Value = int | SymbolicValue | None
 
 _TOKEN = re.compile(
     r"\s*(?:(\d+\.\d*(?:[eE][+-]?\d+)?\w*|\d+[eE][+-]?\d+\w*|\.\d+(?:[eE][+-]?\d+)?h\b|infh\b)"
@@ -69,13 +69,13 @@ def _operators(levels: str, true: int, shift_right: Callable[..., int]) -> dict[
     functions: dict[str, Callable[..., int]] = {
         "||": lambda a, b: int(bool(a or b)),
         "&&": lambda a, b: int(bool(a and b)),
-        "==": lambda a, b: true * (a == b),
-        "!=": lambda a, b: true * (a != b),
-        "<>": lambda a, b: true * (a != b),
-        "<": lambda a, b: true * (a < b),
-        "<=": lambda a, b: true * (a <= b),
-        ">": lambda a, b: true * (a > b),
-        ">=": lambda a, b: true * (a >= b),
+        "==": lambda a, b: true if a == b else 0,
+        "!=": lambda a, b: true if a != b else 0,
+        "<>": lambda a, b: true if a != b else 0,
+        "<": lambda a, b: true if a < b else 0,
+        "<=": lambda a, b: true if a <= b else 0,
+        ">": lambda a, b: true if a > b else 0,
+        ">=": lambda a, b: true if a >= b else 0,
         "+": operator.add,
         "-": operator.sub,
         "|": operator.or_,
@@ -106,7 +106,7 @@ _UNARY = {
     "~": Operator("~", 1, 20, operator.invert),
     "!": Operator("!", 1, 20, lambda a: int(not a)),
 }
-_CHOICE = Operator("?:", 3, 1, lambda a, b, c: b if a else c)
+_TERNARY = Operator("?:", 3, 1, lambda a, b, c: b if a else c)
 _PARENTHESIS = Operator("(", 0, 0, int)
 _QUESTION = Operator("?", 0, 0, int)
 ADD = _ASSEMBLY["+"]
@@ -114,7 +114,10 @@ ADD = _ASSEMBLY["+"]
 
 @lru_cache(maxsize=1 << 14)
 def parse(text: str) -> tuple[int | Postfix, int]:
-    """An assembler expression, as its value if it names no symbol, and its number of terms."""
+    """Parses an assembler expression, and counts its terms.
+
+    The result is a number if the expression names no symbol, and otherwise its postfix form.
+    """
     if _SINGLE.fullmatch(text):
         return int(text) if text.isdigit() else (text,), 1
     postfix = to_postfix(text, _ASSEMBLY)
@@ -127,13 +130,13 @@ def parse(text: str) -> tuple[int | Postfix, int]:
 
 
 def evaluate(postfix: Iterable[int | str | Operator], labels: Mapping[str, Label]) -> Value:
-    """The value, in which the distance between two known labels of a section is a number."""
+    """Evaluates an expression. The distance between two known labels of one section is a number."""
     stack: list[Value] = []
     for item in postfix:
         if type(item) is int:
             stack.append(item)
         elif type(item) is str:
-            stack.append(Address({item: 1}, 0))
+            stack.append(SymbolicValue({item: 1}, 0))
         elif isinstance(item, Operator):
             operands = stack[-item.arity :]
             del stack[-item.arity :]
@@ -148,6 +151,7 @@ def evaluate(postfix: Iterable[int | str | Operator], labels: Mapping[str, Label
 
 
 def wrap(value: int) -> int:
+    """Wraps an integer to a signed 64-bit value."""
     return (value + (1 << 63) & MASK) - (1 << 63)
 
 
@@ -177,62 +181,64 @@ def _sum(operation: Operator, operands: list[Value], labels: Mapping[str, Label]
                 terms[minus.name] += times
                 constant += times * (plus.value - minus.value)
     terms = {name: factor for name, factor in terms.items() if factor}
-    return Address(terms, wrap(constant)) if terms else wrap(constant)
+    return SymbolicValue(terms, wrap(constant)) if terms else wrap(constant)
 
 
 def to_postfix(text: str, binary: dict[str, Operator]) -> Postfix:
+    """Converts an expression to postfix order, by the shunting-yard algorithm."""
     output: list[int | str | Operator] = []
-    waiting: list[Operator] = []
+    operators: list[Operator] = []
     wants_value, depth = True, 0
+    is_c = binary is C_OPERATORS
 
     def flush(precedence: int) -> None:
-        while waiting and waiting[-1].precedence >= precedence:
-            output.append(waiting.pop())
+        while operators and operators[-1].precedence >= precedence:
+            output.append(operators.pop())
 
     for real, number, name, mark in _TOKEN.findall(text):
         if wants_value and not mark:
             if real:
-                sign = waiting.pop().text if waiting and waiting[-1] is _UNARY["-"] else ""
+                sign = operators.pop().text if operators and operators[-1] is _UNARY["-"] else ""
                 output.append(_half(sign + real))
             elif number:
-                output.append(_number(number, is_c=binary is C_OPERATORS))
+                output.append(_number(number, is_c=is_c))
             else:
                 output.append(name.strip('"'))
             wants_value = False
         elif wants_value and mark in _UNARY:
-            waiting.append(_UNARY[mark])
-        elif mark == ("(" if wants_value else "?" if binary is C_OPERATORS else None):
+            operators.append(_UNARY[mark])
+        elif (wants_value and mark == "(") or (not wants_value and mark == "?" and is_c):
             if mark == "?":
                 flush(2)
-            waiting.append(_PARENTHESIS if mark == "(" else _QUESTION)
+            operators.append(_PARENTHESIS if mark == "(" else _QUESTION)
             wants_value, depth = True, depth + 1
             if depth > limits.PARENTHESES:
                 raise limits.exceeded("parentheses nest too deeply", limits.PARENTHESES)
         elif not wants_value and mark in binary:
             flush(binary[mark].precedence)
-            waiting.append(binary[mark])
+            operators.append(binary[mark])
             wants_value = True
         else:
             flush(1)
-            opener = waiting.pop().text if waiting and not wants_value else ""
+            opener = operators.pop().text if operators and not wants_value else ""
             if opener + mark not in ("()", "?:"):
                 token = real or number or name or mark
                 hint = "" if mark else "; is a comma missing?"
                 raise AsmError(f"unexpected {quoted(token)} in an expression{hint}", near=token)
             depth -= 1
             if mark == ":":
-                waiting.append(_CHOICE)
+                operators.append(_TERNARY)
                 wants_value = True
     if wants_value:
         raise AsmError(f"{quoted(text)} is incomplete" if text.strip() else "a value is missing")
     flush(1)
-    if waiting:
-        raise AsmError(f"this '{waiting[-1].text}' is never closed", near=waiting[-1].text)
+    if operators:
+        raise AsmError(f"this '{operators[-1].text}' is never closed", near=operators[-1].text)
     return tuple(output)
 
 
 def _number(text: str, *, is_c: bool) -> int | str:
-    """A literal's value. A reference to a numeric label, such as 1f, stays as it is."""
+    """Returns a literal's value. A reference to a numeric label, such as 1f, stays as it is."""
     if text[0] == "'":
         return int.from_bytes(string_bytes(f'"{text[1:-1]}"')[:4], "little")
     if text[-1] in "fb" and text[:-1].isdigit():

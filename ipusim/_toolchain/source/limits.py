@@ -34,5 +34,6 @@ ERRORS = 1000
 
 
 def exceeded(what: str, limit: int, hint: str = "") -> FatalAsmError:
-    """The refusal for going past a limit."""
-    return FatalAsmError(f"{what} (the limit is {limit:,}){'; ' + hint if hint else ''}", "limit")
+    """Returns the fatal error for input that goes past a limit."""
+    message = f"{what} (the limit is {limit:,})"
+    return FatalAsmError(f"{message}; {hint}" if hint else message, "limit")

@@ -11,30 +11,32 @@ class AssemblyAborted(Exception):
 
 
 class Log:
+    """Collects the diagnostics of one unit."""
+
     def __init__(self) -> None:
         self.diagnostics: list[Diagnostic] = []
-        self.errors = 0
+        self.error_count = 0
 
     @property
     def wants_suggestions(self) -> bool:
-        """Looking for near names is slow, and nobody reads the hundredth error."""
-        return self.errors < 50
+        """Says whether to look for near names, which is too slow to do for every error."""
+        return self.error_count < 50
 
-    def refuse(self, refusal: AsmError, location: SourceLocation) -> None:
+    def error(self, error: AsmError, location: SourceLocation) -> None:
         """Records an error. Raises AssemblyAborted if it is fatal or one too many."""
-        self.errors += 1
-        if self.errors > limits.ERRORS:
-            refusal = limits.exceeded("there are too many errors to go on", limits.ERRORS)
-        self.diagnostics.append(refusal.at(location))
-        if isinstance(refusal, FatalAsmError):
+        self.error_count += 1
+        if self.error_count > limits.ERRORS:
+            error = limits.exceeded("there are too many errors to go on", limits.ERRORS)
+        self.diagnostics.append(error.at(location))
+        if isinstance(error, FatalAsmError):
             raise AssemblyAborted
 
-    def warn(self, refusal: AsmError, location: SourceLocation) -> None:
+    def warn(self, error: AsmError, location: SourceLocation) -> None:
         if len(self.diagnostics) < limits.ERRORS:
-            self.diagnostics.append(refusal.at(location, "warning"))
+            self.diagnostics.append(error.at(location, "warning"))
 
     def distinct(self) -> list[Diagnostic]:
-        """The diagnostics, less the repeats that macros and .rept make."""
+        """Returns the diagnostics without the repeats that macros and .rept make."""
         first: dict[tuple[str, int, str], Diagnostic] = {}
         for entry in self.diagnostics:
             first.setdefault((entry.location.file, entry.location.line, entry.message), entry)

@@ -13,12 +13,14 @@ _HEADER_PREFIXES = ("CSR_", "CTXT_", "TAMP_", "TEXCH_", "TFPU_", "TMEM_", "TREG_
 
 
 def header_hint(name: str) -> str:
-    """The end of a message about an unknown name that looks like one of the SDK's constants."""
-    return '; is #include "poplar/TileConstants.hpp" missing?' * name.startswith(_HEADER_PREFIXES)
+    """Returns a hint to include the SDK's header, if an unknown name looks like one of its own."""
+    if name.startswith(_HEADER_PREFIXES):
+        return '; is #include "poplar/TileConstants.hpp" missing?'
+    return ""
 
 
 def compiler_macros(target: Target) -> dict[str, Macro]:
-    """What every file starts with, as under popc."""
+    """Returns the macros that are predefined in every file, as they are under popc."""
     return _as_macros(
         {
             "__ASSEMBLER__": 1,
@@ -31,7 +33,7 @@ def compiler_macros(target: Target) -> dict[str, Macro]:
 
 @cache
 def header_macros(target: Target) -> dict[str, Macro]:
-    """What `#pragma ipusim target_constants` adds to our stand-ins for the SDK's headers."""
+    """Returns the macros that `#pragma ipusim target_constants` adds to our stand-in headers."""
     return _as_macros(_memory(target) | _register_fields(target) | _amp_flags())
 
 
@@ -67,7 +69,8 @@ def _register_fields(target: Target) -> dict[str, int]:
         if register.space == "weights":
             continue
         prefix = f"CSR_{'S' if register.context == 'supervisor' else 'W'}_{register.name}"
-        values[f"{prefix}__INDEX"] = register.number + _AUX_SPACE_BASE * (register.space == "aux")
+        base = _AUX_SPACE_BASE if register.space == "aux" else 0
+        values[f"{prefix}__INDEX"] = base + register.number
         for field in register.fields:
             values[f"{prefix}__{field.name}__SHIFT"] = field.shift
             values[f"{prefix}__{field.name}__MASK"] = field.mask

@@ -23,7 +23,7 @@ _DIRECTIVE = re.compile(r"\s*#(\s*)(\w+)\s*(.*)", re.DOTALL)
 
 
 class Preprocessor:
-    """Reads one unit. A line that starts with # and is no directive is a comment."""
+    """Preprocesses one unit. A line that starts with # and is no directive is a comment."""
 
     def __init__(
         self, target: Target, include: Sequence[str], defines: Mapping[str, str], log: Log
@@ -43,7 +43,7 @@ class Preprocessor:
     def lines(
         self, source: str, file: str, parent: SourceLocation | None = None
     ) -> Iterator[tuple[str, SourceLocation]]:
-        """The lines of a file and of those it includes, with macros expanded."""
+        """Yields the lines of a file and of those that it includes, with macros expanded."""
         conditions, macros = self._conditions, self._macros
         outer_floor, conditions.floor = conditions.floor, conditions.depth
         if "ipusim:" in source:
@@ -61,17 +61,17 @@ class Preprocessor:
                         expanded = macros.expand(line, lambda: next(lines, None))
                         self._count(max(len(expanded) - len(line), 0))
                         yield expanded, location
-                except AsmError as refusal:
-                    self._log.refuse(refusal, location)
+                except AsmError as error:
+                    self._log.error(error, location)
         except FatalAsmError as fatal:
-            self._log.refuse(fatal, lines.location)
+            self._log.error(fatal, lines.location)
         self._log.diagnostics += conditions.unwind()
         conditions.floor = outer_floor
 
     def include(
         self, name: str, location: SourceLocation, beside: bool = True
     ) -> Iterator[tuple[str, SourceLocation]]:
-        """The lines of the file that `#include` or `.include` names."""
+        """Returns the preprocessed lines of the file that `#include` or `.include` names."""
         path = self.find(name, location, beside)
         if self._once and os.path.realpath(path) in self._once:
             return iter(())
@@ -84,7 +84,7 @@ class Preprocessor:
         return self.lines(source, path, location)
 
     def find(self, name: str, location: SourceLocation, beside: bool = True) -> str:
-        """The path of an included file."""
+        """Returns the path of an included file. `beside` searches the includer's folder first."""
         here = [os.path.dirname(location.file)]
         folders = here + self._folders if beside else self._folders + here
         for spelling in (name, name.replace("\\", "/")):

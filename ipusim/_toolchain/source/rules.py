@@ -1,4 +1,4 @@
-"""The names of the assembler's and the linker's diagnostics. docs/checks.md explains each."""
+"""The names of the toolchain's diagnostics. docs/guides/checks.md explains each."""
 
 RULES = (
     "alignment",

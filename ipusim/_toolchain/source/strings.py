@@ -11,7 +11,7 @@ _ESCAPES = {b"b": b"\b", b"f": b"\f", b"n": b"\n", b"r": b"\r", b"t": b"\t"}
 
 
 def split_commas(text: str) -> list[str]:
-    """The operands of a statement, stripped."""
+    """Splits a statement's operands at the commas outside quotes, and strips each."""
     if '"' not in text and "'" not in text:
         return [part.strip() for part in text.split(",")] if text else []
     marks = re.finditer(f"{STRING}?|{CHARACTER}|,", text)

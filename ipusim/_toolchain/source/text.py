@@ -27,7 +27,7 @@ _LONG_COMMENT = (
 
 
 def read_bytes(path: str) -> bytes:
-    """A file's contents. Raises OSError, or Fatal if it is too long."""
+    """Reads a source file. Raises OSError, or FatalAsmError if the file is too long."""
     with open(path, "rb") as file:
         data = file.read(1 << 16)
         if len(data) == 1 << 16:
@@ -38,7 +38,7 @@ def read_bytes(path: str) -> bytes:
 
 
 class Lines:
-    """The lines of one file with continuations joined and comments blanked."""
+    """Iterates over the lines of one file, with continuations joined and comments blanked."""
 
     def __init__(
         self, text: str, file: str, parent: SourceLocation | None, diagnostics: list[Diagnostic]
@@ -54,7 +54,10 @@ class Lines:
         return self
 
     def __next__(self) -> str:
-        """The next line that holds anything. A `#` at its start stays, for the preprocessor."""
+        """Returns the next line that is not blank.
+
+        A directive keeps its `#`, for the preprocessor.
+        """
         if len(self._physical) > limits.LINES:
             raise limits.exceeded("the file has too many lines", limits.LINES)
         while self._next < len(self._physical):
@@ -124,7 +127,7 @@ class Lines:
         return kept + line[position:]
 
     def _skip_wrapped(self, comment: str) -> None:
-        """Passes over the next line if it is the rest of this compiler's comment."""
+        """Skips the next line if it is the wrapped remainder of a compiler's comment."""
         comment = " ".join(comment.split())
         if not comment or not (comment[0] in "=0123456789" or "Loop" in comment):
             return

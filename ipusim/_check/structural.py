@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from ipusim._base.text import suggestion
-from ipusim._check.code import Area, Code, Issue, is_supplied
-from ipusim._check.operations import AUX, VERTEX_BASE, WORKER_BASE, Operation, register_name
+from ipusim._check.operations import AUX, VERTEX_BASE, WORKER_BASE, DecodedOp, register_name
+from ipusim._check.program import DecodedProgram, DecodedSection, Issue, is_runtime_symbol
 from ipusim._check.rules import finding
 from ipusim._encoding import BUNDLE_BIT, control_registers
 from ipusim._toolchain import UNDEFINED, Diagnostic, SourceLocation
@@ -17,111 +17,112 @@ _UNPOPULATED = frozenset((14, *range(AUX + 8, AUX + 14)))
 _MOST_SUGGESTIONS = 20
 
 
-def check_issue(issue: Issue, code: Code) -> Iterator[Diagnostic]:
-    if issue.is_refused or not issue.operations:
+def check_issue(issue: Issue, code: DecodedProgram) -> Iterator[Diagnostic]:
+    """Checks one issue's branch target, encoding and registers."""
+    if issue.has_error or not issue.operations:
         return
-    if issue.control and "j" in issue.control.numbers and (fault := _target_fault(issue, code)):
-        yield finding(issue, "branch-target", f"{issue.control.mnemonic} goes {fault}")
+    if issue.control and "j" in issue.control.numbers and (problem := _target_problem(issue, code)):
+        yield finding(issue, "branch-target", f"{issue.control.mnemonic} goes {problem}")
     if not any(each.is_diagnosed for each in (issue, *issue.body)):
-        for fault in _encoding_faults(issue, code):
-            yield finding(issue, "invalid-instruction", fault)
+        for problem in _encoding_problems(issue, code):
+            yield finding(issue, "invalid-instruction", problem)
     for op in issue.operations:
         yield from _check_registers(issue, op, code)
 
 
-def check_symbols(code: Code, roots: Iterable[Area]) -> Iterator[Diagnostic]:
-    """As the linker does, looks only at the sections that the roots lead to."""
+def check_symbols(code: DecodedProgram, roots: Iterable[DecodedSection]) -> Iterator[Diagnostic]:
+    """Reports undefined symbols, but like the linker only in sections that the roots reach."""
     reached = list(dict.fromkeys(roots))
     seen = set(reached)
     hints: dict[str, str] = {}
-    for area in reached:
-        for relocation, reference in area.references:
+    for section in reached:
+        for relocation, reference in section.references:
             name = reference.name
-            if reference.area and reference.area not in seen:
-                seen.add(reference.area)
-                reached.append(reference.area)
-            symbol = area.unit.symbols.get(name)
+            if reference.section and reference.section not in seen:
+                seen.add(reference.section)
+                reached.append(reference.section)
+            symbol = section.unit.symbols.get(name)
             is_weak = symbol is not None and symbol.binding == "weak"
-            if reference.is_defined or is_weak or is_supplied(name):
+            if reference.is_defined or is_weak or is_runtime_symbol(name):
                 continue
             if name.startswith(".L") and relocation.location.line:
                 continue  # the assembler reports a missing local label itself
             if name not in hints and len(hints) < _MOST_SUGGESTIONS:
-                defined = (s.name for s in area.unit.symbols.values() if s.section != UNDEFINED)
+                defined = (s.name for s in section.unit.symbols.values() if s.section != UNDEFINED)
                 hints[name] = suggestion(name, [*defined, *code.globals]) or header_hint(name)
-            user = area.function_at(relocation.offset)
+            user = section.function_at(relocation.offset)
             message = (
-                f"{user.name if user else area.section.name} uses {written_name(name)},"
+                f"{user.name if user else section.raw.name} uses {written_name(name)},"
                 f" which none of the files defines{hints.get(name, '')}"
             )
             yield Diagnostic(relocation.location, "error", "undefined-symbol", message)
 
 
-def check_empty_functions(code: Code) -> Iterator[Diagnostic]:
-    """Only a warning: macros leave such stubs for variants that nobody runs."""
-    for area in code.areas.values():
-        for symbol in area.symbols:
-            is_at_end = area.section.is_code and symbol.value == len(area.section.data)
+def check_empty_functions(code: DecodedProgram) -> Iterator[Diagnostic]:
+    """Warns of functions without an instruction, which macros leave for unused variants."""
+    for section in code.sections.values():
+        for symbol in section.symbols:
+            is_at_end = section.raw.is_code and symbol.value == len(section.raw.data)
             if is_at_end and symbol.kind == "function" and symbol.binding != "local":
-                message = f"{symbol.name} has no instruction before the end of {area.section.name}"
-                location = symbol.location or SourceLocation(area.unit.name)
+                message = f"{symbol.name} has no instruction before the end of {section.raw.name}"
+                location = symbol.location or SourceLocation(section.unit.name)
                 yield Diagnostic(location, "warning", "falls-off-end", message)
 
 
-def _target_fault(issue: Issue, code: Code) -> str:
+def _target_problem(issue: Issue, code: DecodedProgram) -> str:
     assert issue.control
     destination = issue.destination
     if destination and not destination.is_defined:
         return ""
-    if not destination or not destination.area:
+    if not destination or not destination.section:
         address = destination.offset if destination else 4 * issue.control.numbers["j"]
         is_code = code.target.memory_base <= address < code.target.interleaved_base
         return "" if is_code else f"to {address:#x}, where no code can run"
-    area, offset, name = destination.area, destination.offset, written_name(destination.name)
-    landing = destination.issue
-    if not area.section.is_code:
-        return f"to {name}, which is data in {area.section.name}"
+    section, offset, name = destination.section, destination.offset, written_name(destination.name)
+    successor = destination.issue
+    if not section.raw.is_code:
+        return f"to {name}, which is data in {section.raw.name}"
     if offset % 4:
         return f"{offset % 4} bytes into an instruction"
-    if not landing:
-        around = area.issues.get(offset - 4)
+    if not successor:
+        around = section.issues.get(offset - 4)
         if around and around.size == 8:
             return "into the middle of a bundle"
-        return f"to {name}, where {area.section.name} has no instruction"
-    if landing.repeated_by and not issue.repeated_by and not _is_peeled(landing.repeated_by):
+        return f"to {name}, where {section.raw.name} has no instruction"
+    if successor.repeated_by and not issue.repeated_by and not _is_peeled(successor.repeated_by):
         return f"to {name}, inside the body of an rpt"
     return ""
 
 
 def _is_peeled(repeat: Issue) -> bool:
-    """Whether a body also serves, on purpose, as the first and last passes of a pipelined loop.
+    """Returns whether a `rpt` body also serves as the first and last passes of a pipelined loop.
 
     Such code jumps over the rpt into the body, and comes back to the rpt from just after the body.
     """
     after = repeat.body[-1].next
     setup = after.destination.issue if after and after.destination else None
-    if not setup or setup.area is not repeat.area or repeat < setup:
+    if not setup or setup.section is not repeat.section or repeat < setup:
         return False
-    jump = setup.area.issue_around(setup.offset - 4)
+    jump = setup.section.issue_around(setup.offset - 4)
     if not jump or not jump.control or jump.control.mnemonic != "bri" or not jump.destination:
         return False
     return jump.destination.issue in repeat.body
 
 
-def _encoding_faults(issue: Issue, code: Code) -> Iterator[str]:
-    """What the assembler would have refused, had these words not come from an object."""
+def _encoding_problems(issue: Issue, code: DecodedProgram) -> Iterator[str]:
+    """Yields what the assembler would have reported, had these words not come from an object."""
     first, last = issue.operations[0], issue.operations[-1]
     for op in issue.operations:
         if not op.form.exists_on(code.target.architecture):
             yield f"{op.mnemonic} does not exist on {code.target.architecture}"
-    if issue.area.section.word(issue.offset) & BUNDLE_BIT:
+    if issue.section.raw.word(issue.offset) & BUNDLE_BIT:
         is_marked = issue.size == 8 and last.instruction.bundled
         if not is_marked or (first.form.pipeline, last.form.pipeline) != ("main", "aux"):
             yield "a bundle is a main instruction and then an aux one, both marked as bundled"
         elif shared := first.writes & last.writes:
             yield f"both halves of the bundle write {register_name(min(shared))}"
-    if issue.control and issue.control.mnemonic == "rpt" and issue.area.unit.checks_repeats:
-        if (issue.offset + issue.size) % 8 or issue.area.section.alignment < 8:
+    if issue.control and issue.control.mnemonic == "rpt" and issue.section.unit.checks_repeats:
+        if (issue.offset + issue.size) % 8 or issue.section.raw.alignment < 8:
             yield "the body of this rpt does not start on an 8-byte boundary"
         allowed = [
             m for m in issue.body if m.size == 8 and not any(o.form.role for o in m.operations)
@@ -130,7 +131,7 @@ def _encoding_faults(issue: Issue, code: Code) -> Iterator[str]:
             yield "the body of an rpt holds only bundles, with no control or system instruction"
 
 
-def _check_registers(issue: Issue, op: Operation, code: Code) -> Iterator[Diagnostic]:
+def _check_registers(issue: Issue, op: DecodedOp, code: DecodedProgram) -> Iterator[Diagnostic]:
     for register in sorted(op.reads & _UNPOPULATED)[:1]:
         message = (
             f"{register_name(register)} does not exist, so the value read from it is undefined"
@@ -151,6 +152,6 @@ def _check_registers(issue: Issue, op: Operation, code: Code) -> Iterator[Diagno
             yield finding(issue, "unknown-control-register", message)
 
 
-def _results_overlap(op: Operation) -> bool:
+def _results_overlap(op: DecodedOp) -> bool:
     first, second = op.registers["d"], op.registers["e"]
     return first == second & ~1 and first in op.writes

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ipusim._check.operations import LINK, VERTEX_BASE, WORKER_BASE, Operation, operation
+from ipusim._check.operations import LINK, VERTEX_BASE, WORKER_BASE, DecodedOp, operation
 from ipusim._encoding import BUNDLE_BIT
 from ipusim._toolchain import (
     ABSOLUTE,
@@ -35,41 +35,43 @@ _STACK_SYMBOLS = (
 
 
 class Reference(NamedTuple):
-    """What a symbol and an addend stand for."""
+    """A Reference is a symbol plus an addend, resolved to an offset in a section."""
 
     name: str
-    area: Area | None  # None for a constant, and for a symbol that the program does not define
+    section: (
+        DecodedSection | None
+    )  # None for a constant, and for a symbol that the program does not define
     offset: int
     is_defined: bool = True
 
     @property
     def issue(self) -> Issue | None:
-        return self.area.issues.get(self.offset) if self.area else None
+        return self.section.issues.get(self.offset) if self.section else None
 
 
 class Issue:
-    """What one context issues in one turn: an instruction or a bundle."""
+    """An Issue is what one context issues in one turn: an instruction or a bundle."""
 
-    def __init__(self, area: Area, offset: int, size: int, origin: Origin) -> None:
-        self.area = area
+    def __init__(self, section: DecodedSection, offset: int, size: int, origin: Origin) -> None:
+        self.section = section
         self.offset = offset
         self.size = size
         self.origin = origin
-        words = (area.section.word(at) for at in range(offset, offset + size, 4))
+        words = (section.raw.word(at) for at in range(offset, offset + size, 4))
         decoded = [operation(word) for word in words]
         # Empty where the bytes are no instruction.
         self.operations = () if None in decoded else tuple(filter(None, decoded))
         self.first = self.operations[0] if self.operations else None
         self.control = self.first if self.first and self.first.form.role == "control" else None
-        self.references: dict[Operation, Reference] = {}
+        self.references: dict[DecodedOp, Reference] = {}
         self.function: Function
         self.next: Issue | None = None
         self.is_diagnosed = False  # the assembler has reported its line
-        self.is_refused = False  # the assembler refused its statement, and left a stand-in
+        self.has_error = False  # its statement has an error, and the assembler left a no-op
         self.labels: list[str] = []
         self.is_leader = False  # control can arrive from elsewhere than the issue before
-        self.is_landing = False  # a direct branch or call goes there
-        self.is_taken = False  # its address is used as data
+        self.is_branch_target = False  # a direct branch or call goes there
+        self.is_address_taken = False  # its address is used as data
         self.is_return_point = False  # its address is put into $lr, as for an indirect call
         self.is_shared = False  # another function branches to it
         self.callers: list[Issue] = []
@@ -81,27 +83,27 @@ class Issue:
         return self.origin.location
 
     @property
-    def is_idle(self) -> bool:
-        """Whether it is there only to align what follows."""
+    def is_nop(self) -> bool:
+        """Says whether this is a lone no-op, which serves only to align what follows."""
         return self.size == 4 and self.first is not None and self.first.is_filler
 
     @property
     def destination(self) -> Reference | None:
-        """Of a direct branch or call to a symbol."""
+        """Gives the target of a direct branch or call to a symbol."""
         control = self.control
         return self.references.get(control) if control and "j" in control.numbers else None
 
     @property
     def name(self) -> str:
-        """Its label, or else its distance from the start of its function."""
+        """Gives the issue's label, or else its distance from the start of its function."""
         if self.labels:
             return self.labels[0]
         distance = self.offset - self.function.start.offset
         return f"{self.function.name}+{distance:#x}" if distance else self.function.name
 
     def locations(self) -> list[SourceLocation]:
-        """Of each half."""
-        code = self.area.section.code
+        """Returns the source location of each of the issue's instructions."""
+        code = self.section.raw.code
         return [
             code[at].location for at in range(self.offset, self.offset + self.size, 4) if at in code
         ]
@@ -112,20 +114,20 @@ class Issue:
         return f"{{ {' ; '.join(halves)} }}" if len(halves) == 2 else "".join(halves)
 
     def __lt__(self, other: Issue) -> bool:
-        return (self.area.number, self.offset) < (other.area.number, other.offset)
+        return (self.section.number, self.offset) < (other.section.number, other.offset)
 
 
 class Function:
-    """The code from a global or `@function` symbol, or a section's start, up to the next one."""
+    """A Function runs from a global or `@function` symbol, or a section's start, to the next."""
 
     def __init__(self, start: Issue, symbols: list[Symbol]) -> None:
         self.start = start
         self.symbols = symbols
         self.names = [symbol.name for symbol in symbols]
-        self.name = (self.names or start.labels or [start.area.section.name])[0]
+        self.name = (self.names or start.labels or [start.section.raw.name])[0]
         self.is_exported = any(symbol.binding != "local" for symbol in symbols)
         self.is_vertex = any(name.startswith(CODELET_PREFIX) for name in self.names)
-        self.is_compiled = start.area.is_compiled
+        self.is_compiled = start.section.is_compiled
         size = max((symbol.size for symbol in symbols), default=0)
         self.end = start.offset + size if size > 0 else None  # as its .size says
         self.issues: list[Issue] = []
@@ -134,13 +136,13 @@ class Function:
         self.context = ""  # "worker" or "supervisor"; empty where nothing tells
 
 
-class Area:
-    """One section of one unit."""
+class DecodedSection:
+    """A DecodedSection holds the issues and functions of `raw`, one section of one unit."""
 
-    def __init__(self, number: int, unit: Unit, section: Section) -> None:
+    def __init__(self, number: int, unit: Unit, raw: Section) -> None:
         self.number = number
         self.unit = unit
-        self.section = section
+        self.raw = raw
         self.is_compiled = unit.compiled
         self.symbols: list[Symbol] = []
         self.issues: dict[int, Issue] = {}
@@ -155,30 +157,30 @@ class Area:
         return self.functions[index - 1] if index else None
 
 
-class Code:
-    """Every loaded section of a program."""
+class DecodedProgram:
+    """A DecodedProgram holds every loaded section of a program, with references resolved."""
 
     def __init__(self, program: Program) -> None:
         self.target = target_of(program)
         self.units = units_of(program)
-        self.areas: dict[tuple[Unit, int], Area] = {}
+        self.sections: dict[tuple[Unit, int], DecodedSection] = {}
         self.globals = SymbolTable(self.units).definitions
         for unit in self.units:
             self._add_unit(unit)
-        for area in self.areas.values():
-            if area.section.is_code:
-                _split_into_issues(area)
-                _split_into_functions(area)
-        for area in self.areas.values():
-            self._resolve_references(area)
-        self.functions = [f for area in self.areas.values() for f in area.functions]
+        for section in self.sections.values():
+            if section.raw.is_code:
+                _split_into_issues(section)
+                _split_into_functions(section)
+        for section in self.sections.values():
+            self._resolve_references(section)
+        self.functions = [f for section in self.sections.values() for f in section.functions]
         for issue in self.issues():
             _find_repeat_body(issue)
         self._mark_diagnosed(program)
 
     def issues(self) -> Iterator[Issue]:
-        for area in self.areas.values():
-            yield from area.issues.values()
+        for section in self.sections.values():
+            yield from section.issues.values()
 
     def resolve(self, unit: Unit, name: str, addend: int = 0) -> Reference:
         symbol = unit.symbols.get(name)
@@ -187,45 +189,49 @@ class Code:
             unit, symbol = self.globals[name]
         if symbol is None or symbol.section == UNDEFINED:
             return Reference(name, None, addend, is_defined=False)
-        area = None if symbol.section == ABSOLUTE else self.areas.get((unit, symbol.section))
-        return Reference(name, area, symbol.value + addend)
+        section = None if symbol.section == ABSOLUTE else self.sections.get((unit, symbol.section))
+        return Reference(name, section, symbol.value + addend)
 
     def find(self, name: str) -> Issue | None:
-        """Where a global symbol, or else a label of some unit, leads."""
+        """Returns the issue at a global symbol, or else at a local label of any unit."""
         units = [self.globals[name][0]] if name in self.globals else self.units
         return next(filter(None, (self.resolve(unit, name).issue for unit in units)), None)
 
     def _mark_diagnosed(self, program: Program) -> None:
         diagnostics = diagnostics_of(program)
-        named = {d.location[:2] for d in diagnostics if d.rule != "wrapped-comment"}
+        diagnosed_lines = {d.location[:2] for d in diagnostics if d.rule != "wrapped-comment"}
         errors = (d for d in diagnostics if d.severity == "error" and d.rule != "rpt-alignment")
-        refused = {d.location[:2] for d in errors}
-        for issue in self.issues() if diagnostics else ():
+        error_lines = {d.location[:2] for d in errors}
+        if not diagnostics:
+            return
+        for issue in self.issues():
             lines = {location[:2] for location in issue.locations() if location.line}
-            issue.is_diagnosed = not named.isdisjoint(lines) or issue.origin.refused
-            issue.is_refused = not refused.isdisjoint(lines) or issue.origin.refused
+            issue.is_diagnosed = not diagnosed_lines.isdisjoint(lines) or issue.origin.has_error
+            issue.has_error = not error_lines.isdisjoint(lines) or issue.origin.has_error
 
     def _add_unit(self, unit: Unit) -> None:
-        for index, section in enumerate(unit.sections):
-            if not section.name.startswith((".stack_", ".debug", ".func_ptrs", ".note")):
-                self.areas[unit, index] = Area(len(self.areas), unit, section)
+        for index, raw in enumerate(unit.sections):
+            if not raw.name.startswith((".stack_", ".debug", ".func_ptrs", ".note")):
+                self.sections[unit, index] = DecodedSection(len(self.sections), unit, raw)
         for symbol in unit.symbols.values():
-            if area := self.areas.get((unit, symbol.section)):
-                area.symbols.append(symbol)
+            if section := self.sections.get((unit, symbol.section)):
+                section.symbols.append(symbol)
                 # A function cut out of a listing has lost the .ident, but keeps these labels.
-                area.is_compiled |= symbol.name.startswith((".Lfunc_begin", ".Lfunc_end"))
+                section.is_compiled |= symbol.name.startswith((".Lfunc_begin", ".Lfunc_end"))
         # Only a compiler ties a .stack_sizes section to its function's; the SDK's macros do not.
-        for section in unit.sections:
-            if section.name == ".stack_sizes" and section.linked:
-                for relocation in section.relocations:
-                    if area := self.areas.get((unit, unit.symbols[relocation.symbol].section)):
-                        area.is_compiled = True
+        for raw in unit.sections:
+            if raw.name == ".stack_sizes" and raw.linked:
+                for relocation in raw.relocations:
+                    if section := self.sections.get(
+                        (unit, unit.symbols[relocation.symbol].section)
+                    ):
+                        section.is_compiled = True
 
-    def _resolve_references(self, area: Area) -> None:
-        for relocation in area.section.relocations:
-            reference = self.resolve(area.unit, relocation.symbol, relocation.addend)
-            area.references.append((relocation, reference))
-            user = area.issue_around(relocation.offset)
+    def _resolve_references(self, section: DecodedSection) -> None:
+        for relocation in section.raw.relocations:
+            reference = self.resolve(section.unit, relocation.symbol, relocation.addend)
+            section.references.append((relocation, reference))
+            user = section.issue_around(relocation.offset)
             if user and user.operations and relocation.kind != "32":
                 user.references[user.operations[(relocation.offset - user.offset) // 4]] = reference
             if target := reference.issue:
@@ -236,12 +242,12 @@ def _note_use(target: Issue, user: Issue | None, *, is_branch: bool) -> None:
     function = target.function
     target.is_leader = True
     if not (user and user.control and is_branch):
-        if not target.is_taken and target is not function.start:
+        if not target.is_address_taken and target is not function.start:
             function.table_entries.append(target)
-        target.is_taken = True
+        target.is_address_taken = True
         target.is_return_point |= bool(user and user.first and LINK in user.first.writes)
         return
-    target.is_landing = True
+    target.is_branch_target = True
     if user.control.mnemonic == "call":
         target.callers.append(user)
     elif user.function is not function:
@@ -249,56 +255,58 @@ def _note_use(target: Issue, user: Issue | None, *, is_branch: bool) -> None:
     function.has_compiled_caller |= user.function.is_compiled and target is function.start
 
 
-def is_supplied(symbol: str) -> bool:
-    """Whether the runtime or the launcher defines it."""
+def is_runtime_symbol(symbol: str) -> bool:
+    """Returns whether the runtime or the launcher defines a symbol."""
     return symbol in _STACK_SYMBOLS or symbol in runtime_index()
 
 
-def _split_into_issues(area: Area) -> None:
-    section = area.section
-    locations = (symbol.location for symbol in area.symbols if symbol.location)
-    origin = Origin(next(locations, SourceLocation(area.unit.name)), "")
+def _split_into_issues(section: DecodedSection) -> None:
+    locations = (symbol.location for symbol in section.symbols if symbol.location)
+    origin = Origin(next(locations, SourceLocation(section.unit.name)), "")
     previous, offset = None, 0
-    while offset + 4 <= len(section.data):
-        origin = section.code.get(offset, origin)
-        word = section.word(offset)
-        if offset not in section.code and operation(word) is None and previous is None:
+    while offset + 4 <= len(section.raw.data):
+        origin = section.raw.code.get(offset, origin)
+        word = section.raw.word(offset)
+        if offset not in section.raw.code and operation(word) is None and previous is None:
             offset += 4  # a run of data needs only its first word, which control could reach
             continue
-        is_bundle = word & BUNDLE_BIT and offset + 8 <= len(section.data)
-        if is_bundle and offset not in section.code and offset + 4 in section.code:
+        is_bundle = word & BUNDLE_BIT and offset + 8 <= len(section.raw.data)
+        if is_bundle and offset not in section.raw.code and offset + 4 in section.raw.code:
             is_bundle = False
-        issue = area.issues[offset] = Issue(area, offset, 8 if is_bundle else 4, origin)
+        issue = section.issues[offset] = Issue(section, offset, 8 if is_bundle else 4, origin)
         if previous:
             previous.next = issue
         issue.is_leader = previous is None or previous.control is not None
-        previous = issue if issue.operations or offset in section.code else None
+        previous = issue if issue.operations or offset in section.raw.code else None
         offset += issue.size
 
 
-def _split_into_functions(area: Area) -> None:
+def _split_into_functions(section: DecodedSection) -> None:
     starts: dict[int, list[Symbol]] = {}
     # Where several labels share an address, the most telling one comes first.
-    for symbol in sorted(area.symbols, key=lambda s: (s.binding == "local", s.name[:2] == ".L")):
-        issue = area.issues.get(symbol.value)
+    for symbol in sorted(section.symbols, key=lambda s: (s.binding == "local", s.name[:2] == ".L")):
+        issue = section.issues.get(symbol.value)
         if issue and symbol.kind not in ("object", "section"):
             issue.labels.append(written_name(symbol.name))
             if symbol.kind == "function" or symbol.binding != "local":
                 starts.setdefault(symbol.value, []).append(symbol)
-    for issue in area.issues.values():
-        if issue.offset in starts or not area.functions:
-            area.functions.append(Function(issue, starts.get(issue.offset, [])))
+    for issue in section.issues.values():
+        if issue.offset in starts or not section.functions:
+            section.functions.append(Function(issue, starts.get(issue.offset, [])))
             issue.is_leader = True
-        issue.function = area.functions[-1]
+        issue.function = section.functions[-1]
         issue.function.issues.append(issue)
-    for function in area.functions:
+    for function in section.functions:
         function.context = _context_of(function)
 
 
 def _context_of(function: Function) -> str:
-    """Objects, and the listings of older compilers, show their context only by what they use."""
-    declared = next((i.origin.context for i in function.issues if not i.is_idle), "")
-    is_default = function.is_compiled and not function.start.area.unit.names_contexts
+    """Finds whether a function is worker or supervisor code, or returns "".
+
+    Objects, and the listings of older compilers, show their context only by what they use.
+    """
+    declared = next((i.origin.context for i in function.issues if not i.is_nop), "")
+    is_default = function.is_compiled and not function.start.section.unit.names_contexts
     if declared and not is_default:
         return declared
     operations = [op for issue in function.issues for op in issue.operations]

@@ -1,4 +1,4 @@
-"""Decides which statement comes next: macro calls, loops, conditionals and includes.
+"""Expands the assembler's macro calls, loops, conditionals and includes.
 
 This runs in step with the layout, because `.if` may measure the code laid out so far.
 """
@@ -12,7 +12,7 @@ from functools import lru_cache
 from itertools import chain, repeat
 from typing import NamedTuple
 
-from ipusim._toolchain.asm.macros import Macro, Statement, read_argument, statements
+from ipusim._toolchain.asm.macros import AsmMacro, Statement, read_argument, statements
 from ipusim._toolchain.asm.scope import Scope, symbol_name
 from ipusim._toolchain.source import limits
 from ipusim._toolchain.source.conditions import Conditions
@@ -40,7 +40,7 @@ _LOOPS = (".rept", ".rep", ".irp", ".irpc")
 _MACRO_ENDS = (".endm", ".endmacro")
 
 
-class _Frame(NamedTuple):
+class _ExpansionFrame(NamedTuple):
     statements: Iterator[Statement]
     location: SourceLocation
     kind: str  # "file", "macro" or "loop"
@@ -48,8 +48,8 @@ class _Frame(NamedTuple):
     passes: int  # how often its statements are sure to be read
 
 
-class _Allowance:
-    """How many statements, and how much text, may still be read."""
+class _Budget:
+    """Limits how many statements, and how much text, may still be read."""
 
     def __init__(self, statements: int, characters: int, subject: str) -> None:
         self._statements = self._most_statements = statements
@@ -65,20 +65,20 @@ class _Allowance:
             raise limits.exceeded(f"{self._subject} too many characters", self._most_characters)
 
 
-class Flow:
-    """Gives the statements that remain for the assembler, as (first word, the rest, place).
+class Expander:
+    """Yields the statements that remain after expansion, as (first word, the rest, location).
 
-    A label comes as (":", its name, place), and `name = value` as a .set.
+    A label comes as (":", its name, location), and `name = value` as a .set.
     """
 
     def __init__(self, preprocessor: Preprocessor, scope: Scope, log: Log) -> None:
-        self.macros: dict[str, Macro] = {}
+        self.macros: dict[str, AsmMacro] = {}
         self._preprocessor, self._scope, self._log = preprocessor, scope, log
         self._conditions = Conditions(".")
-        self._frames: list[_Frame] = []
+        self._frames: list[_ExpansionFrame] = []
         self._calls = 0
-        self._written = _Allowance(limits.STATEMENTS, limits.TEXT_CHARACTERS, "the file has")
-        self._expanded = _Allowance(
+        self._written = _Budget(limits.STATEMENTS, limits.TEXT_CHARACTERS, "the file has")
+        self._expanded = _Budget(
             limits.EXPANDED_STATEMENTS, limits.EXPANDED_CHARACTERS, "macros and loops make"
         )
         self.directives: dict[str, Callable[[str, str, SourceLocation], None]] = {
@@ -110,7 +110,7 @@ class Flow:
                 for label, following in labels:
                     if conditions.active:
                         yield ":", label, location
-                    location = _place_of(following, location, len(label))
+                    location = _location_after_label(following, location, len(label))
                 lower = word.lower()
                 if not conditions.active:
                     if lower in _CONDITIONALS:
@@ -123,19 +123,22 @@ class Flow:
                     self.directives[lower](lower, rest, location)
                 elif word or rest:
                     yield word, rest, location
-            except AsmError as refusal:
-                self._log.refuse(refusal, location)
+            except AsmError as error:
+                self._log.error(error, location)
 
     def _take(self, text: str) -> tuple[list[tuple[str, str]], str, str, str]:
-        """Counts a statement and splits it. Each label comes with the start of what follows it."""
-        allowance = self._written if self._frames[-1].kind == "file" else self._expanded
-        allowance.spend(text)
+        """Charges a statement to its budget, and splits it into labels, first word, mark and rest.
+
+        Each label comes with the start of the text that follows it.
+        """
+        budget = self._written if self._frames[-1].kind == "file" else self._expanded
+        budget.spend(text)
         labels: list[tuple[str, str]] = []
         word, mark, rest = _split(text)
         while mark == ":":
             if len(labels) == limits.STATEMENT_LABELS:
                 raise limits.exceeded("the statement has too many labels", limits.STATEMENT_LABELS)
-            allowance.spend(word)
+            budget.spend(word)
             labels.append((word, rest[:2]))
             word, mark, rest = _split(rest)
         return labels, word, mark, rest
@@ -147,7 +150,7 @@ class Flow:
             hint = f"does {location.via} call itself for ever?" if location.via else ""
             raise limits.exceeded("macros and loops nest too deeply", limits.MACRO_DEPTH, hint)
         conditions = self._conditions
-        self._frames.append(_Frame(body, location, kind, conditions.floor, passes))
+        self._frames.append(_ExpansionFrame(body, location, kind, conditions.floor, passes))
         conditions.floor = conditions.depth
 
     def _leave(self) -> list[Diagnostic]:
@@ -158,7 +161,7 @@ class Flow:
     def _body(
         self, opener: str, openers: tuple[str, ...], ends: tuple[str, ...]
     ) -> list[Statement]:
-        """The statements up to the matching end."""
+        """Reads the statements of a macro or a loop, up to the directive that ends it."""
         body: list[Statement] = []
         depth = 0
         for text, location in self._frames[-1].statements:
@@ -178,13 +181,13 @@ class Flow:
             raise AsmError(".macro needs a name", "macro")
         if name in self.macros:
             raise AsmError(f"the macro {quoted(name)} is already defined", "macro", near=name)
-        self.macros[name] = Macro(name, parameters, body)
+        self.macros[name] = AsmMacro(name, parameters, body)
 
     def _purge(self, word: str, rest: str, location: SourceLocation) -> None:
         if self.macros.pop(rest, None) is None:
             raise AsmError(f"there is no macro {quoted(rest)}", "macro", near=rest)
 
-    def _call(self, macro: Macro, rest: str, location: SourceLocation) -> None:
+    def _call(self, macro: AsmMacro, rest: str, location: SourceLocation) -> None:
         if self._calls >= limits.MACRO_CALLS:
             raise limits.exceeded("macros are called too often", limits.MACRO_CALLS)
         self._enter(macro.expand(macro.arguments(rest), self._calls, location), location, "macro")
@@ -215,7 +218,7 @@ class Flow:
             if not name:
                 raise AsmError(f"{word} needs a name and its values", "macro")
             values = _loop_values(listed.removeprefix(",").strip(), word == ".irpc")
-            macro, count, serial = Macro(word, name, body), len(values), self._calls
+            macro, count, serial = AsmMacro(word, name, body), len(values), self._calls
             passes = (macro.expand([value], serial, None) for value in values)
         # A loop that stands directly in another is refused without running either.
         is_certain = self._conditions.depth == self._conditions.floor
@@ -260,8 +263,8 @@ def _split(text: str) -> tuple[str, str, str]:
     return (found[1], found[2], text[found.end() :]) if found[1] else ("", "", text)
 
 
-def _place_of(following: str, location: SourceLocation, skipped: int) -> SourceLocation:
-    """The place of what follows a label."""
+def _location_after_label(following: str, location: SourceLocation, skipped: int) -> SourceLocation:
+    """Moves a location's column past a label, to the statement that follows it."""
     found = location.text.find(following, location.column + skipped) if following else -1
     return location._replace(column=found + 1) if found >= 0 else location
 

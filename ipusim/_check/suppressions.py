@@ -1,4 +1,4 @@
-"""Reads the comments that silence findings."""
+"""Reads the `ipusim: ignore` comments that suppress findings."""
 
 from __future__ import annotations
 
@@ -14,20 +14,22 @@ _EVERY_RULE = "*"
 _WHOLE_FILE = 0
 
 
-class Silencer:
-    """Knows, for each line of each file that has a finding, the rules that are silenced there."""
+class Suppressions:
+    """Knows the rules that are suppressed on each line. It reads a file when that has a finding."""
 
     def __init__(self, texts: Mapping[str, str]) -> None:
         self._texts = texts
-        self._silenced: dict[str, dict[int, set[str]]] = {}
-        self._mistakes: list[Diagnostic] = []
+        self._by_file: dict[str, dict[int, set[str]]] = {}
+        self._unknown_rules: list[Diagnostic] = []
 
-    def keep_audible(self, findings: Iterable[Diagnostic]) -> list[Diagnostic]:
-        """Those that no comment silences, and the mistakes in the comments that were read."""
-        audible = [finding for finding in findings if not self._is_silenced(finding)]
-        return audible + [mistake for mistake in self._mistakes if not self._is_silenced(mistake)]
+    def apply(self, findings: Iterable[Diagnostic]) -> list[Diagnostic]:
+        """Drops the suppressed findings, and adds one for each unknown rule in the comments."""
+        kept = [finding for finding in findings if not self._is_suppressed(finding)]
+        return kept + [
+            mistake for mistake in self._unknown_rules if not self._is_suppressed(mistake)
+        ]
 
-    def _is_silenced(self, finding: Diagnostic) -> bool:
+    def _is_suppressed(self, finding: Diagnostic) -> bool:
         for location in finding.location.chain():
             if location.line:
                 by_line = self._comments_in(location.file)
@@ -37,9 +39,9 @@ class Silencer:
         return False
 
     def _comments_in(self, file: str) -> dict[int, set[str]]:
-        if file not in self._silenced:
-            self._silenced[file] = self._read_comments(file)
-        return self._silenced[file]
+        if file not in self._by_file:
+            self._by_file[file] = self._read_comments(file)
+        return self._by_file[file]
 
     def _read_comments(self, file: str) -> dict[int, set[str]]:
         by_line: dict[int, set[str]] = {}
@@ -57,6 +59,6 @@ class Silencer:
     def _check_names(self, names: set[str], location: SourceLocation) -> None:
         for name in sorted(names - {_EVERY_RULE, *RULES}):
             message = f"there is no rule {name}{suggestion(name, RULES)}"
-            self._mistakes.append(
+            self._unknown_rules.append(
                 Diagnostic(location, SEVERITIES["unknown-rule"], "unknown-rule", message)
             )
