@@ -182,18 +182,3 @@ def children(step: ControlStep) -> list[ControlStep]:
     elif isinstance(step, SwitchStep):
         inner = (*(body for _, body in step.cases), step.default)
     return [child for child in inner if child is not None]
-
-
-# The former names.
-Step = ControlStep
-Compute = ComputeStep
-Exchange = ExchangeStep
-HostCopy = HostCopyStep
-Sync = SyncStep
-WriteUndef = WriteUndefStep
-Sequence = SequenceStep
-Repeat = RepeatStep
-While = WhileStep
-If = IfStep
-Switch = SwitchStep
-Call = CallStep

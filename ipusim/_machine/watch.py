@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from enum import IntEnum, IntFlag
 from typing import Any, NamedTuple
 
@@ -132,7 +131,6 @@ class Watch:
         self._tiles, self._chip, self._target = tiles, tiles.chip, tiles.target
         self._watch = ffi.new("Watch *", {"launch": 1})
         self._memory: dict[str, Any] = {}
-        self._stack_limit: tuple[int, int] | None = None
         self._code_words = (self._target.interleaved_base - self._target.memory_base) // 4 + 2
         self.code = self._map("code", self._code_words)
         self._map("tile_state", tiles.count * lib.ipu_watch_tile_bytes())
@@ -173,20 +171,10 @@ class Watch:
         watch = self._watch
         watch.stack_start, watch.stack_bytes, watch.scratch_bytes = start, size, scratch
 
-    def limit_stacks(self, contexts: Iterable[int], size: int) -> None:
-        """Outside the runtime, these contexts may use only so much of their stacks."""
-        self._stack_limit = sum(1 << context for context in contexts), size
-        if "vertices" in self._memory:
-            self._memory["vertices"][:, -2:] = self._stack_limit
-
     def set_access_map(self, access_map: AccessMap) -> None:
         self._watch.common_ranges = access_map.common_ranges
         for name in ("ranges", "vertices", "first_vertex"):
             self._point(name, getattr(access_map, name))
-        if self._stack_limit:
-            access_map.vertices[:, -2:] = self._stack_limit
-
-    set_territory = set_access_map
 
     def define(self, spans: np.ndarray, is_defined: bool) -> None:
         """Marks spans as initialised or not. While attached, writes define their bytes too."""
@@ -262,12 +250,3 @@ class Watch:
         self._memory[name] = array
         kind = ffi.typeof(getattr(self._watch, name))
         setattr(self._watch, name, ffi.cast(kind, array.ctypes.data))
-
-
-# The former names.
-Code = CodeFlag
-Rights = RangeFlag
-Source = TaintSource
-Pause = PauseReason
-Territory = AccessMap
-map_territory = build_access_map
