@@ -14,22 +14,24 @@ from ipusim._library.kernel import BOOL, EVERY_DTYPE, DType
 
 
 class Checks:
-    """Checks of arguments that are not tensors. Errors begin with `label`."""
+    """Checks arguments that are not tensors, and begins each error with `label`."""
 
     def __init__(self, label: str) -> None:
         self.label = label
 
     def error(self, message: str) -> UsageError:
+        """Returns an error that names the operation, for the caller to raise."""
         return UsageError(f"{self.label}: {message}")
 
     def dtype(self, value: Any, dtypes: Collection[DType] = EVERY_DTYPE) -> DType:
+        """Checks that a value names one of `dtypes`, and returns that dtype."""
         dtype = check_dtype(value)
         if dtype not in dtypes:
             raise self.error(f"the dtype must be {either(dtypes)}, not {dtype}")
         return dtype
 
     def scalar(self, value: Any, dtype: DType, what: str = "the scalar") -> Any:
-        """A number as a NumPy scalar. Only a float may be rounded, and nothing may overflow."""
+        """Converts a number to a NumPy scalar. Only a float may be rounded, and none may overflow."""
         if not is_number(value):
             raise self.error(f"{what} must be a number, not {type(value).__name__}")
         number = value.item() if isinstance(value, np.generic) else value
@@ -46,12 +48,13 @@ class Checks:
         raise self.error(f"{what} {number!r} does not fit {dtype}")
 
     def choice(self, value: Any, choices: Collection[str]) -> str:
+        """Checks that a value is one of the operations in `choices`."""
         if not isinstance(value, str) or value not in choices:
             raise self.error(f"the operation must be {either(map(repr, choices))}, not {value!r}")
         return value
 
     def integers(self, values: Any, what: str) -> list[int]:
-        """One integer or several, as a list."""
+        """Checks that a value is one integer or several, and returns them as a list."""
         several = isinstance(values, list | tuple | range | set) or (
             isinstance(values, np.ndarray) and values.ndim == 1
         )
@@ -62,9 +65,11 @@ class Checks:
 
 
 def is_number(value: object) -> bool:
+    """Returns whether a value is a real scalar of Python or NumPy."""
     return isinstance(value, int | float | np.integer | np.floating | np.bool_)
 
 
 def either(items: Iterable[Any]) -> str:
+    """Lists alternatives for a message, as in "a, b or c"."""
     *others, last = map(str, items)
     return f"{', '.join(others)} or {last}" if others else last

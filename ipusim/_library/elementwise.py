@@ -1,4 +1,4 @@
-"""The operations of the element-wise kernel, and the choice of its variant."""
+"""Lists the operations of the element-wise kernel, and chooses its variant."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ PACED_PACKS = 192
 
 
 class Operation(NamedTuple):
-    """How the kernel computes an operation."""
+    """Says how the element-wise kernel computes an operation."""
 
     body: str  # The kernel's macro is "op_" and this.
     arity: int
@@ -49,7 +49,10 @@ class Operation(NamedTuple):
 
 
 class Operand(NamedTuple):
-    """`data` is a buffer, or the NumPy scalar of a "value". An "output" is the result's buffer."""
+    """Describes an input of the kernel. `data` is a buffer, or the NumPy scalar of a "value".
+
+    An "output" is read from the result's own buffer, and has no data.
+    """
 
     kind: str  # "vector", "scalar", "value" or "output"
     dtype: DType
@@ -88,7 +91,7 @@ OPERATIONS = {
     "clip": Operation("clip", 3, NUMBERS),
     "scaled_add": Operation("scaled_add", 3, NUMBERS),
     # The result's dtype is the caller's choice from here on.
-    "select": Operation("select", 3, EVERY_DTYPE),  # the first operand is Boolean
+    "select": Operation("select", 3, EVERY_DTYPE),  # The first operand is Boolean.
     "cast": Operation("cast", 1, EVERY_DTYPE),
     "fill": Operation("fill", 1, EVERY_DTYPE),
     # These take the operands of `random.distribution_operands`.
@@ -118,7 +121,7 @@ def value(scalar: np.generic) -> Operand:
 def elementwise_vertex(
     name: str, operands: Sequence[Operand], out: Any, dtype: DType, count: Any, target: Target
 ) -> Vertex:
-    """The vertex that writes `count` results of one of OPERATIONS, of `dtype`, to `out`."""
+    """Returns the vertex that writes `count` results of one of OPERATIONS, of `dtype`, to `out`."""
     operation = OPERATIONS[name]
     body, given = operation.body, list(operands)
     if operation.constant is not None:
@@ -154,7 +157,7 @@ def elementwise_vertex(
 def repeat_vertex(
     source: Any, out: Any, dtype: DType, count: Any, period: int, phase: Any
 ) -> Vertex:
-    """The vertex for `out[i] = source[(i + phase) // period]`, where `phase < period`."""
+    """Returns the vertex for `out[i] = source[(i + phase) // period]`, where `phase < period`."""
     pack = PACK_BYTES // dtype.itemsize
     if dtype.itemsize == 1 or any(np.any(size % pack) for size in (count, period, phase)):
         pack = 0

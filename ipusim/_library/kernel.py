@@ -57,20 +57,20 @@ def _assemble_once(path: str, target: Target, defines: tuple[tuple[str, Any], ..
 
 
 def entry_name(*words: object) -> str:
-    """A symbol for a variant, which must differ from all others and from the user's."""
+    """Returns a symbol for a variant, which must differ from all others and from the user's."""
     return "_".join(["__ipusim", *map(str, words)]).rstrip("_")
 
 
 def type_name(dtype: DType) -> str:
-    """The dtype as the kernels spell it."""
+    """Returns the dtype as the kernels spell it."""
     return dtype.name.upper()
 
 
 def word(values: Any) -> Any:
-    """Integers as a 32-bit field of the state."""
+    """Converts integers to a 32-bit field of the vertex state."""
     return np.asarray(values, np.int64).astype(np.uint32)[()]
 
 
 def bits(value: np.generic) -> Any:
-    """A scalar of any dtype as a 32-bit field of the state."""
+    """Converts the bits of a scalar of any dtype to a 32-bit field of the vertex state."""
     return word(value.view(f"u{value.itemsize}"))

@@ -1,4 +1,4 @@
-"""The kernels that compute `x @ w.T` on one tile: their shapes, vertex state and rough costs.
+"""Describes the kernels that compute `x @ w.T` on one tile: shapes, vertex state and rough costs.
 
 `_kernels/ops/product.h` gives the layouts of the three fields.
 """
@@ -33,7 +33,7 @@ _STRIDE_BITS = 10
 
 
 class MatmulKernel(NamedTuple):
-    """The product kernel for one chip, one type of operands and one type of partial sums."""
+    """Describes the product kernel for one chip, operand dtype and dtype of partial sums."""
 
     target: Target
     operands: DType
@@ -41,6 +41,7 @@ class MatmulKernel(NamedTuple):
 
     @classmethod
     def choose(cls, checks: Checks, target: Target, operands: Any, partials: Any) -> MatmulKernel:
+        """Checks the user's dtypes, and returns the kernel for them."""
         operands, partials = checks.dtype(operands, NUMBERS), check_dtype(partials)
         if partials not in (FLOAT32, operands):
             choices = "float16 or float32" if operands == FLOAT16 else operands
@@ -49,31 +50,35 @@ class MatmulKernel(NamedTuple):
 
     @property
     def uses_amp(self) -> bool:
+        """Returns whether the AMP unit multiplies. It takes floats only."""
         return self.operands.kind == "f"
 
     @property
     def sets(self) -> int:
-        """Of AMP engines. No instruction drives both with halves in and floats out."""
+        """Counts the sets of AMP engines in use.
+
+        No instruction drives both sets with halves in and floats out.
+        """
         return self.target.amp_sets if self.operands == self.partials else 1
 
     @property
     def depth(self) -> int:
-        """The elements in a panel of the summed axis."""
+        """Counts the elements in a panel of the summed axis."""
         return PANEL_BYTES // self.operands.itemsize
 
     @property
     def width(self) -> int:
-        """The columns in a group of the result."""
+        """Counts the columns in a group of the result."""
         return 8 * self.sets if self.uses_amp else 2
 
     @property
     def strip(self) -> int:
-        """The rows that the transposing kernel makes at a time."""
+        """Counts the rows that the transposing kernel makes at a time."""
         return 8 // self.operands.itemsize
 
     @property
     def sum_unit(self) -> int:
-        """The partial sums that the summing kernel takes at a time."""
+        """Counts the partial sums that the summing kernel takes at a time."""
         return 4 if self.uses_amp else 1
 
     def product_vertex(
@@ -145,7 +150,7 @@ class MatmulKernel(NamedTuple):
         return Vertex("sum_partials.S", entry_name("sum_partials", *types), state)
 
     def estimate(self, batches: Any, rows: Any, summed: Any, columns: Any) -> Any:
-        """Roughly the cycles of blocks of these sizes. It only guides the planner."""
+        """Estimates the cycles of blocks of these sizes. The estimate only guides the planner."""
         share, panels = ceil_div(rows, WORKERS), summed // self.depth
         if not self.uses_amp:
             return WORKERS * batches * share * (columns * (32 * panels + 22) + 15)
@@ -155,6 +160,6 @@ class MatmulKernel(NamedTuple):
         return batches * (100 + panels * (columns // self.width) * (streaming + loading))
 
     def estimate_sum(self, parts: Any, elements: Any) -> Any:
-        """Roughly the cycles to add up `parts` lists of partial sums."""
+        """Estimates the cycles to add up `parts` lists of partial sums."""
         turns = parts + 6 if self.partials == FLOAT16 else 2 * parts + 6
         return elements // self.sum_unit * turns

@@ -9,13 +9,13 @@ import numpy as np
 from ipusim._library.checks import Checks, is_number
 from ipusim._library.kernel import DType, word
 
-_NORMAL_STEP = 1 / 32  # between the values of the hardware's normal numbers
+_NORMAL_STEP = 1 / 32  # The hardware's normal numbers are multiples of this.
 
 
 def distribution_operands(
     checks: Checks, distribution: str, dtype: DType, *parameters: Any
 ) -> list[Any]:
-    """The values that the kernel takes for a distribution's parameters."""
+    """Returns the values that the kernel takes for a distribution's parameters."""
     if distribution == "uniform":
         return _uniform_operands(checks, dtype, *parameters)
     if distribution == "normal":
@@ -33,7 +33,8 @@ def _uniform_operands(checks: Checks, dtype: DType, low: Any, high: Any) -> list
             )
         width = checks.scalar(float(end) - float(least), dtype, "high - low =")
         greatest = np.nextafter(end, least)
-        if dtype == np.float32 and abs(greatest) < np.finfo(dtype).tiny:  # the tile would flush it
+        # The tile would flush a subnormal to zero.
+        if dtype == np.float32 and abs(greatest) < np.finfo(dtype).tiny:
             greatest = dtype.type(0 if end > 0 else -np.finfo(dtype).tiny)
         return [width, least, greatest]
     if not is_number(high) or not low < high:

@@ -1,4 +1,4 @@
-"""The variants and the state of the kernel that copies rows at a run-time offset."""
+"""Fills in the vertex of the kernel that copies rows at a run-time offset."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from ipusim._library.kernel import PACK_BYTES, Vertex, entry_name, word
 
 
 class Offset(NamedTuple):
-    """The bits `mask` of an index, after it is clamped to 0..limit and shifted right."""
+    """Selects the bits `mask` of an index, after it is clamped to 0..limit and shifted right."""
 
-    index: Any  # a buffer of one 32-bit integer
+    index: Any  # This buffer holds one 32-bit integer.
     signed: bool
     limit: int
     shift: int = 0
@@ -21,7 +21,7 @@ class Offset(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """A buffer of planes that have `count` rows each. `first` numbers the first in the whole."""
+    """Describes a buffer of planes of `count` rows, which begin at row `first` of the whole."""
 
     data: Any
     count: Any
@@ -31,7 +31,10 @@ class Rows(NamedTuple):
 def slice_vertex(
     whole: Rows, part: Rows, offset: Offset, planes: Any, row_bytes: Any, *, update: bool
 ) -> Vertex:
-    """The vertex that copies row `r + offset` of `whole` to row r of `part`, or updates it."""
+    """Returns the vertex that copies row `r + offset` of `whole` to row r of `part`.
+
+    With `update`, it copies the other way.
+    """
     unit = int(np.gcd.reduce(np.append(row_bytes, PACK_BYTES)))
     source, destination = (part, whole) if update else (whole, part)
     sizes = {

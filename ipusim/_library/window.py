@@ -1,4 +1,4 @@
-"""The variants and the state of the window kernel, which reduces and pools."""
+"""Fills in the vertex of the window kernel, which reduces and pools."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _MIN_PACKED_WINDOW = 24
 
 
 class Windows(NamedTuple):
-    """`count` windows of `size` rows, `stride` apart. A negative `first` row means padding."""
+    """Places `count` windows of `size` rows, `stride` apart. A negative `first` means padding."""
 
     count: Any
     size: int
@@ -37,14 +37,14 @@ class Windows(NamedTuple):
 
 
 def total_dtype(dtype: DType) -> DType:
-    """The dtype of the kernel's results."""
+    """Returns the dtype of the kernel's results."""
     if dtype in FLOATS:
         return FLOAT32
     return UINT32 if dtype == UINT32 else INT32
 
 
 def identity(operation: str, dtype: DType) -> Any:
-    """The result, as a scalar of a `total_dtype`, for no elements."""
+    """Returns the operation's identity element, as a scalar of a `total_dtype`."""
     if operation not in ("max", "min"):
         return dtype.type(operation == "mul")
     if dtype == FLOAT32:
@@ -55,7 +55,8 @@ def identity(operation: str, dtype: DType) -> Any:
 def window_vertex(
     operation: str, x: Any, dtype: DType, shape: tuple[Any, Any, Any], windows: Windows, out: Any
 ) -> Vertex:
-    """The vertex that combines windows of the rows of `x`, whose shape is (planes, rows, columns).
+    """Returns the vertex that combines windows of the rows of `x`, whose shape is (planes, rows,
+    columns).
 
     `operation` is add, mul, max, min or square_add. `out` is (planes, windows.count, columns)
     elements of `total_dtype(dtype)`.

@@ -1,4 +1,4 @@
-"""2-D convolution, as the matrix product of a view of the images' windows with the filters."""
+"""Lowers a 2-D convolution to the product of a view of the images' windows with the filters."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from ipusim.graph import Copy, Graph, Sequence, Tensor
 
 
 class _Axis(NamedTuple):
-    """How a filter slides down or across an image."""
+    """Says how a filter slides down or across an image."""
 
     positions: int
     stride: int
@@ -94,7 +94,7 @@ def _axes(
 
 
 def _padded(op: OpContext, images: Tensor, down: _Axis, across: _Axis, steps: Sequence) -> Tensor:
-    """A copy with a border of zeros, stored in the same order of axes so that copying is quick."""
+    """Returns a copy with a border of zeros. It keeps the stored order, so copying is quick."""
     batch, height, width, channels = images.shape
     shape = (
         batch,

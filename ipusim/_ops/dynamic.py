@@ -1,4 +1,4 @@
-"""Slices and updates at an offset that is known only at run time.
+"""Slices and updates tensors at an offset that is known only at run time.
 
 An exchange is fixed when the graph is compiled, so a tile must hold every row that it might need.
 Where that is too many, a coarse step first picks whole blocks of rows by the offset's upper bits.
@@ -31,7 +31,7 @@ def dynamic_slice(
     program: Sequence,
     name: str = "",
 ) -> Tensor:
-    """A copy of `sizes[i]` elements from `offset[i]` along each of `axes`.
+    """Returns a copy of `sizes[i]` elements from `offset[i]` along each of `axes`.
 
     `offset` is an int32 or uint32 tensor. Each is clamped so that the slice lies in the tensor.
     """
@@ -168,7 +168,7 @@ def _copy_rows(
 
 
 def _coarse_bits(whole: Tensor, size: int) -> int:
-    """How many low bits of the offset a coarse step should leave for later; 0 if it takes none."""
+    """Returns how many low bits of the offset a coarse step leaves, or 0 if none is needed."""
     _, rows, columns = whole.shape
     if rows * columns * whole.dtype.itemsize <= _SMALL_PLANE_BYTES:
         return 0
@@ -176,7 +176,7 @@ def _coarse_bits(whole: Tensor, size: int) -> int:
 
 
 class _RowBlocks:
-    """Planes in blocks of 2**shift rows. Any `size` rows lie within `near` neighbouring blocks."""
+    """Cuts planes into blocks of 2**shift rows. Any `size` rows lie within `near` blocks."""
 
     def __init__(self, whole: Tensor, size: int, offset: Offset, shift: int) -> None:
         rows, height = whole.shape[1], 1 << shift
@@ -189,9 +189,9 @@ class _RowBlocks:
         self.fine = offset._replace(mask=height - 1)
 
     def cut(self, padding: Tensor) -> Tensor:
-        """The planes with a row for each block, made whole by `padding`."""
+        """Returns the planes with a row for each block, made whole by `padding`."""
         return concat([self._whole, padding], 1).reshape(len(self._whole), self._count, -1)
 
     def rows_of(self, near: Tensor) -> Tensor:
-        """The rows of the near blocks that the fine offset can reach."""
+        """Returns the rows of the near blocks that the fine offset can reach."""
         return near.reshape(len(near), -1, self._whole.shape[2])[:, : self._reach]

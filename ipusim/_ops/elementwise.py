@@ -1,4 +1,4 @@
-"""Element-wise operations.
+"""Defines the element-wise operations.
 
 Operands are tensors of one dtype, which are broadcast as in NumPy, or numbers, which take that
 dtype. Each operation returns a new tensor, or writes `out`, which may be one of its operands.
@@ -172,7 +172,7 @@ def clip(
     *,
     out: Tensor | None = None,
 ) -> Tensor:
-    """minimum(maximum(a, low), high), element by element."""
+    """Computes minimum(maximum(a, low), high), element by element."""
     return _check_and_apply(OpContext("clip", graph, program, name), [a, low, high], out)
 
 
@@ -186,7 +186,7 @@ def scaled_add(
     *,
     out: Tensor | None = None,
 ) -> Tensor:
-    """a + scale * b, element by element. With `out=a` it updates `a` in place."""
+    """Computes a + scale * b, element by element. With `out=a` it updates `a` in place."""
     return _check_and_apply(OpContext("scaled_add", graph, program, name), [a, b, scale], out)
 
 
@@ -200,7 +200,7 @@ def select(
     *,
     out: Tensor | None = None,
 ) -> Tensor:
-    """a where the Boolean `condition` is true and b elsewhere, like `np.where`."""
+    """Takes `a` where the Boolean `condition` is true and `b` elsewhere, like `np.where`."""
     op = OpContext("select", graph, program, name)
     if isinstance(b, Tensor) and b.dtype == BOOL and op.tensor(condition).dtype != BOOL:
         raise op.error("the condition comes first, as in np.where, and not last, as in PopLibs")
@@ -222,7 +222,7 @@ def cast(
     *,
     out: Tensor | None = None,
 ) -> Tensor:
-    """A copy of `a` in another dtype. Floats become integers by rounding toward zero."""
+    """Returns a copy of `a` in another dtype. Floats become integers by rounding toward zero."""
     op = OpContext("cast", graph, program, name)
     return _write(op, [op.tensor(a)], op.dtype(dtype), out)
 

@@ -1,4 +1,4 @@
-"""Functions that no one kernel computes, as several passes of the element-wise kernel."""
+"""Computes functions that have no kernel, as several passes of the element-wise kernel."""
 
 from __future__ import annotations
 
@@ -13,15 +13,17 @@ from ipusim.graph import Tensor
 
 
 class Term:
-    """A tensor whose arithmetic adds passes to a call."""
+    """Wraps a tensor so that Python's operators add element-wise passes to a builder."""
 
     def __init__(self, builder: Builder[Any], tensor: Tensor) -> None:
         self.builder, self.tensor = builder, tensor
 
     def apply(self, operation: str, *others: Term | float) -> Term:
+        """Applies one of the kernel's operations, with this term as its first operand."""
         return self._emit(operation, self, *others)
 
     def where(self, condition: Term, otherwise: Term | float) -> Term:
+        """Takes this term where the condition holds, and `otherwise` elsewhere."""
         return self._emit("select", condition, self, otherwise)
 
     def _emit(self, operation: str, *operands: Term | float) -> Term:
@@ -57,11 +59,12 @@ class Term:
         return self.apply("right_shift", other)
 
     def reinterpret(self, dtype: Any) -> Term:
+        """Returns the same bits as another dtype."""
         return Term(self.builder, self.tensor.reinterpret(dtype))
 
 
 def _polynomial(x: Term, coefficients: Sequence[float]) -> Term:
-    """The constant comes first."""
+    """Evaluates a polynomial by Horner's rule. The constant coefficient comes first."""
     total = x * coefficients[-1] + coefficients[-2]
     for coefficient in coefficients[-3::-1]:
         total = total * x + coefficient
@@ -108,7 +111,7 @@ def _atan2(y: Term, x: Term) -> Term:
     lesser, greater = run.where(is_steep, rise), rise.where(is_steep, run)
     # Two zeros have the slope 0, and two infinities the slope 1.
     slope = lesser.apply("sign").where(lesser.apply("equal", greater), lesser / greater)
-    for _ in range(2):  # each halves the angle, which leaves a slope under 0.2
+    for _ in range(2):  # Each step halves the angle, which leaves a slope under 0.2.
         slope = slope / ((slope.apply("square") + 1).apply("sqrt") + 1)
     series = [4 * (-1) ** n / (2 * n + 1) for n in range(5)]
     angle = slope * _polynomial(slope.apply("square"), series)
@@ -121,7 +124,7 @@ def _asin(x: Term) -> Term:
 
 
 def _erf(x: Term) -> Term:
-    """Taylor's series near 0, and beyond that Abramowitz and Stegun's formula 7.1.26."""
+    """Uses Taylor's series near 0, and beyond that Abramowitz and Stegun's formula 7.1.26."""
     size, square = x.apply("abs"), x.apply("square")
     taylor = [2 / math.sqrt(math.pi) / math.factorial(n) / (2 * n + 1) for n in range(7)]
     near = size * _polynomial(square.apply("neg"), taylor)
@@ -131,7 +134,7 @@ def _erf(x: Term) -> Term:
 
 
 def population_count(x: Term) -> Term:
-    """Of uint32: adds neighbouring fields of 1, 2 and 4 bits, and then the four bytes."""
+    """Counts the set bits of uint32, by adding fields of 1, 2 and 4 bits and then bytes."""
     x = x - ((x >> 1) & 0x5555_5555)
     x = (x & 0x3333_3333) + ((x >> 2) & 0x3333_3333)
     return (((x + (x >> 4)) & 0x0F0F_0F0F) * 0x0101_0101) >> 24

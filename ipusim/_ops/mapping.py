@@ -1,4 +1,4 @@
-"""How tensors and work are shared out between tiles.
+"""Divides tensors and work between tiles.
 
 Every tile but the last gets an equal share, so that neighbours run in lockstep.
 """
@@ -34,7 +34,7 @@ _INTERVAL_BYTES = 32
 
 
 class Shares(NamedTuple):
-    """Intervals of a flattened tensor. Interval i goes to `tiles[owner[i]]`, and owners rise."""
+    """Divides a flattened tensor: interval i goes to `tiles[owner[i]]`, and owners rise."""
 
     tiles: Integers
     begin: Integers
@@ -46,16 +46,18 @@ class Shares(NamedTuple):
         return sums(self.owner, self.end - self.begin, len(self.tiles))
 
     def regions(self, tensor: Tensor) -> Regions:
+        """Returns each tile's part of a tensor."""
         return Regions.ragged(tensor, self.begin, self.end, self.owner, len(self.tiles))
 
     def add_variable(self, graph: Graph, dtype: DType, shape: Any, name: str) -> Tensor:
+        """Returns a new variable that is mapped in this way."""
         tensor = graph.add_variable(dtype, shape, name)
         map_regions(graph, self.regions(tensor), self.tiles)
         return tensor
 
 
 class Boxes(NamedTuple):
-    """A box of (planes, rows, columns) for each of the first tiles."""
+    """Gives each of the first tiles a box of (planes, rows, columns)."""
 
     lower: Integers
     upper: Integers
@@ -70,15 +72,17 @@ class Boxes(NamedTuple):
         return planes, rows, columns
 
     def with_rows(self, first: Integers, end: Integers, rows: int) -> Boxes:
-        """The same planes and columns, and those rows that exist."""
+        """Returns boxes with the same planes and columns, and the given rows clipped to `rows`."""
         lower, upper = self.lower.copy(), self.upper.copy()
         lower[:, 1], upper[:, 1] = np.maximum(first, 0), np.minimum(end, rows)
         return Boxes(lower, upper)
 
     def regions(self, tensor: Tensor) -> Regions:
+        """Returns each tile's part of a tensor."""
         return Regions.blocks(tensor, self.lower, self.upper)
 
     def add_variable(self, graph: Graph, dtype: DType, shape: Any, name: str) -> Tensor:
+        """Returns a new variable that is mapped in this way."""
         tensor = graph.add_variable(dtype, shape, name)
         map_regions(graph, self.regions(tensor), self.tiles)
         return tensor
@@ -106,6 +110,7 @@ def map_tensor_linearly(
 def linear_shares(
     graph: Graph, size: int, dtype: DType, least: int | None = None, grain: int | None = None
 ) -> Shares:
+    """Divides `size` elements into equal shares, in the order of the tiles."""
     least = _MIN_MAPPED_BYTES // dtype.itemsize if least is None else int(least)
     grain = PACK_BYTES // dtype.itemsize if grain is None else int(grain)
     share = round_up(max(ceil_div(size, graph.num_tiles), least), grain)
@@ -116,7 +121,7 @@ def linear_shares(
 
 
 def own_shares(graph: Graph, tensor: Tensor) -> Shares | None:
-    """The tensor's own mapping, if it is worth following: whole, not in crumbs, and not a pile."""
+    """Returns the tensor's mapping, unless it is incomplete, fragmented or badly unbalanced."""
     if not tensor.size:
         return None
     shares = Shares(*tile_regions(graph, tensor))
@@ -129,7 +134,7 @@ def own_shares(graph: Graph, tensor: Tensor) -> Shares | None:
 
 
 def useful_tiles(graph: Graph, size: int, dtype: DType) -> int:
-    """How many tiles should share the work on `size` elements."""
+    """Returns how many tiles should share the work on `size` elements."""
     return max(1, min(graph.num_tiles, size * dtype.itemsize // _MIN_WORK_BYTES))
 
 
@@ -159,13 +164,13 @@ def split_boxes(
 
 
 def split_shape(shape: tuple[int, ...], first: int, last: int) -> tuple[int, int, int]:
-    """The shape as (planes, rows, columns), where the rows are the axes `first` to `last`."""
+    """Returns the shape as (planes, rows, columns), with axes `first` to `last` as rows."""
     planes, rows, columns = shape[:first], shape[first : last + 1], shape[last + 1 :]
     return math.prod(planes), math.prod(rows), math.prod(columns)
 
 
 def _lengths(length: int, tiles: int) -> Integers:
-    """The lengths of the pieces, for a sample of the ways to cut an axis."""
+    """Returns the lengths of the pieces, for a sample of the ways to cut an axis."""
     few = np.arange(1, 17)
     parts = np.concatenate([few, tiles // few, np.geomspace(1, tiles, 64).astype(np.int64)])
     return integers(np.unique(ceil_div(length, parts.clip(1, tiles))))

@@ -1,4 +1,4 @@
-"""Matrix products on the AMP unit."""
+"""Multiplies matrices on the AMP unit."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def matmul(
     plan: MatmulPlan | None = None,
     memory: float = MEMORY_SHARE,
 ) -> Tensor:
-    """`a @ b`, with NumPy's rules for vectors and for batches.
+    """Computes `a @ b`, with NumPy's rules for vectors and for batches.
 
     partials: the type in which halves are summed; float16 is faster and less exact.
     dtype: of the result; the operands' unless told, or float32 from halves.
@@ -63,7 +63,7 @@ def matmul(
     except ValueError:
         raise op.error(f"{a!r} @ {b!r}: the batch axes do not broadcast") from None
 
-    if math.prod(right.shape[:-2]) == 1:  # one b for the whole batch: a is one tall matrix
+    if math.prod(right.shape[:-2]) == 1:  # With one b for the whole batch, a is one tall matrix.
         x, w = MatrixOperand.of(left, 0), MatrixOperand.of(right.reshape(k, n).T, 0)
     else:
         axes = len(batch)
@@ -87,7 +87,7 @@ def matmul_plans(
     memory: float = MEMORY_SHARE,
     count: int = 8,
 ) -> list[MatmulPlan]:
-    """Up to `count` good plans for row-major [batch, m, k] @ [batch, k, n], the best first."""
+    """Returns up to `count` plans for row-major [batch, m, k] @ [batch, k, n], best first."""
     checks = Checks("ops.matmul_plans")
     if not isinstance(graph, Graph):
         raise checks.error(f"the first argument must be a Graph, not {type(graph).__name__}")
@@ -103,7 +103,7 @@ def matmul_plans(
 
 
 class MatmulOptions(NamedTuple):
-    """The checked options of a call."""
+    """Holds the checked keywords that `matmul` and `conv2d` share."""
 
     kernel: MatmulKernel
     dtype: DType
@@ -114,6 +114,7 @@ class MatmulOptions(NamedTuple):
     def check(
         cls, op: OpContext, a: Tensor, b: Tensor, partials: Any, dtype: Any, plan: Any, memory: Any
     ) -> MatmulOptions:
+        """Checks the operands' dtypes and the keywords, and chooses the kernel."""
         op.tensor(b, [a.dtype])
         kernel = MatmulKernel.choose(op, op.target, a.dtype, partials)
         results = dict.fromkeys([a.dtype, FLOAT32 if kernel.uses_amp else a.dtype])
@@ -159,7 +160,10 @@ def _problem(
 
 
 def _avoid_full_tiles(op: OpContext, held: Integers) -> tuple[OpContext, int]:
-    """Where to work, and the most held there. A few half-full tiles would cramp every plan."""
+    """Returns a context without the few half-full tiles, which would cramp every plan.
+
+    It also returns the most bytes that the operands take on any tile of that context.
+    """
     roomy = held <= op.target.memory_bytes // 2
     if roomy.all() or roomy.mean() < 0.5:
         return op, int(held.max())

@@ -1,4 +1,4 @@
-"""Putting the operands of a product into the kernel's order, on the tiles.
+"""Puts the operands of a product into the kernel's order, on the tiles.
 
 An operand is cut into equal blocks, padded with zeros. Several tiles need each block. They gather
 a share of it each, transpose that if need be, and then all receive the whole in long messages.
@@ -34,14 +34,14 @@ _UNTRANSPOSED = "brkDBPR"
 
 
 class MatrixOperand(NamedTuple):
-    """One side of a product: [batch, rows, k], or [batch, k, rows] if `transposed`."""
+    """Holds one side of a product: [batch, rows, k], or [batch, k, rows] if `transposed`."""
 
     tensor: Tensor
     transposed: bool
 
     @classmethod
     def of(cls, tensor: Tensor, batch_axes: int, summed_axes: int = 1) -> MatrixOperand:
-        """From axes that are (batch..., rows..., summed...), in whichever order is stored."""
+        """Flattens axes (batch..., rows..., summed...) in the order closer to that in memory."""
         axes, split = list(range(tensor.ndim)), tensor.ndim - summed_axes
         groups = axes[:batch_axes], axes[batch_axes:split], axes[split:]
         batch, rows, summed = (math.prod(tensor.shape[a] for a in group) for group in groups)
@@ -56,22 +56,24 @@ class MatrixOperand(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, int, int]:
+        """Returns (batch, rows, k), whichever order is stored."""
         batch, outer, inner = self.tensor.shape
         return (batch, inner, outer) if self.transposed else (batch, outer, inner)
 
     @property
     def intervals(self) -> int:
-        """About how many stretches of memory it is in, judged from a corner."""
+        """Estimates, from one corner, how many intervals of memory the operand lies in."""
         corner = self.tensor[:1, :8, :4096]
         return len(byte_runs(corner).starts) * self.tensor.size // corner.size
 
     def part(self, batch: slice, rows: slice, summed: slice) -> MatrixOperand:
+        """Returns a slice of the operand."""
         key = (batch, summed, rows) if self.transposed else (batch, rows, summed)
         return self._replace(tensor=self.tensor[key])
 
 
 class BlockShares(NamedTuple):
-    """Intervals of equal blocks, one for each tile that has a share of the work."""
+    """Gives an interval of one of several equal blocks to each tile that shares the work."""
 
     blocks: Integers
     begin: Integers
@@ -88,7 +90,7 @@ class BlockShares(NamedTuple):
         return cls(blocks, begin, np.minimum(begin + share, length), users[blocks, places])
 
     def of(self, tensor: Tensor, scale: int = 1) -> Regions:
-        """The shares of a tensor that holds the blocks end to end, `scale` elements to an item."""
+        """Returns the shares of a tensor of blocks end to end, with `scale` elements an item."""
         starts = self.blocks * (tensor.size // (int(self.blocks[-1]) + 1))
         return Regions.slices(tensor, starts + self.begin * scale, starts + self.end * scale)
 
@@ -104,7 +106,8 @@ class Staging:
     def blocks(
         self, operand: MatrixOperand, block: tuple[int, int, int], users: Integers, role: str
     ) -> Regions:
-        """The operand's blocks of (batch, rows, k). `users[b, r, k]` lists the tiles that need one.
+        """Returns the operand's blocks of (batch, rows, k). `users[b, r, k]` lists the tiles that
+        need one.
 
         They are in panels, except for an x that was not transposed, which stays row-major.
         """
@@ -158,7 +161,10 @@ class Staging:
         self._op.execute(vertex, tiles, "pad")
 
     def _transpose(self, source: Tensor, destination: Tensor, shares: BlockShares) -> Regions:
-        """Maps [blocks, depth, rows] and turns it into [blocks, rows, depth]. Gives its shares."""
+        """Transposes [blocks, depth, rows] to [blocks, rows, depth].
+
+        It maps the source, and returns the source's shares.
+        """
         graph, kernel = self._graph, self._kernel
         top = np.zeros_like(shares.blocks)
         lower = np.stack([shares.blocks, top, shares.begin], axis=1)

@@ -1,4 +1,4 @@
-"""Turning a plan into steps: stage the operands, multiply on each tile, add up the partial sums."""
+"""Turns a plan into steps that stage the operands, multiply them and add up the partial sums."""
 
 from __future__ import annotations
 
@@ -27,12 +27,12 @@ class Product(NamedTuple):
 
     op: OpContext
     problem: Problem
-    dtype: DType  # of the result
+    dtype: DType  # This is the result's dtype.
     block: MatmulDims
     grid: MatmulDims
 
     def of(self, x: MatrixOperand, w: MatrixOperand) -> Tensor:
-        """The product, as [batch, m, n]. What the grid cannot cover at once takes more passes."""
+        """Returns the product as [batch, m, n], in as many passes as the grid needs."""
         batch, m, _ = x.shape
         batches, rows, columns = (
             _slices(length, self.block[axis] * self.grid[axis])
@@ -45,7 +45,7 @@ class Product(NamedTuple):
         return concat([concat([band(b, r) for r in rows], 1) for b in batches])
 
     def _part(self, x: MatrixOperand, w: MatrixOperand) -> Tensor:
-        """A part of the result whose partial sums are all on the tiles at once."""
+        """Computes a part of the result whose partial sums are all on the tiles at once."""
         graph, kernel, (batch, m, k) = self.op.graph, self.problem.kernel, x.shape
         sizes = (batch, m, k, w.shape[1])
         grid = np.minimum(ceil_div(np.array(sizes), np.array(self.block)), self.grid).tolist()
@@ -62,11 +62,11 @@ class Product(NamedTuple):
         if blocks.size >= MAX_PADDING_RATIO * math.prod(wanted):
             return self.op.cast(self._copied(_assembled(blocks, wanted)), self.dtype)
         if grid[2] == 1 and blocks.dtype == self.dtype and sizes != self.problem.sizes:
-            blocks = self._copied(blocks)  # the other passes need the interleaved memory
+            blocks = self._copied(blocks)  # The other passes need the interleaved memory.
         return _assembled(self.op.cast(blocks, self.dtype), wanted)
 
     def _copied(self, sums: Tensor) -> Tensor:
-        """A new variable on the same tiles."""
+        """Copies the sums to a new variable on the same tiles."""
         cloned = self.op.graph.clone(sums, self.op.name)
         self.op.program.add(Copy(sums, cloned, name=f"{self.op.name}/keep"))
         return cloned
@@ -128,6 +128,6 @@ def _slices(length: int, step: int) -> list[slice]:
 
 
 def _assembled(blocks: Tensor, shape: tuple[int, int, int]) -> Tensor:
-    """A grid of blocks as one [batch, m, n], without the padding."""
+    """Returns a grid of blocks as one [batch, m, n], without the padding."""
     padded = [count * size for count, size in zip(blocks.shape[:3], blocks.shape[3:], strict=True)]
     return blocks.transpose(0, 3, 1, 4, 2, 5).reshape(padded)[tuple(map(slice, shape))]

@@ -1,4 +1,4 @@
-"""The planner: how a matrix product is cut over tiles, and in time when memory is short.
+"""Plans how a matrix product is cut over tiles, and in time when memory is short.
 
 Sizes and splits are always in the order (batch, m, k, n). Candidates are columns of arrays.
 """
@@ -26,12 +26,13 @@ MAX_PADDING_RATIO = 2
 
 # Room for code and stacks, and for what is lost in keeping two fields in different elements.
 _CODE_BYTES = 2 * BANK_BYTES
-_ELEMENT_BYTES = 2 * BANK_BYTES
-_PASS_BYTES = 512  # of vertex state and lists of copies
+_APART_BYTES = 2 * BANK_BYTES
+_PASS_BYTES = 512  # Each pass has its own vertex states and copy descriptors.
 
-_BYTES_PER_CYCLE = 4  # of the exchange, and about that of copying or transposing on a tile
+# The exchange has this rate, and copying or transposing on a tile is about as fast.
+_BYTES_PER_CYCLE = 4
 _LINK_BYTES_PER_CYCLE = 20
-_STEP_CYCLES = 400  # a sync, the latency of an exchange and a launch
+_STEP_CYCLES = 400  # A step pays for a sync, the latency of an exchange and a launch.
 
 _SPLITS_TRIED_IN_PASSES = 128
 _PASS_COUNTS = integers([1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024])
@@ -41,7 +42,7 @@ MatmulDims = tuple[int, int, int, int]
 
 @dataclass(frozen=True)
 class MatmulPlan:
-    """How a product is split, along (batch, m, k, n): over `tiles`, and in `passes` in time.
+    """Says how a product is split along (batch, m, k, n): over `tiles`, and in `passes` in time.
 
     The planner fills in its estimates of the cycles, and of the scratch bytes on a tile.
     """
@@ -67,7 +68,7 @@ class MatmulPlan:
 
 
 class Problem(NamedTuple):
-    """What the planner knows. `transposed` says which of x and w need the transposing kernel."""
+    """Describes a product to the planner. `transposed` says which of x and w must be transposed."""
 
     kernel: MatmulKernel
     sizes: MatmulDims
@@ -77,20 +78,22 @@ class Problem(NamedTuple):
 
     @property
     def grains(self) -> Integers:
-        """What a block's sizes are multiples of."""
+        """Returns what a block's sizes are multiples of."""
         kernel = self.kernel
         return integers([1, kernel.strip if self.transposed[0] else 1, kernel.depth, kernel.width])
 
     def blocks(self, splits: Integers) -> Integers:
-        """The sizes of the equal blocks that each column of `splits` cuts the product into."""
+        """Returns the sizes of the equal blocks into which each column of `splits` cuts."""
         grains = self.grains[:, None]
         return integers(ceil_div(integers(self.sizes)[:, None], splits * grains) * grains)
 
     def block(self, plan: MatmulPlan) -> MatmulDims:
+        """Returns the sizes of the block that one tile multiplies in one pass."""
         return _dims(self.blocks(integers([plan.tiles]).T * integers([plan.passes]).T)[:, 0])
 
     def subgrids_per_ipu(self, grid: Any) -> Any:
-        """How many subgrids each chip takes, or 0 if the grid needs subgrids that straddle chips.
+        """Returns how many subgrids each chip takes, or 0 if the grid needs subgrids that straddle
+        chips.
 
         A subgrid is the tiles at one (batch, m) of the grid. They trade x and partial sums.
         """
@@ -98,7 +101,10 @@ class Problem(NamedTuple):
         return subgrids * (subgrids * (self.tiles // self.tiles_per_ipu) >= grid[0] * grid[1])
 
     def place(self, grid: MatmulDims) -> Integers:
-        """The tile for each place in a grid. Neighbours get the same x, and share their buses."""
+        """Returns the tile for each place in a grid.
+
+        Neighbours get the same x, and share their buses.
+        """
         tiles = np.arange(math.prod(grid)).reshape(grid)
         used = self.subgrids_per_ipu(grid) * grid[2] * grid[3]
         return integers(tiles // used * self.tiles_per_ipu + tiles % used if used else tiles)
@@ -109,14 +115,17 @@ class _Candidates(NamedTuple):
     passes: Integers
     cycles: Integers
     scratch: Integers
-    kept: Integers  # what lasts through all passes: their state, and the result
-    possible: Flags  # within the reach of the kernel's strides, and within interleaved memory
+    kept: Integers  # These bytes last through all passes: their state, and the result.
+    possible: Flags  # The blocks fit the kernel's strides and interleaved memory.
 
 
 def best_plans(problem: Problem, memory: float, held: int, count: int) -> list[MatmulPlan]:
-    """Up to `count` plans, best first, in a share of a tile that has `held` bytes."""
+    """Returns up to `count` plans, best first, for tiles that already hold `held` bytes.
+
+    A plan's scratch may take the share `memory` of a tile.
+    """
     total = problem.kernel.target.memory_bytes
-    free = total - _CODE_BYTES - _ELEMENT_BYTES - held
+    free = total - _CODE_BYTES - _APART_BYTES - held
 
     def fitting(some: _Candidates) -> Flags:
         return some.possible & (some.scratch <= memory * total) & (some.scratch + some.kept <= free)
@@ -153,7 +162,7 @@ def best_plans(problem: Problem, memory: float, held: int, count: int) -> list[M
 
 
 def check_plan(checks: Checks, problem: Problem, plan: MatmulPlan) -> MatmulPlan:
-    """A user's plan, with estimates, or the reason why it cannot run."""
+    """Returns a user's plan with estimates, or raises an error that says why it cannot run."""
     if math.prod(plan.tiles) > problem.tiles:
         raise checks.error(f"plan {plan} needs {math.prod(plan.tiles)} tiles, of {problem.tiles}")
     block = problem.block(plan)
@@ -172,7 +181,7 @@ def check_plan(checks: Checks, problem: Problem, plan: MatmulPlan) -> MatmulPlan
 
 
 def _tile_splits(problem: Problem) -> Integers:
-    """Every way to use the graph's tiles in which none is left without work."""
+    """Returns every way to use the graph's tiles in which none is left without work."""
     splits = np.ones((0, 1), np.int64)
     for units in ceil_div(integers(problem.sizes), problem.grains):
         counts = np.arange(1, min(units, problem.tiles) + 1)
@@ -223,7 +232,7 @@ def _evaluate(problem: Problem, tiles: Integers, passes: Integers) -> _Candidate
 
     copies = np.maximum(own, transposed)
     scratch = out + np.maximum(x + w + copies, out * (k_tiles > 1))
-    interleaved = target.memory_end - target.interleaved_base - _ELEMENT_BYTES
+    interleaved = target.memory_end - target.interleaved_base - _APART_BYTES
     possible = _within_reach(problem, block) & (w + out <= interleaved)
     columns = np.where(n < MAX_PADDING_RATIO * problem.sizes[3], n, problem.sizes[3])
     kept = moved * parts * batch * m * columns * kernel.operands.itemsize // k_tiles

@@ -1,4 +1,4 @@
-"""The arguments that place sliding windows: a value for each axis, and padding."""
+"""Checks the arguments that place sliding windows: a value for each axis, and padding."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from ipusim._library.checks import Checks
 
 
 def for_each_axis(checks: Checks, given: Any, count: int, what: str, least: int) -> list[int]:
-    """`count` integers, from one or from that many."""
+    """Returns `count` integers, given either one or that many."""
     values = _spread(checks, checks.integers(given, what), count, what)
     if min(values) < least:
         raise checks.error(f"{what} must be at least {least}, not {given!r}")
@@ -20,7 +20,7 @@ def for_each_axis(checks: Checks, given: Any, count: int, what: str, least: int)
 def padding_per_axis(
     checks: Checks, padding: Any, lengths: Sequence[int], sizes: Sequence[int], steps: Sequence[int]
 ) -> list[list[int]]:
-    """The padding [before, after] of each axis, for windows of these sizes and steps."""
+    """Returns the padding [before, after] of each axis, for windows of these sizes and steps."""
     if not isinstance(padding, str):
         given = list(padding) if isinstance(padding, list | tuple) else [padding]
         given = _spread(checks, given, len(lengths), "padding")

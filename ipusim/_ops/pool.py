@@ -1,4 +1,4 @@
-"""Pooling, one axis at a time."""
+"""Pools images, one axis at a time."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ipusim._ops.reduce import combine_axes, combine_windows
 from ipusim.graph import Graph, Sequence, Tensor
 
 _POOLINGS = {"max": ("max", NUMBERS), "average": ("add", FLOATS), "sum": ("add", NUMBERS)}
-_MAX_WINDOW = 2**30  # window or stride, so that the kernel's sums fit a signed word
+_MAX_WINDOW = 2**30  # This limits strides too, so that the kernel's sums fit a signed word.
 
 
 def pool(
@@ -30,7 +30,7 @@ def pool(
     stride: Any = None,
     padding: Any = 0,
 ) -> Tensor:
-    """The max, average or sum of windows of `images[batch, height, width, channels]`.
+    """Returns the max, average or sum of windows of `images[batch, height, width, channels]`.
 
     There may be any number of axes between the first and the last. `window`, `stride` (by default
     the window) and `padding` are one integer, or one for each of those axes; an axis's padding may
@@ -47,7 +47,7 @@ def pool(
     total = images
     for axis, windows in enumerate(plan, 1):
         idle = windows.size == windows.stride == 1
-        if windows.count == 1:  # a reduction can share one long window between tiles
+        if windows.count == 1:  # A reduction can share one long window between tiles.
             covered = total.slice(0, min(windows.first + windows.size, total.shape[axis]), axis)
             total = combine_axes(op, covered, [axis], combination)
         elif not idle or (total is images and axis == len(plan)):
@@ -79,7 +79,7 @@ def _plan(op: OpContext, images: Tensor, window: Any, stride: Any, padding: Any)
 
 
 def _divisor(op: OpContext, plan: list[Windows], lengths: tuple[int, ...]) -> Any:
-    """How many elements each window holds."""
+    """Returns how many elements each window holds."""
     heights = []
     for (count, size, stride, first), length in zip(plan, lengths, strict=True):
         starts = first + stride * np.arange(count)

@@ -1,4 +1,4 @@
-"""Random numbers from the workers' own generators, which the engine's seed starts."""
+"""Draws random numbers from the workers' own generators, which the engine's seed starts."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def uniform(
     low: float = 0,
     high: float = 1,
 ) -> Tensor:
-    """Floats or integers spread evenly from `low` up to, but not including, `high`."""
+    """Draws floats or integers evenly from `low` up to, but not including, `high`."""
     return _draw(OpContext("uniform", graph, program, name), dtype, shape, low, high)
 
 
@@ -35,7 +35,7 @@ def normal(
     mean: float = 0,
     stddev: float = 1,
 ) -> Tensor:
-    """Nearly normal floats. Like the hardware's, they stay within 5.83 deviations of the mean."""
+    """Draws nearly normal floats, which like the hardware's stay within 5.83 deviations."""
     return _draw(OpContext("normal", graph, program, name), dtype, shape, mean, stddev)
 
 
@@ -48,7 +48,7 @@ def bernoulli(
     *,
     probability: float = 0.5,
 ) -> Tensor:
-    """Ones with that probability, and otherwise zeros."""
+    """Draws ones with the given probability, and otherwise zeros."""
     return _draw(OpContext("bernoulli", graph, program, name), dtype, shape, probability)
 
 

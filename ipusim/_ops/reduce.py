@@ -1,4 +1,4 @@
-"""Reductions: over axes, over replicas, and to the index of an extreme."""
+"""Reduces tensors over axes, over replicas, and to the index of an extreme."""
 
 from __future__ import annotations
 
@@ -93,17 +93,17 @@ def all_reduce(
 
 
 def argmax(graph: Graph, tensor: Tensor, axis: int, program: Sequence, name: str = "") -> Tensor:
-    """The first index along `axis` of the greatest element, as int32."""
+    """Returns the first index along `axis` of the greatest element, as int32."""
     return _index_of(OpContext("argmax", graph, program, name), tensor, axis, "max")
 
 
 def argmin(graph: Graph, tensor: Tensor, axis: int, program: Sequence, name: str = "") -> Tensor:
-    """The first index along `axis` of the least element, as int32."""
+    """Returns the first index along `axis` of the least element, as int32."""
     return _index_of(OpContext("argmin", graph, program, name), tensor, axis, "min")
 
 
 def combine_axes(op: OpContext, tensor: Tensor, axes: list[int], operation: str) -> Tensor:
-    """A new tensor of `total_dtype`, in which the axes have length 1. `operation` is a kernel's."""
+    """Reduces axes to length 1 by a window kernel's operation, into a new `total_dtype` tensor."""
     shape = tuple(1 if axis in axes else length for axis, length in enumerate(tensor.shape))
     if not tensor.size:
         return op.fill(identity(operation, total_dtype(tensor.dtype)), shape)
@@ -142,7 +142,7 @@ def combine_windows(op: OpContext, planes: Tensor, operation: str, windows: Wind
 
 
 def indices(op: OpContext, length: int, dtype: DType) -> Tensor:
-    """The constant 0, 1, ... length - 1."""
+    """Returns the constant 0, 1, ... length - 1."""
     tensor = op.graph.add_constant(dtype, (length,), np.arange(length), f"{op.name}/indices")
     map_tensor_linearly(op.graph, tensor)
     return tensor
@@ -182,7 +182,7 @@ def _index_of(op: OpContext, tensor: Tensor, axis: int, operation: str) -> Tenso
 
 
 def _axis_runs(shape: tuple[int, ...], axes: list[int]) -> list[tuple[int, int]]:
-    """The first and last of each run of axes that reduce as one, the longest run first."""
+    """Returns the first and last of each run of axes that reduce as one, the longest run first."""
     runs: list[tuple[int, int]] = []
     for axis in sorted(axis for axis in axes if shape[axis] > 1):
         joins = runs and math.prod(shape[runs[-1][1] + 1 : axis]) == 1
@@ -192,7 +192,7 @@ def _axis_runs(shape: tuple[int, ...], axes: list[int]) -> list[tuple[int, int]]
 
 
 def _stage_rows(graph: Graph, planes: Tensor) -> int:
-    """How many rows to combine in this stage: all, unless that would leave workers idle."""
+    """Returns how many rows to combine in this stage: all, unless that would leave workers idle."""
     depth, rows, columns = planes.shape
     workers = WORKERS * useful_tiles(graph, planes.size, planes.dtype)
     pieces = workers // (depth * ceil_div(columns, _COLUMNS_PER_WORKER))

@@ -1,4 +1,4 @@
-"""Softmax and cross-entropy, with their gradients. All of them work in single precision."""
+"""Computes softmax, cross-entropy and their gradients, all in single precision."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ipusim.graph import Graph, Sequence, Tensor
 def softmax(
     graph: Graph, logits: Tensor, program: Sequence, name: str = "", *, axis: int = -1
 ) -> Tensor:
-    """exp(logits), scaled to add up to 1 along `axis`."""
+    """Returns exp(logits), scaled to add up to 1 along `axis`."""
     op = OpContext("softmax", graph, program, name)
     logits = op.tensor(logits, FLOATS)
     return op.cast(_softmax(op, logits, op.axis(axis, logits)), logits.dtype)
@@ -23,7 +23,7 @@ def softmax(
 def log_softmax(
     graph: Graph, logits: Tensor, program: Sequence, name: str = "", *, axis: int = -1
 ) -> Tensor:
-    """The logarithm of the softmax, which keeps its precision where the softmax underflows."""
+    """Returns the logarithm of the softmax, which stays precise where the softmax underflows."""
     op = OpContext("log_softmax", graph, program, name)
     logits = op.tensor(logits, FLOATS)
     return op.cast(_log_softmax(op, logits, op.axis(axis, logits)), logits.dtype)
@@ -38,7 +38,7 @@ def softmax_grad(
     *,
     axis: int = -1,
 ) -> Tensor:
-    """The gradient at softmax's input, from its output and the gradient there."""
+    """Returns the gradient at softmax's input, from its output and the gradient there."""
     op = OpContext("softmax_grad", graph, program, name)
     output = op.tensor(output, FLOATS)
     gradient, axis = op.tensor(gradient, [output.dtype]), op.axis(axis, output)
@@ -53,7 +53,7 @@ def softmax_grad(
 def cross_entropy(
     graph: Graph, logits: Tensor, labels: Tensor, program: Sequence, name: str = ""
 ) -> Tensor:
-    """The loss of each row of `logits[..., classes]`, after a softmax.
+    """Returns the loss of each row of `logits[..., classes]`, after a softmax.
 
     `labels` holds each row's class, or is shaped like the logits and holds probabilities.
     """
@@ -75,7 +75,7 @@ def cross_entropy(
 def cross_entropy_grad(
     graph: Graph, logits: Tensor, labels: Tensor, program: Sequence, name: str = ""
 ) -> Tensor:
-    """The gradient of each row's `cross_entropy` at its logits: the softmax less the labels."""
+    """Returns the gradient of each row's `cross_entropy`: the softmax less the labels."""
     op = OpContext("cross_entropy_grad", graph, program, name)
     logits, labels = _check_labels(op, logits, labels)
     shares = _softmax(op, logits, logits.ndim - 1)
@@ -120,7 +120,7 @@ def _matches(op: OpContext, labels: Tensor, classes: int) -> Tensor:
 
 
 def _below_greatest(op: OpContext, logits: Tensor, axis: int) -> Tensor:
-    """A new tensor whose exponentials cannot overflow."""
+    """Subtracts the greatest logit, into a new tensor whose exponentials cannot overflow."""
     greatest = combine_axes(op, logits, [axis], "max")
     wide = op.cast(logits, FLOAT32)
     return op.apply("sub", wide, greatest, out=None if wide is logits else wide)

@@ -1,4 +1,4 @@
-"""Operations that add their vertices to a graph and their steps to a program, like PopLibs."""
+"""Provides operations that add vertices to a graph and steps to a program, like PopLibs."""
 
 from ipusim._ops.conv import conv2d
 from ipusim._ops.dynamic import dynamic_slice, dynamic_update

@@ -1,4 +1,4 @@
-"""Arrays that live on tiles, with the interface of TessellateIPU.
+"""Provides arrays that live on tiles, with the interface of TessellateIPU.
 
 Each primitive of the library is also an attribute, under its name and "_p".
 """

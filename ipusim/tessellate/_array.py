@@ -1,4 +1,4 @@
-"""Arrays whose first axis runs over tiles."""
+"""Defines arrays whose first axis runs over tiles."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _NARROWED = {np.dtype(f"{kind}8"): np.dtype(f"{kind}4") for kind in "fiu"}
 
 
 class ShapedArray:
-    """A shape and a dtype, without data."""
+    """Describes an array by its shape and dtype, without data."""
 
     def __init__(self, shape: Any, dtype: Any) -> None:
         self.shape: Shape = check_shape(shape)
@@ -57,11 +57,12 @@ class Shards(NamedTuple):
 
     @classmethod
     def rows_of(cls, buffer: ShardBuffer | None, count: int, row_bytes: int) -> Shards:
+        """Returns the shards that are the rows of one buffer."""
         buffers = () if buffer is None else (buffer,)
         return cls(buffers, np.zeros(count, np.int64), np.arange(count) * row_bytes)
 
     def take(self, index: Any) -> Shards:
-        """Lets go of the buffers that no chosen shard lies in."""
+        """Returns some of the shards, and drops the buffers in which none of them lies."""
         used, which = np.unique(self.which[index], return_inverse=True)
         buffers = tuple(self.buffers[i] for i in used) if self.buffers else ()
         return Shards(buffers, integers(which), self.starts[index])
@@ -72,7 +73,7 @@ class _NoSuchIndex(UsageError, IndexError):
 
 
 class TileShardedArray:
-    """An array in tile memory: `array[i]` lies, contiguous, on `tiles[i]`. It never changes.
+    """Holds an array in tile memory: `array[i]` lies, contiguous, on `tiles[i]`. It never changes.
 
     Slices, reshapes and concatenations share memory with their source and cost no cycles.
     """
@@ -84,7 +85,7 @@ class TileShardedArray:
     _shards: Shards
 
     def __init__(self, array: Any, tiles: Iterable[int]) -> None:
-        """The same as `tile_put_sharded` of a host array."""
+        """Puts a host array on the tiles, as `tile_put_sharded` does."""
         self.__dict__ = vars(put(Checks("TileShardedArray"), array, tiles))
 
     @classmethod
@@ -98,7 +99,7 @@ class TileShardedArray:
 
     @property
     def array(self) -> np.ndarray:
-        """A copy on the host. Reading it takes no cycles."""
+        """Returns a copy on the host. Reading it takes no cycles."""
         data = np.empty(self.shape, self._dtype)
         buffers, which, starts = self._shards
         size, into = self._shard_bytes, data.reshape(-1).view(np.uint8)
@@ -110,6 +111,7 @@ class TileShardedArray:
 
     @property
     def tiles(self) -> Tiles:
+        """Returns the tile of each shard."""
         return self._tiles
 
     @property
@@ -126,6 +128,7 @@ class TileShardedArray:
 
     @property
     def tile_shape(self) -> Shape:
+        """Returns the shape of one shard, which has no tile axis."""
         return self._tile_shape
 
     @property
@@ -138,14 +141,16 @@ class TileShardedArray:
 
     @property
     def aval(self) -> ShapedArray:
+        """Returns the shape and dtype of the whole array."""
         return ShapedArray(self.shape, self._dtype)
 
     @property
     def tile_aval(self) -> ShapedArray:
+        """Returns the shape and dtype of one shard."""
         return ShapedArray(self._tile_shape, self._dtype)
 
     def reshape(self, shape: Any, *more: int) -> TileShardedArray:
-        """The first length must be the number of tiles, or -1."""
+        """Reshapes the array. The first length must be the number of tiles, or -1."""
         lengths = Checks("reshape").integers((shape, *more) if more else shape, "a shape")
         if not lengths or lengths[0] not in (-1, len(self)):
             raise UsageError(
@@ -190,7 +195,7 @@ class TileShardedArray:
         )
 
     def __getitem__(self, key: Any) -> TileShardedArray:
-        """Integers and slices that leave each shard contiguous. The tile axis always stays."""
+        """Takes integers and slices that leave each shard contiguous. The tile axis stays."""
         first, *inner = (key if isinstance(key, tuple) else (key,)) or (slice(None),)
         if first is Ellipsis:
             first, inner = slice(None), [..., *inner]
@@ -246,7 +251,7 @@ class TileShardedArray:
         return math.prod(self._tile_shape) * self._dtype.itemsize
 
     def _probe(self) -> np.ndarray:
-        """A stand-in for one shard, on which NumPy works out shapes and offsets."""
+        """Returns a stand-in for one shard, on which NumPy works out shapes and offsets."""
         return np.empty(self._tile_shape, np.uint8)
 
     def _with(self, **changes: Any) -> TileShardedArray:
@@ -272,7 +277,7 @@ def put(checks: Checks, array: Any, tiles: Any, *, replicate: bool = False) -> T
 
 
 def host_array(checks: Checks, values: Any) -> np.ndarray:
-    """The values in a dtype that tiles have."""
+    """Returns the values in a dtype that tiles have."""
     try:
         given = np.asarray(values)
     except ValueError as error:
@@ -286,6 +291,7 @@ def host_array(checks: Checks, values: Any) -> np.ndarray:
 
 
 def tile_dtype(checks: Checks, dtype: Any) -> DType:
+    """Checks that tiles have a dtype, after narrowing a 64-bit one to 32 bits."""
     try:
         native = None if dtype is None else np.dtype(dtype).newbyteorder("=")
     except (TypeError, ValueError):
@@ -294,6 +300,7 @@ def tile_dtype(checks: Checks, dtype: Any) -> DType:
 
 
 def require_arrays(checks: Checks, values: Iterable[Any]) -> list[TileShardedArray]:
+    """Checks that the values are tile arrays on one device."""
     arrays = list(values)
     for array in arrays:
         if not isinstance(array, TileShardedArray):
@@ -310,4 +317,5 @@ def require_arrays(checks: Checks, values: Iterable[Any]) -> list[TileShardedArr
 
 
 def name_tiles(tiles: Tiles) -> str:
+    """Returns the tiles as text for a message, shortened if there are many."""
     return str(tiles) if len(tiles) <= 8 else f"({tiles[0]}, {tiles[1]}, ..., {tiles[-1]})"

@@ -1,4 +1,4 @@
-"""The tile memory behind arrays."""
+"""Owns the tile memory behind arrays."""
 
 from __future__ import annotations
 
@@ -30,9 +30,11 @@ class ShardBuffer:
 
     @classmethod
     def of(cls, device: IpuDevice, tiles: Integers, data: np.ndarray) -> ShardBuffer:
+        """Writes `data[i]` to `tiles[i]`, and returns the buffer that holds it."""
         return cls(device, tiles, _store(device, tiles, data))
 
     def stored(self) -> ResidentBuffer:
+        """Returns the buffer's tile memory, and first restores it there if it was donated."""
         if isinstance(self._held, np.ndarray):
             self._held = _store(self._device, self._tiles, self._held)
         return self._held
@@ -63,7 +65,7 @@ class ShardBuffer:
 def add_rows(
     graph: Graph, tiles: Integers, dtype: np.dtype[Any], tile_shape: tuple[int, ...], label: str
 ) -> Tensor:
-    """A new variable whose row i lies on `tiles[i]`."""
+    """Returns a new variable whose row i lies on `tiles[i]`."""
     name = f"{label} {dtype}{list(tile_shape)}"
     size, capacity = math.prod(tile_shape) * dtype.itemsize, target_of(graph).memory_bytes
     if size > capacity:

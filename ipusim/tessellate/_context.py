@@ -45,11 +45,12 @@ class ShardContext(Builder[_RowPartition]):
         self.device, self.tiles = device, tiles
         self.runner: GraphRunner | None = None
         self._tile_numbers = integers(tiles)
-        self._variables: dict[int, int] = {}  # the bytes of each new one, by its first byte
+        # This gives the size of each new variable, by its first byte.
+        self._variables: dict[int, int] = {}
         self._in_place: list[tuple[Tensor, TileShardedArray]] = []
 
     def tensor(self, array: TileShardedArray, dtypes: Collection[DType] | None = None) -> Tensor:
-        """The array, where it lies. It must have one of `dtypes`."""
+        """Returns the array as a tensor, without moving it. It must have one of `dtypes`."""
         if dtypes is not None:
             self.dtype(array.dtype, dtypes)
         buffers, which, starts = array._shards
@@ -61,10 +62,11 @@ class ShardContext(Builder[_RowPartition]):
         return from_runs(contents_of(self.graph), array.dtype, runs, array.shape, 1)
 
     def overwrite(self, array: TileShardedArray) -> Tensor:
-        """A tensor with the array's values that this call may change, and return."""
+        """Returns a tensor with the array's values that this call may change, and return."""
         buffers, which, starts = array._shards
         ordered = np.sort(which << 40 | starts)
-        if (np.diff(ordered) < array._shard_bytes).any():  # shards that share tupdated memory
+        # Shards that share memory cannot change in place.
+        if (np.diff(ordered) < array._shard_bytes).any():
             return self.copy(self.tensor(array))
         taken_over = tuple(buffer.donate() for buffer in buffers)
         updated = array._with(_shards=Shards(taken_over, which, starts))
@@ -130,7 +132,7 @@ class ShardContext(Builder[_RowPartition]):
         )
 
     def _materialize(self, result: Result) -> Result:
-        """An array, or the whole of a new variable."""
+        """Returns an array or the whole of a new variable, and copies any other view to one."""
         if isinstance(result, TileShardedArray) or not result.size:
             return result
         for tensor, array in self._in_place:
@@ -147,11 +149,12 @@ class ShardContext(Builder[_RowPartition]):
 
 
 def shard_size(tensor: Tensor) -> int:
+    """Counts the elements in one row of a tensor."""
     return math.prod(tensor.shape[1:])
 
 
 def broadcast(tensor: Tensor, tile_shape: Shape) -> Tensor:
-    """NumPy's rule, within each shard."""
+    """Broadcasts each shard to a shape, by NumPy's rule."""
     ones = [1] * (len(tile_shape) + 1 - tensor.ndim)
     padded = tensor.reshape(len(tensor), *ones, *tensor.shape[1:])
     return padded.broadcast_to((len(tensor), *tile_shape))

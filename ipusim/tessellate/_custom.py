@@ -1,4 +1,4 @@
-"""Primitives that run a user's own vertex."""
+"""Makes primitives that run a user's own vertex."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ _POINTER_OPTIONS = ("layout", "align", "interleaved", "apart", "address")
 
 
 class _ExtraFields(NamedTuple):
-    """What a vertex needs besides its inputs. All but the constants are shapes with dtypes."""
+    """Lists a vertex's arrays other than its inputs. All but the constants are `ShapedArray`s."""
 
     outputs: Mapping[str, Any]
     constants: Mapping[str, Any]
@@ -65,7 +65,8 @@ def create_ipu_tile_primitive(
     fields: Fields = None,
     kind: str = "worker",
 ) -> Primitive:
-    """A primitive that runs the vertex `vname`, in which "{x}" stands for the type of input x.
+    """Returns a primitive that runs the vertex `vname`, in which "{x}" stands for the type of input
+    x.
 
     outputs: for each name, the index of the input whose shape it takes, or a `ShapedArray`.
         One that is also an input is changed in place.
@@ -134,7 +135,7 @@ def declare_ipu_tile_primitive(
 
 
 class _VertexRule:
-    """The rule of a user's primitive."""
+    """Connects and runs the vertex of a user's primitive."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""The simulated chip on which tile arrays live."""
+"""Provides the simulated chip on which tile arrays live."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ Tiles = tuple[int, ...]
 
 
 class IpuDevice:
-    """One chip, with its memory, its generators and a cycle counter on each tile.
+    """Simulates one chip, with its memory, its generators and a cycle counter on each tile.
 
     `use_device` makes one. Calls from several threads take turns.
     """
@@ -49,12 +49,12 @@ class IpuDevice:
 
     @property
     def tile_clock_frequency(self) -> float:
-        """In hertz."""
+        """Returns the tiles' clock frequency, in hertz."""
         return self._target.clock_hz
 
     @property
     def is_ipu_model(self) -> bool:
-        """False: unlike Poplar's IPU Model, this device executes instructions and counts cycles."""
+        """Returns False: unlike Poplar's IPU Model, this device executes instructions."""
         return False
 
     def __repr__(self) -> str:
@@ -114,11 +114,12 @@ def use_device(target: str = "ipu2", *, seed: int = 0, max_cycles: int = 10**9) 
 
 
 def devices(backend: str = "ipu") -> list[IpuDevice]:
-    """The device in use, in a list, as `jax.devices("ipu")` would give it."""
+    """Returns the device in use, in a list, as `jax.devices("ipu")` would give it."""
     if not isinstance(backend, str) or backend != "ipu":
         raise UsageError(f"the only backend is 'ipu', not {backend!r}; use_device picks a target")
     return [_current]
 
 
 def current_device() -> IpuDevice:
+    """Returns the device that gets new arrays."""
     return _current

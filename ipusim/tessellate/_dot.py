@@ -1,4 +1,4 @@
-"""Matrix products within each tile."""
+"""Multiplies matrices within each tile."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from ipusim.tessellate._reductions import combine
 
 
 class IpuConvVertexType(enum.IntEnum):
-    """The PopLibs vertex that TessellateIPU would use. Here the shapes choose the kernel."""
+    """Names the PopLibs vertex that TessellateIPU would use. Here shapes choose the kernel."""
 
     Automatic = 0
     ConvPartial1x1 = 1
@@ -65,7 +65,7 @@ def _check_vertex_type(op: ShardContext, given: Any) -> None:
 def _matrices(
     op: ShardContext, lhs: Array, rhs: Array, numbers: Any
 ) -> list[tuple[Tensor, list[int], list[int]]]:
-    """Each operand as [tiles, batch, rows, summed], with its batch lengths and its free ones."""
+    """Returns each operand as [tiles, batch, rows, summed], with its batch and free lengths."""
     try:
         (lhs_summed, rhs_summed), (lhs_batch, rhs_batch) = numbers
     except (TypeError, ValueError):
@@ -92,14 +92,14 @@ def _matrices(
 
 
 def _inner_products(op: ShardContext, x: Tensor, w: Tensor) -> Tensor:
-    """The AMP unit would leave all but one of its columns and workers idle."""
+    """Multiplies and sums without the AMP unit, which would leave most of itself idle."""
     wide = total_dtype(x.dtype)
     terms = op.apply("mul", op.cast(x, wide), op.cast(w, wide))
     return combine(op, "add", terms.transpose(0, 1, 3, 2))
 
 
 def _product(op: ShardContext, kernel: MatmulKernel, x: Tensor, w: Tensor) -> Tensor:
-    """`x @ w.T`. Operands that are not in the kernel's layout are copied into it, on their tile."""
+    """Computes `x @ w.T`. An operand that is not in the kernel's layout is copied into it."""
     tiles, batch, m, _ = x.shape
     n = w.shape[2]
     x = _padded(op, x, 3, kernel.depth)
@@ -125,7 +125,7 @@ def _product(op: ShardContext, kernel: MatmulKernel, x: Tensor, w: Tensor) -> Te
 
 
 def _padded(op: ShardContext, tensor: Tensor, axis: int, multiple: int) -> Tensor:
-    """With zeros at the end of an axis, up to a multiple."""
+    """Appends zeros to an axis, up to a multiple."""
     shape = list(tensor.shape)
     shape[axis] = round_up(shape[axis], multiple) - shape[axis]
     if not shape[axis]:

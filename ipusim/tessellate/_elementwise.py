@@ -1,4 +1,4 @@
-"""The element-wise primitives, and those that only make, copy or relabel shards."""
+"""Registers the element-wise primitives, and those that only make, copy or relabel shards."""
 
 from __future__ import annotations
 
@@ -57,19 +57,19 @@ Function = Callable[..., Tensor]
 
 
 def tile_copy(input: Array) -> Array:
-    """A copy that the tiles make."""
+    """Returns a copy that the tiles make."""
     copied: Array = tile_map("copy", input)
     return copied
 
 
 def tile_fill(shape: Any, fill_value: Any, dtype: Any, tiles: Iterable[int]) -> Array:
-    """An array with shards of that shape, which the tiles fill."""
+    """Returns an array with shards of that shape, which the tiles fill."""
     filled: Array = tile_map("fill", shape=shape, fill_value=fill_value, dtype=dtype, tiles=tiles)
     return filled
 
 
 def tile_sharded_identity(dtype: Any, tiles: Iterable[int]) -> Array:
-    """The identity matrix, with one row on each tile."""
+    """Returns the identity matrix, with one row on each tile."""
     tiles = current_device()._check_tiles(tiles, "tile_sharded_identity")
     columns = tile_map("iota", dtype=INT32, shape=(len(tiles),), tiles=tiles)
     diagonal = tile_map("eq", columns, Array(np.arange(len(tiles)), tiles))

@@ -1,4 +1,4 @@
-"""The cycle counter and the random number generators."""
+"""Gives tile arrays the cycle counter and the random number generators."""
 
 from __future__ import annotations
 
@@ -36,12 +36,12 @@ def ipu_cycle_count(*args: TileShardedArray, sync: bool = False) -> tuple[TileSh
 
 
 def ipu_cycle_count_overhead() -> int:
-    """The cycles between two counts with nothing in between, measured on a spare tile."""
+    """Returns the cycles between two counts with nothing in between, measured on a spare tile."""
     return _measure_overhead(current_device().target)
 
 
 def tile_get_hw_seeds(tiles: Iterable[int]) -> TileShardedArray:
-    """The state of each worker's generator, as uint32[tiles, 6, 4]."""
+    """Returns the state of each worker's generator, as uint32[tiles, 6, 4]."""
     seeds: TileShardedArray = tile_map("ipu_get_hw_seeds", tiles=tiles)
     return seeds
 
@@ -55,7 +55,7 @@ def tile_set_hw_seeds(seeds: TileShardedArray) -> TileShardedArray:
 def tile_random_uniform(
     tiles: Iterable[int], size: int, dtype: Any, offset: float = 0.0, scale: float = 1.0
 ) -> TileShardedArray:
-    """`size` numbers on each tile, spread evenly over a range of width `scale`.
+    """Draws `size` numbers on each tile, spread evenly over a range of width `scale`.
 
     `offset` is the middle of the range for floats, and its lower end for integers.
     """
@@ -68,7 +68,7 @@ def tile_random_uniform(
 def tile_random_normal(
     tiles: Iterable[int], size: int, dtype: Any, mean: float = 0.0, stddev: float = 1.0
 ) -> TileShardedArray:
-    """`size` nearly normal floats on each tile."""
+    """Draws `size` nearly normal floats on each tile."""
     drawn: TileShardedArray = tile_map(
         "ipu_random_normal", tiles=tiles, size=size, dtype=dtype, mean=mean, stddev=stddev
     )

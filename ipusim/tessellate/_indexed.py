@@ -100,7 +100,7 @@ for _operation in ("add", "mul", "max", "min"):
 
 
 def _check(op: ShardContext, operand: Array, indices: Array, numbers: Any, fields: Any) -> int:
-    """Gives the number of indices on a tile."""
+    """Checks the operand, the indices and the dimension numbers, and counts a tile's indices."""
     if not operand.tile_shape:
         raise op.error(f"the shards of {operand!r} have no axis to index")
     if (
@@ -132,13 +132,13 @@ def _has_whole_words(table: Array | Tensor) -> bool:
 
 
 def _as_words(op: ShardContext, table: Tensor) -> Tensor:
-    """The bits, as [tiles, rows, words]. Where rows share words, each element gets its own."""
+    """Returns the bits as [tiles, rows, words]. If rows share words, each element gets one."""
     table = table.reshape(*table.shape[:2], -1)
     if not _has_whole_words(table):
         return op.cast(table.reinterpret(f"u{table.dtype.itemsize}"), UINT32)
     try:
         return table.reinterpret(UINT32)
-    except UsageError:  # a slice that starts within a word
+    except UsageError:  # The table is a slice that starts within a word.
         return op.copy(table).reinterpret(UINT32)
 
 

@@ -1,4 +1,4 @@
-"""Primitives, and `tile_map`, which runs one on every shard."""
+"""Defines primitives, and `tile_map`, which runs one on every shard."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _HINTS = frozenset(
 
 
 class Primitive:
-    """Something that `tile_map` can run. Its rule takes a `ShardContext`, arrays and parameters."""
+    """Names what `tile_map` can run. Its rule takes a `ShardContext`, arrays and parameters."""
 
     def __init__(self, name: str, rule: Rule) -> None:
         self.name = name

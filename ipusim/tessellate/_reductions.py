@@ -1,4 +1,4 @@
-"""Reductions and running totals along the axes of a shard."""
+"""Registers reductions and scans along the axes of a shard."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ def _iota(op: ShardContext, /, *, dtype: Any, shape: Any, dimension: int = 0) ->
 
 
 def _axis_runs(axes: list[int]) -> list[tuple[int, int]]:
-    """The first axis and the end of each run of neighbours, the last run first."""
+    """Returns the first axis and the end of each run of neighbours, the last run first."""
     firsts = sorted((axis for axis in axes if axis - 1 not in axes), reverse=True)
     ends = sorted((axis + 1 for axis in axes if axis + 1 not in axes), reverse=True)
     return list(zip(firsts, ends, strict=True))
@@ -100,7 +100,7 @@ def combine(op: ShardContext, operation: str, tensor: Tensor) -> Tensor:
 
 
 def _scan(op: ShardContext, operation: str, tensor: Tensor) -> Tensor:
-    """Running totals of 32-bit elements along the last axis."""
+    """Computes running totals of 32-bit elements along the last axis."""
     out = op.new(tensor.dtype, tensor.shape[1:])
     if out.size:
         lines, length = math.prod(tensor.shape[1:-1]), tensor.shape[-1]

@@ -1,8 +1,8 @@
-"""Gives every chunk an address. Blocks that are never live together may share memory.
+"""Gives every chunk an address, by first fit. Blocks that are never live together may overlap.
 
-The tiles of a gang simulate fastest when they use the same addresses, so each block first gets, on
-all tiles of a gang, as much as its largest chunk there. Only where that does not fit is each tile
-packed on its own.
+Blocks with the same lifetime and constraints form a pool, which is placed as one. The tiles of a
+gang simulate fastest when they use the same addresses, so each block first gets, on all tiles of a
+gang, as much as its largest chunk there. Only where that does not fit is each tile packed alone.
 """
 
 from __future__ import annotations
@@ -23,13 +23,13 @@ from ipusim._machine.tiles import GANG
 ALWAYS = -1
 
 _READ_AHEAD_BYTES = READ_AHEAD_BYTES
-_HIGH_ALIGNMENT = 16  # so that the AMP unit can load a high block as weights
+_HIGH_ALIGNMENT = 16  # The AMP unit can then load a high block as weights.
 _INFINITY = 1 << 50
 _LISTED_VARIABLES = 8
 
 
 class _Pool(NamedTuple):
-    """What some blocks have in common, so that they can be placed as one."""
+    """Holds the lifetime and constraints that some blocks share, so that they are placed as one."""
 
     lifetime: int
     align: int
@@ -63,7 +63,7 @@ def allocate(storage: Storage, lifetimes: Sequence[int]) -> None:
 
 
 def tight_addresses(storage: Storage, lifetimes: Sequence[int]) -> Integers:
-    """Where allocated chunks would lie without the gaps that only buy speed."""
+    """Returns where allocated chunks would lie without the gaps that only buy speed."""
     everywhere, tight = np.ones(storage.contents.tiles, bool), storage.addresses.copy()
     packing = _Packing(storage, lifetimes, storage.constraints, everywhere, width=1, top_down=False)
     failed = packing.place_all(tight)
@@ -98,6 +98,7 @@ def out_of_memory(storage: Storage, lifetimes: Sequence[int], failed: Flags) -> 
 
 
 def live_positions(lifetime: int, positions: int) -> Flags:
+    """Expands a lifetime into one flag for each position in the program."""
     data = (lifetime & (1 << positions) - 1).to_bytes(ceil_div(positions, 8), "little")
     return np.unpackbits(np.frombuffer(data, np.uint8), bitorder="little")[:positions] > 0
 
@@ -119,7 +120,7 @@ def _pin_at_top(storage: Storage, block: int) -> None:
 
 
 class _Packing:
-    """One attempt, by first fit, on all units at once. A unit is `width` neighbouring tiles."""
+    """Makes one attempt at first fit, on all units at once. A unit is `width` adjacent tiles."""
 
     def __init__(
         self,
@@ -195,7 +196,7 @@ class _Packing:
         self._pools = [_Pool(*key) for key in indexes]
 
     def _measure(self) -> None:
-        """Each pool's size on each unit, and each chunk's offset in its pool."""
+        """Finds each pool's size on each unit, and each chunk's offset in its pool."""
         storage, units = self._storage, self._units
         blocks, sizes = storage.blocks[self._chunks], storage.sizes[self._chunks]
         pools = self._pool_of_chunk = integers(self._pool_of_block)[blocks]
@@ -253,7 +254,7 @@ class _Packing:
         self._placed[index] = True
 
     def _obstacles(self, index: int, units: Integers) -> tuple[Integers, Integers]:
-        """The ranges, as [obstacle, unit], that a pool must keep out of."""
+        """Returns the ranges, as [obstacle, unit], that a pool must keep out of."""
         pool = self._pools[index]
         near = (
             self._placed & (self._first <= self._last[index]) & (self._last >= self._first[index])
@@ -282,7 +283,7 @@ def _is_shifted_mask(lifetime: int) -> bool:
 def _first_fit(
     starts: Integers, ends: Integers, sizes: Integers, floor: int, align: int
 ) -> Integers:
-    """On each unit, the lowest address from `floor` at which `sizes` clears the obstacles."""
+    """Finds on each unit the lowest address from `floor` at which `sizes` clears the obstacles."""
     edge = np.ones((1, len(sizes)), np.int64)
     order, units = np.argsort(starts, axis=0), np.arange(len(sizes))
     taken = np.maximum.accumulate(np.concatenate([edge * floor, ends[order, units]]), axis=0)

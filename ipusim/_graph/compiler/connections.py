@@ -34,7 +34,7 @@ _DEFAULT_ALIGN = 8
 
 
 class Connection:
-    """One field of every vertex in a batch, in every replica.
+    """Connects one field of every vertex in a batch, in every replica.
 
     An edge is a vertex's data, or one row of it. The edges of vertex i start at `starts[i]`.
     """
@@ -69,9 +69,11 @@ class Connection:
             self._find_in_place(storage)
 
     def describe(self, edge: int) -> str:
+        """Names the field and the vertex of an edge, for a message."""
         return f"field {self.name!r} of {self.batch.describe(int(self.vertices[edge]))}"
 
     def runs_of(self, edges: Flags) -> Runs:
+        """Returns the bytes of variables that some edges cover."""
         return self.runs if edges.all() else self.runs.where(edges[self.runs.owners])
 
     def _find_in_place(self, storage: Storage) -> None:
@@ -94,7 +96,7 @@ class Connection:
 
 
 class Wiring:
-    """The fields of one compute set, and the copies that they need before and after it."""
+    """Connects the fields of one compute set, and plans the copies before and after it."""
 
     def __init__(
         self, storage: Storage, name: str, batches: Sequence[Batch], replicas: int
@@ -128,14 +130,17 @@ class Wiring:
         self._add_constraints()
 
     def before(self) -> tuple[Moves, Effects]:
+        """Returns the copies that fill the input buffers, and their effects."""
         reads = self._runs(reads=True, in_place=False)
         return _joined(self._gathers), Effects(reads=reads, buffers=self._inputs)
 
     def during(self) -> Effects:
+        """Returns the effects of the vertices themselves."""
         reads, writes = (self._runs(reads=way, in_place=True) for way in (True, False))
         return Effects(reads, writes, [*self._inputs, *self._outputs])
 
     def after(self) -> tuple[Moves, Effects]:
+        """Returns the copies that empty the output buffers, and their effects."""
         writes = self._runs(reads=False, in_place=False)
         return _joined(self._scatters), Effects(writes=writes, buffers=self._outputs)
 
@@ -149,7 +154,7 @@ class Wiring:
         )
 
     def _check_writes(self) -> Runs:
-        """All the bytes written, in rising order. Refuses any that is written twice."""
+        """Returns all the bytes written, in rising order. Refuses any that is written twice."""
         writers = [c for c in self.connections if c.pointer.writes]
         for c in writers:
             what = f"field {c.name!r} of {c.batch.codelet!r} in compute set {self._name!r}"
@@ -174,7 +179,7 @@ class Wiring:
         raise UsageError(f"overlapping writes in compute set {self._name!r}: {who} {shared}")
 
     def _isolate_inputs(self, written: Runs) -> None:
-        """An input sees the values from before the compute set, whatever else writes them."""
+        """Buffers each input that the compute set writes, so that it sees the earlier values."""
         for c in self.connections:
             if not c.pointer.writes and c.in_place.any():
                 direct = c.runs_of(c.in_place)
@@ -189,7 +194,7 @@ class Wiring:
         ]
 
     def _add_buffers(self, connections: list[Connection]) -> None:
-        """One block for like fields, so that each has the same address on neighbouring tiles."""
+        """Adds one block for like fields, so that each has one address on neighbouring tiles."""
         storage, first = self._storage, connections[0]
         pointer = first.pointer
         edges = [np.flatnonzero(~c.in_place) for c in connections]
@@ -240,7 +245,7 @@ class Wiring:
         self._storage.constraints.pinned[block] = address
 
     def _add_constraints(self) -> None:
-        """What a field asks of its data, it asks of the blocks that hold the data."""
+        """Turns each field's requirements into constraints on the blocks that hold its data."""
         storage = self._storage
         constraints = storage.constraints
         for c in self.connections:
@@ -268,7 +273,7 @@ class Wiring:
 
 
 def _edges(value: Any, vertices: int) -> tuple[Runs, Integers]:
-    """A field's intervals, and how many edges each vertex has."""
+    """Returns a field's intervals, and how many edges each vertex has."""
     if isinstance(value, Regions):
         return value.runs, np.ones(vertices, np.int64)
     if isinstance(value, RowLists):
@@ -277,11 +282,11 @@ def _edges(value: Any, vertices: int) -> tuple[Runs, Integers]:
 
 
 def _separate(storage: Storage, first: Connection, second: Connection) -> None:
-    """Two fields in one variable cannot be moved apart, so one of them gets a buffer."""
+    """Gives a buffer to one of two fields that must lie apart but share a variable."""
     if first.batch.hints or not (first.in_place.any() and second.in_place.any()):
         return
     ours, theirs = storage.block_at(first.places), storage.block_at(second.places)
-    if storage.resident:  # nor can two variables that have their addresses already
+    if storage.resident:  # Two resident variables cannot be moved apart either.
         ours, theirs = (np.where(np.isin(b, list(storage.resident)), -1, b) for b in (ours, theirs))
     if first.pointer.nested or second.pointer.nested:
         first.in_place &= ~np.isin(ours, theirs[second.in_place])
@@ -291,13 +296,13 @@ def _separate(storage: Storage, first: Connection, second: Connection) -> None:
 
 
 def _renumbered(pieces: Runs, edges: Flags, base: int) -> Runs:
-    """The pieces of some edges, with those edges numbered from `base`."""
+    """Returns the pieces of some edges, with those edges numbered from `base`."""
     starts, sizes, owners = pieces if edges.all() else pieces.where(edges[pieces.owners])
     return Runs(starts, sizes, (np.cumsum(edges) - 1 + base)[owners])
 
 
 def _first_equal(tiles: Integers, pieces: Runs, offsets: Integers) -> Integers:
-    """For each edge, the first edge on its tile with the same data, found by a 64-bit digest."""
+    """Finds for each edge the first one on its tile with the same data, by a 64-bit digest."""
     if (np.diff(np.sort(tiles)) > 0).all():
         return np.arange(len(tiles))
     mixed = np.zeros(len(offsets), np.uint64)

@@ -1,4 +1,4 @@
-"""What the supervisor needs to run a compute set: the vertex states, and a table of them."""
+"""Builds the vertex states of a compute set, and the table by which the supervisor runs them."""
 
 from __future__ import annotations
 
@@ -23,16 +23,16 @@ RECORD_BYTES = 12
 
 
 class Load(NamedTuple):
-    """Bytes that the host writes before the first run. `spans` are as `Tiles` takes them."""
+    """Holds bytes that the host writes before the first run. `spans` are as `Tiles` takes them."""
 
     spans: Integers
     data: np.ndarray
 
 
 class Group:
-    """Vertices that run one codelet and have states of one size."""
+    """Holds vertices that run one codelet and have states of one size."""
 
-    places: Integers  # of the states
+    places: Integers  # These are the places of the vertex states.
 
     def __init__(self, batch: Batch, entry: str, state_bytes: int) -> None:
         self.batch, self.entry, self.state_bytes = batch, entry, state_bytes
@@ -41,6 +41,7 @@ class Group:
         self.descriptor_bytes = np.zeros(len(batch.tiles), np.int64)
 
     def loads(self, storage: Storage, symbols: Mapping[str, int]) -> Iterator[Load]:
+        """Yields the states and whatever they point at, once there are addresses."""
         raise NotImplementedError
 
     def _load_states(self, storage: Storage, states: np.ndarray) -> Load:
@@ -48,7 +49,7 @@ class Group:
 
 
 class CopyGroup(Group):
-    """The compiler's own vertices, which copy within tiles."""
+    """Holds the compiler's own vertices, which copy within tiles."""
 
     def __init__(self, copies: LocalCopies) -> None:
         entry, count = COPY, len(copies.tiles)
@@ -64,7 +65,7 @@ class CopyGroup(Group):
 
 
 class UserGroup(Group):
-    """A batch of the graph's vertices."""
+    """Holds a batch of the graph's vertices."""
 
     def __init__(
         self,
@@ -120,7 +121,7 @@ class UserGroup(Group):
         yield self._load_states(storage, layout.pack_state(columns, len(self.batch.tiles)))
 
     def tables(self) -> Iterator[tuple[Integers, Integers]]:
-        """For each nested field, the place and the size of every vertex's table of rows."""
+        """Yields, for each nested field, the place and size of every vertex's table of rows."""
         for field, places in self._tables.items():
             yield places, np.diff(self._source(field).starts) * self._layouts[field].entry_size
 
@@ -153,7 +154,7 @@ class UserGroup(Group):
 
 
 class LoweredComputeSet:
-    """One compute set, the graph's or the compiler's. Its arrays list the vertices tile by tile."""
+    """Lays out a compute set of the graph or the compiler, with its vertices tile by tile."""
 
     def __init__(self, storage: Storage, name: str, index: int, groups: Sequence[Group]) -> None:
         self.name, self.groups, self._storage = name, groups, storage
@@ -186,7 +187,7 @@ class LoweredComputeSet:
         self.step = steps.ComputeStep(busy, 0, 0, index, name=name)
 
     def loads(self, symbols: Mapping[str, int]) -> Iterator[Load]:
-        """Completes the step, now that there are addresses."""
+        """Completes the step and yields its tables and states, once there are addresses."""
         storage = self._storage
         self.step.pcs, self.step.arguments = symbols[DISPATCH], storage.address_at(self._tables)
         yield Load(storage.spans(self._tables, self._table_bytes), self._encode_tables(symbols))
@@ -194,12 +195,13 @@ class LoweredComputeSet:
             yield from group.loads(storage, symbols)
 
     def vertex_with_state(self, tile: int, address: int) -> int | None:
+        """Returns the vertex whose state lies at an address of a tile, if there is one."""
         here = np.flatnonzero(self.tiles == tile)
         found = here[self._storage.address_at(self.states[here]) == address]
         return int(found[0]) if len(found) else None
 
     def vertex_before_record(self, tile: int, address: int) -> int | None:
-        """The vertex whose record comes just before the one at an address."""
+        """Returns the vertex whose record comes just before the one at an address."""
         table = int(np.searchsorted(self.step.tiles, tile))
         offset = address - int(self._storage.address_at(self._tables[table]))
         if not 0 < offset < self._table_bytes[table]:
@@ -207,7 +209,7 @@ class LoweredComputeSet:
         return int(self._heads[table]) + offset // RECORD_BYTES - 1
 
     def _encode_tables(self, symbols: Mapping[str, int]) -> np.ndarray:
-        """See `_kernels/graph/dispatch.S`."""
+        """Encodes the tables in the format that `_kernels/graph/dispatch.S` describes."""
         table_of = np.cumsum(firsts(self.tiles)) - 1
         rows = np.arange(len(self.tiles)) + table_of
         is_worker = self._kinds == KINDS.index("worker")

@@ -36,7 +36,7 @@ from ipusim._machine.tiles import GANG, Tiles
 
 
 class Compiled:
-    """Steps with addresses, and what must be in memory before they run.
+    """Holds steps with addresses, and what must be in memory before they run.
 
     `residents` are what earlier graphs have left on the tiles, and what this one is to leave.
     """
@@ -111,7 +111,7 @@ class Compiled:
         self._loads = []
 
     def _zeros(self) -> Load:
-        """On tiles that have been used, variables that keep their values must be cleared first."""
+        """Clears the always-live variables, whose memory an earlier graph may have used."""
         storage = self.storage
         always_live = {v for v in range(len(storage.variables)) if self.lifetimes[v] == ALWAYS}
         chunks = np.flatnonzero(np.isin(storage.blocks, list(always_live - storage.resident)))
@@ -119,12 +119,12 @@ class Compiled:
         return Load(spans, np.zeros(storage.sizes[chunks].max(initial=0), np.uint8))
 
     def _spans(self, runs: Runs, *, shared: bool = False) -> Integers:
-        """With `shared`, every owner's bytes come from the start of the host's buffer."""
+        """Returns the spans of some bytes. With `shared`, all owners use the same host bytes."""
         places, sizes, owners = self.storage.locate(runs)
         return self.storage.spans(places, sizes, offsets_within(owners, sizes) if shared else None)
 
     def _reserve_code_and_stacks(self, floor: int) -> None:
-        """Only tiles that run something hold code. It takes whole banks, as fetches need."""
+        """Reserves code and stacks on the tiles that run something. Code takes whole banks."""
         image, stacks = self.image, self.stacks
         dispatch = len(image.sections[0].section.data)
         data_start = image.segments[-1][0] if len(image.segments) > 1 else image.end
@@ -149,7 +149,7 @@ class Compiled:
             self.storage.reserved.add(block)
 
     def _initial_values(self) -> list[tuple[Runs, np.ndarray]]:
-        """The bytes to set, owned by their replicas, and their values."""
+        """Returns the bytes to set, owned by their replicas, and their values."""
         found = []
         for tensors, arrays in self._like_initial_values():
             first = tensors[0]

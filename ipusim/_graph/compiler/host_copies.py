@@ -21,14 +21,16 @@ _MAX_MERGED_TRANSFERS = 64
 
 
 class Port(NamedTuple):
-    """A channel of the controller: a replica's end of a stream or remote buffer, or a print."""
+    """Identifies a channel of the controller: one replica's stream, remote buffer or print."""
 
     channel: Channel | programs.PrintTensor
     replica: int
-    first_slot: bool = False  # for a remote buffer that is used without an offset
+    first_slot: bool = False  # A remote buffer with no offset uses its first slot.
 
 
 class PlannedTransfer(NamedTuple):
+    """Holds a copy to or from the host until it is known which others share its step."""
+
     name: str
     has_offset: bool
     effects: Effects
@@ -37,7 +39,7 @@ class PlannedTransfer(NamedTuple):
     finish: Callable[[], list[steps.Transfer]]
 
     def can_follow(self, earlier: list[PlannedTransfer]) -> bool:
-        """Whether it can share one trip to the host with those before it."""
+        """Returns whether it can share one trip to the host with those before it."""
         total = sum((other.bytes_by_ipu for other in earlier), self.bytes_by_ipu)
         same_way = earlier[0].to_device == self.to_device
         same_ipus = np.array_equal(earlier[0].bytes_by_ipu > 0, self.bytes_by_ipu > 0)
@@ -54,6 +56,7 @@ class HostCopies:
         self._finishers: list[Callable[[], None]] = []
 
     def finish(self) -> None:
+        """Writes the allocated addresses into the steps."""
         for finisher in self._finishers:
             finisher()
 
@@ -100,6 +103,7 @@ class HostCopies:
         )
 
     def add_copy(self, transfers: list[PlannedTransfer]) -> steps.ControlStep:
+        """Returns one step that makes all of the transfers."""
         step = steps.HostCopyStep([], name=", ".join(t.name for t in transfers))
         self._effects[step] = [transfer.effects for transfer in transfers]
 
@@ -110,6 +114,7 @@ class HostCopies:
         return step
 
     def add_print(self, program: programs.PrintTensor) -> steps.ControlStep:
+        """Returns the step that sends a tensor to the host to be printed."""
         title, tensor = programs.print_arguments(program)
         step = steps.HostCopyStep([], name=title)
         runs = self._storage.bytes_of(tensor)

@@ -28,7 +28,7 @@ class Linker:
         self._symbols: dict[str, str] = {}
 
     def entry(self, batch: Batch, compute_set: str) -> str:
-        """The symbol of a batch's codelet."""
+        """Returns the symbol of a batch's codelet."""
         symbol = batch.codelet
         if batch.program is not None:
             self._programs[batch.program] = None
@@ -46,10 +46,12 @@ class Linker:
         return symbol
 
     def use_copies(self) -> None:
+        """Asks for the copy codelet to be linked."""
         self._programs[assemble_kernel("graph/copy.S", self._target)] = None
         self._entries[COPY] = None
 
     def link(self, stack_size: int | None) -> tuple[Image, Stacks]:
+        """Returns the image of all the codelets asked for, and the stacks that follow it."""
         programs = (assemble_kernel("graph/dispatch.S", self._target), *self._programs)
         size = stack_bytes(stack_size, programs)
         return _link(programs, (DISPATCH, *self._entries), self._target, size)
@@ -59,7 +61,7 @@ class Linker:
 def _link(
     programs: tuple[Program, ...], entries: tuple[str, ...], target: Target, stack_size: int
 ) -> tuple[Image, Stacks]:
-    """The stacks follow the image, which must know where they are, so its end is guessed first."""
+    """Links until the image's end is stable: the stacks follow it, and it holds their addresses."""
     end = target.memory_base + BANK_BYTES
     while True:
         stacks = Stacks(end - Stacks(0, stack_size).start, stack_size)

@@ -1,4 +1,4 @@
-"""When each block holds something that will be needed.
+"""Finds when each block holds something that will be needed.
 
 Steps are numbered in the order in which they are written, with each call written out. A variable
 that can be read before it is written keeps its value between runs, so it is always live. Any other
@@ -21,7 +21,7 @@ from ipusim._graph.ir.runs import NOTHING, OFFSET_BITS, Runs, firsts, integers
 
 @dataclass(eq=False)
 class Effects:
-    """What a step does: the bytes of variables that it reads and then writes, and its buffers."""
+    """Lists the bytes of variables that a step reads and then writes, and the buffers it uses."""
 
     reads: Runs = NOTHING
     writes: Runs = NOTHING
@@ -36,10 +36,10 @@ class _Span:
 
 class _Use(NamedTuple):
     position: int
-    branch: _Span  # the steps that can only be reached through this one, and some before it
-    loops: tuple[_Span, ...]  # from the outermost
+    branch: _Span  # The span ends with the last step that this one dominates.
+    loops: tuple[_Span, ...]  # The outermost loop comes first.
     writes: bool
-    part: Runs | int  # some of the variable, or the size of all of it
+    part: Runs | int  # This is some of the variable's bytes, or its size if all are used.
 
 
 def find_lifetimes(
@@ -49,7 +49,10 @@ def find_lifetimes(
     always: Iterable[int],
     results: Runs,
 ) -> list[int]:
-    """The lifetime of each block, if `results` are read after every program. Numbers the steps."""
+    """Returns each block's lifetime, given that `results` are read after every program.
+
+    It also sets each step's `position`.
+    """
     ending = steps.ControlStep()
     walk = _Walk(storage, {**effects, ending: [Effects(reads=results)]}, always)
     for program in programs:
@@ -75,6 +78,7 @@ class _Walk:
         self._summaries: dict[Effects, list[tuple[int, bool, Runs | int]]] = {}
 
     def program(self, step: steps.ControlStep) -> None:
+        """Extends the lifetimes by the uses in one control program."""
         self._uses = {}
         self._branch(step, ())
         for block, uses in self._uses.items():
@@ -137,8 +141,9 @@ class _Walk:
 
 
 def _written_before_read(uses: Sequence[_Use]) -> bool:
-    """Whether every read is of bytes that have been written on every path to it."""
-    written: list[tuple[_Span, list[Runs]]] = []  # in each open branch, from the outermost
+    """Returns whether every read is of bytes that have been written on every path to it."""
+    # Each open branch has its writes here, the outermost first.
+    written: list[tuple[_Span, list[Runs]]] = []
     whole_until = -1
     for use in uses:
         if use.position <= whole_until:
@@ -169,7 +174,7 @@ def _covers(written: Runs, read: Runs | int) -> bool:
 
 
 def _lifetime(uses: Sequence[_Use]) -> int:
-    """Going back from the end, a stretch closes at a whole write that all of it must follow."""
+    """Returns the live ranges as a mask. Each begins at a whole write that dominates its uses."""
     lifetime, last = 0, None
     for use in reversed(uses):
         last = last or use

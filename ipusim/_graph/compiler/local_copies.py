@@ -27,17 +27,17 @@ from ipusim._graph.ir.runs import (
 )
 
 _DESCRIPTOR_WORDS = 6
-_MAX_REPEATS = 4095  # of a `rpt` on the first chips
+_MAX_REPEATS = 4095  # A `rpt` on the first chips counts no higher.
 _MAX_ROW_BYTES = _MAX_REPEATS * 4 & -8
 # A shorter piece is not split between workers, or into 8-byte units and the rest.
 _MIN_SPLIT_BYTES = 32
-_PIECE_COST = 8  # in bytes copied, to balance the workers
+_PIECE_COST = 8  # In balancing the workers, a piece costs as much as this many bytes.
 _MAX_PERIOD = 64
 _SAMPLE = 2048
 
 
 class _Handler(NamedTuple):
-    """A loop of the codelet. A `rows` loop moves its source pointer `lead` bytes beyond the row."""
+    """Describes a loop of the codelet. A `rows` loop reads `lead` bytes beyond each row."""
 
     name: str
     unit: int
@@ -61,7 +61,7 @@ class _Pieces(NamedTuple):
     sources: Integers
     destinations: Integers
     sizes: Integers
-    lists: Integers  # of a worker on a tile
+    lists: Integers  # Each worker of each tile has one list.
 
     def where(self, which: Flags | Integers) -> _Pieces:
         return _Pieces(*(column[which] for column in self))
@@ -79,7 +79,7 @@ class _Descriptors(NamedTuple):
 
 
 class LocalCopies:
-    """The work of one copy vertex on each of `tiles`."""
+    """Plans the work of one copy vertex on each of `tiles`."""
 
     def __init__(self, storage: Storage, name: str, moves: Moves) -> None:
         self._storage = storage
@@ -97,11 +97,12 @@ class LocalCopies:
         )
 
     def states(self) -> np.ndarray:
+        """Returns each vertex's state, which is the address of each worker's list."""
         addresses = self._storage.address_at(self.lists).astype("<u4")
         return addresses.view(np.uint8).reshape(len(self.tiles), -1)
 
     def encode(self, symbols: Mapping[str, int]) -> np.ndarray:
-        """The bytes of all the lists, end to end."""
+        """Returns the bytes of all the lists, end to end."""
         places_from, places_to, sizes, lists, kinds, repeats, strides_from, strides_to = (
             self._descriptors
         )
@@ -126,7 +127,7 @@ class LocalCopies:
         return words.view(np.uint8)
 
     def _apart(self, sources: Integers, destinations: Integers) -> Flags:
-        """Whether a descriptor's two ends share no memory element."""
+        """Returns whether a descriptor's two ends share no memory element."""
         described, bounds = self._descriptors, []
         for first, strides in (
             (sources, described.source_strides),
@@ -185,7 +186,7 @@ def _by_handler(pieces: _Pieces) -> Iterator[tuple[_Pieces, Integers]]:
 
 
 def _trim(pieces: _Pieces, unit: int) -> list[_Pieces]:
-    """What comes before the first whole unit of the destination, the whole units, and the rest."""
+    """Splits pieces into a head, the whole units of the destination, and a tail."""
     sources, destinations, sizes, lists = pieces
     head = np.minimum(round_up(destinations, unit) - destinations, sizes)
     body = (sizes - head) & -unit
@@ -225,7 +226,7 @@ def _describe(pieces: _Pieces, handlers: Integers) -> _Descriptors:
 
 
 def _series(pieces: _Pieces, groups: Integers) -> Integers:
-    """Where each series of equal pieces at constant strides begins."""
+    """Returns where each series of equal pieces at constant strides begins."""
     sources, destinations, sizes, _ = pieces
     forced = firsts(groups, sizes, sources >> OFFSET_BITS, destinations >> OFFSET_BITS)
     bends = np.zeros(len(sizes), bool)
@@ -238,7 +239,7 @@ def _series(pieces: _Pieces, groups: Integers) -> Integers:
 
 
 def _period(sample: _Pieces) -> int:
-    """The distance at which pieces most often have constant strides."""
+    """Returns the distance at which pieces most often have constant strides."""
 
     def regularity(lag: int) -> float:
         straight = [

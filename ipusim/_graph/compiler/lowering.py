@@ -29,7 +29,7 @@ _UNSET = steps.Scalar(0, 0)
 
 
 class Lowering:
-    """Steps are made at once, but hold no addresses until `finish`."""
+    """Makes steps of programs. The steps hold no addresses until `finish` is called."""
 
     def __init__(self, storage: Storage, linker: Linker) -> None:
         self._storage, self._linker, self._contents = storage, linker, storage.contents
@@ -38,7 +38,8 @@ class Lowering:
         self.launches = self.compute_sets
         self._host = HostCopies(storage, self.effects)
         self.ports = self._host.ports
-        self.undefined: dict[steps.ControlStep, Runs] = {}  # the places that each WriteUndef names
+        # This gives the places that each WriteUndef discards.
+        self.undefined: dict[steps.ControlStep, Runs] = {}
         self._finishers: list[Callable[[], None]] = []
         self._lowered: dict[programs.Program | ComputeSet, list[steps.ControlStep]] = {}
         self._bodies: dict[programs.Program, steps.ControlStep] = {}
@@ -47,6 +48,7 @@ class Lowering:
         self._depth = 0
 
     def lower(self, program: programs.Program) -> steps.ControlStep:
+        """Returns the step for a program, which all uses of that program share."""
         if program not in self._bodies:
             self._depth += 1
             if self._depth > MAX_NESTING:
@@ -58,6 +60,7 @@ class Lowering:
         return self._bodies[program]
 
     def finish(self) -> None:
+        """Writes the allocated addresses into the steps."""
         for finisher in self._finishers:
             finisher()
         self._host.finish()
@@ -66,13 +69,13 @@ class Lowering:
         return None if program is None else self.lower(program)
 
     def _count_steps(self, step: steps.ControlStep) -> int:
-        """The steps inside, with each call written out."""
+        """Counts a step and those inside it, with each call inlined."""
         if step not in self._step_counts:
             self._step_counts[step] = 1 + sum(map(self._count_steps, steps.children(step)))
         return self._step_counts[step]
 
     def _leaves(self, program: programs.Program) -> Iterator[programs.Program]:
-        """The programs in nested sequences, without recursion: they may nest to any depth."""
+        """Yields the programs in nested sequences. It does not recurse, so any depth will do."""
         stack: list[tuple[programs.Program | None, Iterator[programs.Program]]]
         stack, count = [(None, iter([program]))], 0
         while stack:
@@ -192,7 +195,7 @@ class Lowering:
         ]
 
     def _is_long_on_its_tiles(self, tensor: Tensor) -> bool:
-        """Whether a pattern repays its extra step; otherwise one multicast serves every element."""
+        """Returns whether a pattern repays its extra step, against a multicast of each element."""
         storage = self._storage
         tiles = distinct(storage.tile_at(storage.locate(storage.bytes_of(tensor)).starts))
         return tensor.size * replicas_of(tensor) > _PATTERN_ELEMENTS * len(tiles)
@@ -200,7 +203,7 @@ class Lowering:
     def _fill(
         self, pattern: Tensor, destination: Tensor, writer: str, names: tuple[str, str]
     ) -> list[steps.ControlStep]:
-        """One element for many: repeat it a few times on its tile, and send that stretch out."""
+        """Broadcasts one element, by repeating it on its own tile and sending that pattern out."""
         storage, length = self._storage, pattern.size * pattern.dtype.itemsize
         reads, writes = storage.bytes_of(pattern), storage.bytes_of(destination)
         ordered = storage.check_destination(writes, writer)
@@ -219,7 +222,7 @@ class Lowering:
     def _move(
         self, moves: Moves, effects: Effects, copy_name: str, exchange_name: str
     ) -> list[steps.ControlStep]:
-        """A compute set for what stays on its tile, and then an exchange for the rest."""
+        """Returns a compute set for what stays on its tile, and then an exchange for the rest."""
         storage, made = self._storage, []
         local = storage.tile_at(moves.sources) == storage.tile_at(moves.destinations)
         if local.any():

@@ -1,4 +1,4 @@
-"""Resident buffers: variables that stay in tile memory from one graph to the next."""
+"""Pins resident buffers: variables that stay in tile memory from one graph to the next."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ipusim._graph.ir.variables import Variable
 
 
 class ResidentBuffer:
-    """An allocated variable that keeps its addresses for as long as this object lives."""
+    """Keeps an allocated variable at its addresses for as long as this object lives."""
 
     def __init__(self, storage: Storage, variable: Variable) -> None:
         self.name, self.dtype, self.shape = variable.name, variable.dtype, variable.shape
@@ -27,7 +27,7 @@ class ResidentBuffer:
 
 
 class _Reservation(NamedTuple):
-    """One interval of occupied memory on each of some tiles."""
+    """Marks one interval of memory as occupied on each of some tiles."""
 
     name: str
     tiles: Integers
@@ -36,7 +36,7 @@ class _Reservation(NamedTuple):
 
 
 class ResidentBuffers:
-    """Allocations from earlier graphs, pinned while this one compiles.
+    """Pins the allocations of earlier graphs while this one compiles.
 
     `attached` gives the variable by which this graph uses each of `stored`, if it does. `kept`
     lists the variables that become resident; with `high`, they go to the top of interleaved memory

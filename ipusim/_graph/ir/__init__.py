@@ -1,1 +1,1 @@
-"""What a user builds: variables, views, compute sets and control programs."""
+"""Represents what a user builds: variables, views, compute sets and control programs."""

@@ -1,4 +1,4 @@
-"""The graph: variables, their tile mappings, compute sets and the ways in from the host."""
+"""Defines the graph: variables, their tile mappings, compute sets and the host's access to them."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _AnyChannel = TypeVar("_AnyChannel", bound=Channel)
 
 
 class Graph(Tiling):
-    """Variables and vertices on the tiles of one or more IPUs.
+    """Holds variables and vertices on the tiles of one or more IPUs.
 
     `ipus` counts all the chips. With a `replication_factor`, they are shared out between that many
     replicas, and the graph describes one of them.
@@ -62,9 +62,10 @@ class Graph(Tiling):
     def create_virtual_graph(
         self, tiles: int | Iterable[int], upper: int | None = None, *, io: bool = False
     ) -> Graph:
-        """A view of some tiles, numbered from 0: a count on each IPU, two bounds, or a list.
+        """Returns a view of some tiles, which it numbers from 0.
 
-        With `io`, they become I/O tiles, which sync apart from the rest of their IPU.
+        Give a count on each IPU, two bounds, or a list. With `io`, they become I/O tiles, which
+        sync apart from the rest of their IPU.
         """
         if upper is not None:
             lower = check_count(tiles, "the first tile", 0, self.num_tiles - 1)
@@ -84,7 +85,7 @@ class Graph(Tiling):
         return view
 
     def create_replicated_graph(self, replication_factor: int) -> Graph:
-        """A view in which everything is added to each of several equal shares of the tiles."""
+        """Returns a view in which everything is added to each of several equal shares of the tiles."""
         if self._replicas > 1 or not np.array_equal(self._tiles, range(self._contents.tiles)):
             raise UsageError("only a whole graph can be replicated; make virtual graphs afterwards")
         view = copy.copy(self)
@@ -92,7 +93,7 @@ class Graph(Tiling):
         return view
 
     def get_non_replicated_tensor(self, tensor: Tensor) -> Tensor:
-        """All the replicas of a tensor, along a new first axis, for use in the parent graph."""
+        """Returns all replicas of a tensor along a new first axis, for the parent graph."""
         tensor = check_tensor(self, tensor, "get_non_replicated_tensor", any_replicas=True)
         runs = replicate(tensor._runs(), tensor._replicas)
         return from_runs(self._contents, tensor.dtype, runs, (tensor._replicas, *tensor.shape), 1)
@@ -108,7 +109,7 @@ class Graph(Tiling):
         add_codelets(self._contents, paths, text=text, include=include, defines=defines)
 
     def add_variable(self, dtype: Any, shape: Any, name: str = "") -> Tensor:
-        """New storage. Every element must be mapped to a tile before the graph is compiled."""
+        """Returns a new variable. Every element must be mapped to a tile before compiling."""
         dtype, shape = check_dtype(dtype), check_shape(shape)
         name = check_name(name, "a variable") or f"variable {len(self._contents.variables)}"
         variable = self._contents.add_variable(name, dtype, shape, self._replicas)
@@ -116,7 +117,7 @@ class Graph(Tiling):
         return Tensor(self._contents, dtype, view, self._replicas)
 
     def add_constant(self, dtype: Any, shape: Any, values: Any, name: str = "") -> Tensor:
-        """A tensor that nothing may write. `values` are broadcast to the shape."""
+        """Returns a tensor that nothing may write. `values` are broadcast to the shape."""
         name = check_name(name, "a constant") or f"constant {len(self._contents.variables)}"
         data = convert(values, check_dtype(dtype), check_shape(shape), f"constant {name!r}")
         tensor = self.add_variable(dtype, shape, name)
@@ -125,13 +126,13 @@ class Graph(Tiling):
         return tensor
 
     def set_initial_value(self, tensor: Tensor, values: Any) -> None:
-        """What the tensor holds when the graph is loaded. `values` are broadcast to its shape."""
+        """Sets what a tensor holds when the graph is loaded. `values` are broadcast to it."""
         tensor = check_tensor(self, tensor, "set_initial_value")
         data = convert(values, tensor.dtype, tensor.shape, f"the initial value of {tensor._label}")
         self._contents.initial_values.append((tensor, data))
 
     def clone(self, tensor: Tensor, name: str = "", *, dtype: Any = None) -> Tensor:
-        """A new variable with the tensor's shape and tile mapping."""
+        """Returns a new variable with the tensor's shape and tile mapping."""
         tensor = check_tensor(self, tensor, "clone")
         begin, end, tiles = self._physical_mapping(tensor)
         cloned = self.add_variable(tensor.dtype if dtype is None else dtype, tensor.shape, name)
@@ -141,6 +142,7 @@ class Graph(Tiling):
         return cloned
 
     def add_compute_set(self, name: str = "") -> ComputeSet:
+        """Returns a new, empty set of vertices that will run in parallel."""
         name = check_name(name, "a compute set") or "compute set"
         return ComputeSet(self._contents, name, self._replicas)
 
@@ -175,13 +177,13 @@ class Graph(Tiling):
     def add_host_to_device_fifo(
         self, name: str, dtype: Any, shape: Any, *, broadcast: bool = False
     ) -> DataStream:
-        """A stream from the host. With `broadcast`, all replicas receive the same data."""
+        """Returns a stream from the host. With `broadcast`, all replicas receive the same data."""
         stream = self._add_channel(DataStream, name, dtype, shape)
         stream._broadcast = bool(broadcast)
         return stream
 
     def add_device_to_host_fifo(self, name: str, dtype: Any, shape: Any) -> DataStream:
-        """A stream to the host."""
+        """Returns a stream to the host."""
         stream = self._add_channel(DataStream, name, dtype, shape)
         stream._to_device = False
         return stream
@@ -189,7 +191,7 @@ class Graph(Tiling):
     def add_remote_buffer(
         self, name: str, dtype: Any, shape: Any, repeats: int = 1
     ) -> RemoteBuffer:
-        """Storage off the chip for `repeats` tensors of this shape, for each replica."""
+        """Returns storage off the chip for `repeats` tensors of this shape, for each replica."""
         repeats = check_count(repeats, "repeats", 1)
         buffer = self._add_channel(RemoteBuffer, name, dtype, shape)
         buffer._repeats = repeats
@@ -291,7 +293,7 @@ def add_vertices(
 
 
 def unreplicated(graph: Graph) -> Graph:
-    """An unreplicated graph over the tiles of all replicas, one replica after another."""
+    """Returns an unreplicated graph over the tiles of all replicas, one replica after another."""
     view = copy.copy(graph)
     shifts = np.arange(graph._replicas) * (graph._contents.tiles // graph._replicas)
     view._tiles, view._replicas = np.add.outer(shifts, graph._tiles).ravel(), 1

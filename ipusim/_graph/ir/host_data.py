@@ -14,6 +14,7 @@ _Found = TypeVar("_Found")
 
 
 def look_up(known: Mapping[str, _Found], name: Any, kind: str) -> _Found:
+    """Returns what the graph has under a name, or raises an error that lists the known names."""
     if not isinstance(name, str) or name not in known:
         others = ", ".join(map(repr, list(known)[:12])) or "none"
         raise UsageError(f"the graph has no {kind} named {name!r}; it has {others}")
@@ -21,7 +22,7 @@ def look_up(known: Mapping[str, _Found], name: Any, kind: str) -> _Found:
 
 
 def convert(values: Any, dtype: np.dtype[Any], shape: tuple[int, ...], what: str) -> np.ndarray:
-    """A private copy of `values` in that type, broadcast or reshaped to that shape."""
+    """Returns a private copy of `values` in that type, broadcast or reshaped to that shape."""
     array = _cast(values, dtype, what)
     if array.size == math.prod(shape) and array.ndim <= 1:
         return array.reshape(shape)
@@ -32,7 +33,10 @@ def convert(values: Any, dtype: np.dtype[Any], shape: tuple[int, ...], what: str
 
 
 def exact(data: Any, dtype: np.dtype[Any], shape: tuple[int, ...], what: str) -> np.ndarray:
-    """The bytes of `data`, which has that shape or is flat. An array must have that type too."""
+    """Returns the bytes of `data`, which has that shape or is flat.
+
+    An array must already have that dtype.
+    """
     if hasattr(data, "dtype"):
         array = np.asarray(data)
         require_dtype(array, dtype, what)
@@ -45,6 +49,7 @@ def exact(data: Any, dtype: np.dtype[Any], shape: tuple[int, ...], what: str) ->
 
 
 def require_dtype(array: np.ndarray, dtype: np.dtype[Any], what: str) -> None:
+    """Refuses an array of another dtype. Either byte order will do."""
     if array.dtype.newbyteorder("=") != dtype:
         raise UsageError(
             f"{what} has dtype {dtype}, but the data is {array.dtype}; convert it with astype"
@@ -52,7 +57,7 @@ def require_dtype(array: np.ndarray, dtype: np.dtype[Any], what: str) -> None:
 
 
 def _cast(values: Any, dtype: np.dtype[Any], what: str) -> np.ndarray:
-    """Floats may be rounded, but an integer must keep its value."""
+    """Converts values to a dtype. Floats may be rounded, but an integer must keep its value."""
     try:
         given = np.asarray(values)
     except UsageError:

@@ -18,7 +18,7 @@ from ipusim._graph.ir.vertices import ComputeSet
 
 
 class Program:
-    """The base of every control program."""
+    """Serves as the base class of every control program."""
 
 
 class Sequence(Program):
@@ -212,6 +212,7 @@ def print_arguments(program: PrintTensor) -> tuple[str, Tensor]:
 
 
 def require_program(value: Any, user: str) -> Program:
+    """Returns `value` if it is a control program. An error begins with `user`."""
     if not isinstance(value, Program):
         hint = "; wrap it in Execute" if isinstance(value, ComputeSet) else ""
         raise UsageError(f"{user} needs a control program, not {type(value).__name__}{hint}")

@@ -1,4 +1,4 @@
-"""Many regions of a tensor at once, one for each of many vertices."""
+"""Describes many regions of a tensor at once, one for each of many vertices."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ipusim._graph.ir.views import boxes
 
 
 class Regions:
-    """`count` lists of elements. `runs` are bytes of variables, owned by rising region numbers."""
+    """Holds `count` lists of elements, as `runs` of bytes that rising region numbers own."""
 
     def __init__(self, tensor: Tensor, runs: Runs, count: int) -> None:
         self.tensor = tensor
@@ -66,7 +66,7 @@ class Regions:
 
     @property
     def lengths(self) -> Integers:
-        """The elements in each region."""
+        """Counts the elements in each region."""
         return sums(self.runs.owners, self.runs.sizes, self.count) // self.dtype.itemsize
 
     def take(self, index: Any) -> Regions:
@@ -79,14 +79,14 @@ class Regions:
         return Regions(self.tensor, runs, len(index))
 
     def joined(self) -> Tensor:
-        """All the regions, end to end."""
+        """Returns all the regions, end to end."""
         size = int(self.runs.sizes.sum()) // self.dtype.itemsize
         tensor = self.tensor
         return from_runs(tensor._contents, self.dtype, self.runs, (size,), tensor._replicas)
 
 
 class RowLists(NamedTuple):
-    """For a nested field: vertex i has the regions from `starts[i]` up to `starts[i + 1]`."""
+    """Fills a nested field: vertex i has the regions from `starts[i]` up to `starts[i + 1]`."""
 
     rows: Regions
     starts: Integers

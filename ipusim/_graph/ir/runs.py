@@ -1,4 +1,4 @@
-"""Arithmetic on arrays of intervals, which stand in for elements throughout the compiler."""
+"""Computes with arrays of intervals, which stand in for elements throughout the compiler."""
 
 from __future__ import annotations
 
@@ -22,20 +22,22 @@ MAX_INTERVALS = 2**25
 
 
 def integers(values: Any) -> Integers:
+    """Returns the values as an array of int64."""
     return np.asarray(values, np.int64)
 
 
 def join(parts: Sequence[Any]) -> Integers:
+    """Concatenates arrays of integers, of which there may be none."""
     return integers(np.concatenate(parts)) if len(parts) else np.zeros(0, np.int64)
 
 
 def starts_of(sizes: Integers) -> Integers:
-    """Where each of `sizes` begins when they are laid end to end."""
+    """Returns where each of `sizes` begins when they are laid end to end."""
     return np.cumsum(sizes) - sizes
 
 
 def expand(counts: Integers) -> tuple[Integers, Integers]:
-    """Every pair (i, k) with k < counts[i], in order."""
+    """Returns every pair (i, k) with k < counts[i], in order."""
     if (total := int(counts.sum())) > MAX_INTERVALS:
         raise UsageError(
             f"a view falls into {total:,} separate intervals, and the limit is {MAX_INTERVALS:,};"
@@ -55,23 +57,24 @@ def firsts(*keys: Integers) -> Flags:
 
 
 def distinct(values: Integers) -> Integers:
-    """The values in rising order, each once. Faster than `np.unique` on nearly sorted input."""
+    """Returns the sorted, distinct values. It beats `np.unique` on nearly sorted input."""
     ordered = np.sort(values[firsts(values)], kind="stable")
     return ordered[firsts(ordered)]
 
 
 def sums(groups: Integers, values: Any, count: int) -> Integers:
+    """Adds up the values of each of `count` groups."""
     return np.bincount(groups, values, count).astype(np.int64)
 
 
 def offsets_within(groups: Integers, sizes: Integers) -> Integers:
-    """Like `starts_of`, but from zero again in each stretch of equal `groups`."""
+    """Lays sizes end to end like `starts_of`, but from zero in each run of equal `groups`."""
     starts = starts_of(sizes)
     return starts - np.maximum.accumulate(np.where(firsts(groups), starts, 0))
 
 
 class Runs(NamedTuple):
-    """Intervals, none empty, in a meaningful order. Each belongs to a region, its owner."""
+    """Lists intervals, none empty, in a meaningful order. Each belongs to a region, its owner."""
 
     starts: Integers
     sizes: Integers
@@ -85,6 +88,7 @@ class Runs(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence[Runs]) -> Runs:
+        """Concatenates lists of intervals."""
         if len(parts) < 2:
             return parts[0] if parts else NOTHING
         return cls(*(join([part[column] for part in parts]) for column in range(3)))
@@ -94,13 +98,15 @@ class Runs(NamedTuple):
         return self.starts + self.sizes
 
     def where(self, which: Flags | Integers | slice) -> Runs:
+        """Returns the intervals that an index or a mask selects."""
         return Runs(self.starts[which], self.sizes[which], self.owners[which])
 
     def scaled(self, factor: int) -> Runs:
+        """Multiplies starts and sizes, as from elements to bytes."""
         return Runs(self.starts * factor, self.sizes * factor, self.owners)
 
     def in_order(self) -> Runs:
-        """By rising start."""
+        """Returns the intervals sorted by their starts."""
         if (self.starts[1:] >= self.starts[:-1]).all():
             return self
         return self.where(np.argsort(self.starts))
@@ -115,7 +121,7 @@ class Runs(NamedTuple):
         return Runs(self.starts[heads], np.add.reduceat(self.sizes, heads), self.owners[heads])
 
     def union(self) -> Runs:
-        """The covered points as disjoint intervals in rising order, with no owners."""
+        """Returns the covered points as disjoint intervals in rising order, with no owners."""
         if len(self.starts) < 2:
             return self
         starts, ends = np.sort(self.starts), np.sort(self.ends)
@@ -155,7 +161,7 @@ class Runs(NamedTuple):
         )
 
     def touching(self, disjoint: Runs) -> Flags:
-        """Which intervals share a point with `disjoint`, which are in rising order."""
+        """Returns which intervals share a point with `disjoint`, which are in rising order."""
         following = np.searchsorted(disjoint.ends, self.starts, "right")
         return _edge_at(disjoint.starts, following) < self.ends
 
@@ -164,7 +170,7 @@ NOTHING = Runs.of([], [], [])
 
 
 def _edge_at(edges: Integers, indexes: Integers) -> Integers:
-    """`edges[indexes]`, as if one more edge lay beyond everything."""
+    """Returns `edges[indexes]`, as if one more edge lay beyond everything."""
     beyond = np.iinfo(np.int64).max
     if not len(edges):
         return np.full(len(indexes), beyond)
@@ -174,13 +180,13 @@ def _edge_at(edges: Integers, indexes: Integers) -> Integers:
 
 
 def first_overlap(ordered: Runs) -> int | None:
-    """The first i at which interval i overlaps the next. The intervals are in rising order."""
+    """Returns the first i at which sorted interval i overlaps the next, if there is one."""
     clashes = np.flatnonzero(ordered.starts[1:] < ordered.ends[:-1])
     return int(clashes[0]) if len(clashes) else None
 
 
 def paint(runs: Runs) -> Runs:
-    """Disjoint intervals in rising order. Where `runs` overlap, the last one's owner wins."""
+    """Returns disjoint intervals in rising order. Where `runs` overlap, the last owner wins."""
     ordered = runs.in_order()
     if first_overlap(ordered) is None:
         return ordered.merged()

@@ -1,4 +1,4 @@
-"""Data streams and remote buffers: the ends of a `Copy` that lie off the chip."""
+"""Defines data streams and remote buffers, the ends of a `Copy` that lie off the chip."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ipusim._graph.ir.variables import VariableTable
 
 
 class Channel:
-    """Slots in the host's memory, each of which holds one transfer."""
+    """Stands for slots in the host's memory, each of which holds one transfer."""
 
     _kind = ""
     _to_device = False
@@ -42,14 +42,14 @@ class Channel:
 
 
 class DataStream(Channel):
-    """A one-way stream between the host and the tiles. A `Graph` makes one."""
+    """Carries data one way between the host and the tiles. A `Graph` makes one."""
 
     _kind = "stream"
     _to_device = True
 
 
 class RemoteBuffer(Channel):
-    """Storage off the chip, with room for several transfers. A `Graph` makes one."""
+    """Stores several transfers off the chip. A `Graph` makes one."""
 
     _kind = "remote buffer"
 

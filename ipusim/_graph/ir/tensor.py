@@ -1,4 +1,4 @@
-"""Tensors: typed views of a graph's variables, which copy nothing."""
+"""Defines tensors, which are typed views of a graph's variables and copy nothing."""
 
 from __future__ import annotations
 
@@ -17,11 +17,11 @@ from ipusim._graph.ir.views import Shape, Table, View, concatenate, dense_stride
 
 
 class BadIndex(UsageError, IndexError):
-    """An index that does not fit a tensor."""
+    """Reports an index that does not fit a tensor."""
 
 
 class Tensor:
-    """A view of elements in tile memory, indexed and reshaped as in NumPy. A `Graph` makes one."""
+    """Views elements in tile memory, with NumPy's indexing and reshaping. A `Graph` makes one."""
 
     __slots__ = ("_contents", "_dtype", "_replicas", "_view")
 
@@ -51,6 +51,7 @@ class Tensor:
 
     @property
     def T(self) -> Tensor:
+        """Returns a view with the axes reversed."""
         return self.transpose()
 
     def __len__(self) -> int:
@@ -98,7 +99,7 @@ class Tensor:
         return self._with_view(View(source, offset, tuple(new_shape), tuple(new_strides)))
 
     def slice(self, begin: Any, end: Any, axis: int = 0) -> Tensor:
-        """Poplar's slice: from `begin` to `end` on one axis, or with a bound for each axis."""
+        """Slices as Poplar does: from `begin` to `end` on one axis, or with bounds for each."""
         if np.shape(begin) != np.shape(end):
             raise UsageError(f"slice needs as many ends as beginnings, not {begin} and {end}")
         several = np.ndim(begin) > 0
@@ -115,7 +116,7 @@ class Tensor:
         return self[tuple(key)]
 
     def reshape(self, *shape: Any) -> Tensor:
-        """The same elements in row-major order. One length may be -1."""
+        """Returns the same elements in row-major order. One length may be -1."""
         given = _one_sequence(shape)
         known = math.prod(check_shape([n for n in given if n != -1]))
         wanted = tuple(self.size // max(known, 1) if n == -1 else int(n) for n in given)
@@ -124,6 +125,7 @@ class Tensor:
         return self._with_view(self._view.reshaped(wanted))
 
     def flatten(self) -> Tensor:
+        """Returns a view with one axis, in row-major order."""
         return self._with_view(self._view.reshaped((self.size,)))
 
     def squeeze(self, axis: int | Iterable[int] | None = None) -> Tensor:
@@ -157,14 +159,14 @@ class Tensor:
         return self._with_view(self._view._replace(shape=shape, strides=(*[0] * extra, *kept)))
 
     def broadcast(self, count: int, axis: int = 0) -> Tensor:
-        """Poplar's broadcast: `count` copies of the tensor, joined along `axis`."""
+        """Joins `count` copies of the tensor along `axis`, as Poplar's broadcast does."""
         axis = self._axis(axis)
         before, after = self.shape[:axis], self.shape[axis:]
         repeated = self.reshape(*before, 1, *after).broadcast_to((*before, count, *after))
         return repeated.reshape(*before, count * after[0], *after[1:])
 
     def reinterpret(self, dtype: Any) -> Tensor:
-        """The same bytes as another type. A change of size rescales the last axis."""
+        """Returns the same bytes as another type. A change of size rescales the last axis."""
         dtype = check_dtype(dtype)
         if dtype.itemsize == self.dtype.itemsize:
             return Tensor(self._contents, dtype, self._view, self._replicas)
@@ -177,13 +179,13 @@ class Tensor:
 
     @property
     def _label(self) -> str:
-        """The name of the variable that holds the first element."""
+        """Returns the name of the variable that holds the first element."""
         if not self.size:
             return "an empty tensor"
         return repr(self._contents.variables[variable_index(self)].name)
 
     def _runs(self) -> Runs:
-        """The bytes of the variables that the view shows, in its order."""
+        """Returns the bytes of the variables that the view shows, in its order."""
         return self._view.everything().merged().scaled(self.dtype.itemsize)
 
     def _with_view(self, view: View) -> Tensor:
@@ -209,10 +211,11 @@ class Tensor:
             )
 
     def _normalize_key(self, key: tuple[Any, ...]) -> list[Any]:
-        """One integer, slice or integer array for each axis, with None where an axis is added."""
+        """Returns an integer, slice or integer array for each axis, and None for a new axis."""
         items: list[Any] = []
         dots = []
-        spanned: list[tuple[np.ndarray, int]] = []  # for each axis of a mask: indexes, length
+        # Each axis of a mask has its indexes and its length here.
+        spanned: list[tuple[np.ndarray, int]] = []
         for item in key:
             if item is Ellipsis:
                 dots.append(len(items))
@@ -237,7 +240,7 @@ class Tensor:
         return items
 
     def _index_array(self, item: Any) -> np.ndarray:
-        """A mask, or an array of integers."""
+        """Converts an index to a mask or an array of integers."""
         if isinstance(item, Tensor):
             raise BadIndex("a view is fixed when the graph is built; use ops.dynamic_slice")
         try:
@@ -251,7 +254,7 @@ class Tensor:
         return integers(array)
 
     def _advanced_index(self, items: list[Any]) -> Tensor:
-        """Indexing with arrays. The whole axes at the end stay intervals."""
+        """Indexes with arrays, as NumPy does. Whole axes at the end stay intervals."""
         kept = self.ndim
         while type(items[-1]) is slice and items[-1] == np.s_[:]:
             items, kept = items[:-1], kept - 1
@@ -299,7 +302,7 @@ def variable_index(tensor: Tensor) -> int:
 def from_runs(
     contents: VariableTable, dtype: np.dtype[Any], runs: Runs, shape: Shape, replicas: int
 ) -> Tensor:
-    """A tensor that shows these bytes."""
+    """Returns a tensor that shows these bytes."""
     starts, sizes = runs.starts // dtype.itemsize, runs.sizes // dtype.itemsize
     if len(starts) == 1:
         return Tensor(contents, dtype, View.whole(None, shape, int(starts[0])), replicas)
@@ -308,7 +311,7 @@ def from_runs(
 
 
 def concat(tensors: Iterable[Tensor] | Tensor, *more: Tensor | int, axis: int = 0) -> Tensor:
-    """A view that joins tensors along an axis: `concat([a, b], axis)` or `concat(a, b, axis)`."""
+    """Joins tensors along an axis, as a view: `concat([a, b], axis)` or `concat(a, b, axis)`."""
     rest: list[Any] = list(more)
     if rest and not isinstance(rest[-1], Tensor):
         axis = rest.pop()
@@ -332,6 +335,7 @@ def concat(tensors: Iterable[Tensor] | Tensor, *more: Tensor | int, axis: int = 
 
 
 def require_tensor(value: Any, user: str) -> Tensor:
+    """Returns `value` if it is a tensor. An error begins with `user`."""
     if not isinstance(value, Tensor):
         hint = "; make one with Graph.add_constant" if isinstance(value, np.ndarray) else ""
         raise UsageError(f"{user} needs a Tensor, not {type(value).__name__}{hint}")
@@ -339,6 +343,7 @@ def require_tensor(value: Any, user: str) -> Tensor:
 
 
 def require_same_graph(first: Tensor, second: Tensor) -> None:
+    """Refuses tensors of different graphs, or of different replication."""
     if first._contents is not second._contents:
         raise UsageError(f"{first._label} and {second._label} belong to different graphs")
     if first._replicas != second._replicas:
@@ -349,7 +354,7 @@ def require_same_graph(first: Tensor, second: Tensor) -> None:
 
 
 def _one_sequence(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Both f(2, 3) and f((2, 3)) give (2, 3)."""
+    """Accepts a shape as either f(2, 3) or f((2, 3)), and returns (2, 3)."""
     if len(arguments) == 1 and np.iterable(arguments[0]):
         return tuple(arguments[0])
     return arguments

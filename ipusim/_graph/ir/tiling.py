@@ -1,4 +1,4 @@
-"""A graph's own numbering of tiles, and the mapping of tensors onto them."""
+"""Numbers a graph's own tiles, and maps tensors onto them."""
 
 from __future__ import annotations
 
@@ -19,24 +19,26 @@ from ipusim._graph.ir.variables import UNMAPPED
 
 
 class Tiling:
-    """The part of a graph that says where things lie."""
+    """Implements the part of a graph that says which tile holds what."""
 
     _target: Target
     _contents: Contents
-    _tiles: Integers  # the system's numbers for this graph's tiles, in its first replica
+    _tiles: Integers  # These are the physical numbers of the first replica's tiles.
     _replicas: int
 
     @property
     def target(self) -> str:
+        """Returns the name of the chip, such as "ipu2"."""
         return self._target.name
 
     @property
     def num_tiles(self) -> int:
-        """Of this graph, or of one replica."""
+        """Counts the tiles of this graph, or of one replica if it is replicated."""
         return len(self._tiles)
 
     @property
     def num_ipus(self) -> int:
+        """Counts the IPUs on which this graph, or one replica, has tiles."""
         return len(np.unique(self._tiles // self._contents.tiles_per_ipu))
 
     @property
@@ -70,7 +72,7 @@ class Tiling:
             map_regions(self, Regions.rows(rows_of), tiles.ravel())
 
     def get_tile_mapping(self, tensor: Tensor) -> list[list[tuple[int, int]]]:
-        """For each tile, the intervals (begin, end) of the flattened tensor that lie on it."""
+        """Lists, for each tile, the intervals (begin, end) of the flattened tensor on it."""
         begin, end, tiles = self._mapping_of(check_tensor(self, tensor, "get_tile_mapping"))
         if (tiles == UNMAPPED).any():
             raise UsageError(f"not all of {tensor._label} is mapped to this graph's tiles")
@@ -92,7 +94,7 @@ class Tiling:
         map_regions(self, Regions.rows(tensor._with_view(view)[None]), tile)
 
     def _mapping_of(self, tensor: Tensor) -> tuple[Integers, Integers, Integers]:
-        """Rising intervals of the flattened tensor, and the tile of each.
+        """Returns rising intervals of the flattened tensor, and the tile of each.
 
         The tile is UNMAPPED if there is none, or if it is not one of this graph's.
         """
@@ -145,7 +147,7 @@ def map_regions(graph: Tiling, regions: Regions, tiles: Any) -> None:
 
 
 def tile_regions(graph: Tiling, tensor: Tensor) -> tuple[Integers, Integers, Integers, Integers]:
-    """The tiles that hold a tensor, and its intervals as `Regions.ragged` takes them."""
+    """Returns the tiles that hold a tensor, and its intervals as `Regions.ragged` takes them."""
     begin, end, tiles = graph._mapping_of(tensor)
     order = np.argsort(tiles, kind="stable")
     new = firsts(tiles[order])

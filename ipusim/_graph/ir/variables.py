@@ -28,7 +28,7 @@ UNMAPPED = -1
 
 
 class Variable:
-    """Storage for a tensor. Its mapping is intervals of bytes, each owned by a tile.
+    """Stores a tensor. Its mapping is intervals of bytes, each owned by a tile.
 
     The replicas of a variable follow it in the list of variables, and take its mapping and its
     initial values.
@@ -59,7 +59,7 @@ class Variable:
         self.replicas = 1
         self.original = self
         self.tile_shift = 0
-        self._tile = UNMAPPED  # of whatever `_changes` do not cover
+        self._tile = UNMAPPED  # This tile holds whatever `_changes` do not cover.
         self._changes: list[Runs | tuple[Strided, int]] = []
         self._resolved = NOTHING
 
@@ -71,17 +71,18 @@ class Variable:
             self._changes.append((view[:], tile))
 
     def map_runs(self, runs: Runs) -> None:
+        """Maps each interval of the variable's bytes to its owner, a tile."""
         self._changes.append(runs)
 
     def single_tile(self) -> int | None:
-        """The tile, or UNMAPPED, if the variable was mapped in one piece."""
+        """Returns the tile, or UNMAPPED, if the variable was mapped in one piece."""
         tile = self.original._tile
         if self.original._changes:
             return None
         return UNMAPPED if tile == UNMAPPED else tile + self.tile_shift
 
     def mapping(self) -> Runs:
-        """Intervals that cover the variable, in rising order."""
+        """Returns intervals that cover the variable, in rising order."""
         if self.original is not self:
             starts, sizes, tiles = self.original.mapping()
             tiles = np.where(tiles == UNMAPPED, UNMAPPED, tiles + self.tile_shift)
@@ -103,7 +104,7 @@ class Variable:
         return runs
 
     def describe(self, start: int, size: int) -> str:
-        """Some of its bytes, as a range of elements."""
+        """Describes some of the variable's bytes as a range of elements, for a message."""
         first = (start & OFFSET_MASK) // self.dtype.itemsize
         last = ceil_div((start & OFFSET_MASK) + size, self.dtype.itemsize)
         flat = " (flattened)" if len(self.shape) > 1 else ""
@@ -123,6 +124,7 @@ class VariableTable:
     def add_variable(
         self, name: str, dtype: np.dtype[Any], shape: tuple[int, ...], replicas: int
     ) -> Variable:
+        """Adds a variable for each replica, and returns the first."""
         first = Variable(len(self.variables), name, dtype, shape)
         if first.size >= OFFSET_MASK:
             raise OutOfMemory(
@@ -139,9 +141,11 @@ class VariableTable:
         return first
 
     def variable_at(self, byte: int | np.integer[Any]) -> Variable:
+        """Returns the variable that holds a byte."""
         return self.variables[int(byte) >> OFFSET_BITS]
 
     def variables_of(self, runs: Runs) -> list[Variable]:
+        """Returns the variables that the intervals touch, each once."""
         return [self.variables[i] for i in distinct(runs.starts >> OFFSET_BITS).tolist()]
 
     def map(self, runs: Runs) -> None:
@@ -153,7 +157,7 @@ class VariableTable:
                 self.variables[indexes[rows[0]]].map_runs(runs.where(rows))
 
     def tiles_of(self, runs: Runs) -> tuple[Runs, Integers]:
-        """The intervals, cut where their tile changes, and the tile of each piece."""
+        """Returns the intervals, cut where their tile changes, and the tile of each piece."""
         mapping = mapping_of(self.variables_of(runs))
         pieces, cells = runs.cut(mapping.starts)
         return pieces, mapping.owners[cells]
@@ -179,7 +183,7 @@ def belongs_to(part: GraphPart, table: VariableTable) -> bool:
 
 
 def mapping_of(variables: Iterable[Variable]) -> Runs:
-    """The mappings of several variables as one, in rising order."""
+    """Returns the mappings of several variables as one, in rising order."""
     parts, simple = [], []
     for variable in variables:
         tile = variable.single_tile()
@@ -191,7 +195,7 @@ def mapping_of(variables: Iterable[Variable]) -> Runs:
 
 
 def replicate(runs: Runs, replicas: int, owners_each: int = 0) -> Runs:
-    """Intervals of the first replica's variables, followed by the same in each other replica."""
+    """Extends intervals of the first replica's variables to every other replica."""
     if replicas == 1:
         return runs
     steps = np.arange(replicas)[:, None]

@@ -1,4 +1,4 @@
-"""Compute sets, which keep their vertices in batches: one codelet and one kind of state each."""
+"""Defines compute sets, which keep vertices in batches of one codelet and one kind of state."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _MAX_FIELD_BYTES = 1 << 26
 
 
 class Pointer(NamedTuple):
-    """What the vertices of a batch declare of a field that points at data."""
+    """Records what the vertices of a batch declare of a field that points at data."""
 
     reads: bool
     writes: bool
@@ -31,13 +31,13 @@ class Pointer(NamedTuple):
     interleaved: bool
     apart: tuple[str, ...]
     address: int | None
-    alias: str | None  # the field whose data this one points at too
+    alias: str | None  # This names a field whose data this one points at too.
     nested: bool
     dtype: np.dtype[Any] | None
 
 
 class Batch(NamedTuple):
-    """Vertices that differ only in their tiles, their scalars and the regions that they use.
+    """Holds vertices that differ only in their tiles, their scalars and the regions that they use.
 
     A field without a `Pointer` is stored by value: its array has a row for each vertex, or one row.
     """
@@ -45,17 +45,18 @@ class Batch(NamedTuple):
     codelet: str
     program: Program | None
     kind: str
-    numbers: Integers  # in the compute set, in the order in which they were added
+    numbers: Integers  # A compute set numbers its vertices in the order in which they were added.
     tiles: Integers
     pointers: dict[str, Pointer]
     values: dict[str, np.ndarray | Regions | RowLists | None]
     hints: bool = False  # `interleaved` and `apart` are only preferences
 
     def describe(self, row: int) -> str:
+        """Names one of the vertices, for a message."""
         return f"vertex {self.numbers[row]} ({self.codelet!r} on tile {self.tiles[row]})"
 
     def replicated(self, replicas: int, all_tiles: int) -> Batch:
-        """With the tiles and scalars of every replica. Regions stay those of the first."""
+        """Returns the batch with every replica's tiles and scalars. Regions stay the first's."""
         if replicas == 1:
             return self
         tiles = np.add.outer(np.arange(replicas) * (all_tiles // replicas), self.tiles).ravel()
@@ -67,7 +68,7 @@ class Batch(NamedTuple):
 
 
 class ComputeSet:
-    """Vertices that run in parallel. `Graph.add_compute_set` makes one."""
+    """Holds vertices that run in parallel. `Graph.add_compute_set` makes one."""
 
     def __init__(self, contents: VariableTable, name: str, replicas: int) -> None:
         self.name = name
@@ -81,7 +82,7 @@ class ComputeSet:
         return f"<ComputeSet {self.name!r}, {self._count} vertices>"
 
     def _add_one(self, codelet: str, kind: str, tile: int, state: Mapping[str, Any]) -> None:
-        """Keeps only plain tuples, which the garbage collector does not visit again and again."""
+        """Adds a vertex as plain tuples, which the garbage collector does not keep visiting."""
         signature: list[Any] = [codelet, kind]
         vertex: list[Any] = [self._count, tile]
         for name, given in state.items():
@@ -144,7 +145,7 @@ class ComputeSet:
         column: tuple[Any, ...],
         tiles: tuple[int, ...],
     ) -> Any:
-        """One field of many vertices, as the bulk call would give it."""
+        """Joins one field of many vertices into the form that `_add_many` gives it."""
         if not isinstance(form, Pointer):
             return np.frombuffer(b"".join(column), form)
         if form.dtype is None:

@@ -1,4 +1,4 @@
-"""Symbolic views: from positions in a view to positions in the graph's variables.
+"""Maps positions in a view to positions in the graph's variables.
 
 A view is strides over a flat source. The source is the variables themselves, another view (after a
 reshape that strides cannot express), or a table of intervals. Everything here counts in elements.
@@ -16,7 +16,8 @@ import numpy as np
 from ipusim._graph.ir.runs import Integers, Runs, expand, integers, starts_of
 
 Shape = tuple[int, ...]
-Strided = tuple["Source | None", int, Shape, Shape]  # a View, or a plain tuple like it
+# This is a View, or a plain tuple with the same fields.
+Strided = tuple["Source | None", int, Shape, Shape]
 
 # Views nested more deeply are worked out into a table, so that no chain exhausts the stack.
 _MAX_DEPTH = 24
@@ -24,6 +25,8 @@ _WORTH_AN_ARRAY = 100
 
 
 class View(NamedTuple):
+    """Shows a source through an offset, a shape and strides. A source of None is the variables."""
+
     source: Source | None
     offset: int
     shape: Shape
@@ -31,6 +34,7 @@ class View(NamedTuple):
 
     @classmethod
     def whole(cls, source: Source | None, shape: Shape, offset: int = 0) -> View:
+        """Returns the row-major view of a source."""
         return cls(source, offset, shape, dense_strides(shape))
 
     @property
@@ -42,18 +46,20 @@ class View(NamedTuple):
         return self.source.depth if self.source else 0
 
     def is_dense(self) -> bool:
-        """Whether the view is one interval of its source."""
+        """Returns whether the view is one interval of its source."""
         return _is_dense(self.shape, self.strides)
 
     def select(self, runs: Runs) -> Runs:
-        """Where intervals of the flattened view lie among the variables."""
+        """Returns where intervals of the flattened view lie among the variables."""
         inside = self.within_source(runs)
         return self.source.select(inside) if self.source else inside
 
     def everything(self) -> Runs:
+        """Returns where all of the view's elements lie among the variables."""
         return self.select(Runs.of(0, self.size))
 
     def within_source(self, runs: Runs) -> Runs:
+        """Returns where intervals of the flattened view lie in its own source."""
         axes = _collapse(self.shape, self.strides)
         dense = axes.pop()[0] if axes and axes[-1][1] == 1 else 1
         if not axes or not len(runs.starts):
@@ -71,7 +77,7 @@ class View(NamedTuple):
         return View(self.source, self.offset, shape, strides)
 
     def in_source_order(self) -> View:
-        """The same elements, each once, in the order that has the fewest intervals."""
+        """Returns the same elements, each once, in the order that has the fewest intervals."""
         axes = sorted(zip(map(abs, self.strides), self.shape, strict=True), reverse=True)
         back = sum(s * (n - 1) for s, n in zip(self.strides, self.shape, strict=True) if s < 0)
         shape = tuple(length for stride, length in axes if stride or not length)
@@ -79,6 +85,7 @@ class View(NamedTuple):
         return View(self.source, self.offset + back, shape, strides)
 
     def reshaped(self, shape: Shape) -> View:
+        """Returns the view in another shape, over a flattened source if strides cannot do it."""
         strides = _restride(self, shape) if self.size else dense_strides(shape)
         if strides is not None:
             return View(self.source, self.offset, shape, strides)
@@ -86,11 +93,12 @@ class View(NamedTuple):
 
 
 class Source:
-    """A flat sequence of the variables' elements."""
+    """Presents some of the variables' elements as one flat sequence."""
 
     depth = 1
 
     def select(self, runs: Runs) -> Runs:
+        """Returns where intervals of the sequence lie among the variables."""
         pieces, cells = runs.cut(self._positions)
         starts = pieces.starts - self._positions[cells] + self._table.starts[cells]
         return Runs(starts, pieces.sizes, pieces.owners)
@@ -105,11 +113,15 @@ class Source:
 
 
 class Table(Source):
+    """Lists a source's intervals explicitly."""
+
     def __init__(self, runs: Runs) -> None:
         self._table = Runs(runs.starts, runs.sizes, np.zeros_like(runs.starts)).merged()
 
 
 class Flattened(Source):
+    """Makes a source of a view's elements, in row-major order."""
+
     def __init__(self, view: View) -> None:
         self._view = view
         self.depth = view.depth + 1
@@ -123,6 +135,8 @@ class Flattened(Source):
 
 
 class Concatenated(Source):
+    """Makes a source of views that are joined along an axis."""
+
     def __init__(self, parts: Sequence[View], axis: int) -> None:
         self._parts = [part for part in parts if part.size]
         self._axis = axis
@@ -142,13 +156,14 @@ class Concatenated(Source):
 
 
 def concatenate(parts: Sequence[View], axis: int) -> View:
+    """Returns the view that joins several along an axis."""
     shape = list(parts[0].shape)
     shape[axis] = sum(part.shape[axis] for part in parts)
     return View.whole(_shallow(Concatenated(parts, axis)), tuple(shape))
 
 
 def gather(views: Sequence[Strided]) -> Runs:
-    """The intervals of many views, in order, owned by their indexes.
+    """Returns the intervals of many views, in order, owned by their indexes.
 
     Views that differ only in their offsets, like the columns of a matrix, are worked out together.
     """
@@ -173,7 +188,7 @@ def gather(views: Sequence[Strided]) -> Runs:
 
 
 def boxes(shape: Shape, lower: Integers, upper: Integers) -> Runs:
-    """The intervals of a flattened `shape` that each box covers, in row-major order."""
+    """Returns the intervals of a flattened `shape` that each box covers, in row-major order."""
     extents, strides = upper - lower, dense_strides(shape)
     owners = np.flatnonzero((extents > 0).all(axis=1))
     inner = len(shape) - 1
@@ -187,6 +202,7 @@ def boxes(shape: Shape, lower: Integers, upper: Integers) -> Runs:
 
 
 def dense_strides(shape: Shape) -> Shape:
+    """Returns the strides of a row-major array, in elements."""
     strides, step = [], 1
     for length in reversed(shape):
         strides.append(step)
@@ -204,7 +220,7 @@ def _shallow(source: Source) -> Source:
 
 
 def _collapse(shape: Shape, strides: Shape) -> list[tuple[int, int]]:
-    """The fewest (length, stride) axes that visit the same places in the same order."""
+    """Returns the fewest (length, stride) axes that visit the same places in the same order."""
     axes: list[tuple[int, int]] = []
     for length, stride in zip(shape, strides, strict=True):
         if length == 1:
@@ -216,7 +232,7 @@ def _collapse(shape: Shape, strides: Shape) -> list[tuple[int, int]]:
 
 
 def _restride(view: View, shape: Shape) -> Shape | None:
-    """The strides that give the view another shape, if there are any."""
+    """Returns the strides that give the view another shape, if there are any."""
     axes = _collapse(view.shape, view.strides)
     strides, left, stride = [], 1, 1
     for length in reversed(shape):
