@@ -31,7 +31,7 @@ class Checks:
         return dtype
 
     def scalar(self, value: Any, dtype: DType, what: str = "the scalar") -> Any:
-        """Converts a number to a NumPy scalar. Only a float may be rounded, and none may overflow."""
+        """Returns a number as a NumPy scalar. Only floats may round, and none may overflow."""
         if not is_number(value):
             raise self.error(f"{what} must be a number, not {type(value).__name__}")
         number = value.item() if isinstance(value, np.generic) else value

@@ -92,13 +92,13 @@ class Problem(NamedTuple):
         return _dims(self.blocks(integers([plan.tiles]).T * integers([plan.passes]).T)[:, 0])
 
     def subgrids_per_ipu(self, grid: Any) -> Any:
-        """Returns how many subgrids each chip takes, or 0 if the grid needs subgrids that straddle
-        chips.
+        """Returns how many subgrids each chip takes, or 0 if they must straddle chips.
 
         A subgrid is the tiles at one (batch, m) of the grid. They trade x and partial sums.
         """
         subgrids = self.tiles_per_ipu // (grid[2] * grid[3])
-        return subgrids * (subgrids * (self.tiles // self.tiles_per_ipu) >= grid[0] * grid[1])
+        fits = subgrids * (self.tiles // self.tiles_per_ipu) >= grid[0] * grid[1]
+        return np.where(fits, subgrids, 0)
 
     def place(self, grid: MatmulDims) -> Integers:
         """Returns the tile for each place in a grid.

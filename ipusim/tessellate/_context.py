@@ -1,4 +1,4 @@
-"""Builds one call of a primitive, as a small graph over arrays that are on tupdated tiles."""
+"""Builds one call of a primitive, as a small graph over arrays that are on their tiles."""
 
 from __future__ import annotations
 

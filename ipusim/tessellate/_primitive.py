@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import difflib
 import inspect
 import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ipusim._base.errors import UsageError
+from ipusim._base.text import suggestion
 from ipusim._library.checks import Checks
 from ipusim.graph import Sync
 from ipusim.tessellate._array import TileShardedArray, name_tiles, require_arrays
@@ -110,11 +110,12 @@ def _look_up(given: Any) -> Primitive:
     spelled = name.replace("-", "_").removesuffix("_p")  # JAX has "scatter-add"
     if found := known.get(name) or known.get(spelled):
         return found
-    near = difflib.get_close_matches(spelled, known, 3)
-    advice = "make one from your own vertex with create_ipu_tile_primitive"
-    if near:
-        advice = f"did you mean {' or '.join(map(repr, near))}? Otherwise {advice}"
-    raise UsageError(f"tile_map: there is no primitive {name!r}; {advice}")
+    advice = suggestion(spelled, known)
+    advice += " Otherwise " if advice else "; "
+    raise UsageError(
+        f"tile_map: there is no primitive {name!r}{advice}make one from your own vertex with"
+        " create_ipu_tile_primitive"
+    )
 
 
 def _describe(signature: inspect.Signature) -> str:

@@ -247,7 +247,7 @@ def test_vectors_with_each_vertex_type(vertex):
 @pytest.mark.parametrize(
     ("mistake", "words"),
     [
-        (lambda x, i: tile_map("reduce_summ", x), "did you mean 'reduce_sum'"),
+        (lambda x, i: tile_map("reduce_summ", x), "did you mean reduce_sum"),
         (lambda x, i: tile_map(np.add, x, x), "has a .name"),
         (lambda x, i: tile_map("add", x), r"takes \(x, y\)"),
         (lambda x, i: tile_map("add", x, 1.0), "not float"),

@@ -35,7 +35,7 @@ class _Pool(NamedTuple):
     align: int
     interleaved: bool
     below: int
-    sole_block: int  # A block that is pinned or kept apart has its own pool; otherwise -1.
+    sole_block: int  # This is the pool's one block if that is pinned or kept apart, or else -1.
 
 
 def allocate(storage: Storage, lifetimes: Sequence[int]) -> None:
@@ -142,14 +142,16 @@ class _Packing:
             for block, other in (pair, pair[::-1]):
                 self._apart_from.setdefault(block, []).append(other)
         self._make_pools(lifetimes)
+        self._find_live_ranges()
         self._measure()
         self.clash = ""
 
     def place_all(self, addresses: Integers) -> Flags:
-        """Fills in the addresses of its chunks, and says which units did not fit."""
+        """Fills in the addresses of the chunks, and returns which units did not fit."""
         largest = self._sizes.max(axis=1, initial=0).tolist()
 
         def priority(index: int) -> tuple[bool, bool, int, bool, bool, int]:
+            """Puts the most constrained pools first, and then the largest."""
             pool = self._pools[index]
             free = pool.sole_block not in self._constraints.pinned
             late = not (pool.interleaved and self._top_down)
@@ -163,13 +165,7 @@ class _Packing:
                 -largest[index],
             )
 
-        masks = [pool.lifetime for pool in self._pools]
-        self._first = integers([(mask & -mask).bit_length() for mask in masks])
-        self._last = integers(
-            [_INFINITY if mask == ALWAYS else mask.bit_length() for mask in masks]
-        )
-        self._has_holes = np.array([not _is_shifted_mask(mask) for mask in masks], bool)
-        self._placed = np.zeros(len(masks), bool)
+        self._placed = np.zeros(len(self._pools), bool)
         for index in sorted(np.flatnonzero(largest).tolist(), key=priority):
             self._place(index)
         starts = self._starts[self._pool_of_chunk, self._units]
@@ -194,6 +190,15 @@ class _Packing:
                 )
             self._pool_of_block.append(indexes.setdefault(key, len(indexes)))
         self._pools = [_Pool(*key) for key in indexes]
+
+    def _find_live_ranges(self) -> None:
+        """Finds where each pool is first and last live, and whether it is dead in between."""
+        masks = [pool.lifetime for pool in self._pools]
+        self._first = integers([(mask & -mask).bit_length() for mask in masks])
+        self._last = integers(
+            [_INFINITY if mask == ALWAYS else mask.bit_length() for mask in masks]
+        )
+        self._has_holes = np.array([not _is_shifted_mask(mask) for mask in masks], bool)
 
     def _measure(self) -> None:
         """Finds each pool's size on each unit, and each chunk's offset in its pool."""

@@ -85,7 +85,7 @@ class Graph(Tiling):
         return view
 
     def create_replicated_graph(self, replication_factor: int) -> Graph:
-        """Returns a view in which everything is added to each of several equal shares of the tiles."""
+        """Returns a view that adds everything to each of several equal shares of the tiles."""
         if self._replicas > 1 or not np.array_equal(self._tiles, range(self._contents.tiles)):
             raise UsageError("only a whole graph can be replicated; make virtual graphs afterwards")
         view = copy.copy(self)
