@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from ipusim._base.errors import OutOfMemory
+from ipusim._graph.compiler.residents import ResidentBuffer
 from ipusim._graph.ir.runs import Integers
 from ipusim._graph.ir.tiling import (
     target_of,
 )
-from ipusim._graph.runtime.persistent import ResidentBuffer
 from ipusim.graph import Graph, Sequence, Tensor
 from ipusim.tessellate._device import IpuDevice
 

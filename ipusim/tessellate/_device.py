@@ -13,8 +13,9 @@ import numpy as np
 from ipusim._base.arguments import check_count, is_integer
 from ipusim._base.errors import OutOfMemory, UsageError
 from ipusim._base.target import WORKERS, find_target
+from ipusim._graph.compiler.residents import ResidentBuffer
 from ipusim._graph.ir.runs import Integers
-from ipusim._graph.runtime.persistent import PersistentDevice, ResidentBuffer
+from ipusim._graph.runtime.persistent import PersistentDevice
 from ipusim._graph.runtime.runner import GraphRunner
 from ipusim._host.modes import check_seed
 from ipusim.graph import Graph, Program, Tensor

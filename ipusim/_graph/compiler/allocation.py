@@ -22,7 +22,6 @@ from ipusim._machine.tiles import GANG
 # A lifetime has one bit for each position in the program.
 ALWAYS = -1
 
-_READ_AHEAD_BYTES = READ_AHEAD_BYTES
 _HIGH_ALIGNMENT = 16  # The AMP unit can then load a high block as weights.
 _INFINITY = 1 << 50
 _LISTED_VARIABLES = 8

@@ -223,6 +223,3 @@ class LoweredComputeSet:
         workers = np.bincount(table_of[is_worker], minlength=len(self._heads))
         records[rows[first_worker] + 1, 0] = workers[table_of[first_worker]] - 1
         return records.view(np.uint8).reshape(-1)
-
-
-Launch = LoweredComputeSet

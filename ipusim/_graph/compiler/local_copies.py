@@ -136,7 +136,9 @@ class LocalCopies:
             last = first + strides * (described.repeats - 1)
             start, end = np.minimum(first, last), np.maximum(first, last) + described.sizes
             bounds.append(element_bounds(self._storage.contents.target, start, end))
-        return (bounds[0][1] <= bounds[1][0]) | (bounds[1][1] <= bounds[0][0])
+        (source_start, source_end), (destination_start, destination_end) = bounds
+        apart: Flags = (source_end <= destination_start) | (destination_end <= source_start)
+        return apart
 
 
 def _split_among_workers(storage: Storage, moves: Moves) -> tuple[Integers, _Pieces]:

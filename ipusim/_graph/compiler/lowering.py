@@ -35,7 +35,6 @@ class Lowering:
         self._storage, self._linker, self._contents = storage, linker, storage.contents
         self.effects: dict[steps.ControlStep, list[Effects]] = {}
         self.compute_sets: list[LoweredComputeSet] = []
-        self.launches = self.compute_sets
         self._host = HostCopies(storage, self.effects)
         self.ports = self._host.ports
         # This gives the places that each WriteUndef discards.

@@ -107,8 +107,6 @@ class Storage:
         self.constraints.pinned[variable] = addresses
         self.addresses[self.blocks[: len(self.addresses)] == variable] = addresses
 
-    fix = pin_resident
-
     def locate(self, runs: Runs) -> Runs:
         """Returns the places of some bytes of variables."""
         pieces, cells = runs.cut(self._interval_starts)

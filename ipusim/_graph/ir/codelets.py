@@ -9,8 +9,6 @@ from ipusim._base.errors import UsageError
 from ipusim._graph.ir.contents import Contents
 from ipusim._toolchain import Program, assemble, units_of
 
-DISPATCH = "__ipusim_dispatch"
-
 
 def add_codelets(contents: Contents, paths: Sequence[Any], **options: Any) -> None:
     """Adds the user's codelets to a graph. Adding the same code twice changes nothing."""

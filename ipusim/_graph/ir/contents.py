@@ -7,7 +7,6 @@ import numpy as np
 from ipusim._base.target import Target
 from ipusim._graph.ir.streams import Channel
 from ipusim._graph.ir.tensor import Tensor
-from ipusim._graph.ir.variables import Variable as Variable
 from ipusim._graph.ir.variables import VariableTable
 from ipusim._toolchain import Program
 

@@ -197,9 +197,6 @@ class Graph(Tiling):
         buffer._repeats = repeats
         return buffer
 
-    def _add_vertices(self, *args: Any, **options: Any) -> None:
-        add_vertices(self, *args, **options)
-
     def _replicate(self, factor: int) -> None:
         factor = check_count(factor, "replication_factor", 1)
         share, chip = self._contents.tiles // factor, self._contents.tiles_per_ipu
