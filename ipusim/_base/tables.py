@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from html import escape
 from typing import NamedTuple
 
 from ipusim._base.text import printable
@@ -41,6 +40,8 @@ class TextTable(NamedTuple):
         return "\n".join(self.lines())
 
     def html(self) -> str:
+        from html import escape
+
         def cells(tag: str, row: Sequence[str]) -> str:
             return "".join(
                 f'<{tag} style="text-align:{"left" if at in self.left else "right"};'

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from html import escape
 from typing import NamedTuple
 
 from ipusim._base.tables import TextTable
@@ -22,6 +21,8 @@ class Scaling(NamedTuple):
         return "\n".join([*_table(self).lines(), *_conclusion(self)])
 
     def _repr_html_(self) -> str:
+        from html import escape
+
         text = "".join(f"<p>{escape(line)}</p>" for line in _conclusion(self))
         return f"<div>{_table(self).html()}{text}</div>"
 

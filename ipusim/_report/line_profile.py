@@ -10,9 +10,7 @@ from typing import NamedTuple
 from ipusim._base.tables import TextTable
 from ipusim._base.target import WORKERS
 from ipusim._base.text import printable
-from ipusim._records.profile import Call as Call
-from ipusim._records.profile import Line as Line
-from ipusim._records.profile import Total as Total
+from ipusim._records.profile import Call, Line, Total
 
 _WIDEST_SOURCE = 100
 _TOTAL_HEADINGS = ("cycles", "stalls", "sync", "instructions", "bundles")

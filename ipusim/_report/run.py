@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import sys
-from html import escape
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,6 +51,8 @@ def run_text(record: RunRecord) -> str:
 
 
 def run_html(record: RunRecord) -> str:
+    from html import escape
+
     parts = [f"<p><b>{escape(_headline(record))}</b></p>"]
     facts = [*_facts(record), *(f"note: {note}" for note in record.notes)]
     parts.append(f"<ul>{''.join(f'<li>{escape(fact)}</li>' for fact in facts)}</ul>")

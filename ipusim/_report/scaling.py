@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ipusim._records.scaling import Scaling as Scaling
+from ipusim._records.scaling import Scaling
 from ipusim._report.run import JSON_VERSION
 
 

@@ -8,8 +8,7 @@ from itertools import groupby
 from typing import Any
 
 from ipusim._base.tables import TextTable
-from ipusim._records.trace import Event as Event
-from ipusim._records.trace import event_cells
+from ipusim._records.trace import Event, event_cells
 
 TRACE_VERSION = 1
 

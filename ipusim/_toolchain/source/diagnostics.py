@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from ipusim._base.errors import AssemblyError
 from ipusim._base.text import printable
-from ipusim._base.text import suggestion as suggestion
 
 # What `decode_text` leaves in place of a byte that is not Unicode. It is harmless in a comment.
 UNDECODED = "\N{REPLACEMENT CHARACTER}"
