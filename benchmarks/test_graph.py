@@ -10,6 +10,7 @@ from scaling import peak_kilobytes
 
 import ipusim
 from ipusim import InOut, Input
+from ipusim._vertex.device import loader_of
 from ipusim.graph import Copy, Engine, Execute, Graph, Repeat, Sequence
 
 TILES = 1472
@@ -78,8 +79,8 @@ def test_a_step_of_a_repeat_costs_little_more_than_its_launch_and_copy(
     device = ipusim.Device(ipusim.assemble(text=SOURCE), tiles=TILES)
     data = np.zeros(words, np.int32)
     result = device.run(state={"x": Input(data), "y": InOut(data), "n": np.uint32(words)})
-    tiles = device._tiles
-    launcher, state = device._linked.launchers["worker"], tiles.get(0, "m13")
+    tiles = loader_of(device).tiles
+    launcher, state = loader_of(device).linked.launchers["worker"], tiles.get(0, "m13")
     moves = np.zeros((TILES, 5), np.int64)
     moves[:, 0], moves[:, 2] = np.roll(np.arange(TILES), 1), np.arange(TILES)
     moves[:, 1], moves[:, 3], moves[:, 4] = result.addresses["y"], result.addresses["x"], 4 * words

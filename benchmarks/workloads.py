@@ -12,6 +12,7 @@ import ipusim
 from ipusim import ops
 from ipusim._kernels import KERNELS
 from ipusim._sweep import peak_flops as peak
+from ipusim._vertex.device import loader_of
 from ipusim.graph import Engine, Graph, Sequence
 
 TILES = 1472
@@ -33,7 +34,7 @@ class Runner:
 
     def simulating_seconds(self) -> float:
         """The middle part alone."""
-        launch = self._device._prepare(*self._vertex, kind=self._options["kind"])
+        launch = loader_of(self._device).load(*self._vertex, kind=self._options["kind"])
         return best_seconds(lambda: launch.run(self._options["threads"]), 1)
 
 

@@ -101,11 +101,6 @@ class Device:
         count = "1 tile" if tiles.count == 1 else f"{tiles.count} tiles"
         return f"<ipusim.Device: {count} of {tiles.target.name}>"
 
-    # The benchmarks still use these three.
-    _prepare = property(lambda self: self._loader.load)
-    _tiles = property(lambda self: self._loader.tiles)
-    _linked = property(lambda self: self._loader.linked)
-
 
 def loader_of(device: Device) -> VertexLoader:
     """Returns the loader behind a device, which gives access to its tiles."""

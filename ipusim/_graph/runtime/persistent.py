@@ -21,8 +21,6 @@ from ipusim._graph.runtime.runner import GraphRunner
 from ipusim._host import modes
 from ipusim._machine.tiles import Tiles
 
-__all__ = ["PersistentDevice", "ResidentBuffer"]
-
 
 class PersistentDevice:
     """Keeps one set of tiles, with their memory, generators and clocks, for a series of graphs.
