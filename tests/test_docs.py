@@ -8,12 +8,14 @@ import re
 import shlex
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+MANUAL = sorted((ROOT / "docs").rglob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *MANUAL]
 BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 
 
@@ -59,6 +61,31 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
-def test_the_readme_lists_every_page():
-    readme = PAGES[0].read_text(encoding="utf-8")
-    assert [page for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
+@pytest.mark.parametrize("contents", ["README.md", "docs/index.md"])
+def test_every_page_is_listed(contents):
+    contents = ROOT / contents
+    text = contents.read_text(encoding="utf-8")
+    links = [f"({page.relative_to(contents.parent)})" for page in MANUAL if page != contents]
+    assert [link for link in links if link not in text] == []
+
+
+def test_the_pages_that_sources_name_exist():
+    sources = [
+        path
+        for folder in ("benchmarks", "csrc", "examples", "ipusim", "isa", "tests")
+        for path in (ROOT / folder).rglob("*")
+        if path.suffix in (".py", ".c", ".h", ".S", ".txt", ".toml")
+    ]
+    text = "\n".join(path.read_text(encoding="utf-8") for path in sources)
+    named = set(re.findall(r"\bdocs/[\w/-]+\.md", text))
+    assert named
+    assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_the_architecture_draws_the_layers_that_the_linter_holds():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+    layers = project["tool"]["importlinter"]["contracts"][0]["layers"]
+    page = (ROOT / "docs/internals/architecture.md").read_text(encoding="utf-8")
+    drawing = BLOCK.search(page)[3].partition("\n---")[0]
+    drawn = [name for line in drawing.splitlines() for name in line.split("  ")[0].split(", ")]
+    assert drawn == layers

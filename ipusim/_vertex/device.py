@@ -149,7 +149,7 @@ def run(
     placement: "hostile" gives each buffer only what it declared.
     stack_size: bytes in each context's stack.
     echo: False keeps printed text off stdout; it is in the result either way.
-    sanitize: stops at stray writes, races, uninitialised values and more; see docs/sanitizer.md.
+    sanitize: stops at stray writes, races and uninitialised values; see docs/guides/sanitizer.md.
     profile: gives `result.profile`, the cycles of each line, label and context.
     trace: True gives `result.trace`. A path also saves it: for Perfetto if it ends in .json.
     trace_tiles, trace_cycles: what to trace; by default tile 0, and (start, stop) is everything.
