@@ -1,0 +1,1 @@
+"""The passes that work on loops: vectorising, counting passes, and stepping addresses."""

@@ -1,0 +1,1 @@
+"""The passes that work on the tile's own instructions, from selection to assembly text."""
