@@ -37,6 +37,6 @@ RULES = frozenset((*SEVERITIES, *ASSEMBLER_RULES))
 def finding(issue: Issue, rule: str, message: str, severity: str = "") -> Diagnostic:
     if not issue.location.line:
         message = f"at {issue.name}: {message}"
-    source = issue.origin.compiled_from
+    source = None if issue.origin.is_cpp else issue.origin.compiled_from
     notes = (f"compiled from {source[0]}:{source[1]}",) if source else ()
     return Diagnostic(issue.location, severity or SEVERITIES[rule], rule, message, notes)

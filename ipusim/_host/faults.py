@@ -217,7 +217,7 @@ def _expansions(info: AddressInfo) -> list[str]:
     if len(calls) > 4:
         calls = calls[:2] + calls[-2:]
     lines = [f"  in macro {call.via}, called at {call.parent}" for call in calls]
-    if compiled := info.origin.compiled_from:
+    if (compiled := info.origin.compiled_from) and not info.origin.is_cpp:
         lines.append(f"  compiled from {compiled[0]}:{compiled[1]}")
     return lines
 

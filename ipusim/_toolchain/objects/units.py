@@ -25,6 +25,11 @@ class Origin(NamedTuple):
     padding: bool = False  # a nop that an alignment directive made
     has_error: bool = False  # it stands for a statement with an error, or is in a bundle with one
 
+    @property
+    def is_cpp(self) -> bool:
+        """Says whether we compiled the instruction, in which case its location is the C++ line."""
+        return self.compiled_from == self.location[:2]
+
 
 class Relocation(NamedTuple):
     """A Relocation names a field, zero for now, that the linker fills with `symbol + addend`."""
