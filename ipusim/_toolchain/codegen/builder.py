@@ -13,7 +13,7 @@ from ipusim._toolchain.codegen.ir import (
     address_of,
     constant,
 )
-from ipusim._toolchain.codegen.machine.instructions import Location
+from ipusim._toolchain.codegen.machine_code import Location
 from ipusim._toolchain.codegen.types import I1, I32, Type
 
 

@@ -23,7 +23,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ipusim._toolchain.codegen.machine.instructions import Location, MachineInstruction
+from ipusim._toolchain.codegen.machine_code import Location, MachineInstruction
 from ipusim._toolchain.codegen.types import I32, Type
 
 NO_FLAGS: frozenset[str] = frozenset()

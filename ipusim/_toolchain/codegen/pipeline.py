@@ -16,8 +16,8 @@ from ipusim._toolchain.codegen.machine.addresses import fold_addresses, step_poi
 from ipusim._toolchain.codegen.machine.allocate import allocate
 from ipusim._toolchain.codegen.machine.frame import build_frame
 from ipusim._toolchain.codegen.machine.function import MachineFunction
-from ipusim._toolchain.codegen.machine.instructions import MachineInstruction
 from ipusim._toolchain.codegen.machine.select import select
+from ipusim._toolchain.codegen.machine_code import MachineInstruction
 from ipusim._toolchain.codegen.simplify import (
     drop_assumptions,
     hoist_invariants,

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Mapping
 
 from ipusim._toolchain.codegen.llvm.syntax import unquote_text
-from ipusim._toolchain.codegen.machine.instructions import Location
+from ipusim._toolchain.codegen.machine_code import Location
 
 _FIELD = re.compile(r'\b(line|scope|inlinedAt|file|filename|directory): (!\d+|\d+|"[^"]*")')
 

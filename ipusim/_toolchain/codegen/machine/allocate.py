@@ -16,10 +16,10 @@ from ipusim._toolchain.codegen.ir import Unsupported
 from ipusim._toolchain.codegen.machine.coalesce import Web, Webs
 from ipusim._toolchain.codegen.machine.convention import PRESERVED
 from ipusim._toolchain.codegen.machine.function import MachineFunction
-from ipusim._toolchain.codegen.machine.instructions import ALLOCATABLE, FRAME_POINTER, Register
 from ipusim._toolchain.codegen.machine.intervals import Interval, Splitter, Use
 from ipusim._toolchain.codegen.machine.liveness import Liveness, span
 from ipusim._toolchain.codegen.machine.spills import rewrite
+from ipusim._toolchain.codegen.machine_code import ALLOCATABLE, FRAME_POINTER, Register
 
 # More than any weight that uses can give.
 _UNSPLITTABLE = 1e30

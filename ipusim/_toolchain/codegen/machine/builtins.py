@@ -16,7 +16,8 @@ from ipusim._toolchain.codegen.ir import (
     literal,
     operands_if,
 )
-from ipusim._toolchain.codegen.machine.instructions import (
+from ipusim._toolchain.codegen.machine.values import Values, file_of, words_of
+from ipusim._toolchain.codegen.machine_code import (
     ALLOCATABLE,
     FIRST_AUX,
     Operand,
@@ -25,7 +26,6 @@ from ipusim._toolchain.codegen.machine.instructions import (
     forms_named,
     immediates,
 )
-from ipusim._toolchain.codegen.machine.values import Values, file_of, words_of
 from ipusim._toolchain.codegen.types import F16, F32
 
 # The instruction that gives the same result with its two operands exchanged.

@@ -10,7 +10,7 @@ from __future__ import annotations
 import heapq
 from collections.abc import Hashable, Iterator, Sequence
 
-from ipusim._toolchain.codegen.machine.instructions import MachineInstruction
+from ipusim._toolchain.codegen.machine_code import MachineInstruction
 
 # What one turn of a worker issues: an instruction, or a main one and then an aux one.
 Issue = tuple[MachineInstruction, ...]

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from ipusim._toolchain.codegen.ir import Block
 from ipusim._toolchain.codegen.machine.function import MachineFunction, Rematerialisable
-from ipusim._toolchain.codegen.machine.instructions import Register, Slot
 from ipusim._toolchain.codegen.machine.liveness import Liveness, span
+from ipusim._toolchain.codegen.machine_code import Register, Slot
 
 
 @dataclass(eq=False)

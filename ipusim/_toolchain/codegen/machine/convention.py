@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 
 from ipusim._base.arithmetic import round_up
 from ipusim._toolchain.codegen.ir import Const, Instruction, Unsupported, Value, literal
-from ipusim._toolchain.codegen.machine.instructions import (
+from ipusim._toolchain.codegen.machine.values import Values, file_of
+from ipusim._toolchain.codegen.machine_code import (
     LINK,
     MZERO,
     InSlot,
@@ -14,7 +15,6 @@ from ipusim._toolchain.codegen.machine.instructions import (
     Symbolic,
     physical,
 )
-from ipusim._toolchain.codegen.machine.values import Values, file_of
 from ipusim._toolchain.codegen.types import Type
 
 

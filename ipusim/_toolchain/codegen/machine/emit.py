@@ -8,14 +8,14 @@ from collections.abc import Iterator, Sequence
 from ipusim._toolchain.codegen.ir import Aggregate, Const, Variable
 from ipusim._toolchain.codegen.machine.bundle import Issue, bundle
 from ipusim._toolchain.codegen.machine.function import MachineFunction
-from ipusim._toolchain.codegen.machine.instructions import (
+from ipusim._toolchain.codegen.machine.layout import lay_out
+from ipusim._toolchain.codegen.machine_code import (
     Location,
     MachineInstruction,
     Operand,
     Symbolic,
     zero,
 )
-from ipusim._toolchain.codegen.machine.layout import lay_out
 
 _PLACEHOLDER = re.compile(r"\$(?:(\d+)|\{(\d*)(?::(\w+))?\}|([$(|)]))")
 _ESCAPED = {"$": "$", "(": "{", "|": "|", ")": "}"}

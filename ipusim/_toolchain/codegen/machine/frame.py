@@ -11,7 +11,7 @@ from ipusim._base.arithmetic import round_up
 from ipusim._toolchain.codegen.ir import Unsupported
 from ipusim._toolchain.codegen.machine.convention import PRESERVED
 from ipusim._toolchain.codegen.machine.function import MachineFunction
-from ipusim._toolchain.codegen.machine.instructions import (
+from ipusim._toolchain.codegen.machine_code import (
     FRAME_POINTER,
     LINK,
     STACK_POINTER,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ipusim._toolchain.codegen.cfg import FlowGraph
 from ipusim._toolchain.codegen.ir import Function
-from ipusim._toolchain.codegen.machine.instructions import (
+from ipusim._toolchain.codegen.machine_code import (
     FIRST_VIRTUAL,
     FRAME_POINTER,
     MZERO,

@@ -15,8 +15,8 @@ from operator import or_
 from ipusim._toolchain.codegen.cfg import FlowGraph, Loop
 from ipusim._toolchain.codegen.ir import Block
 from ipusim._toolchain.codegen.machine.coalesce import Web
-from ipusim._toolchain.codegen.machine.instructions import MachineInstruction, Register
 from ipusim._toolchain.codegen.machine.liveness import Liveness, span
+from ipusim._toolchain.codegen.machine_code import MachineInstruction, Register
 
 
 @dataclass(eq=False, slots=True)

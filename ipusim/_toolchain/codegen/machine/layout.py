@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from ipusim._toolchain.codegen.cfg import reverse_postorder
 from ipusim._toolchain.codegen.ir import Block
 from ipusim._toolchain.codegen.machine.function import MachineFunction
-from ipusim._toolchain.codegen.machine.instructions import (
+from ipusim._toolchain.codegen.machine_code import (
     LINK,
     MachineInstruction,
     Register,

@@ -10,7 +10,7 @@ from collections import defaultdict
 
 from ipusim._toolchain.codegen.ir import Block
 from ipusim._toolchain.codegen.machine.function import MachineFunction
-from ipusim._toolchain.codegen.machine.instructions import ALLOCATABLE, FIRST_VIRTUAL
+from ipusim._toolchain.codegen.machine_code import ALLOCATABLE, FIRST_VIRTUAL
 
 
 def span(first: int, last: int) -> int:

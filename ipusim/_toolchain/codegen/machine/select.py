@@ -33,7 +33,8 @@ from ipusim._toolchain.codegen.machine.convention import (
     select_return,
 )
 from ipusim._toolchain.codegen.machine.function import MachineFunction
-from ipusim._toolchain.codegen.machine.instructions import (
+from ipusim._toolchain.codegen.machine.values import Values, words_of
+from ipusim._toolchain.codegen.machine_code import (
     MZERO,
     STACK_POINTER,
     InSlot,
@@ -42,7 +43,6 @@ from ipusim._toolchain.codegen.machine.instructions import (
     Register,
     find_form,
 )
-from ipusim._toolchain.codegen.machine.values import Values, words_of
 from ipusim._toolchain.codegen.types import F16, I32
 
 _MNEMONICS = {name: name for name in ("add", "sub", "mul", "and", "andc", "or", "xor", "shl")}

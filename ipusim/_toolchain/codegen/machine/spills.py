@@ -11,15 +11,15 @@ from ipusim._toolchain.codegen.cfg import Loop
 from ipusim._toolchain.codegen.ir import Block
 from ipusim._toolchain.codegen.machine.coalesce import Web
 from ipusim._toolchain.codegen.machine.function import MachineFunction
-from ipusim._toolchain.codegen.machine.instructions import (
+from ipusim._toolchain.codegen.machine.intervals import Interval, Use
+from ipusim._toolchain.codegen.machine.liveness import Liveness
+from ipusim._toolchain.codegen.machine_code import (
     Location,
     MachineInstruction,
     Register,
     Slot,
     instruction,
 )
-from ipusim._toolchain.codegen.machine.intervals import Interval, Use
-from ipusim._toolchain.codegen.machine.liveness import Liveness
 
 
 def rewrite(machine: MachineFunction, liveness: Liveness, intervals: list[Interval]) -> None:

@@ -8,7 +8,7 @@ from ipusim._base.arithmetic import round_up
 from ipusim._toolchain.codegen.folding import mask_of
 from ipusim._toolchain.codegen.ir import Const, Value, Var, literal
 from ipusim._toolchain.codegen.machine.function import Bits, MachineFunction, Rematerialisable
-from ipusim._toolchain.codegen.machine.instructions import (
+from ipusim._toolchain.codegen.machine_code import (
     FRAME_POINTER,
     VERTEX_BASE,
     WORKER_BASE,
