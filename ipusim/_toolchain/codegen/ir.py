@@ -5,7 +5,8 @@ names and meanings, with these differences:
 
 - There are no pointers. Addresses are 32-bit integers, and are made with `add` and `mul`.
 - A comparison's predicate is its name: `eq ne ult ule slt sle`, or `fcmp.` and any of LLVM's.
-- An intrinsic is an operation, without its prefix and types: `umin`, `sqrt`, `memcpy`.
+- An intrinsic is an operation, without its prefix and types: `umin`, `sqrt`, `memcpy`. The
+  one that rounds towards zero is `ftrunc`, since `trunc` narrows an integer.
 - A block ends with `jump`, `branch` (to its first successor if true), `switch`, `ret` or
   `unreachable`.
 - `ipu.` and a mnemonic is that instruction of the tile. Its arguments are the operands that it

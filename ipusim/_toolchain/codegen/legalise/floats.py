@@ -44,7 +44,7 @@ _FOR_EVERY_TYPE = {
     "tanh": "tanh",
 }
 _FOR_SINGLES = {"fdiv": "f32div", "sqrt": "f32sqrt"}
-_ROUNDING_MODES = {"rint": 0, "nearbyint": 0, "roundeven": 0, "ceil": 1, "floor": 2, "trunc": 3}
+_ROUNDING_MODES = {"rint": 0, "nearbyint": 0, "roundeven": 0, "ceil": 1, "floor": 2, "ftrunc": 3}
 _ROUNDING_MODES |= {"round": 4}
 _CONVERSIONS = {
     (F16, F32): "f16tof32",
@@ -150,7 +150,9 @@ class _Floats(Rewriter):
             if type.bits > 32:
                 whole = self.call("__fixsfdi" if is_signed else "__fixunssfdi", I64, single)
             else:
-                whole = self.bitcast(self.op(f"ipu.f32to{word}", self._round("trunc", single)), I32)
+                whole = self.bitcast(
+                    self.op(f"ipu.f32to{word}", self._round("ftrunc", single)), I32
+                )
             return self.resize(whole, type)
         if op in ("sitofp", "uitofp") and value.type.bits <= 64:
             whole = self.resize(value, I64 if value.type.bits > 32 else I32, signed=is_signed)

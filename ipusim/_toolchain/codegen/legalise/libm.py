@@ -13,11 +13,12 @@ from ipusim._toolchain.codegen.types import F16, F32, F64, I1, Type, integer
 
 _SAME_NAMES = (
     "sqrt exp exp2 exp10 log log2 log10 pow sin cos tan asin acos atan atan2 sinh cosh tanh"
-    " floor ceil trunc rint nearbyint round fma ldexp"
+    " floor ceil rint nearbyint round fma ldexp"
 )
 # The name in libm of each operation, for doubles.
 LIBM = {name: name for name in _SAME_NAMES.split()} | {
     "frem": "fmod",
+    "ftrunc": "trunc",
     "roundeven": "rint",
     "minnum": "fmin",
     "minimumnum": "fmin",

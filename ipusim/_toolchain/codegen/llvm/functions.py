@@ -40,6 +40,7 @@ _SWAPPED = {"ugt": "ult", "uge": "ule", "sgt": "slt", "sge": "sle"}
 _NO_WRAP = frozenset(("nsw", "nuw"))
 # These only inform the optimiser, which has already run.
 _HINTS = ("lifetime.", "dbg.", "experimental.noalias", "invariant.", "prefetch", "donothing")
+_RENAMED = {"trunc": "ftrunc", "debugtrap": "trap", "ubsantrap": "trap"}
 _EXPLANATIONS = {
     "callbr": "asm goto",
     "indirectbr": "a computed goto",
@@ -333,7 +334,7 @@ class FunctionReader(Builder):
         elif name.startswith(("expect", "threadlocal.address", "launder.", "strip.")):
             return args[0]
         else:
-            return self._append("trap" if name.endswith("trap") else name, type, args)
+            return self._append(_RENAMED.get(name, name), type, args)
         return None
 
     def _assume(self, condition: Value) -> None:

@@ -18,7 +18,7 @@ from ipusim._toolchain.codegen.types import F16, F32, I1, I32, vector
 _ELEMENT_WISE = frozenset(
     ("fadd", "fsub", "fmul", "fdiv", "fneg", "fabs", "copysign", "minnum", "maxnum", "select")
     + ("fpext", "fptrunc", "sqrt", "exp", "exp2", "log", "log2", "tanh", "and", "or", "xor")
-    + ("floor", "ceil", "trunc", "rint", "nearbyint", "round")
+    + ("floor", "ceil", "ftrunc", "rint", "nearbyint", "round")
 )
 # popc gives up at as many checks for overlap.
 _MOST_CHECKS = 8
