@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,26 @@ class FieldSpec(NamedTuple):
     interleaved: bool
     apart: tuple[str, ...]
     address: int | None
+    element_size: int = 0  # the bytes that count as one element, where a C++ class says so
+
+
+class TileData:
+    """Is the base of a graph's tensors, which a field may wrap in place of an array."""
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        @property
+        def dtype(self) -> np.dtype: ...
+        @property
+        def size(self) -> int: ...
+
+
+class ByValue(NamedTuple):
+    """Wraps an array, or its shards, that is a member of the state and not pointed at."""
+
+    value: np.ndarray | Sharded
 
 
 class Field:
@@ -135,9 +155,14 @@ def spec_of(field: Field) -> FieldSpec:
 
 def with_value(field: Field, value: Any) -> Field:
     """Returns a copy of a field that wraps another value."""
-    copy = object.__new__(type(field))
-    copy._spec = field._spec._replace(value=value)
-    return copy
+    return from_spec(type(field), field._spec._replace(value=value))
+
+
+def from_spec(direction: type[Field], spec: FieldSpec) -> Field:
+    """Makes a field from arguments that have been checked."""
+    field = object.__new__(direction)
+    field._spec = spec
+    return field
 
 
 def shards_of(value: Sharded) -> np.ndarray:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ipusim._abi.classes import VertexClass
 from ipusim._base.arithmetic import round_up
 from ipusim._base.errors import UsageError
 from ipusim._base.target import Target
@@ -90,10 +91,22 @@ def resolve_layout(
     return Layout(outer, inner if nested else "", needed)
 
 
+def means_layouts(layout: Any, declared: Sequence[str]) -> bool:
+    """Says whether the layout that a user asked of a field is the one that its class declares."""
+    parts = layout if isinstance(layout, tuple | list) else [layout] * len(declared)
+    names = [_SPELLINGS.get(str(part).lower().replace("_", "")) for part in parts]
+    if declared[0] in _VECTOR_LISTS:
+        return set(names) in ({declared[0]}, {"compact_delta_n"})
+    return len(names) == len(declared) and all(
+        name == wanted or (name == "compact_ptr" and "ptr" in wanted)
+        for name, wanted in zip(names, declared, strict=True)
+    )
+
+
 def scalar_column(values: np.ndarray | np.generic) -> Column:
     """Encodes a field stored by value: one NumPy scalar, or an array of one for each instance."""
     flat = np.ascontiguousarray(values, values.dtype.newbyteorder("<")).reshape(-1)
-    return Column(flat.view(np.uint8).reshape(len(flat), flat.itemsize), _alignment(flat.dtype))
+    return Column(flat.view(np.uint8).reshape(len(flat), flat.itemsize), c_alignment(flat.dtype))
 
 
 def vector_column(name: str, layout: Layout, addresses: Any, counts: Any, target: Target) -> Column:
@@ -143,8 +156,15 @@ def nested_column(
     return Column(head, 4), _words(offsets >> shift | counts << offset_bits)
 
 
-def state_offsets(shapes: Sequence[tuple[int, int]]) -> tuple[list[int], int]:
-    """Returns each field's offset and the state's size, given each field's (size, alignment)."""
+def state_offsets(
+    shapes: Sequence[tuple[int, int]], vertex: VertexClass | None = None
+) -> tuple[list[int], int]:
+    """Returns each field's offset and the state's size, given each field's (size, alignment).
+
+    Where the vertex's class is known, they are those that the compiler gave it.
+    """
+    if vertex is not None:
+        return [field.offset for field in vertex.fields], round_up(vertex.size, 4)
     offsets, end = [], 0
     for size, align in shapes:
         offsets.append(round_up(end, align))
@@ -152,9 +172,13 @@ def state_offsets(shapes: Sequence[tuple[int, int]]) -> tuple[list[int], int]:
     return offsets, round_up(end, 4)
 
 
-def pack_state(columns: Sequence[Column], instances: int) -> np.ndarray:
+def pack_state(
+    columns: Sequence[Column], instances: int, vertex: VertexClass | None = None
+) -> np.ndarray:
     """Joins the columns into states, as uint8[instances, bytes]."""
-    offsets, size = state_offsets([(column.data.shape[1], column.align) for column in columns])
+    offsets, size = state_offsets(
+        [(column.data.shape[1], column.align) for column in columns], vertex
+    )
     states = np.zeros((instances, size), np.uint8)
     for offset, column in zip(offsets, columns, strict=True):
         states[:, offset : offset + column.data.shape[1]] = column.data
@@ -220,8 +244,8 @@ def _require_fit(name: str, layout: str, values: np.ndarray, bits: int, what: st
         )
 
 
-def _alignment(dtype: np.dtype) -> int:
+def c_alignment(dtype: np.dtype) -> int:
     """Returns a type's C alignment. A struct has its widest member's, even if NumPy packs it."""
     if dtype.names:
-        return max(_alignment(dtype[member].base) for member in dtype.names)
+        return max(c_alignment(dtype[member].base) for member in dtype.names)
     return min(dtype.alignment, 8)

@@ -270,8 +270,9 @@ class Debugger:
         plan = self._run.plan
         if name not in plan.owners:
             start, size, _ = self._extent(name, 0)
-            dtype = next(m for m in plan.members if m.name == name).pieces[0].array.dtype
-            return self._tiles.read(start, size)[self._tile].view(dtype.newbyteorder("<"))[0]
+            (piece,) = next(m for m in plan.members if m.name == name).pieces
+            data = self._tiles.read(start, size)[self._tile]
+            return data.view(piece.array.dtype.newbyteorder("<")).reshape(piece.shape)[()]
         value = transfer.read_buffer(self._tiles, plan.buffer_of(name), tile_axis=True)
         return [row[self._tile] for row in value] if isinstance(value, list) else value[self._tile]
 
@@ -280,7 +281,8 @@ class Debugger:
         plan = self._run.plan
         for member, offset in zip(plan.members, plan.offsets, strict=True):
             if member.name == name and member.field is None:
-                return plan.state_address + offset, member.pieces[0].size, member.pieces[0].size
+                (piece,) = member.pieces
+                return plan.state_address + offset, piece.size, piece.array.itemsize
             if member.name == name:
                 buffer = plan.buffer_of(member.name)
                 return buffer.address, buffer.size, buffer.dtype.itemsize

@@ -4,7 +4,7 @@ from ipusim._toolchain.driver import as_program, assemble, diagnose
 from ipusim._toolchain.linker.image import AddressInfo, Image
 from ipusim._toolchain.linker.link import link
 from ipusim._toolchain.linker.runtime import runtime_index
-from ipusim._toolchain.objects.entries import CODELET_PREFIX, find_entry, mangle
+from ipusim._toolchain.objects.entries import CODELET_PREFIX, find_class, find_entry, mangle
 from ipusim._toolchain.objects.units import (
     ABSOLUTE,
     UNDEFINED,
@@ -42,6 +42,7 @@ __all__ = [
     "assemble",
     "diagnose",
     "diagnostics_of",
+    "find_class",
     "find_entry",
     "link",
     "mangle",

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ipusim._abi.binding import bind
 from ipusim._abi.contexts import KINDS
 from ipusim._abi.fields import Sharded, shards_of
 from ipusim._abi.stacks import Stacks
@@ -18,7 +19,7 @@ from ipusim._host import modes
 from ipusim._host.stacks import install_stacks, stack_bytes
 from ipusim._host.tool_request import ToolRequest
 from ipusim._machine.tiles import Tiles
-from ipusim._toolchain import Image, Program, as_program, find_entry, target_of
+from ipusim._toolchain import Image, Program, as_program, find_class, find_entry, target_of
 from ipusim._vertex import transfer
 from ipusim._vertex.linking import LaunchImage, link_for_launch
 from ipusim._vertex.members import Member, read_members
@@ -90,8 +91,9 @@ class VertexLoader:
         limit, start_cycles = _cycle_limit(max_cycles), self._start_cycles(start_cycle)
         chosen_seed = self._seed if seed is None else modes.check_seed(seed)
         pattern = modes.fill_pattern(fill, chosen_seed)
-        members = read_members(state, self._count)
         symbol = find_entry(self._program, entry)
+        kind, state, vertex = bind(find_class(self._program, symbol), kind, state)
+        members = read_members(state, self._count)
 
         is_first = self.linked is None
         stacks = _clear_of_pins(self._stacks, members, self._target) if is_first else self._stacks
@@ -105,7 +107,7 @@ class VertexLoader:
         resident = {name: b for name, b in self._resident.items() if b.address >= start}
         free = [(start, stacks.start), (stacks.end, self._target.memory_end)]
         hostile_seed = chosen_seed if placement == "hostile" else None
-        plan = MemoryPlan(members, resident, free, self._target, hostile_seed)
+        plan = MemoryPlan(members, resident, free, self._target, hostile_seed, vertex)
 
         transfer.advise_use(self.tiles, plan)
         if linked is not self.linked:

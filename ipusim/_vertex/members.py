@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ipusim._abi.fields import Field, FieldSpec, InOut, Sharded, shards_of, spec_of
+from ipusim._abi.fields import ByValue, Field, FieldSpec, InOut, Sharded, shards_of, spec_of
 from ipusim._base.errors import UsageError
 
 
@@ -40,7 +40,7 @@ class Member(NamedTuple):
     """A member is one field of the state's struct."""
 
     name: str
-    field: FieldSpec | None  # None for a scalar stored by value
+    field: FieldSpec | None  # None for what is stored by value
     pieces: tuple[HostArray, ...]  # one, or a list's rows; none for an alias
     nested: bool = False
     alias: str | None = None  # the field whose buffer this one points at
@@ -59,6 +59,8 @@ def read_members(state: Mapping[str, Any] | None, tiles: int | None) -> list[Mem
 def _read_member(name: Any, value: Any, tiles: int | None) -> Member:
     if not isinstance(name, str) or not name or "\0" in name:
         raise UsageError(f"a field's name must be a string, not {name!r}")
+    if isinstance(value, ByValue):
+        return Member(name, None, (_read_array(name, value.value, tiles),))
     is_scalar = isinstance(value, np.generic | bool)
     if is_scalar or (isinstance(value, Sharded) and shards_of(value).ndim == 1):
         return Member(name, None, (_read_array(name, value, tiles),))

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ipusim._abi import layout as layouts
+from ipusim._abi.classes import VertexClass
 from ipusim._abi.fields import FieldSpec
 from ipusim._abi.layout import Column, Layout
 from ipusim._abi.memory import element_bounds
@@ -67,8 +67,10 @@ class MemoryPlan:
         free: Sequence[Range],
         target: Target,
         hostile_seed: int | None,
+        vertex: VertexClass | None = None,
     ) -> None:
-        self.members, self.target = members, target
+        self.members, self.target, self.vertex = members, target, vertex
+        self._is_hostile = hostile_seed is not None
         self._pointers = {m.name: m.field for m in members if m.field is not None}
         self._fresh = {m.name: m for m in members if m.field is not None and m.alias is None}
         self._resident = {name: b for name, b in resident.items() if name not in self._fresh}
@@ -78,7 +80,8 @@ class MemoryPlan:
         for name, owner in self.owners.items():
             self._users.setdefault(owner, {})[name] = self._pointers[name]
         self._layouts = {name: self._resolve(name) for name in self._pointers}
-        self.offsets, self.state_size = layouts.state_offsets([self._shape(m) for m in members])
+        shapes = [self._shape(member) for member in members]
+        self.offsets, self.state_size = layouts.state_offsets(shapes, vertex)
 
         self.buffers = {name: self._arrange(member) for name, member in self._fresh.items()}
         placement = self._place(self._requests(free), free, hostile_seed)
@@ -91,7 +94,7 @@ class MemoryPlan:
         self.tables: list[tuple[int, np.ndarray]] = []
         columns = [self._column(member) for member in members]
         instances = max((len(column.data) for column in columns), default=1)
-        self.states = layouts.pack_state(columns, instances)
+        self.states = layouts.pack_state(columns, instances, vertex)
 
     def buffer_of(self, name: str) -> Buffer:
         """Returns the buffer that a field points at, which may be another field's."""
@@ -154,25 +157,27 @@ class MemoryPlan:
             field.layout,
             nested=source.nested,
             align=field.align,
-            itemsize=dtype.itemsize,
+            itemsize=1 if self.vertex else dtype.itemsize,  # A class has declared the alignment.
             target=self.target,
         )
 
     def _shape(self, member: Member) -> tuple[int, int]:
         if member.field is None:
-            column = layouts.scalar_column(member.pieces[0].array.reshape(-1)[:1])
-            return column.data.shape[1], column.align
+            (piece,) = member.pieces
+            return piece.size, layouts.c_alignment(piece.array.dtype)
         size = self._layouts[member.name].size
         return size, min(size, 4)
 
     def _alignment(self, owner: str) -> int:
-        """Returns a buffer's alignment: 8, unless it is declared or the address is fixed."""
+        """Returns a buffer's alignment: 8, unless it is declared or the address is fixed.
+
+        Every field of a class declares one, and only a hostile placement goes below 8 for those.
+        """
         users = self._users[owner]
         is_fixed = owner not in self._fresh or any(f.address is not None for f in users.values())
-        return max(
-            max(self._layouts[name].align, 1 if field.align or is_fixed else DEFAULT_ALIGNMENT)
-            for name, field in users.items()
-        )
+        is_declared = all(f.align for f in users.values()) and (self._is_hostile or not self.vertex)
+        least = 1 if is_declared or is_fixed else DEFAULT_ALIGNMENT
+        return max(least, *(self._layouts[name].align for name in users))
 
     def _arrange(self, member: Member) -> Buffer:
         users = self._users[member.name]
@@ -280,9 +285,11 @@ class MemoryPlan:
     def _column(self, member: Member) -> Column:
         name = member.name
         if member.field is None:
-            return layouts.scalar_column(member.pieces[0].array)
+            (piece,) = member.pieces
+            return Column(np.atleast_2d(piece.as_bytes()), self._shape(member)[1])
         buffer, layout = self.buffer_of(name), self._layouts[name]
-        counts = np.array([math.prod(row.shape) for row in buffer.rows], np.int64)
+        element_size = member.field.element_size or buffer.dtype.itemsize
+        counts = np.array([row.size // element_size for row in buffer.rows], np.int64)
         if not buffer.nested:
             return layouts.vector_column(name, layout, buffer.address, counts, self.target)
         addresses = buffer.address + np.array([row.offset for row in buffer.rows], np.int64)

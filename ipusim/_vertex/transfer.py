@@ -67,7 +67,7 @@ def read_back(tiles: Tiles, plan: MemoryPlan, *, tile_axis: bool) -> dict[str, A
     for member, offset in zip(plan.members, plan.offsets, strict=True):
         if member.field is None:
             (piece,) = member.pieces
-            array = _typed(states[:, offset : offset + piece.size], piece.array.dtype, ())
+            array = _typed(states[:, offset : offset + piece.size], piece.array.dtype, piece.shape)
             values[member.name] = array if tile_axis or piece.is_sharded else array[0]
             continue
         owner = plan.owners[member.name]

@@ -91,7 +91,7 @@ class UserGroup(Group):
                 size = self._prepare_pointer(storage, name, field).size
                 self.pointer_bytes += size
                 shapes.append((size, min(size, 4)))
-        self.state_bytes = layout.state_offsets(shapes)[1]
+        self.state_bytes = layout.state_offsets(shapes, batch.vertex)[1]
         self.padding_bytes = self.state_bytes - sum(size for size, _ in shapes)
 
     def loads(self, storage: Storage, symbols: Mapping[str, int]) -> Iterator[Load]:
@@ -101,7 +101,8 @@ class UserGroup(Group):
                 columns.append(self._scalars[field])
                 continue
             source, form = self._source(field), self._layouts[field]
-            addresses, counts = storage.address_at(source.places), source.sizes // source.itemsize
+            element_size = self.batch.pointers[field].element_size or source.itemsize
+            addresses, counts = storage.address_at(source.places), source.sizes // element_size
             if field not in self._tables:
                 columns.append(layout.vector_column(field, form, addresses, counts, self._target))
                 continue
@@ -118,7 +119,8 @@ class UserGroup(Group):
             columns.append(column)
             sizes = np.diff(source.starts) * form.entry_size
             yield Load(storage.spans(tables, sizes), entries.reshape(-1))
-        yield self._load_states(storage, layout.pack_state(columns, len(self.batch.tiles)))
+        states = layout.pack_state(columns, len(self.batch.tiles), self.batch.vertex)
+        yield self._load_states(storage, states)
 
     def tables(self) -> Iterator[tuple[Integers, Integers]]:
         """Yields, for each nested field, the place and size of every vertex's table of rows."""

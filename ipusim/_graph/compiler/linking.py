@@ -11,7 +11,7 @@ from ipusim._graph.ir.contents import Contents
 from ipusim._graph.ir.vertices import Batch
 from ipusim._host.stacks import stack_bytes
 from ipusim._library.kernel import assemble_kernel
-from ipusim._toolchain import Image, Program, find_entry, link, units_of
+from ipusim._toolchain import Image, Program, find_class, find_entry, link, units_of
 
 DISPATCH = "__ipusim_dispatch"
 COPY = "__ipusim_copy"
@@ -42,6 +42,11 @@ class Linker:
                 raise UsageError(
                     f"compute set {compute_set!r} runs the unknown codelet {batch.codelet!r}: {why}"
                 ) from None
+        if batch.program is None and not batch.vertex and find_class(self._users, symbol):
+            raise UsageError(
+                f"compute set {compute_set!r} got a vertex of {batch.codelet!r} before the graph"
+                " knew its class; call add_codelets before add_vertex"
+            )
         self._entries[symbol] = None
         return symbol
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from ipusim._abi.classes import VertexClass
 from ipusim._base.errors import UsageError
 from ipusim._graph.ir.contents import Contents
-from ipusim._toolchain import Program, assemble, units_of
+from ipusim._toolchain import Program, assemble, find_class, units_of
 
 
 def add_codelets(contents: Contents, paths: Sequence[Any], **options: Any) -> None:
@@ -17,10 +18,23 @@ def add_codelets(contents: Contents, paths: Sequence[Any], **options: Any) -> No
     program = assemble(*paths, target=contents.target.name, **options)
     if _fingerprint(program) not in map(_fingerprint, contents.codelets):
         contents.codelets.append(program)
+        contents.classes.clear()
+
+
+def class_of(contents: Contents, codelet: str) -> VertexClass | None:
+    """Returns the C++ class of a codelet, if any of the graph's code declares it."""
+    if codelet not in contents.classes:
+        found = (find_class(program, codelet) for program in contents.codelets)
+        contents.classes[codelet] = next(filter(None, found), None)
+    return contents.classes[codelet]
 
 
 def _fingerprint(program: Program) -> Any:
-    return program.functions, [
-        (unit.name, [bytes(section.data) for section in unit.sections])
-        for unit in units_of(program)
-    ]
+    return (
+        program.functions,
+        program.vertices,
+        [
+            (unit.name, [bytes(section.data) for section in unit.sections])
+            for unit in units_of(program)
+        ],
+    )

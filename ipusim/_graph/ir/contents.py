@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ipusim._abi.classes import VertexClass
 from ipusim._base.target import Target
 from ipusim._graph.ir.streams import Channel
 from ipusim._graph.ir.tensor import Tensor
@@ -18,6 +19,7 @@ class Contents(VariableTable):
         super().__init__(target, ipus, tiles_per_ipu)
         self.initial_values: list[tuple[Tensor, np.ndarray]] = []
         self.codelets: list[Program] = []
+        self.classes: dict[str, VertexClass | None] = {}  # by the names that vertices have used
         self.host_reads: dict[str, Tensor] = {}
         self.host_writes: dict[str, Tensor] = {}
         self.channels: dict[str, Channel] = {}

@@ -9,12 +9,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ipusim._abi.binding import Binding, bind
 from ipusim._abi.contexts import KINDS
-from ipusim._abi.fields import Field, InOut, spec_of, with_value
+from ipusim._abi.fields import ByValue, Field, InOut, spec_of, with_value
 from ipusim._base.arguments import check_count, check_dtype, check_name, check_shape
 from ipusim._base.errors import UsageError
 from ipusim._base.target import find_target
-from ipusim._graph.ir.codelets import add_codelets
+from ipusim._graph.ir.codelets import add_codelets, class_of
 from ipusim._graph.ir.contents import Contents
 from ipusim._graph.ir.host_data import convert
 from ipusim._graph.ir.programs import Program, require_program
@@ -105,7 +106,7 @@ class Graph(Tiling):
         include: Iterable[str | os.PathLike[str]] = (),
         defines: Mapping[str, Any] | None = None,
     ) -> None:
-        """Adds assembly files, objects or assembled programs. The keywords are `assemble`'s."""
+        """Adds C++, assembly, objects or assembled programs. The keywords are `assemble`'s."""
         add_codelets(self._contents, paths, text=text, include=include, defines=defines)
 
     def add_variable(self, dtype: Any, shape: Any, name: str = "") -> Tensor:
@@ -157,10 +158,11 @@ class Graph(Tiling):
         """Adds a call of the function `codelet`. `kind` and `state` are as in `ipusim.run`."""
         state = self._check_vertex(compute_set, codelet, kind, state)
         physical = self._one_tile(tile)
+        kind, state, vertex = bind(class_of(self._contents, codelet), kind, state)
         state = {
             name: self._arrays_to_variables(name, value, int(tile)) for name, value in state.items()
         }
-        compute_set._add_one(codelet, kind, physical, state)
+        compute_set._add_one(codelet, physical, Binding(kind, state, vertex))
 
     def add_function(self, program: Program) -> Program:
         """Marks a program as one to be run by `Call`."""
@@ -224,7 +226,7 @@ class Graph(Tiling):
     def _arrays_to_variables(self, name: str, given: Any, tile: int) -> Any:
         """Turns the arrays in a field into variables of the vertex's own."""
         value = spec_of(given).value if isinstance(given, Field) else given
-        if isinstance(value, Tensor) or isinstance(given, np.generic):
+        if isinstance(value, Tensor) or isinstance(given, np.generic | ByValue):
             return given
         if isinstance(given, bool):
             return np.bool_(given)
@@ -232,12 +234,15 @@ class Graph(Tiling):
         rows = value if isinstance(value, list | tuple) else [value]
         if not any(isinstance(row, np.ndarray) for row in rows):
             return given
+        field = given if isinstance(given, Field) else InOut(value)
+        if spec_of(field).element_size:
+            # Tensors hold no structs or doubles, and the class says how to count the bytes.
+            rows = [_as_tensor_data(row) for row in rows]
         tensors = [
             self._add_field_variable(name, r, tile) if isinstance(r, np.ndarray) else r
             for r in rows
         ]
-        field = given if isinstance(given, Field) else InOut(value)
-        return with_value(field, tensors if rows is value else tensors[0])
+        return with_value(field, tensors if isinstance(value, list | tuple) else tensors[0])
 
     def _add_field_variable(self, name: str, array: np.ndarray, tile: int) -> Tensor:
         tensor = self.add_variable(array.dtype, array.shape, f"field {name}")
@@ -263,6 +268,12 @@ class Graph(Tiling):
         return channel
 
 
+def _as_tensor_data(row: Any) -> Any:
+    if isinstance(row, np.ndarray) and (row.dtype.kind == "V" or row.dtype == np.float64):
+        return np.frombuffer(row.tobytes(), np.uint8)
+    return row
+
+
 def contents_of(graph: Graph) -> Contents:
     """Returns everything that has been added to a graph."""
     return graph._contents
@@ -283,10 +294,12 @@ def add_vertices(
 
     A field wraps `Regions`, `RowLists` or a tensor that all share. A scalar is stored by value,
     and so is an array, which has a row for each vertex. With `hints`, `interleaved` and
-    `apart` never cost a copy, and are dropped where memory is short.
+    `apart` never cost a copy, and are dropped where memory is short. The state of a C++ vertex
+    must have been bound to its class.
     """
     state = graph._check_vertex(compute_set, codelet, kind, state)
-    compute_set._add_many(codelet, program, kind, graph._physical(tiles).ravel(), state, hints)
+    binding = Binding(kind, state, class_of(graph._contents, codelet) if program is None else None)
+    compute_set._add_many(codelet, program, graph._physical(tiles).ravel(), binding, hints)
 
 
 def unreplicated(graph: Graph) -> Graph:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ipusim._abi.fields import TileData
 from ipusim._base.arguments import check_dtype, check_shape, is_integer
 from ipusim._base.errors import UsageError
 from ipusim._graph.ir.runs import OFFSET_BITS, Runs, integers
@@ -20,7 +21,7 @@ class BadIndex(UsageError, IndexError):
     """Reports an index that does not fit a tensor."""
 
 
-class Tensor:
+class Tensor(TileData):
     """Views elements in tile memory, with NumPy's indexing and reshaping. A `Graph` makes one."""
 
     __slots__ = ("_contents", "_dtype", "_replicas", "_view")

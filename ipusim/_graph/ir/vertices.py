@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ipusim._abi.fields import Field, InOut, spec_of
+from ipusim._abi.binding import Binding
+from ipusim._abi.classes import VertexClass
+from ipusim._abi.fields import ByValue, Field, InOut, spec_of
 from ipusim._base.errors import OutOfMemory, UsageError
 from ipusim._graph.ir.regions import Regions, RowLists
 from ipusim._graph.ir.runs import Integers, integers
@@ -34,6 +36,7 @@ class Pointer(NamedTuple):
     alias: str | None  # This names a field whose data this one points at too.
     nested: bool
     dtype: np.dtype[Any] | None
+    element_size: int = 0  # A C++ class may count in larger elements than the dtype's.
 
 
 class Batch(NamedTuple):
@@ -50,6 +53,7 @@ class Batch(NamedTuple):
     pointers: dict[str, Pointer]
     values: dict[str, np.ndarray | Regions | RowLists | None]
     hints: bool = False  # `interleaved` and `apart` are only preferences
+    vertex: VertexClass | None = None
 
     def describe(self, row: int) -> str:
         """Names one of the vertices, for a message."""
@@ -76,16 +80,23 @@ class ComputeSet:
         self._replicas = replicas
         self._count = 0
         self._bulk: list[Batch] = []
+        self._classes: dict[str, VertexClass | None] = {}
         self._single: dict[tuple[Any, ...], list[tuple[Any, ...]]] = {}
 
     def __repr__(self) -> str:
         return f"<ComputeSet {self.name!r}, {self._count} vertices>"
 
-    def _add_one(self, codelet: str, kind: str, tile: int, state: Mapping[str, Any]) -> None:
+    def _add_one(self, codelet: str, tile: int, binding: Binding) -> None:
         """Adds a vertex as plain tuples, which the garbage collector does not keep visiting."""
-        signature: list[Any] = [codelet, kind]
+        self._classes.setdefault(codelet, binding.vertex)
+        signature: list[Any] = [codelet, binding.kind]
         vertex: list[Any] = [self._count, tile]
-        for name, given in state.items():
+        for name, given in binding.state.items():
+            if isinstance(given, ByValue):
+                array = _unsharded(name, given.value)
+                signature.append((name, np.dtype((array.dtype, array.shape))))
+                vertex.append(array.tobytes())
+                continue
             if isinstance(given, np.generic) and given.dtype.kind in "biufV":
                 signature.append((name, given.dtype))
                 vertex.append(given.tobytes())
@@ -108,17 +119,19 @@ class ComputeSet:
         self,
         codelet: str,
         program: Program | None,
-        kind: str,
         tiles: Integers,
-        state: Mapping[str, Any],
+        binding: Binding,
         hints: bool,
     ) -> None:
-        count = len(tiles)
+        count, (kind, state, vertex) = len(tiles), binding
         pointers: dict[str, Pointer] = {}
         values: dict[str, Any] = {}
         for name, given in state.items():
             if isinstance(given, np.generic):
                 values[name] = np.array([given])
+                continue
+            if isinstance(given, ByValue):
+                values[name] = np.array([given.value])
                 continue
             if isinstance(given, np.ndarray):
                 values[name] = given.copy()
@@ -134,7 +147,7 @@ class ComputeSet:
         if count:
             numbers = self._count + np.arange(count)
             self._bulk.append(
-                Batch(codelet, program, kind, numbers, tiles, pointers, values, hints)
+                Batch(codelet, program, kind, numbers, tiles, pointers, values, hints, vertex)
             )
             self._count += count
 
@@ -201,6 +214,7 @@ class ComputeSet:
             alias,
             nested,
             rows[0]._dtype if rows else None,
+            field.element_size,
         )
         if alias is not None:
             return pointer, None
@@ -217,15 +231,20 @@ def batches_of(compute_set: ComputeSet) -> list[Batch]:
             name: compute_set._stack(name, form, column, tiles)
             for (name, form), column in zip(fields, columns, strict=True)
         }
-        batches.append(
-            Batch(codelet, None, kind, integers(numbers), integers(tiles), pointers, values)
-        )
+        batch = Batch(codelet, None, kind, integers(numbers), integers(tiles), pointers, values)
+        batches.append(batch._replace(vertex=compute_set._classes[codelet]))
     return batches
 
 
 def vertex_count(compute_set: ComputeSet) -> int:
     """Returns how many vertices have been added to a compute set."""
     return compute_set._count
+
+
+def _unsharded(name: str, value: Any) -> np.ndarray:
+    if not isinstance(value, np.ndarray):
+        raise UsageError(f"field {name!r} is sharded, but a vertex of a graph is on one tile")
+    return value
 
 
 def _is_nested_layout(layout: Any) -> bool:

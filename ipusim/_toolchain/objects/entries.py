@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from ipusim._abi.classes import VertexClass
 from ipusim._base.errors import UsageError
 from ipusim._base.text import suggestion
 from ipusim._toolchain.objects.units import (
@@ -47,6 +48,12 @@ def find_entry(program: Program, name: str | None) -> str:
     hint = suggestion(name, functions) or suggestion(mangle(name), functions)
     others = f"; it has {_listed(list(functions))}" if functions else ""
     raise UsageError(f"the program has no function {quoted(name)}{hint or others}")
+
+
+def find_class(program: Program, name: str) -> VertexClass | None:
+    """Returns the C++ class that a vertex's name or its symbol means, if the program has it."""
+    symbols = (name, mangle(name), CODELET_PREFIX + name)
+    return next((v for v in program.vertices.values() if v.symbol in symbols), None)
 
 
 def _listed(names: list[str]) -> str:

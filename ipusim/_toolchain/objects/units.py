@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ipusim._abi.classes import VertexClass
 from ipusim._base.errors import UsageError
 from ipusim._base.target import Target
 from ipusim._toolchain.source.diagnostics import Diagnostic, SourceLocation
@@ -100,6 +101,7 @@ class Unit:
         self.annotated: dict[str, str] = {}  # the text of those that have a comment for `check`
         self.sections: list[Section] = []
         self.symbols: dict[str, Symbol] = {}
+        self.vertices: dict[str, VertexClass] = {}  # the classes that its C++ declares, by name
         self.stack_sizes: list[StackSize] = []
         self.compiled = False  # a compiler wrote it, so it follows the calling convention
         self.names_contexts = False  # its source says .worker or .supervisor somewhere
@@ -137,6 +139,11 @@ class Program:
         """These are the global symbols in the program's code, any of which can be an entry."""
         names = (symbol.name for unit in self._units for symbol in unit.global_functions())
         return tuple(dict.fromkeys(names))
+
+    @property
+    def vertices(self) -> dict[str, VertexClass]:
+        """These are the vertex classes that the program's C++ declares, by name."""
+        return {name: vertex for unit in self._units for name, vertex in unit.vertices.items()}
 
     @property
     def warnings(self) -> tuple[str, ...]:
