@@ -1,16 +1,13 @@
 """Interprets control code: launches gangs, advances the tiles' clocks and moves bytes.
 
-numba compiles this module, and it means the same as plain Python. So fields are read by subscript,
-which NumPy's records share with numba's. Constants are imported by name, so that `compiled` sees
-when one changes.
+This module runs as plain Python until numba takes over, and means the same to both. So fields are
+read by subscript, which NumPy's records share with numba's. Constants are imported by name, so that
+numba's cache is renewed when one changes.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
-from numba.extending import register_jitable
 
 from ipusim._base.target import WORKERS
 from ipusim._control.control_code import (
@@ -25,28 +22,21 @@ from ipusim._control.control_code import (
     Stats,
 )
 from ipusim._control.steps import Integers
-from ipusim._machine.drive import (
-    Function,
-    compiled,
-    core_move,
-    core_read_spans,
-    core_run,
-    core_start,
-    core_write_spans,
-)
+from ipusim._machine.hot_loops import CoreFunction, HotLoop
 from ipusim._machine.tiles import GANG, Status
 
 _SYNCED = int(Status.SYNCED)
 # An instruction or a pass over a gang costs at least this much work.
 _OVERHEAD = 16
 
-# Wrappers for Python and reference counts would take most of the time to compile.
-# Without inlining, each call would copy the descriptor of every array in its tuples.
-_inner: Callable[[Function], Function] = register_jitable(_nrt=False, forceinline=True)
+core_start = CoreFunction("ipu_start")
+core_run = CoreFunction("ipu_run")
+core_move = CoreFunction("ipu_move")
+core_write_spans = CoreFunction("ipu_write_spans")
+core_read_spans = CoreFunction("ipu_read_spans")
 
 
-@compiled
-def advance(
+def _advance(
     code: ControlCode,
     state: ControlState,
     stats: Stats,
@@ -134,14 +124,16 @@ def advance(
     return ExitReason.QUANTUM.value
 
 
-@compiled
+# Loading the compiled loop from numba's cache takes about as long as this.
+advance = HotLoop(_advance, patience=0.7)
+
+
 def copy_moves(handle: int, moves: Records) -> None:
     """Copies bytes from tile to tile."""
     if core_move(handle, moves.ctypes.data, len(moves)) < len(moves):
         raise ValueError("an exchange reaches outside tile memory")
 
 
-@compiled
 def copy_spans(handle: int, spans: Records, to_device: int, address: int) -> None:
     """Copies bytes between tiles and the host buffer at `address`."""
     if to_device:
@@ -152,7 +144,6 @@ def copy_spans(handle: int, spans: Records, to_device: int, address: int) -> Non
         raise ValueError("a transfer reaches outside tile memory")
 
 
-@_inner
 def _launch(code: ControlCode, state: ControlState, action: np.void, handle: int) -> bool:
     """Starts every gang. Returns whether all have stopped within the work of a short step."""
     members, clock, enabled = code.members, state.clock, state.enabled
@@ -176,7 +167,6 @@ def _launch(code: ControlCode, state: ControlState, action: np.void, handle: int
     return is_short
 
 
-@_inner
 def _collect(
     code: ControlCode,
     state: ControlState,
@@ -208,7 +198,6 @@ def _collect(
     return int((longest + _OVERHEAD) * (action["end_group"] - action["first_group"]))
 
 
-@_inner
 def _sync(code: ControlCode, state: ControlState, stats: Stats, index: int) -> int:
     """Holds each group for its last tile, then follows the schedule. Returns when it ends."""
     members, clock, began, enabled = code.members, state.clock, state.began, state.enabled
@@ -238,7 +227,6 @@ def _sync(code: ControlCode, state: ControlState, stats: Stats, index: int) -> i
     return finish
 
 
-@_inner
 def _record(code: ControlCode, state: ControlState, stats: Stats, index: int, active: int) -> None:
     """Counts an action, and adds it to the trace and the timeline while they have room."""
     stats.runs[index] += 1
@@ -281,7 +269,6 @@ def _record(code: ControlCode, state: ControlState, stats: Stats, index: int, ac
         filled["timeline"] += busy_tiles
 
 
-@_inner
 def _move_enabled(code: ControlCode, state: ControlState, action: np.void, handle: int) -> bool:
     """Moves what the enabled tiles receive. Fails if one talks to a tile on another path."""
     for row in range(action["first_move"], action["end_move"]):
@@ -293,7 +280,6 @@ def _move_enabled(code: ControlCode, state: ControlState, action: np.void, handl
     return True
 
 
-@_inner
 def _transfer_is_enabled(code: ControlCode, state: ControlState, transfer: np.void) -> bool:
     """Returns whether a transfer touches an enabled tile, or no tile at all."""
     for row in range(transfer["first_span"], transfer["end_span"]):
@@ -302,7 +288,6 @@ def _transfer_is_enabled(code: ControlCode, state: ControlState, transfer: np.vo
     return bool(transfer["first_span"] == transfer["end_span"])
 
 
-@_inner
 def _pick_slot(code: ControlCode, state: ControlState, transfer: np.void) -> bool:
     """Chooses the slot for a transfer, and returns whether the channel has such a slot."""
     channel = state.channels[transfer["channel"]]
@@ -314,7 +299,6 @@ def _pick_slot(code: ControlCode, state: ControlState, transfer: np.void) -> boo
     return bool(0 <= channel["slot"] < channel["slots"])
 
 
-@_inner
 def _transfer(code: ControlCode, state: ControlState, transfer: np.void, handle: int) -> None:
     """Copies between the enabled tiles and the channel's present slot."""
     channel = state.channels[transfer["channel"]]
@@ -328,7 +312,6 @@ def _transfer(code: ControlCode, state: ControlState, transfer: np.void, handle:
             copy_spans(handle, code.spans[row : row + 1], transfer["to_device"], address)
 
 
-@_inner
 def _read(code: ControlCode, state: ControlState, scalar: np.void, handle: int) -> None:
     """Reads a scalar's values. A replica that has left a loop keeps the value that it left with."""
     first, end = scalar["first_span"], scalar["end_span"]
@@ -337,14 +320,13 @@ def _read(code: ControlCode, state: ControlState, scalar: np.void, handle: int) 
         state.matched[row] = False
         if end - first == 1 or state.enabled[span["tile"]]:
             state.values[row] = 0
-            address = np.int64(state.values[row:].ctypes.data)
-            copy_spans(handle, code.spans[row : row + 1], np.int64(0), address)  # type: ignore[arg-type]
+            address = state.values[row:].ctypes.data
+            copy_spans(handle, code.spans[row : row + 1], 0, address)
             if scalar["is_signed"]:
                 spare_bits = 64 - 8 * span["size"]
                 state.values[row] = state.values[row] << spare_bits >> spare_bits
 
 
-@_inner
 def _test(code: ControlCode, state: ControlState, scalar: np.void, instruction: np.void) -> bool:
     """Returns whether any tile takes this branch. A value takes only the first that it matches."""
     registers, first, governs = state.registers[0], scalar["first_span"], scalar["governs"]
@@ -365,7 +347,6 @@ def _test(code: ControlCode, state: ControlState, scalar: np.void, instruction: 
     return is_taken
 
 
-@_inner
 def _matches(state: ControlState, span: int, instruction: np.void) -> bool:
     """Returns whether a value meets the instruction's condition, and has met no earlier one."""
     if state.matched[span]:
@@ -377,7 +358,6 @@ def _matches(state: ControlState, span: int, instruction: np.void) -> bool:
     return True
 
 
-@_inner
 def _save_enabled(state: ControlState, scalar: np.void) -> None:
     """Remembers which tiles are enabled before replicas branch on a scalar."""
     if scalar["governs"] != ABSENT:
@@ -385,7 +365,6 @@ def _save_enabled(state: ControlState, scalar: np.void) -> None:
             state.saved[scalar["governs"], tile] = state.enabled[tile]
 
 
-@_inner
 def _restore_enabled(state: ControlState, scalar: np.void) -> None:
     """Reconverges the replicas that branched on a scalar."""
     if scalar["governs"] == ABSENT:

@@ -1,4 +1,4 @@
-"""Runs control programs on tiles, and does for the compiled loop what only Python can."""
+"""Runs control programs on tiles, and does for the control loop what only Python can."""
 
 from __future__ import annotations
 
@@ -32,6 +32,8 @@ _QUANTUM_SECONDS = 0.1
 _MAX_FUEL = 2_000_000
 _NO_LIMIT = 1 << 61
 _MAX_PARTS = 64
+# Interpreting a step costs some microseconds a tile, so a wider one goes to numba at once.
+_MAX_INTERPRETED_TILES = 256
 
 
 class Controller:
@@ -69,6 +71,9 @@ class Controller:
             channel = transfer["channel"]
             self._slot_bytes[channel] = max(self._slot_bytes[channel], reach)
         self.reset_stats()
+        widths = [len(step.tiles) for step in flat.steps if isinstance(step, ComputeStep)]
+        if max(widths, default=0) > _MAX_INTERPRETED_TILES:
+            control_loop.advance.expect_heavy_use()
         if log.isEnabledFor(logging.DEBUG):
             self._log_exchanges()
 
@@ -140,6 +145,7 @@ class Controller:
             self.clock[:] = start
         self._state.released[:] = self.clock
         self._state.enabled[:] = True
+        self._state.pcs[:] = 0  # Ctrl-C can stop the interpreted loop in the middle of a launch.
         self.tiles.deadline[:] = deadline
         try:
             while (reason := self._advance()) != ExitReason.DONE:

@@ -23,6 +23,7 @@ from ipusim._machine.core import (
     ffi,
     lib,
 )
+from ipusim._machine.drive import drive_gangs
 from ipusim._machine.pages import WORTH_A_HUGE_PAGE, Pages
 from ipusim._machine.threads import in_parallel, thread_count
 
@@ -220,13 +221,10 @@ class Tiles:
         if self.gangs > 1:
             self._run_gangs(thread_count(threads), between_slices)
             return
-        # One gang has no use for numba, which takes longer to import than most runs last.
         while lib.ipu_run(self.chip, 0, _SLICE):
             between_slices()
 
     def _run_gangs(self, threads: int, between_slices: Callable[[], None]) -> None:
-        from ipusim._machine.drive import drive_gangs
-
         statuses = self._fields[lib.TILE_STATUS].reshape(self.gangs, GANG)
         gangs = np.flatnonzero((statuses == Status.RUNNING).any(axis=1))
         claimed = np.zeros(1, np.int64)

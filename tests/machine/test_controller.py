@@ -1,10 +1,9 @@
 """Control programs on real tiles, with small supervisor routines as their compute steps."""
 
 import _thread
-import ctypes
+import math
 import threading
 
-import llvmlite.binding
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -43,7 +42,8 @@ def image():
 
 
 @pytest.fixture
-def machine(image):
+def machine(image, monkeypatch):
+    monkeypatch.setattr(control_loop.advance, "patience", 0)
     return lambda *shape, **options: Machine(image, *shape, **options)
 
 
@@ -360,8 +360,10 @@ def test_an_endless_program_meets_the_cycle_limit(machine):
         chip.run(RepeatStep(10**12, chip.compute("increment")), max_cycles=100_000)
 
 
+@pytest.mark.parametrize("patience", [0, math.inf])
 @pytest.mark.parametrize("turns", [10, 2**30])
-def test_an_interrupted_run_leaves_the_controller_fit_for_another(machine, turns):
+def test_an_interrupted_run_leaves_the_controller_fit_for_another(machine, turns, patience):
+    control_loop.advance.patience = patience
     chip = machine()
     chip.load(
         RepeatStep(10**12, chip.compute("spin", turns, [0])), chip.compute("increment", A, [1])
@@ -385,17 +387,6 @@ def test_the_trace_is_bounded_and_the_totals_are_not(machine, monkeypatch):
     assert (stats.cycles["busy"] == 100 * stats.trace[0]["longest"]).all()
 
 
-def interpret_the_loop(monkeypatch):
-    """Takes numba out of the control loop, which then calls the core through ctypes."""
-    for name, value in vars(control_loop).copy().items():
-        if hasattr(value, "py_func"):
-            monkeypatch.setattr(control_loop, name, value.py_func)
-        elif name.startswith("core_"):
-            prototype = ctypes.CFUNCTYPE(*[ctypes.c_int64] * (1 + len(value.sig.args)))
-            address = llvmlite.binding.address_of_symbol(value.symbol)
-            monkeypatch.setattr(control_loop, name, prototype(address))
-
-
 def test_the_loop_means_the_same_as_plain_python(machine, monkeypatch):
     def run():
         pod = machine(2, ipus=2)
@@ -415,8 +406,20 @@ def test_the_loop_means_the_same_as_plain_python(machine, monkeypatch):
         return cycles, stats.trace[: stats.filled[0]["trace"]].tolist(), stats.waits.tolist()
 
     compiled = run()
-    interpret_the_loop(monkeypatch)
+    monkeypatch.setattr(control_loop.advance, "patience", math.inf)
     assert run() == compiled
+
+
+def test_numba_takes_over_in_the_middle_of_a_run(machine):
+    def run():
+        chip = machine(70)
+        body = SequenceStep([chip.compute("increment"), rotation(70, A, B)])
+        return chip.run(RepeatStep(1000, body)), chip.words(B), chip.controller.stats.waits.tolist()
+
+    compiled = run()
+    control_loop.advance.patience = 1e-9
+    assert run() == compiled
+    assert control_loop.advance.patience < 0
 
 
 def test_two_threads_can_run_controllers_at_once(machine):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ipusim._control import steps
+from ipusim._control.controller import Controller
 from ipusim._graph.compiler.driver import Compiled
 from ipusim._graph.compiler.linking import DISPATCH
 from ipusim._graph.runtime.host_link import HostLink
@@ -46,9 +47,6 @@ class GraphRunner:
         *,
         is_stack_size_chosen: bool = False,
     ) -> None:
-        # Importing the controller loads numba, which building a graph does not need.
-        from ipusim._control.controller import Controller
-
         self.compiled, self.tiles = compiled, tiles
         stacks = compiled.stacks._replace(is_chosen=is_stack_size_chosen)
         self._locator = ComputeSetLocator(tiles, compiled)
