@@ -2,6 +2,10 @@
 
 A load or a store adds a base register, a delta register and an immediate, and may step its delta.
 So each array keeps a fixed base, the offset is the delta of all, and one access steps it.
+
+Where passes overlap, as in a stencil, popc keeps its pointer at the front of the window, and spends
+an instruction on each negative offset, since an immediate has no sign. A base for each would be
+quicker, but the cycles are to be those of the chip with popc's code, so that is done here too.
 """
 
 from __future__ import annotations
@@ -21,6 +25,7 @@ class _Access(NamedTuple):
     block: Block
     start: Linear
     size: int
+    lag: int = 0  # How many bytes before `start` it really is.
 
 
 def reduce_strides(function: Function, graph: FlowGraph) -> None:
@@ -39,10 +44,22 @@ def reduce_strides(function: Function, graph: FlowGraph) -> None:
                     _, accesses = by_stride.setdefault((step.key, step.offset), (step, []))
                     accesses.append(_Access(instruction, block, address.start, size))
         for step, accesses in by_stride.values():
-            stride = _Stride(graph, recurrences, step, accesses)
+            stride = _Stride(graph, recurrences, step, _from_window_fronts(accesses, step))
             stride.rewrite_accesses()
             stride.rewrite_final_values(users)
         recurrences.finish()
+
+
+def _from_window_fronts(accesses: list[_Access], step: Linear) -> list[_Access]:
+    """Returns the accesses, with those that an earlier pass has made moved on by whole steps."""
+    if step.number is None or step.number < 0:
+        return accesses
+    moved = []
+    for access in accesses:
+        front = max(each.start.offset for each in accesses if each.start.key == access.start.key)
+        lag = (front - access.start.offset) // step.number * step.number
+        moved.append(access._replace(start=access.start + lag, lag=lag))
+    return moved
 
 
 class _Stride:
@@ -72,7 +89,7 @@ class _Stride:
         for index in reversed(range(len(accesses))):
             candidate = accesses[index]
             always_runs = graph.dominates(candidate.block, self._loop.latches[0])
-            if always_runs and not is_narrow_store(candidate.instruction):
+            if always_runs and not candidate.lag and not is_narrow_store(candidate.instruction):
                 seen = self._as_seen(accesses, index)
                 alike = [
                     each.start.offset for each in seen if each.start.key == candidate.start.key
@@ -103,8 +120,10 @@ class _Stride:
             builder = Builder(access.instruction.location)
             # The additions are not folded, so that each is a part of the addressing mode.
             pointer: Value = offset
+            if access.lag:
+                pointer = builder.append("add", [I32], [offset, constant(I32, -access.lag)]).result
             if len(registers) > 1:
-                pointer = builder.append("add", [I32], [registers[chosen], offset]).result
+                pointer = builder.append("add", [I32], [registers[chosen], pointer]).result
             immediate = constant(I32, access.start.offset - self._bases[chosen].offset)
             if immediate.bits or not is_narrow_store(access.instruction):
                 pointer = builder.append("add", [I32], [pointer, immediate]).result
