@@ -32,7 +32,7 @@ from ipusim._abi.layout import c_alignment, means_layouts
 from ipusim._base.errors import UsageError
 from ipusim._base.text import counted, suggestion
 
-_WRAPPERS: dict[str, type[Field]] = {"input": Input, "output": Output, "inout": InOut, "": InOut}
+WRAPPERS: dict[str, type[Field]] = {"input": Input, "output": Output, "inout": InOut, "": InOut}
 _BASES = {"worker": "Vertex", "multi": "MultiVertex", "supervisor": "SupervisorVertex"}
 
 
@@ -123,7 +123,7 @@ def _value(dtype: np.dtype, given: Any) -> np.ndarray:
 
 def _pointer(field: VertexField, given: Any) -> Field:
     """Returns a field that points at data, with what the class declares and the user adds."""
-    wrapper = _WRAPPERS[field.direction]
+    wrapper = WRAPPERS[field.direction]
     if isinstance(given, str):
         raise _Mismatch(
             f"but was given a string; to point at another field's buffer, write"
@@ -158,7 +158,7 @@ def _pointer(field: VertexField, given: Any) -> Field:
 def _check_wrapper(field: VertexField, given: Field, align: int) -> None:
     """Refuses a wrapper that contradicts the class. `InOut` suits any field."""
     spec = spec_of(given)
-    if field.direction and not isinstance(given, _WRAPPERS[field.direction] | InOut):
+    if field.direction and not isinstance(given, WRAPPERS[field.direction] | InOut):
         raise _Mismatch(f"so it cannot be given as {type(given).__name__}")
     if spec.layout != "one_ptr" and not means_layouts(spec.layout, field.layouts):
         raise _Mismatch(f"so it cannot have layout={spec.layout!r}; leave the layout out")

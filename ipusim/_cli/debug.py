@@ -32,7 +32,8 @@ def run(arguments: argparse.Namespace) -> int:
     program = read_program(arguments)
     keywords = launch_keywords(arguments)
     del keywords["threads"], keywords["lockstep"]
-    debugger = Debugger(program, state=build_state(arguments), tile=arguments.tile, **keywords)
+    state = build_state(arguments, program)
+    debugger = Debugger(program, state=state, tile=arguments.tile, **keywords)
     commands = Commands(debugger)
     print(commands.describe(debugger.halt))
     is_interactive = not arguments.command and sys.stdin is not None and sys.stdin.isatty()

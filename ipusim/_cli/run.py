@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def add_launch_arguments(parser: argparse.ArgumentParser) -> None:
     """Adds the flags that `read_program`, `build_state` and `launch_keywords` read."""
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
-    parser.add_argument("files", nargs="+", metavar="FILE", help="assembly, ELF or .gp files")
+    parser.add_argument("files", nargs="+", metavar="FILE", help="C++, assembly, ELF or .gp files")
     add_source_arguments(parser)
     add_state_arguments(parser)
     add = parser.add_argument_group("launch").add_argument
@@ -139,7 +139,7 @@ def _error_json(error: Error) -> dict[str, Any]:
 def _run_once(
     program: Program, keywords: dict[str, Any], arguments: argparse.Namespace
 ) -> tuple[Any, list[str]]:
-    state = build_state(arguments)
+    state = build_state(arguments, program)
     expected = None if arguments.expect is None else load_arrays(arguments.expect)
     tools = ToolOptions(arguments)
     result = device.run(program, state=state, **keywords, **tools.keywords)
@@ -167,7 +167,9 @@ def _run_sizes(
     if not any("N" in text.partition("=")[2] for _, text in arguments.fields):
         raise UsageError("--sizes needs a field that uses N, such as -f x=f16[N] -f n=u32:N/4")
     sizes = arguments.sizes
-    scaling = size_sweep(program, lambda size: build_state(arguments, size), sizes, **keywords)
+    scaling = size_sweep(
+        program, lambda size: build_state(arguments, program, size), sizes, **keywords
+    )
     failures = _over_budget(max(scaling.cycles), arguments.cycle_budget)
     return scaling_json(scaling) if arguments.json else scaling, failures
 

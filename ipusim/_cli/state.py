@@ -5,15 +5,18 @@ from __future__ import annotations
 import argparse
 import math
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ipusim._abi.fields import Field, InOut, Input, Output, sharded
+from ipusim._abi.binding import WRAPPERS, field_named
+from ipusim._abi.classes import VertexField
+from ipusim._abi.fields import Field, Input, Output, sharded
 from ipusim._base.errors import UsageError
 from ipusim._cli.arrays import load_array, load_arrays
 from ipusim._host.modes import check_seed, random_words
+from ipusim._toolchain import Program, find_class, find_entry
 
 HELP = """\
 Fields take the order of their flags, after those of --state. VALUE is one of:
@@ -27,6 +30,8 @@ then any of these options, each after a comma:
   rows  rows=3/5/2          a list: the array's rows, or pieces of those lengths
 Types: f16 f32 f64 i8 i16 i32 i64 u8 u16 u32 u64 bool. With --sizes, N, N/4 or N/4-1 may stand
 for a length or an integer.
+Where C++ declares the vertex, fields come in any order and need no type, direction or layout:
+  -f factor=3  -f x=[256]:random  -f taps=1,2,1
 """
 
 _TYPES = {f"{kind}{bits}": f"<{kind}{bits // 8}" for kind in "iuf" for bits in (8, 16, 32, 64)}
@@ -64,8 +69,29 @@ def add_state_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def build_state(arguments: argparse.Namespace, size: int | None = None) -> dict[str, Any]:
-    """Builds the vertex state that the flags describe. `size` is the value of N."""
+class _Defaults(NamedTuple):
+    """Holds what a field's value may leave unsaid."""
+
+    size: int | None = None  # the value of N
+    seed: int = 0
+    content: str = "zeros"
+    dtype: np.dtype | None = None
+
+
+def build_state(
+    arguments: argparse.Namespace,
+    program: Program,
+    size: int | None = None,
+    *,
+    seed: int | None = None,
+    content: str = "zeros",
+) -> dict[str, Any]:
+    """Builds the state that the flags describe for a program's vertex. `size` is the value of N.
+
+    `seed` replaces that of the flags, and `content` fills the arrays that name none.
+    """
+    vertex = find_class(program, find_entry(program, arguments.entry))
+    seed = check_seed(arguments.seed if seed is None else seed)
     split = {name for names in arguments.sharded for name in names.split(",")}
     state: dict[str, Any] = {}
     arrays = load_arrays(arguments.state) if arguments.state else {}
@@ -82,11 +108,13 @@ def build_state(arguments: argparse.Namespace, size: int | None = None) -> dict[
         if name in flagged:
             raise UsageError(f"field {name!r} is given twice")
         flagged.add(name)
-        seed = (check_seed(arguments.seed) + (index + 1 << 32)) % (1 << 64)
+        defaults = _Defaults(size, (seed + (index + 1 << 32)) % (1 << 64), content)
+        declared = field_named(vertex, name) if vertex else None
         try:
-            state[name] = _read_field(description, direction, name in split, size, seed)
+            state[name] = _read_field(description, direction, name in split, declared, defaults)
         except UsageError as error:
-            raise UsageError(f"field {name!r}: {error}") from None
+            spelling = f" ({declared.type})" if declared else ""
+            raise UsageError(f"field {name!r}{spelling}: {error}") from None
     if unknown := sorted(split - state.keys()):
         raise UsageError(f"--sharded names {unknown[0]!r}, which is no field")
     return state
@@ -94,7 +122,7 @@ def build_state(arguments: argparse.Namespace, size: int | None = None) -> dict[
 
 def read_scalar(text: str) -> np.generic:
     """Parses a typed value such as f16:2.5."""
-    array = _read_value(text, None, 0)
+    array = _read_value(text, _Defaults())
     if array.ndim:
         raise UsageError(f"{text!r} is not a scalar")
     scalar: np.generic = array.flat[0]
@@ -102,8 +130,13 @@ def read_scalar(text: str) -> np.generic:
 
 
 def _read_field(
-    description: str, direction: type[Field] | None, is_sharded: bool, size: int | None, seed: int
+    description: str,
+    direction: type[Field] | None,
+    is_sharded: bool,
+    declared: VertexField | None,
+    defaults: _Defaults,
 ) -> Any:
+    wrapper = direction or WRAPPERS[declared.direction if declared else "inout"]
     text, *options = re.split(_OPTION, description)
     keywords: dict[str, Any] = {}
     lengths = None
@@ -124,14 +157,14 @@ def _read_field(
         else:
             raise UsageError(f"unknown option {option!r}; see --help")
     if text.startswith("@"):
-        return (direction or InOut)(text[1:], **keywords)
-    array = _read_value(text.strip(), size, seed)
+        return wrapper(text[1:], **keywords)
+    array = _read_value(text.strip(), defaults._replace(dtype=declared and declared.dtype))
     value: Any = array if array.ndim else array[()]
     if lengths is not None:
         value = [sharded(row) if is_sharded else row for row in _rows(array, lengths, is_sharded)]
     elif is_sharded:
         value = sharded(array)
-    return (direction or InOut)(value, **keywords) if direction or keywords else value
+    return wrapper(value, **keywords) if direction or keywords else value
 
 
 def _rows(array: np.ndarray, lengths: Sequence[int], is_sharded: bool) -> list[np.ndarray]:
@@ -147,7 +180,8 @@ def _rows(array: np.ndarray, lengths: Sequence[int], is_sharded: bool) -> list[n
     return np.split(array, np.cumsum(lengths[:-1], dtype=int), axis)
 
 
-def _read_value(text: str, size: int | None, seed: int) -> np.ndarray:
+def _read_value(text: str, defaults: _Defaults) -> np.ndarray:
+    size, declared = defaults.size, defaults.dtype
     if found := re.fullmatch(r"(?i)(.+\.npz):(.+)", text):
         arrays = load_arrays(found[1])
         if found[2] not in arrays:
@@ -156,17 +190,58 @@ def _read_value(text: str, size: int | None, seed: int) -> np.ndarray:
     if text.lower().endswith((".npy", ".npz")):
         return load_array(text)
     found = re.fullmatch(_LITERAL, text)
+    if declared is not None and not (found and found[1] in _TYPES):
+        return _read_untyped(text, declared, defaults)
     if not found or found[1] not in _TYPES:
         raise UsageError(
             f"cannot read {text!r}; write a type and a value (u32:256, f16:2.5), a type and a"
             " shape (f16[256]), a .npy file or FILE.npz:NAME"
         )
-    dtype, content = np.dtype(_TYPES[found[1]]), (found[3] or "zeros").strip()
-    shape = [] if found[2] is None else [_integer(word, size) for word in found[2].split(",")]
+    return _make_array(np.dtype(_TYPES[found[1]]), _shape(found[2], size), found[3], defaults)
+
+
+def _read_untyped(text: str, element: np.dtype, defaults: _Defaults) -> np.ndarray:
+    """Reads a value whose type the class gives. Its shape counts that type's elements."""
+    found = re.fullmatch(r"\[([^\]]*)\](?::(.+))?", text)
+    if found:
+        shape, content = [*_shape(found[1], defaults.size), *element.shape], found[2]
+    else:
+        count = text.count(",") + 1
+        shape, content = [count] if count > 1 and not element.names else [*element.shape], text
+    if element.base.kind != "V":
+        return _make_array(element.base, shape, content, defaults)
+    # A struct takes one value, or one for each of its members in their order.
+    structs = _make_array(np.dtype("u1"), [*shape, element.base.itemsize], "zeros", defaults)
+    structs = structs.view(element.base).reshape(shape)
+    members, words = list(_members(structs)), (content or defaults.content).split(",")
+    if len(words) not in (1, len(members)):
+        raise UsageError(f"give one value, or one for each of the {len(members)} members")
+    for index, member in enumerate(members):
+        own = defaults._replace(seed=defaults.seed ^ index << 48)
+        member[...] = _make_array(member.dtype, member.shape, words[index % len(words)], own)
+    return structs
+
+
+def _members(structs: np.ndarray) -> Iterator[np.ndarray]:
+    """Yields a view of each member that holds numbers, those of inner structs too."""
+    if structs.dtype.kind != "V":
+        yield structs
+    for name in structs.dtype.names or ():
+        yield from _members(structs[name])
+
+
+def _shape(text: str | None, size: int | None) -> list[int]:
+    return [] if text is None else [_integer(word, size) for word in text.split(",")]
+
+
+def _make_array(
+    dtype: np.dtype, shape: Sequence[int], content: str | None, defaults: _Defaults
+) -> np.ndarray:
+    content = (content or defaults.content).strip()
     count, extent = math.prod(shape), math.prod(max(length, 1) for length in shape)
     if len(shape) > 32 or min(shape, default=0) < 0 or extent * dtype.itemsize > _LARGEST_LITERAL:
         raise UsageError(f"no chip holds an array of shape {shape}")
-    return _make_values(content, dtype, count, size, seed).reshape(shape)
+    return _make_values(content, dtype, count, defaults.size, defaults.seed).reshape(shape)
 
 
 def _make_values(text: str, dtype: np.dtype, count: int, size: int | None, seed: int) -> np.ndarray:

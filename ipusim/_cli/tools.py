@@ -14,6 +14,7 @@ from ipusim._vertex import Result
 def add_tool_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("profile and trace").add_argument
     add("--profile", action="store_true", help="show the cycles of each line, label and context")
+    add("--assembly", action="store_true", help="show the cycles of each C++ line's instructions")
     add("--save-profile", metavar="FILE.json", help="save the profile")
     add("--compare", metavar="FILE.json", help="show what has changed since a saved profile")
     add("--trace", metavar="FILE", help="write a trace: for Perfetto if FILE is .json; - is stdout")
@@ -35,7 +36,8 @@ class ToolOptions:
             self._earlier = Profile.load(arguments.compare)
         if arguments.trace == "-" and arguments.json:
             raise UsageError("--trace - and --json cannot share stdout; give the trace a file")
-        profiles = arguments.profile or self._earlier or arguments.save_profile is not None
+        shows = arguments.profile or arguments.assembly
+        profiles = shows or self._earlier or arguments.save_profile is not None
         given = {
             "profile": True if profiles else None,
             "trace": arguments.trace == "-" or arguments.trace,
@@ -49,6 +51,8 @@ class ToolOptions:
             yield str(result.trace).rstrip()
         if result.profile and self._arguments.profile:
             yield repr(result.profile)
+        if result.profile and self._arguments.assembly:
+            yield result.profile.listing(assembly=True)
         if result.profile and self._earlier:
             yield repr(self._earlier.diff(result.profile))
         self._save(result)
@@ -65,6 +69,8 @@ class ToolOptions:
             report["profile"] = {name: getattr(profile, name) for name in figures} | {
                 name: [row._asdict() for row in rows] for name, rows in tables.items()
             }
+        if profile and self._arguments.assembly:
+            report["profile"]["listing"] = profile.listing(assembly=True)
         if profile and self._earlier:
             difference = self._earlier.diff(profile)
             report["difference"] = {"cycles": difference.cycles, "labels": difference.labels}

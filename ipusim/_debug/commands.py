@@ -71,11 +71,19 @@ class Commands:
             why = f"{halt.reason} {halt.point}; "
         verb = "has issued" if halt.reason == "watchpoint" else "is at"
         now = f"{halt.context} {verb} {place}: {halt.instruction}" if halt.pc else "no context runs"
-        return "\n".join([*lines, printable(f"{why}cycle {halt.cycle}, {now}")])
+        lines.append(printable(f"{why}cycle {halt.cycle}, {now}"))
+        info = self._run.executor.image.locate(halt.pc)
+        if info and info.origin.is_cpp:
+            lines.append(printable(f"    {info.text}"))
+        return "\n".join(lines)
 
     def do_step(self, count: str = "1") -> str:
         """[COUNT]: issue so many instructions or bundles of the present context"""
         return self.describe(self._debugger.step(_integer(count)))
+
+    def do_line(self) -> str:
+        """: step the present context to its next source line"""
+        return self.describe(self._debugger.step_line())
 
     def do_cycle(self, count: str = "1") -> str:
         """[COUNT]: run for so many cycles"""

@@ -126,6 +126,18 @@ class Debugger:
             raise UsageError(f"{CONTEXTS[number]} is not running the vertex")
         return self._resume(None, 1 << number, steps)
 
+    def step_line(self, context: int | str | None = None) -> Halt:
+        """Steps one context until it reaches another source line. It passes through the runtime."""
+        number = self._number(context)
+        start = self._image.locate(self._pc(number))
+        while True:
+            halt = self.step(1, number)
+            here = self._image.locate(halt.pc)
+            if halt.reason != "step" or here is None or start is None:
+                return halt
+            if not here.is_runtime and (here.file, here.line) != (start.file, start.line):
+                return halt
+
     def step_cycles(self, count: int = 1) -> Halt:
         """Runs for so many cycles, unless it meets a breakpoint or a watchpoint first."""
         return self._resume(self.cycle + _require_count(count, "the count", 1, _MAX_STEPS))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,9 @@ from ipusim._base.arguments import is_integer
 from ipusim._base.errors import UsageError
 from ipusim._base.target import WORKERS
 from ipusim._base.text import suggestion
+from ipusim._host.faults import instruction_at
 from ipusim._machine.tiles import ROW, SUPERVISOR
-from ipusim._toolchain import Image
+from ipusim._toolchain import Image, mangle
 
 TYPES = {
     f"{letter}{8 * size}": np.dtype(f"<{letter}{size}")
@@ -65,7 +67,7 @@ def element_type(name: Any) -> np.dtype[Any]:
 
 
 def code_addresses(image: Image, where: Any) -> list[int]:
-    """Resolves a label, a line, "file:line" or an address. A macro's line may have several."""
+    """Resolves a label, a vertex, a line, "file:line" or an address. A line may have several."""
     text = str(where).strip() if isinstance(where, str) or is_integer(where) else ""
     if re.fullmatch("0x[0-9a-fA-F]{1,8}", text):
         found = [pc for pc in [int(text, 16)] if pc in _issue_addresses(image)]
@@ -74,7 +76,8 @@ def code_addresses(image: Image, where: Any) -> list[int]:
     else:
         labels = [(s.name, p.address + s.value) for p in image.sections for s in p.labels]
         issues = _issue_addresses(image)
-        found = [address for name, address in labels if name == text and address in issues]
+        wanted = (text, mangle(text.removesuffix("::compute")))
+        found = [address for name, address in labels if name in wanted and address in issues]
         if not found:
             hint = suggestion(text, [name for name, address in labels if address in issues])
             raise UsageError(f"the linked code has no label {where!r}{hint}")
@@ -97,17 +100,34 @@ def _issue_addresses(image: Image) -> dict[int, int]:
 
 def _line_addresses(image: Image, file: str | None, line: int) -> list[int]:
     """Resolves a line, or else the next that has code. The file is by default the entry's."""
-    found: dict[int, dict[Any, int]] = {}
-    for pc, words in _issue_addresses(image).items():
-        for info in filter(None, (image.locate(pc + 4 * word) for word in range(words))):
-            for location in info.origin.location.chain():
-                file = file or location.file
-                if (
-                    location.file == file or location.file.endswith(f"/{file}")
-                ) and location.line >= line:
-                    # Of all that one call of a macro makes, the first stands for that line.
-                    is_call = location is not info.origin.location
-                    found.setdefault(location.line, {}).setdefault(
-                        id(location) if is_call else pc, pc
-                    )
+    found: dict[int, dict[object, int]] = {}
+    for pc, name, number, group in _source_lines(image):
+        file = file or name
+        if (name == file or name.endswith(f"/{file}")) and number >= line:
+            found.setdefault(number, {}).setdefault(group, pc)
     return list(found[min(found)].values()) if found else []
+
+
+def _source_lines(image: Image) -> Iterator[tuple[int, str, int, object]]:
+    """Yields each issue's address with every file and line that it comes from, and a group.
+
+    The first issue of a group stands for the line. A group is all that one call of a macro makes,
+    or all that one basic block has of a C++ line.
+    """
+    labels = {placed.address + label.value for placed in image.sections for label in placed.labels}
+    block, follows_branch = 0, False
+    for pc, words in _issue_addresses(image).items():
+        if pc in labels or follows_branch:
+            block = pc
+        first = instruction_at(image, pc)
+        follows_branch = bool(
+            first and first.form.role == "control" and first.form.mnemonic != "call"
+        )
+        for info in filter(None, (image.locate(pc + 4 * word) for word in range(words))):
+            origin = info.origin
+            if not origin.is_cpp:
+                for location in origin.location.chain():
+                    is_call = location is not origin.location
+                    yield pc, location.file, location.line, id(location) if is_call else pc
+            if origin.compiled_from:
+                yield pc, *origin.compiled_from, block

@@ -48,6 +48,7 @@ class VertexInfo(NamedTuple):
     description: str | None = None
     compute_set: str | None = None
     number: int | None = None
+    has_class: bool = False  # its kind and its state's layout are from C++, and so are right
 
 
 class VertexLocator(Protocol):
@@ -168,7 +169,7 @@ class Executor:
         vertex = self._locator.locate(stop.tile, stop.context, finding.vertex if finding else None)
         regions = [*vertex.regions, *self.stacks.regions()]
         lines = [vertex.description] if vertex.description else []
-        if vertex.entry is not None:
+        if vertex.entry is not None and not vertex.has_class:
             advice = faults.wrong_kind(stop, image, vertex.entry, vertex.kind)
             lines += advice or faults.wrong_state(stop, regions)
 

@@ -9,12 +9,16 @@ from ipusim._toolchain import Image
 
 
 def accuracy_notes(image: Image, entries: Iterable[str], estimated: Sequence[str]) -> list[str]:
-    """Returns notes on the routines of unknown cost that ran, and on approximate instructions."""
-    notes = []
+    """Returns notes on compiled code, routines of unknown cost and approximate instructions."""
+    notes, reached = [], [reachable_code(image, entry) for entry in entries]
+    if any(code.has_cpp for code in reached):
+        notes.append(
+            "the cycles are those of ipusim's C++ compiler: close to popc's, but not the same"
+        )
     if estimated:
         names = ", ".join(estimated)
         notes.append(f"the cycles are an estimate: the real cost of {names} is not known")
-    approximate = {name for entry in entries for name in reachable_code(image, entry).approximate}
+    approximate = {name for code in reached for name in code.approximate}
     if approximate:
         notes.append(
             f"the code has {', '.join(sorted(approximate))}, whose results are approximate:"

@@ -20,10 +20,10 @@ from ipusim._encoding.table import forms
 from ipusim._host.faults import instruction_at, instruction_text
 from ipusim._machine.watch import CALLED, ISSUES, STALLS
 from ipusim._records.profile import Call, Line, Total
-from ipusim._report.line_profile import Difference, Summary, profile_report
+from ipusim._report.line_profile import Difference, Summary, listing, profile_report
 from ipusim._toolchain import Image
 
-PROFILE_VERSION = 1
+PROFILE_VERSION = 2  # The samples of version 1 have no `assembly`.
 
 _FORMAT = "ipusim line profile"
 _LARGEST_FILE = 256 << 20
@@ -48,6 +48,7 @@ class Sample(NamedTuple):
     stalls: dict[str, int]
     callee: str
     called: int  # cycles until the calls made here returned
+    assembly: str = ""  # the instruction, where the source is a line of C++
 
     @property
     def cycles(self) -> int:
@@ -80,16 +81,16 @@ class Profile:
     @cached_property
     def lines(self) -> list[Line]:
         """Lists each source line that ran outside the runtime, for the context it kept longest."""
+        return [_line(samples) for samples in self._samples_by_line()]
+
+    def listing(self, *, assembly: bool = False) -> str:
+        """Returns the table of source lines. With `assembly`, C++ lines have theirs beneath."""
         lines = []
-        own = (sample for sample in self._samples if not sample.is_runtime)
-        for samples in _grouped(own, lambda s: (s.function, s.file, s.line or s.source)).values():
-            totals = [
-                _total("", *group) for group in _grouped(samples, lambda s: s.context).items()
-            ]
-            most, first = max(totals, key=lambda total: total.cycles), samples[0]
-            place = first.file, first.line or None, first.source, first.function, first.label
-            lines.append(Line(*place, most.cycles, most.issues, most.stalls, len(totals)))
-        return lines
+        for samples in self._samples_by_line():
+            lines.append(_line(samples))
+            if assembly and samples[0].assembly:
+                lines += _instructions(samples)
+        return listing(self._summary()._replace(lines=lines)).text()
 
     @cached_property
     def labels(self) -> list[Total]:
@@ -160,6 +161,16 @@ class Profile:
     def _repr_html_(self) -> str:
         return profile_report(self._summary()).html()
 
+    def _samples_by_line(self) -> list[list[Sample]]:
+        """Groups the samples in the order of the code, or for a C++ function of its source."""
+        lines = []
+        own = (sample for sample in self._samples if not sample.is_runtime)
+        for samples in _grouped(own, lambda sample: sample.function).values():
+            if samples[0].assembly:
+                samples.sort(key=lambda sample: (sample.file, sample.line))
+            lines += _grouped(samples, lambda s: (s.file, s.line or s.source)).values()
+        return lines
+
     def _summary(self) -> Summary:
         existing = (form for form in forms() if form.exists_on(self._target.architecture))
         return Summary(
@@ -215,8 +226,11 @@ def _samples_at(image: Image, pc: int, counts: list[list[int]]) -> Iterator[Samp
         return
     aux = instruction_at(image, pc + 4) if first.bundled else None
     second = image.locate(pc + 4) if first.bundled else None
-    is_whole = info.line and (second is None or second.line == info.line)
-    label = info.function if info.is_runtime else info.label
+    is_cpp = info.origin.is_cpp
+    if is_cpp and second and first.form.mnemonic == "nop":
+        info = second
+    is_whole = is_cpp or (info.line and (second is None or second.line == info.line))
+    label = info.function if info.is_runtime or is_cpp else info.label
     starts = any(s.name == label and placed.address + s.value == pc for s in placed.labels)
     target = image.locate(4 * (first.value("j") or 0))
     for context, row in zip(CONTEXTS, counts, strict=True):
@@ -237,6 +251,7 @@ def _samples_at(image: Image, pc: int, counts: list[list[int]]) -> Iterator[Samp
                 stalls={name: row[column] for name, column in STALLS.items() if row[column]},
                 callee=(target.label if target else "(indirect)") if row[CALLED] else "",
                 called=row[CALLED],
+                assembly=f"{pc:#x}  {instruction_text(image, pc)}" if is_cpp else "",
             )
 
 
@@ -252,6 +267,29 @@ def _grouped(samples: Iterable[Sample], key: Callable[[Sample], _Key]) -> dict[_
     for sample in samples:
         groups.setdefault(key(sample), []).append(sample)
     return groups
+
+
+def _busiest(samples: list[Sample]) -> Total:
+    """Returns the totals of the context that spent longest on some samples."""
+    totals = (_total("", *group) for group in _grouped(samples, lambda s: s.context).items())
+    return max(totals, key=lambda total: total.cycles)
+
+
+def _line(samples: list[Sample]) -> Line:
+    most, first = _busiest(samples), samples[0]
+    place = first.file, first.line or None, first.source, first.function, first.label
+    contexts = len({sample.context for sample in samples})
+    return Line(*place, most.cycles, most.issues, most.stalls, contexts)
+
+
+def _instructions(samples: list[Sample]) -> list[Line]:
+    """Returns a row for each instruction of a C++ line, in the line's busiest context."""
+    context = _busiest(samples).context
+    return [
+        _line([sample])._replace(line=None, source=f"| {sample.assembly}")
+        for sample in samples
+        if sample.context == context
+    ]
 
 
 def _total(label: str, context: str, samples: list[Sample]) -> Total:
@@ -276,8 +314,10 @@ def _from_document(document: Any) -> Profile:
     """Raises ValueError, TypeError or KeyError at anything that `save` would not have written."""
     if document["format"] != _FORMAT:
         raise ValueError
-    if document["version"] != PROFILE_VERSION:
-        raise UsageError(f"it has another version than {PROFILE_VERSION}, which this ipusim reads")
+    if document["version"] not in range(1, PROFILE_VERSION + 1):
+        raise UsageError(
+            f"it has another version than those this ipusim reads, 1 to {PROFILE_VERSION}"
+        )
     samples = [Sample(**fields) for fields in document["samples"]]
     name, cycles, tiles = (document[key] for key in ("name", "cycles", "tiles"))
     template = Sample("", 0, "", "", "", False, False, "", 0, False, 0, 0, {}, "", 0)

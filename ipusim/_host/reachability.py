@@ -24,6 +24,7 @@ class ReachableCode(NamedTuple):
 
     worker_id_read: int | None  # the address of the first `get` of $WSR outside the runtime
     approximate: frozenset[str]  # the mnemonics whose exact result bits are not public
+    has_cpp: bool  # our compiler made some of it
 
 
 _cache: WeakKeyDictionary[Image, dict[str, ReachableCode]] = WeakKeyDictionary()
@@ -33,16 +34,20 @@ def reachable_code(image: Image, entry: str) -> ReachableCode:
     """Summarises the code that an entry can reach. Each entry of an image is walked once."""
     known = _cache.setdefault(image, {})
     if entry not in known:
-        reads, approximate = [], set()
+        reads, approximate, functions = [], set(), {image.symbols[entry]}
         for address, instruction in _walk(image, image.symbols[entry]):
             form = instruction.form
             if form.is_float and form.fidelity == "assumed":
                 approximate.add(form.mnemonic)
+            if form.mnemonic == "call":
+                functions.add(4 * (instruction.value("j") or 0))
             if form.mnemonic == "get" and instruction.value("f") == _WSR:
                 placed = image.section_at(address)
                 if placed and not placed.is_runtime:
                     reads.append(address)
-        known[entry] = ReachableCode(min(reads, default=None), frozenset(approximate))
+        starts = filter(None, map(image.locate, functions))
+        has_cpp = any(start.origin.is_cpp and not start.is_runtime for start in starts)
+        known[entry] = ReachableCode(min(reads, default=None), frozenset(approximate), has_cpp)
     return known[entry]
 
 

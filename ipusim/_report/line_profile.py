@@ -57,7 +57,7 @@ class ProfileReport(NamedTuple):
 def profile_report(summary: Summary) -> ProfileReport:
     over = f", summed over {summary.tiles:,} tiles" if summary.tiles > 1 else ""
     headline = f"profile of {summary.name}: {summary.cycles:,} cycles{over}"
-    tables = [_listing(summary), _labels(summary), _contexts(summary), _calls(summary.calls)]
+    tables = [listing(summary), _labels(summary), _contexts(summary), _calls(summary.calls)]
     return ProfileReport(headline, list(_facts(summary)), tables)
 
 
@@ -143,7 +143,8 @@ def _facts(summary: Summary) -> Iterator[str]:
     )
 
 
-def _listing(summary: Summary) -> TextTable:
+def listing(summary: Summary) -> TextTable:
+    """Tabulates the cycles of each source line, under a heading for each label."""
     rows: list[tuple[str, ...]] = []
     heat: list[float] = []
     most, heading = max((line.cycles for line in summary.lines), default=0), None

@@ -32,7 +32,8 @@ class _OnlyVertex:
         self._entry, self._kind, self._plan = entry, kind, plan
 
     def locate(self, tile: int, context: int, index: int | None) -> VertexInfo:
-        return VertexInfo(self._entry, self._kind, self._plan.regions())
+        plan = self._plan
+        return VertexInfo(self._entry, self._kind, plan.regions(), has_class=bool(plan.vertex))
 
 
 class VertexRun:
@@ -68,7 +69,7 @@ class VertexRun:
             watch=watch,
         )
         self.warnings: list[str] = []
-        if kind == "worker":
+        if kind == "worker" and plan.vertex is None:
             self.warnings = single_worker_warnings(linked.image, entry, entry)
         self._launcher, self._tile_axis = linked.launchers[kind], tile_axis
         self._launches_before = np.stack([tiles.get(w, "launches") for w in range(WORKERS)], axis=1)

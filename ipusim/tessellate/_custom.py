@@ -8,20 +8,18 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ipusim._abi.contexts import KINDS
-from ipusim._abi.fields import Field, InOut, Input, Output
+from ipusim._abi.fields import InOut, Input, Output
 from ipusim._base.arguments import is_integer
-from ipusim._base.errors import UsageError
 from ipusim._base.target import Target
+from ipusim._graph.ir.codelets import class_of
 from ipusim._graph.ir.graph import contents_of
 from ipusim._library.checks import Checks
-from ipusim._library.kernel import FLOAT32, INT32, UINT32, Vertex
+from ipusim._library.kernel import Vertex
 from ipusim._toolchain import Program, as_program
-from ipusim.graph import Tensor
-from ipusim.tessellate._array import ShapedArray, TileShardedArray, host_array, tile_dtype
-from ipusim.tessellate._context import ShardContext, rows
+from ipusim.tessellate._array import ShapedArray, TileShardedArray, host_array
+from ipusim.tessellate._context import ShardContext
+from ipusim.tessellate._fields import Pointers, bound_state, constant, described_state
 from ipusim.tessellate._primitive import USERS, Primitive
 
 Fields = Sequence[str] | Mapping[str, Any] | None
@@ -37,8 +35,6 @@ _CPP_TYPES = {
     "int32": "int",
     "uint32": "unsigned int",
 }
-_CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".c")
-_POINTER_OPTIONS = ("layout", "align", "interleaved", "apart", "address")
 
 
 class _ExtraFields(NamedTuple):
@@ -72,12 +68,14 @@ def create_ipu_tile_primitive(
         One that is also an input is changed in place.
     constants: for each name, a function of (input shapes, output shapes, keywords).
     tmp_space: like an output, for a scratch field named "tmp".
-    gp_filename: assembly, an object, a list of them, or an assembled program.
+    gp_filename: C++, assembly, an object, a list of them, or an assembled program.
     perf_estimate: ignored, since the cycles come from running the vertex.
     fields: the names in the vertex state, in order; or a dict that also gives each a dtype, a
         layout, a dict of the options of `ipusim.Input`, or None. By default: inputs, constants,
         outputs, scratch and then the keywords of `tile_map`.
     kind: "worker", "multi" or "supervisor", as in `ipusim.run`.
+
+    A vertex that C++ declares needs neither `fields` nor `kind`.
     """
     checks = Checks("create_ipu_tile_primitive")
     names = _names(checks, inputs, "inputs")
@@ -172,20 +170,23 @@ class _VertexRule:
         fresh = [name for name in extra.outputs if name not in inputs]
         names = [*inputs, *extra.constants, *fresh, *extra.temps]
         given = _names(op, [*names, *keywords], "the fields")
-        # A keyword that is no field may be meant for the functions that make constants.
-        fields = self._order(op, given, names if extra.constants else given)
-
         pointers = _connect(op, inputs, extra)
-        state = {
-            name: _pointer(op, name, *pointers[name], description)
-            if name in pointers
-            else _scalar(op, name, keywords[name], description)
-            for name, description in fields.items()
-        }
         entry = self._name
         for name, array in inputs.items():
             entry = entry.replace(f"{{{name}}}", _CPP_TYPES[array.dtype.name])
-        op.map_vertex(Vertex(None, entry, state, kind=self._kind))
+        # A keyword that is no field may be meant for the functions that make constants.
+        if vertex := class_of(contents_of(op.graph), entry):
+            declared = {field.name for field in vertex.fields}
+            values = {n: v for n, v in keywords.items() if n in declared or not extra.constants}
+            values |= {name: _plain(op, v) for name, v in extra.constants.items()}
+            kind, state = bound_state(op, vertex, self._kind, pointers, values, self._fields or {})
+        else:
+            fields = self._order(op, given, names if extra.constants else given)
+            pointers |= {
+                n: (Input, constant(op, host_array(op, v))) for n, v in extra.constants.items()
+            }
+            kind, state = self._kind, described_state(op, fields, pointers, keywords)
+        op.map_vertex(Vertex(None, entry, state, kind=kind))
         results = tuple(pointers[name][1] for name in extra.outputs)
         return results[0] if len(results) == 1 else results
 
@@ -208,8 +209,8 @@ class _VertexRule:
 
 def _connect(
     op: ShardContext, inputs: dict[str, TileShardedArray], extra: _ExtraFields
-) -> dict[str, tuple[type[Field], Tensor]]:
-    pointers: dict[str, tuple[type[Field], Tensor]] = {}
+) -> Pointers:
+    pointers: Pointers = {}
     for name, given in {**extra.outputs, **extra.temps}.items():
         aval = _shaped(op, name, given)
         if name not in inputs:
@@ -219,36 +220,12 @@ def _connect(
         else:
             raise op.error(f"{name!r} changes in place, so it must stay {inputs[name].tile_aval}")
     pointers |= {n: (Input, op.tensor(array)) for n, array in inputs.items() if n not in pointers}
-    for name, values in extra.constants.items():
-        data = host_array(op, values)
-        tensor = op.new(data.dtype, data.shape)
-        op.graph.set_initial_value(tensor, data[None])
-        pointers[name] = Input, tensor
     return pointers
 
 
-def _pointer(
-    op: ShardContext, name: str, direction: type[Field], tensor: Tensor, description: Any
-) -> Field:
-    options = {"layout": description} if isinstance(description, str) else description
-    if options is None:
-        return direction(rows(tensor))
-    if not isinstance(options, Mapping) or not set(options) <= set(_POINTER_OPTIONS):
-        raise op.error(
-            f"the field {name!r} is an array, which takes a layout or a dict of"
-            f" {', '.join(_POINTER_OPTIONS)}; not {description!r}"
-        )
-    return direction(rows(tensor), **options)
-
-
-def _scalar(op: ShardContext, name: str, given: Any, dtype: Any) -> Any:
-    if dtype is None and isinstance(given, np.generic | bool):
-        dtype = type(given)
-    elif dtype is None and isinstance(given, int):
-        dtype = INT32 if given < 0 else UINT32
-    elif dtype is None:
-        dtype = FLOAT32
-    return op.scalar(given, tile_dtype(op, dtype), f"the field {name!r},")
+def _plain(op: ShardContext, values: Any) -> Any:
+    """Narrows an array as tiles need. Python's numbers and lists take the class's type later."""
+    return host_array(op, values) if hasattr(values, "dtype") else values
 
 
 def _register(checks: Checks, name: str, vertex: _VertexRule) -> Primitive:
@@ -263,11 +240,6 @@ def _source(checks: Checks, given: Any) -> Program | Path:
         return given
     if not isinstance(given, str | os.PathLike):
         raise checks.error(f"gp_filename takes paths and assembled programs, not {given!r}")
-    if Path(given).suffix in _CPP_SUFFIXES:
-        raise UsageError(
-            f"{given}: ipusim has no C++ compiler; give assembly, such as the output of popc -S,"
-            " and describe the vertex state with fields="
-        )
     return Path(given).absolute()
 
 

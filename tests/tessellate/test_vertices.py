@@ -137,7 +137,6 @@ def test_an_endless_vertex_is_stopped():
 @pytest.mark.parametrize(
     ("mistake", "words"),
     [
-        (lambda x: make(gp_filename="vertex.cpp"), "no C.. compiler"),
         (lambda x: tile_map(make(gp_filename="missing.S"), x), "missing.S"),
         (lambda x: tile_map(make(gp_filename=None), x), "gp_filename"),
         (lambda x: tile_map(make("absent"), x), "absent"),
@@ -158,3 +157,28 @@ def test_an_endless_vertex_is_stopped():
 def test_mistakes_are_explained(mistake, words):
     with pytest.raises(ipusim.UsageError, match=words):
         mistake(tile_put_sharded(X, (0, 1)))
+
+
+SECOND_ROW = """
+.globl second_row
+second_row:
+  ld32 $m0, $mvertex_base, $mzero, 0
+  ld32 $m1, $mvertex_base, $mzero, 1
+  ld32 $m0, $m0, $mzero, 1
+  ld32 $a0, $m0, $mzero, 0
+  st32 $a0, $m1, $mzero, 0
+  exitz $mzero
+"""
+
+
+def test_a_nested_layout_takes_its_rows_from_the_first_axis_of_a_shard():
+    second_row = tl.create_ipu_tile_primitive(
+        "second_row",
+        "second_row",
+        inputs=["rows"],
+        outputs={"out": ShapedArray((1,), F32)},
+        gp_filename=ipusim.assemble(text=SECOND_ROW),
+        fields={"rows": ("one_ptr", "one_ptr"), "out": None},
+    )
+    data = np.arange(18, dtype=F32).reshape(2, 3, 3)
+    assert np.array_equal(tile_map(second_row, tl.tile_put_sharded(data, (0, 5))), data[:, 1, :1])

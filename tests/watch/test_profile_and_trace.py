@@ -125,7 +125,7 @@ def test_the_difference_pairs_lines_that_have_moved(tmp_path):
         lambda text: text[:-5],
         lambda text: "[]",
         lambda text: "[" * 100_000,
-        lambda text: text.replace('"version": 1', '"version": 2'),
+        lambda text: text.replace('"version": 2', '"version": 3'),
         lambda text: text.replace('"issues": 1', '"issues": "1"'),
         lambda text: text.replace('"stalls": {}', '"stalls": {"x": null}'),
         lambda text: text.replace("ipu2", "ipu9"),

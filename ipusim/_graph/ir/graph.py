@@ -236,8 +236,7 @@ class Graph(Tiling):
             return given
         field = given if isinstance(given, Field) else InOut(value)
         if spec_of(field).element_size:
-            # Tensors hold no structs or doubles, and the class says how to count the bytes.
-            rows = [_as_tensor_data(row) for row in rows]
+            rows = [as_tensor_data(row) for row in rows]
         tensors = [
             self._add_field_variable(name, r, tile) if isinstance(r, np.ndarray) else r
             for r in rows
@@ -268,7 +267,8 @@ class Graph(Tiling):
         return channel
 
 
-def _as_tensor_data(row: Any) -> Any:
+def as_tensor_data(row: Any) -> Any:
+    """Returns an array of structs or doubles as bytes, since no tensor has such a type."""
     if isinstance(row, np.ndarray) and (row.dtype.kind == "V" or row.dtype == np.float64):
         return np.frombuffer(row.tobytes(), np.uint8)
     return row

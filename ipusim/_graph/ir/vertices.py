@@ -182,7 +182,7 @@ class ComputeSet:
     def _read_field(self, codelet: str, name: str, given: Any) -> tuple[Pointer, Any]:
         field = spec_of(given if isinstance(given, Field) else InOut(given))
         value, layout = field.value, field.layout
-        if layout != "one_ptr" and isinstance(value, Tensor) and _is_nested_layout(layout):
+        if layout != "one_ptr" and isinstance(value, Tensor) and is_nested_layout(layout):
             value = list(value) if value.ndim else [value]
         alias = value if isinstance(value, str) and isinstance(given, Field) else None
         rows = [] if alias is not None else _tensors_in(value)
@@ -247,7 +247,8 @@ def _unsharded(name: str, value: Any) -> np.ndarray:
     return value
 
 
-def _is_nested_layout(layout: Any) -> bool:
+def is_nested_layout(layout: Any) -> bool:
+    """Says whether a layout is one of those that take a list of rows."""
     if isinstance(layout, str):
         return "delta" in layout.lower() or "list" in layout.lower()
     return True

@@ -37,6 +37,7 @@ class ComputeSetLocator:
             description=f"in {group.batch.describe(row)} of compute set {lowered.name!r}",
             compute_set=lowered.name,
             number=int(group.batch.numbers[row]),
+            has_class=bool(group.batch.vertex),
         )
 
     def _running_vertex(self, lowered: LoweredComputeSet, tile: int, context: int) -> int | None:

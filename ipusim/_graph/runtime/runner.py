@@ -148,7 +148,7 @@ def _uses_of(program: steps.ControlStep, compiled: Compiled) -> _ProgramUses:
     warnings = []
     for group in groups:
         is_users = group.batch.program is None
-        if is_users and group.batch.kind == "worker":
+        if is_users and group.batch.kind == "worker" and group.batch.vertex is None:
             warnings += single_worker_warnings(compiled.image, group.entry, group.batch.codelet)
     return _ProgramUses(channels, _distinct(group.entry for group in groups), _distinct(warnings))
 
