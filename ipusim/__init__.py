@@ -17,7 +17,7 @@ if _typing.TYPE_CHECKING:
     from ipusim._toolchain import Program, assemble
     from ipusim._vertex import Device, InOut, Input, Output, Result, run, sharded, size_sweep
 
-__version__ = "0.1.0"
+from ipusim._base.version import __version__ as __version__
 
 __all__ = [
     "AssemblyError",

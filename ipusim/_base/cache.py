@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
-from ipusim import __version__
 from ipusim._base.errors import UsageError
 from ipusim._base.files import write_atomically
+from ipusim._base.version import __version__
 
 # Entries are spread over 256 folders, and each is trimmed alone, so no write scans the whole cache.
 _FOLDER_BYTES = 2 * 1024 * 1024

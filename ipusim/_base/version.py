@@ -1,0 +1,3 @@
+"""Holds the version, where every layer can read it."""
+
+__version__ = "0.1.0"
