@@ -87,7 +87,7 @@ static __attribute__((noinline)) const Op *take_slow_turn(Gang *gang, Context *c
         /* A bundle takes as long as its slower half, so a slow one hides a branch's extra turn. */
         context->stall = (uint8_t)(turns - 1);
         WHEN_WATCHED(watch_stall(gang, context, COUNT_SLOW, context->stall * TIMING_SLOTS));
-        context->jumped &= turns == 1;
+        context->jumped &= turns < TIMING_STRADDLING_BRANCH;
         refresh_mode(context);
     }
     return next;

@@ -13,6 +13,7 @@ from ipusim._toolchain.asm.scope import written_name
 
 MOST_NESTING = 32
 _MOST_CASES = 64  # of one computed branch
+_LONGEST_LAP = 1 << 18
 
 
 class BasicBlock:
@@ -25,12 +26,10 @@ class BasicBlock:
         self.predecessors: list[Edge] = []
         self.is_exit = False  # control can leave the function from it
         self.preorder = self.postorder = -1  # when the depth-first search entered and left it
-        self.cycles: dict[bool | None, int] = {}  # by whether its last branch is taken
+        self.cycles: dict[Edge | None, int] = {}  # by the edge that it is left by
         self.depth = 0  # how many loops it is in
-
-    def steps(self, *, is_taken: bool) -> list[PathStep]:
-        *head, last = self.issues
-        return [PathStep(i, is_call(i)) for i in head] + [PathStep(last, is_taken or is_call(last))]
+        # One pass of the loop that begins here, if a path that repeats no block would miss it.
+        self.lap: list[PathStep] = []
 
 
 class Edge(NamedTuple):
@@ -83,16 +82,20 @@ def basic_blocks(function: Function) -> list[BasicBlock]:
 def _starts_block(issue: Issue, before: Issue) -> bool:
     if is_call(before):
         return issue.is_branch_target
-    return issue.is_leader
+    return issue.is_leader or before.aborts
 
 
 def _can_fall_through(issue: Issue) -> bool:
     control = issue.control
-    return not control or control.is_conditional or control.mnemonic == "rpt" or is_call(issue)
+    if not control:
+        return not issue.aborts
+    return control.is_conditional or control.mnemonic == "rpt" or is_call(issue)
 
 
 def _connect(block: BasicBlock, starts: dict[Issue, BasicBlock]) -> None:
     last = block.issues[-1]
+    if last.aborts:
+        return
     targets: list[tuple[Issue | None, bool]] = (
         [(last.next, False)] if _can_fall_through(last) else []
     )
@@ -126,6 +129,8 @@ def find_loops(blocks: list[BasicBlock]) -> list[Loop]:
     for (_, name), edges in back_edges.items():
         members = _natural_loop(edges)
         loops.append(Loop(name or members[0].issues[0].name, members, edges, None))
+    for loop in sorted(loops, key=lambda loop: len(loop.blocks)):
+        _add_lap(loop)
     for block in blocks:
         repeat = block.issues[-1]
         if repeat.body and repeat.body[0].operations:
@@ -170,18 +175,34 @@ def _natural_loop(back_edges: list[Edge]) -> list[BasicBlock]:
     return sorted(members, key=lambda block: block.issues[0])
 
 
+def _add_lap(loop: Loop) -> None:
+    """Makes paths through a loop go round it once, if they could otherwise leave before its end.
+
+    Inner loops must come first.
+    """
+    head, members = loop.back_edges[0].target, set(loop.blocks)
+
+    def leaves(block: BasicBlock) -> bool:
+        return block.is_exit or any(edge.target not in members for edge in block.successors)
+
+    if any(leaves(edge.source) for edge in loop.back_edges) or not any(map(leaves, members)):
+        return
+    head.lap = extreme_path(loop.blocks, loop.back_edges, max)
+    if len(head.lap) > _LONGEST_LAP:
+        raise UsageError(f"{head.issues[0].location}: the loops here are too long to time")
+
+
 def extreme_path(
     blocks: Collection[BasicBlock], back_edges: list[Edge], choose: Callable[[int, int], int]
 ) -> list[PathStep]:
     """Finds the slowest (`max`) or fastest (`min`) path that repeats no block.
 
     It is one iteration of the loop that `back_edges` close or, without them, a path through the
-    function.
-
-    It is one pass of the loop that `closers` close or, without them, a way through the function.
+    function. The slowest also goes once round each inner loop that tests before its end.
     """
     first = back_edges[0].target if back_edges else next(iter(blocks))
     closing = set(back_edges)
+    laps = {b: b.lap for b in blocks if b.lap and choose is max and not (closing and b is first)}
     # For each block: the cycles from it to the end, and the edge to take.
     best: dict[BasicBlock, tuple[int, Edge | None]] = {}
     for block in sorted(blocks, key=lambda block: block.postorder):
@@ -196,11 +217,14 @@ def extreme_path(
         for way in ways:
             if block not in best or choose(way[0], best[block][0]) != best[block][0]:
                 best[block] = way
+        if block in laps and block in best:
+            cycles, chosen = best[block]
+            best[block] = cycles + time_path(block.lap, block.context).cycles, chosen
     path: list[PathStep] = []
     block = first
     while True:
         successors = best[block][1]
-        path += _steps(block, successors)
+        path += [*laps.get(block, ()), *_steps(block, successors)]
         if successors is None or successors in closing:
             return path
         block = successors.target
@@ -214,11 +238,26 @@ def likely_steps(block: BasicBlock) -> list[PathStep]:
 
 
 def _steps(block: BasicBlock, edge: Edge | None) -> list[PathStep]:
-    return block.steps(is_taken=edge.is_taken if edge else not _can_fall_through(block.issues[-1]))
+    """Returns the steps of a block that is left by an edge or, with none, leaves the function."""
+    steps = [
+        PathStep(issue, True, _destination(issue), issue.next)
+        if is_call(issue)
+        else PathStep(issue, False)
+        for issue in block.issues
+    ]
+    last = block.issues[-1]
+    if edge and edge.is_taken:
+        steps[-1] = PathStep(last, True, edge.target.issues[0])
+    elif not edge and last.control and not _can_fall_through(last):
+        steps[-1] = PathStep(last, True, _destination(last))
+    return steps
+
+
+def _destination(issue: Issue) -> Issue | None:
+    return issue.destination.issue if issue.destination else None
 
 
 def _cycles(block: BasicBlock, edge: Edge | None) -> int:
-    way = edge.is_taken if edge else None
-    if way not in block.cycles:
-        block.cycles[way] = time_path(_steps(block, edge), block.context).cycles
-    return block.cycles[way]
+    if edge not in block.cycles:
+        block.cycles[edge] = time_path(_steps(block, edge), block.context).cycles
+    return block.cycles[edge]

@@ -80,13 +80,7 @@ def check_declared_stack(
     start: Issue, role: Role, summary: RoutineSummary, declared: StackSize
 ) -> Iterator[Diagnostic]:
     """Checks that a routine uses no more stack than it declares."""
-    depths = summary.total_depths if declared.includes_callees else summary.own_depths
-    found: list[StackDepth] = [
-        depth
-        for register, depth in depths.items()
-        if register == WORKER_BASE or _has_stack_pointer(role, summary)
-    ]
-    deepest = max(found, key=lambda depth: depth.size, default=None)
+    deepest = deepest_stack_use(role, summary, with_callees=declared.includes_callees)
     if deepest and deepest.size > declared.size:
         counted = ", its callees included" if declared.includes_callees else ""
         where = f" at line {declared.location.line}" if declared.location.line else ""
@@ -95,6 +89,19 @@ def check_declared_stack(
             f" but declares {declared.size}{where}"
         )
         yield finding(deepest.issue, "frame-size", message)
+
+
+def deepest_stack_use(
+    role: Role, summary: RoutineSummary, *, with_callees: bool
+) -> StackDepth | None:
+    """Returns how far a routine reaches into its stack, or None if it uses none."""
+    depths = summary.total_depths if with_callees else summary.own_depths
+    found = [
+        depth
+        for register, depth in depths.items()
+        if register == WORKER_BASE or _has_stack_pointer(role, summary)
+    ]
+    return max(found, key=lambda depth: depth.size, default=None)
 
 
 def check_fall_through(issue: Issue, following: Issue) -> Iterator[Diagnostic]:
@@ -202,7 +209,7 @@ def _check_stack_alignment(role: Role, summary: RoutineSummary) -> Iterator[Diag
     for issue, stack in summary.stack_moves:
         if stack.base in bases and stack.offset < 0 and stack.offset % 8:
             message = f"$sp is {-stack.offset} bytes down here, and must stay a multiple of 8"
-            # A supervisor has no 64-bit loads or stores, so only its callees could suffer.
-            is_harmless = role is Role.SUPERVISOR_VERTEX and not summary.makes_calls
-            yield finding(issue, "misaligned-stack", message, "warning" if is_harmless else "")
+            # A routine's own accesses have a rule of their own, so only its callees can suffer.
+            severity = "error" if summary.misaligns_callee else "warning"
+            yield finding(issue, "misaligned-stack", message, severity)
             return

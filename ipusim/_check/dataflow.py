@@ -184,7 +184,7 @@ class _RoutineAnalysis:
         if not (moved := state.registers[STACK]).equals(stack) and moved is not stack:
             self.part.stack_moves.append((issue, moved))
             self._reach(moved, issue, is_own=True)
-        return True
+        return not issue.aborts
 
     def _suits_context(self, issue: Issue) -> bool:
         for op in issue.operations:
@@ -225,6 +225,12 @@ class _RoutineAnalysis:
             self._reach(accesses[0].address, issue, is_own=True)
             if accesses[0].address.base == Base("entry", STACK):
                 self.part.stack_access = self.part.stack_access or issue
+                self.part.needs_aligned_stack |= accesses[0].size >= 8
+
+    def _pass_stack(self, state: AbstractState) -> None:
+        """Notes that control goes to code which counts on a $sp that is a multiple of 8."""
+        self.part.needs_aligned_stack = True
+        self.part.misaligns_callee |= state.registers[STACK].offset % 8 != 0
 
     def _note_launch(self, issue: Issue, state: AbstractState) -> None:
         op = issue.first
@@ -297,10 +303,10 @@ class _RoutineAnalysis:
             r for r in range(STACK + 1) if r != register and following.equals(state.registers[r])
         ]
         if links and register != LINK:
-            self.part.makes_calls = True
             if callee := _issue_at(target):
                 yield from self._enter(callee, state, issue, link=links[-1])
             else:
+                self._pass_stack(state)
                 self._fall_through(issue, _after_unknown_code(state), might_not_return=True)
         else:
             self._jump(issue, register, target, state)
@@ -329,10 +335,10 @@ class _RoutineAnalysis:
     def _call(
         self, issue: Issue, state: AbstractState, link: int, callee: Reference | None
     ) -> SummaryRequests:
-        self.part.makes_calls = True
         if callee and callee.issue:
             yield from self._enter(callee.issue, state, issue, link=link)
         elif not callee or callee.is_defined or callee.name not in _NEVER_RETURN:
+            self._pass_stack(state)
             is_known = callee is not None and is_runtime_symbol(callee.name)
             self._fall_through(issue, _after_unknown_code(state), might_not_return=not is_known)
 
@@ -345,11 +351,13 @@ class _RoutineAnalysis:
             self.part.is_incomplete |= link is None
             if link is not None:
                 self._fall_through(source, _after_unknown_code(state), might_not_return=True)
+        # A fault in a function is reported there, and not again in each of its callers.
+        is_trusted = start is start.function.start and follows_convention(start.function)
+        if is_trusted or summary is None or summary.needs_aligned_stack:
+            self._pass_stack(state)
         if summary is None:
             return
         self._inherit(summary, state, source)
-        # A fault in a function is reported there, and not again in each of its callers.
-        is_trusted = start is start.function.start and follows_convention(start.function)
         for ret in self.dataflow.merged_returns(summary):
             after = state.after(ret.state)
             target = state.substitute(ret.target)
@@ -369,7 +377,6 @@ class _RoutineAnalysis:
     def _inherit(self, summary: RoutineSummary, state: AbstractState, source: Issue) -> None:
         part = self.part
         part.exits |= summary.exits
-        part.makes_calls |= summary.makes_calls
         part.poisoned |= summary.poisoned
         for register in summary.inputs:
             self._use(state.registers[register])

@@ -51,6 +51,11 @@ class DecodedOp:
         return self.mnemonic.startswith("exit")
 
     @property
+    def is_abort(self) -> bool:
+        """Says whether this is the trap of a failed assertion. An odd one may be resumed."""
+        return self.mnemonic == "trap" and self.instruction.values[0] % 2 == 0
+
+    @property
     def is_conditional(self) -> bool:
         return "j" in self.numbers and "s" in self.registers
 

@@ -88,6 +88,15 @@ class Issue:
         return self.size == 4 and self.first is not None and self.first.is_filler
 
     @property
+    def aborts(self) -> bool:
+        return self.first is not None and self.first.is_abort
+
+    @property
+    def is_straddling(self) -> bool:
+        """Says whether this is a bundle that lies across two 8-byte fetches."""
+        return self.size == 8 and self.offset % 8 != 0
+
+    @property
     def destination(self) -> Reference | None:
         """Gives the target of a direct branch or call to a symbol."""
         control = self.control

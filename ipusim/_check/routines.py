@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 
 from ipusim._base.target import Target
-from ipusim._check.conventions import Role, check_declared_stack, check_routine, role_of
+from ipusim._check.conventions import Role, check_routine, role_of
 from ipusim._check.dataflow import Dataflow
+from ipusim._check.declarations import check_declarations
 from ipusim._check.operations import STACK, VERTEX_BASE
 from ipusim._check.program import DecodedProgram, Issue
 from ipusim._check.rules import finding
@@ -32,7 +33,7 @@ def check_routines(code: DecodedProgram, entries: Collection[Issue]) -> Iterator
         yield from check_routine(start, role, summary)
         for launch in summary.launches:
             yield from _check_run_address(launch, role, dataflow, code.target)
-    yield from _check_declarations(code, dataflow, roles)
+    yield from check_declarations(code, dataflow.summaries, roles)
 
 
 def _follow_everything(code: DecodedProgram, dataflow: Dataflow) -> set[Issue]:
@@ -74,24 +75,3 @@ def _check_run_address(
             " absolute; subtract TMEM_REGION0_BASE_ADDR"
         )
         yield finding(issue, "run-address", message)
-
-
-def _check_declarations(
-    code: DecodedProgram, dataflow: Dataflow, roles: dict[Routine, Role]
-) -> Iterator[Diagnostic]:
-    for unit in code.units:
-        # Where a size is declared twice, the larger one is what the linker reserves.
-        largest = {
-            (size.section, size.offset, size.includes_callees, size.whole_section): size
-            for size in sorted(unit.stack_sizes, key=lambda size: size.size)
-        }
-        for declared in largest.values():
-            section = code.sections.get((unit, declared.section))
-            if not section:
-                continue
-            starts = [f.start for f in section.functions] if declared.whole_section else []
-            for start in starts or filter(None, [section.issues.get(declared.offset)]):
-                for context in ("worker", "supervisor", ""):
-                    if (routine := Routine(start, context)) in roles:
-                        summary = dataflow.summaries[routine]
-                        yield from check_declared_stack(start, roles[routine], summary, declared)

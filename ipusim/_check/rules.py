@@ -28,6 +28,7 @@ SEVERITIES = {
     "rpt-count": "warning",
     "run-address": "warning",
     "stack-unset": "warning",
+    "undeclared-stack": "warning",
     "unknown-rule": "warning",
     "unpopulated-register": "warning",
 }

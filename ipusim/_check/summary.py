@@ -47,7 +47,9 @@ class RoutineSummary:
         self.returns: list[Return] = []
         self.launches: list[WorkerLaunch] = []
         self.exits = False
-        self.makes_calls = False
+        # It, or a callee, goes wrong unless $sp is a multiple of 8 at its entry.
+        self.needs_aligned_stack = False
+        self.misaligns_callee = False  # it calls such code with a $sp that is not
         # The registers whose first values it uses, and where it first follows one as a pointer.
         self.inputs: set[int] = set()
         self.stack_access: Issue | None = None
@@ -64,7 +66,8 @@ class RoutineSummary:
         self.returns += part.returns
         self.launches += part.launches
         self.exits |= part.exits
-        self.makes_calls |= part.makes_calls
+        self.needs_aligned_stack |= part.needs_aligned_stack
+        self.misaligns_callee |= part.misaligns_callee
         self.inputs |= part.inputs
         self.stack_access = self.stack_access or part.stack_access
         self.stack_moves += part.stack_moves

@@ -15,6 +15,8 @@ class PathStep(NamedTuple):
 
     issue: Issue
     is_taken: bool  # it branches, rather than go on to the next issue
+    lands_on: Issue | None = None  # where it branches to, if that is known
+    returns_to: Issue | None = None  # where its callee comes back to, if it is a call
 
 
 class Stall(NamedTuple):
@@ -56,9 +58,12 @@ def _worker_stalls(step: PathStep) -> list[Stall]:
     stalls = []
     if (turns := max(map(_turns, issue.operations))) > 1:
         stalls.append(Stall(issue, turn * (turns - 1), "slow"))
-    target_block = issue.destination.issue if step.is_taken and issue.destination else None
-    if target_block and target_block.size == 8 and target_block.offset % 8:
-        stalls.append(Stall(issue, turn, "straddle"))
+    straddling = timing()["straddling_branch"]
+    if step.lands_on and step.lands_on.is_straddling and turns < straddling:
+        stalls.append(Stall(issue, turn * (straddling - turns), "straddle"))
+    # The callee's return pays for this, but only the caller can mend it.
+    if step.returns_to and step.returns_to.is_straddling:
+        stalls.append(Stall(issue, turn * (straddling - 1), "straddle"))
     return stalls
 
 

@@ -1,6 +1,9 @@
 """The cycles that `analyze` gives are those that the core takes."""
 
+import re
+
 import numpy as np
+import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -44,7 +47,14 @@ AUX = st.one_of(
 )
 BUNDLES = st.builds("{{ {} ; {} }}".format, MAIN, AUX)
 CALL = st.just("call $m7, leaf")
-WORKER_LINES = st.one_of(MAIN, AUX, BUNDLES, instructions("get {}, $COUNT_L"), CALL)
+WORKER_LINES = st.one_of(
+    MAIN,
+    AUX,
+    BUNDLES,
+    instructions("get {}, $COUNT_L"),
+    CALL,
+    st.builds("{{ {} ; {} }}".format, CALL | instructions("get {}, $COUNT_L"), AUX),
+)
 SUPERVISOR_LINES = st.one_of(
     MAIN,
     MAIN,
@@ -122,6 +132,44 @@ def test_both_ways_through_a_loop_entered_at_its_test(case):
     (loop,) = analyze(program)[0].loops
     passes = [simulate(program, context, 3, f) - simulate(program, context, 2, f) for f in (0, 1)]
     assert (loop["fastest_cycles"], loop["cycles"]) == (min(passes), max(passes))
+
+
+BRANCHES = {
+    "bottom": "top: {body}\n<brnzdec $m4, top>",
+    "top": "top: <brz $m4, 2f>\n{body}\nadd $m4, $m4, -1\n<bri top>\n2: {body}",
+    "entered at its test": "<bri 2f>\ntop: nop\n{body}\n2: <brnzdec $m4, top>",
+    "middle": "top: {body}\n<brz $m4, 2f>\nadd $m4, $m4, -1\n<bri top>\n2:",
+}
+
+
+@pytest.mark.parametrize("test", BRANCHES)
+@settings(max_examples=40)
+@given(st.booleans(), lines(WORKER_LINES, 3), st.none() | AUX)
+@example(True, "{ nop ; fnop }", "f32div $a4, $a2, $a3")
+@example(False, "call $m7, leaf\n{ nop ; fnop }", None)
+def test_every_shape_of_loop_counts_once_in_its_function(test, is_shifted, body, aux):
+    shape = r"{ \1 ; " + aux + " }" if aux else r"\1"
+    loop = re.sub("<(.*)>", shape, BRANCHES[test]).replace("{body}", body)
+    program = codelet("worker", "nop\n" * is_shifted + loop)
+    function, (loop,), _ = analyze(program)[0]
+    runs = [simulate(program, "worker", passes) for passes in range(3)]
+    assert with_callees(loop) == runs[2] - runs[1]
+    calls = body.count("call") * (2 if test in ("top", "middle") else 1)
+    assert function["cycles"] + 6 * calls == runs[0 if test == "bottom" else 1]
+
+
+def test_an_inner_loop_that_tests_at_its_top_counts_once_in_the_outer_one():
+    inner = "setzi $m0, 1\n1: brz $m0, 2f\nf32div $a4, $a2, $a3\nzero $m0\nbri 1b"
+    program = codelet("worker", f"top: {inner}\n2: brnzdec $m4, top")
+    function, (outer, _), _ = analyze(program)[0]
+    once, twice = (simulate(program, "worker", passes) for passes in range(2))
+    assert (function["cycles"], outer["cycles"]) == (once, twice - once)
+
+
+def test_a_failed_assertion_is_no_path_through_a_function():
+    program = codelet("worker", "brnz $m4, 1f\n" + "nop\n" * 9 + "trap 0\nnop\n1:")
+    function = analyze(program)[0][0]
+    assert function["cycles"] == function["fastest_cycles"] == simulate(program, "worker", 1)
 
 
 @settings(max_examples=40)

@@ -234,3 +234,33 @@ def test_a_compilers_stack_sizes_record_binds_a_function_to_the_convention():
 @pytest.mark.parametrize(("offset", "found"), [(4, ["misaligned-access"]), (8, [])])
 def test_a_global_function_is_given_an_aligned_stack(offset, found):
     assert rules(f".globl f\nf: add $m0, $sp, {offset}\nld64 $a0:1, $m0, 0\nbr $lr") == found
+
+
+@pytest.mark.parametrize(
+    ("use", "callee", "severity"),
+    [
+        ("st32 $m1, $sp, 0", "", "warning"),
+        ("call $lr, g", "g: st32 $m1, $sp, 0\nbr $lr", "warning"),
+        ("add $sp, $sp, -4\ncall $lr, __divsi3", "", "warning"),
+        ("call $lr, __divsi3", "", "error"),
+        (
+            "call $lr, g",
+            "g: add $sp, $sp, -8\nst64 $a0:1, $sp, 0\nadd $sp, $sp, 8\nbr $lr",
+            "error",
+        ),
+        ("call $lr, _Z1fv", compiled("br $lr"), "error"),
+    ],
+)
+def test_an_odd_frame_is_an_error_only_if_a_callee_can_suffer(use, callee, severity):
+    found = ipusim.check(text=vertex(f"add $sp, $m12, -4\n{use}\nexitz $m15", after=callee))
+    assert [(each.rule, each.severity) for each in found] == [("misaligned-stack", severity)]
+
+
+@pytest.mark.parametrize("trap", ["trap 0", "trap 2", "{ trap 0 ; fnop }", "call $lr, abort"])
+def test_no_path_goes_on_past_a_failed_assertion(trap):
+    body = f"brnz $m2, 1f\nsetzi $m0, 1235\nzero $m7\n{trap}\nld32 $m2, $m0, 0\n1: br $lr"
+    assert rules(compiled(body)) == []
+
+
+def test_code_after_a_breakpoint_is_still_checked():
+    assert rules(compiled("trap 1\nzero $m7\nbr $lr")) == ["preserved-register"]

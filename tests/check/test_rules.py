@@ -24,6 +24,7 @@ def launching(body):
 
 
 # rule: [(faulty source, text to replace, its replacement)]
+DECLARES = '#include "poplar/StackSizeDefs.hpp"\n'
 FLOW_CASES = {
     "preserved-register": [
         (compiled("setzi $m7, 1\nbr $lr # here"), "$m7", "$m6"),
@@ -88,6 +89,20 @@ FLOW_CASES = {
         (compiled("add $sp, $sp, -12 # here\nadd $sp, $sp, 12\nbr $lr"), "12", "16"),
         (straight("add $sp, $m12, -4 # here"), "-4", "-8"),
         (supervisor("add $sp, $sp, -4 # here\nadd $sp, $sp, 4\nbr $lr"), "4", "8"),
+    ],
+    "undeclared-stack": [
+        (
+            DECLARES + "DEF_STACK_USAGE 0 .text.__runCodelet_W # here\n" + straight("nop"),
+            "Codelet_W",
+            "Codelet_V",
+        ),
+        (
+            DECLARES
+            + "DEF_STACK_USAGE 8 g\n.text\ng: br $lr\n"
+            + straight("add $sp, $m12, -8 # here"),
+            "8 g",
+            "8 __runCodelet_V",
+        ),
     ],
     "frame-size": [
         (compiled("add $sp, $sp, -24 # here\nadd $sp, $sp, 24\nbr $lr"), ".byte 16", ".byte 24"),
