@@ -36,7 +36,7 @@ def vectorise_loops(function: Function, graph: FlowGraph) -> bool:
     for loop in loops:
         inside = set(loop.header.instructions)
         if all(inside.issuperset(users.get(var, ())) for var in loop.definitions()):
-            twins.append(_Twin(loop, Facts(graph, loop.preheader)))
+            twins.append(_Twin(loop, Facts(graph, loop.header)))
     built = [twin.build() for twin in twins if twin.is_possible()]
     function.blocks += [block for blocks in built for block in blocks]
     return any(built)
