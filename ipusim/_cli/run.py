@@ -35,14 +35,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--save", metavar="FILE.npz", help="save the fields after the run")
     add("--json", action="store_true", help="print one JSON object")
     add("--expect", metavar="FILE.npz", help="fail unless the fields named there have its values")
-    add("--rtol", type=_tolerance, default=0.0, help="relative tolerance of --expect (default 0)")
-    add("--atol", type=_tolerance, default=0.0, help="absolute tolerance of --expect (default 0)")
+    add("--rtol", type=tolerance, default=0.0, help="relative tolerance of --expect (default 0)")
+    add("--atol", type=tolerance, default=0.0, help="absolute tolerance of --expect (default 0)")
     add("--cycle-budget", type=_count, metavar="CYCLES", help="fail if the vertex takes longer")
     add("--sizes", type=ranges.sizes, metavar="A:B:STEP", help="run at each size N, and fit a line")
     add_tool_arguments(parser)
 
 
-def add_launch_arguments(parser: argparse.ArgumentParser) -> None:
+def add_launch_arguments(
+    parser: argparse.ArgumentParser, placement: str = "packed", fill: str | None = None
+) -> None:
     """Adds the flags that `read_program`, `build_state` and `launch_keywords` read."""
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     parser.add_argument("files", nargs="+", metavar="FILE", help="C++, assembly, ELF or .gp files")
@@ -57,8 +59,12 @@ def add_launch_arguments(parser: argparse.ArgumentParser) -> None:
     add("--start-cycle", type=_count, default=0, help="the cycle counter at launch")
     add("--seed", type=int, default=0, help="of the generators, random data and placement")
     add("--float-mode", metavar="MODE[,MODE]", help=f"any of {', '.join(FLOAT_MODES)}")
-    add("--fill", help="uninitialised memory: zero, nan, random, a word, or a scalar (f16:60000)")
-    add("--placement", choices=device.PLACEMENTS, default="packed", help="of the buffers")
+    add(
+        "--fill",
+        default=fill,
+        help="uninitialised memory: zero, nan, random, a word, or a scalar (f16:60000)",
+    )
+    add("--placement", choices=device.PLACEMENTS, default=placement, help=f"default {placement}")
     add("--stack-size", type=int, metavar="BYTES", help="of each context's stack")
     add("--no-lockstep", action="store_true", help="simulate one tile at a time")
     add("--sanitize", action="store_true", help="stop at stray writes, races, unset values...")
@@ -66,16 +72,27 @@ def add_launch_arguments(parser: argparse.ArgumentParser) -> None:
 
 @collector_paused()
 def read_program(arguments: argparse.Namespace) -> Program:
-    """Assembles the files. A .npz file among them is taken as --state."""
+    """Assembles the files, and prints their warnings."""
+    program = assemble(*source_files(arguments), **source_options(arguments))
+    for diagnostic in diagnostics_of(program):
+        print(diagnostic, file=sys.stderr)
+    return program
+
+
+def source_files(arguments: argparse.Namespace) -> list[str]:
+    """Returns the files of code. A .npz file among them is taken as --state."""
     sources = [path for path in arguments.files if not path.lower().endswith(".npz")]
     states = [path for path in [*arguments.files, arguments.state] if path and path not in sources]
     if len(states) > 1 or not sources:
         raise UsageError("give at least one file of code, and at most one .npz file of state")
     arguments.state = states[0] if states else None
-    program = assemble(*sources, **source_options(arguments))
-    for diagnostic in diagnostics_of(program):
-        print(diagnostic, file=sys.stderr)
-    return program
+    return sources
+
+
+def require_sized_field(arguments: argparse.Namespace) -> None:
+    """Refuses --sizes where the size would change nothing."""
+    if not any("N" in text.partition("=")[2] for _, text in arguments.fields):
+        raise UsageError("--sizes needs a field that uses N, such as -f x=f16[N] -f n=u32:N/4")
 
 
 def launch_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -104,13 +121,13 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.trace == "-" and isinstance(error, TileError):
             print(error.trace, end="", flush=True)
         if arguments.json:
-            _print_json({"version": JSON_VERSION, "error": _error_json(error)})
+            print_json({"version": JSON_VERSION, "error": error_json(error)})
         raise
     finally:
         for message in dict.fromkeys(str(warning.message) for warning in caught):
             print(f"ipusim: warning: {message}", file=sys.stderr)
     if arguments.json:
-        _print_json(report | {"failures": failures})
+        print_json(report | {"failures": failures})
     else:
         print(report)
     sys.stdout.flush()
@@ -128,7 +145,8 @@ def _protect_inputs(program: Program, arguments: argparse.Namespace) -> None:
         kept.append(output)
 
 
-def _error_json(error: Error) -> dict[str, Any]:
+def error_json(error: Error) -> dict[str, Any]:
+    """Returns the facts of an error that --json reports."""
     names = ("cause", "tile", "tiles", "context", "cycle", "pc", "file", "line", "field")
     facts = {name: getattr(error, name, None) for name in names} | {"message": str(error)}
     if not isinstance(error, TileError):
@@ -164,8 +182,7 @@ def _run_sizes(
         raise UsageError("--expect and --save need one size, so they cannot go with --sizes")
     if ToolOptions(arguments).keywords:
         raise UsageError("a profile or a trace needs one size, so it cannot go with --sizes")
-    if not any("N" in text.partition("=")[2] for _, text in arguments.fields):
-        raise UsageError("--sizes needs a field that uses N, such as -f x=f16[N] -f n=u32:N/4")
+    require_sized_field(arguments)
     sizes = arguments.sizes
     scaling = size_sweep(
         program, lambda size: build_state(arguments, program, size), sizes, **keywords
@@ -180,7 +197,8 @@ def _over_budget(cycles: int, budget: int | None) -> list[str]:
     return [f"the vertex took {cycles} cycles, {cycles - budget} over its budget of {budget}"]
 
 
-def _print_json(report: dict[str, Any]) -> None:
+def print_json(report: dict[str, Any]) -> None:
+    """Prints a report on one line."""
     print(json.dumps(report, allow_nan=False))
 
 
@@ -203,7 +221,8 @@ def _count(text: str) -> int:
     raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of cycles")
 
 
-def _tolerance(text: str) -> float:
+def tolerance(text: str) -> float:
+    """Parses the value of --rtol or --atol."""
     try:
         if 0 <= float(text) < math.inf:
             return float(text)

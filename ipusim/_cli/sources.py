@@ -33,9 +33,14 @@ def add_source_arguments(parser: argparse.ArgumentParser) -> None:
 
 def source_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """Returns -I, -D and --target as keywords of `assemble`."""
-    parts = (definition.partition("=") for definition in arguments.defines)
-    defines = {name: value if equals else "1" for name, equals, value in parts}
+    defines = read_defines(arguments.defines)
     return {"include": arguments.include, "defines": defines, "target": arguments.target}
+
+
+def read_defines(definitions: list[str]) -> dict[str, str]:
+    """Returns the macros that words such as NAME and NAME=VALUE define."""
+    parts = (definition.partition("=") for definition in definitions)
+    return {name: value if equals else "1" for name, equals, value in parts}
 
 
 def refuse_overwriting(kept: list[str], output: str) -> None:

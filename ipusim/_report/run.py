@@ -76,13 +76,13 @@ def run_json(record: RunRecord) -> dict[str, Any]:
         "kind": record.kind,
         "target": record.target.name,
         "tiles": int(np.size(record.cycles)),
-        "cycles": _plain(record.cycles),
-        "launch_cycles": _plain(record.launch_cycles),
-        "fields": {name: _plain(value) for name, value in record.fields.items()},
+        "cycles": json_value(record.cycles),
+        "launch_cycles": json_value(record.launch_cycles),
+        "fields": {name: json_value(value) for name, value in record.fields.items()},
         "addresses": record.addresses,
-        "workers": _plain(record.workers),
-        "exit_status": _plain(record.exit_status),
-        "flags": {flag: _plain(raised) for flag, raised in record.flags.items()},
+        "workers": json_value(record.workers),
+        "exit_status": json_value(record.exit_status),
+        "flags": {flag: json_value(raised) for flag, raised in record.flags.items()},
         "printed": record.printed,
         "estimated": list(record.estimated),
         "notes": list(record.notes),
@@ -90,15 +90,16 @@ def run_json(record: RunRecord) -> dict[str, Any]:
     }
 
 
-def _plain(value: Any) -> Any:
+def json_value(value: Any) -> Any:
+    """Returns a number, an array or a list of them as JSON can hold it."""
     if isinstance(value, np.ndarray | np.generic):
         if value.dtype.kind == "f" and not np.isfinite(value).all():
-            return _plain(value.astype(float).tolist())
+            return json_value(value.astype(float).tolist())
         if value.dtype.kind == "f":
             return value.astype(float).tolist()
-        return value.tolist() if value.dtype.kind in "biu" else _plain(value.tolist())
+        return value.tolist() if value.dtype.kind in "biu" else json_value(value.tolist())
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [json_value(item) for item in value]
     if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
         return value
     return str(value)

@@ -42,7 +42,7 @@ def differences(
             found.append(f"{name} has the shape {got.shape}, but {wanted.shape} is expected")
             continue
         wanted = np.broadcast_to(wanted, got.shape)
-        wrong = ~_close(name, got, wanted, rtol, atol)
+        wrong = ~close(name, got, wanted, rtol, atol)
         if wrong.any():
             first = tuple(int(i) for i in np.unravel_index(wrong.argmax(), wrong.shape))
             found.append(
@@ -52,7 +52,8 @@ def differences(
     return found
 
 
-def _close(name: str, got: np.ndarray, wanted: np.ndarray, rtol: float, atol: float) -> np.ndarray:
+def close(name: str, got: np.ndarray, wanted: np.ndarray, rtol: float, atol: float) -> np.ndarray:
+    """Says which elements of the field `name` are within the tolerances. NaNs equal each other."""
     kinds = {got.dtype.kind, wanted.dtype.kind}
     if not kinds <= set("biufc") and got.dtype != wanted.dtype:
         raise UsageError(f"{name} is {got.dtype}, which cannot be compared with {wanted.dtype}")
