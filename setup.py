@@ -37,7 +37,7 @@ setup(
     package_data={
         "ipusim": ["py.typed"],
         "ipusim._isa": ["*.txt", "*.toml"],
-        "ipusim._kernels": ["**/*.S", "**/*.h", "**/*.hpp", "**/*.inc"],
+        "ipusim._kernels": ["**/*.S", "**/*.h", "**/*.hpp", "**/*.inc", "include/ipu_*"],
         "ipusim._report": ["**/*.html", "**/*.jinja", "**/*.css", "**/*.js"],
     },
     include_package_data=False,

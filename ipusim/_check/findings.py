@@ -69,7 +69,12 @@ def find_diagnostics(
     for rule in ignored:
         if rule not in RULES:
             raise UsageError(f"there is no rule {rule}{suggestion(rule, RULES)}")
-    found = [*diagnostics_of(program), *_apply_rules(program, _names(entries, "entries"))]
+    refusals = [why for unit in units_of(program) for why in unit.refusals.values()]
+    found = [
+        *diagnostics_of(program),
+        *refusals,
+        *_apply_rules(program, _names(entries, "entries")),
+    ]
     files = {unit.name: index for index, unit in enumerate(units_of(program))}
     distinct: dict[tuple[object, ...], Diagnostic] = {}
     texts = {file: text for unit in units_of(program) for file, text in unit.annotated.items()}

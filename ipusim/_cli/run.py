@@ -22,7 +22,7 @@ from ipusim._cli.tools import ToolOptions, add_tool_arguments
 from ipusim._host.modes import FLOAT_MODES
 from ipusim._report.run import JSON_VERSION, run_json, run_text
 from ipusim._report.scaling import scaling_json
-from ipusim._toolchain import Program, assemble, diagnostics_of, units_of
+from ipusim._toolchain import Program, assemble, diagnostics_of, parts_of
 from ipusim._vertex import device
 from ipusim._vertex.compare import differences, flatten_rows
 from ipusim._vertex.result import record_of
@@ -137,7 +137,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _protect_inputs(program: Program, arguments: argparse.Namespace) -> None:
-    kept = [file for unit in units_of(program) for file in unit.files]
+    kept = [file for unit in parts_of(program) for file in unit.files]
     if arguments.expect:
         kept.append(arguments.expect)
     for output in filter(None, (arguments.save, arguments.trace, arguments.save_profile)):

@@ -85,7 +85,9 @@ class Debugger:
         stack_size: int | None = None,
         sanitize: bool = False,
     ) -> None:
-        loader = VertexLoader(program, tiles=tiles, target=target, seed=seed, stack_size=stack_size)
+        loader = VertexLoader(
+            program, tiles=tiles, target=target, seed=seed, stack_size=stack_size, entry=entry
+        )
         self._tiles = loader.tiles
         self._tile = _require_count(tile, "tile", 0, self._tiles.count - 1)
         self._tiles.set(SUPERVISOR, "fp_ictl", float_control(float_mode))

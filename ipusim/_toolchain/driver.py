@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
+from ipusim._abi.classes import VertexClass
 from ipusim._base.errors import UsageError
 from ipusim._base.target import Target, find_target
 from ipusim._base.text import decode_text
@@ -13,15 +14,17 @@ from ipusim._toolchain.asm.assembler import assemble_text
 from ipusim._toolchain.objects.symbol_table import SymbolTable
 from ipusim._toolchain.objects.units import (
     Program,
+    Unit,
     diagnostics_of,
+    parts_of,
     require_architecture,
     target_of,
-    units_of,
 )
 from ipusim._toolchain.source import limits
 from ipusim._toolchain.source.c_macros import Macros
 from ipusim._toolchain.source.diagnostics import (
     AsmError,
+    Diagnostic,
     FatalAsmError,
     SourceLocation,
     raise_errors,
@@ -31,7 +34,8 @@ from ipusim._toolchain.source.text import read_bytes
 Path = str | os.PathLike[str]
 Input = Path | Program | Iterable[Path | Program]
 
-_CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".c", ".c++", ".ll")
+_CXX_SUFFIXES = (".cpp", ".cc", ".cxx", ".c++", ".c")
+_VERTEX_HEADER = r'(?m)^[ \t]*#[ \t]*include[ \t]*[<"](poplar/)?Vertex\.hpp[>"]'
 
 
 def assemble(
@@ -41,8 +45,9 @@ def assemble(
     defines: Mapping[str, object] | None = None,
     target: str | Target | None = None,
 ) -> Program:
-    """Assembles source files and `text`, and loads ELF objects and .gp files, as one program.
+    """Makes one program of assembly files, C++ files, ELF objects, .gp files and `text`.
 
+    `text` is assembly, or C++ if it includes <poplar/Vertex.hpp>.
     `include` names the folders to search for #include, and `defines` gives macros as -D does.
     The target is "ipu2", unless it is given or one of the inputs is a Program.
     Raises AssemblyError, with every error found, or UsageError if a file cannot be read.
@@ -59,10 +64,11 @@ def diagnose(
     defines: Mapping[str, object] | None = None,
     target: str | Target | None = None,
     name: str = "<text>",
+    cxx_flags: Sequence[str] = (),
 ) -> Program:
     """Assembles like `assemble`, but leaves the errors in the program's diagnostics.
 
-    `name` stands for the file name of `text`.
+    `name` stands for the file name of `text`. `cxx_flags` are clang's, such as -O2.
     """
     inputs = [item for path in paths for item in _as_list(path)]
     own = next((target_of(item) for item in inputs if isinstance(item, Program)), "ipu2")
@@ -81,12 +87,12 @@ def diagnose(
             parts.append(item)
         elif (real := os.path.realpath(path := _as_path(item, "a source"))) not in seen:
             seen.add(real)
-            parts.append(_load(path, chip, folders, macros))
+            parts.append(_load(path, chip, folders, macros, cxx_flags))
     if text is not None:
-        parts.append(_load(name, chip, folders, macros, text))
-    units = list(dict.fromkeys(unit for part in parts for unit in units_of(part)))
+        parts.append(_load(name, chip, folders, macros, cxx_flags, text))
+    units = list(dict.fromkeys(unit for part in parts for unit in parts_of(part)))
     diagnostics = [diagnostic for part in parts for diagnostic in diagnostics_of(part)]
-    return Program(units, chip, diagnostics + SymbolTable(units).duplicates)
+    return Program(units, chip, diagnostics + SymbolTable(units).duplicates + _redefined(units))
 
 
 def as_program(
@@ -107,17 +113,39 @@ def as_program(
     return assemble(source, include=include, defines=defines, target=target)
 
 
+def _redefined(units: Sequence[Unit]) -> list[Diagnostic]:
+    """Reports each vertex that two files define at different places."""
+    first: dict[str, VertexClass] = {}
+    errors = []
+    for vertex in (each for unit in units for each in unit.vertices.values()):
+        if vertex.is_external:
+            continue
+        other = first.setdefault(vertex.symbol, vertex)
+        if len({(os.path.realpath(each.file), each.line) for each in (vertex, other)}) > 1:
+            message = f"the vertex {vertex.name} is already defined, at {other.file}:{other.line}"
+            location = SourceLocation(vertex.file, vertex.line)
+            errors.append(Diagnostic(location, "error", "duplicate-symbol", message))
+    return errors
+
+
 def _load(
     name: str,
     target: Target,
     include: list[str],
     defines: dict[str, str],
+    cxx_flags: Sequence[str],
     text: str | bytes | None = None,
 ) -> Program:
     try:
         if text is not None and len(text) > limits.FILE_BYTES:
             raise limits.exceeded("the text has too many characters", limits.FILE_BYTES)
         content = _read(name) if text is None else text
+        if _is_cxx(name, text):
+            from ipusim._toolchain.cxx.files import load_cxx
+
+            flags = [f"-I{folder}" for folder in include if folder]
+            flags += [f"-D{macro}={body}" for macro, body in defines.items()]
+            return load_cxx(name, content, text is None, target, [*flags, *cxx_flags])
         if isinstance(content, bytes):
             if b"\x7fELF" in content or name.lower().endswith((".o", ".gp", ".elf")):
                 from ipusim._toolchain.objects.object_files import read_object
@@ -136,11 +164,16 @@ def _read(path: str) -> bytes:
         if "\n" in path:
             raise UsageError("that is source, not a path; pass it as assemble(text=...)") from None
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    if path.lower().endswith(_CPP_SUFFIXES):
-        assembly = os.path.splitext(path)[0] + ".S"
-        message = f"ipusim has no compiler; run `popc -S {path} -o {assembly}` first, and use that"
-        raise FatalAsmError(message, "not-assembly")
+    if path.lower().endswith(".ll"):
+        raise FatalAsmError("this is LLVM IR; give the C++ that it was made from", "not-assembly")
     return data
+
+
+def _is_cxx(name: str, text: str | bytes | None) -> bool:
+    """A file is C++ by its name, and text if it includes the header that every vertex needs."""
+    if text is None:
+        return name.lower().endswith(_CXX_SUFFIXES)
+    return bool(re.search(_VERTEX_HEADER, text if isinstance(text, str) else decode_text(text)))
 
 
 def _as_list(given: Input) -> list[Path | Program]:

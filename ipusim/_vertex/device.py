@@ -155,7 +155,13 @@ def run(
     trace_tiles, trace_cycles: what to trace; by default tile 0, and (start, stop) is everything.
     """
     loader = VertexLoader(
-        program, tiles=tiles, target=target, seed=seed, lockstep=lockstep, stack_size=stack_size
+        program,
+        tiles=tiles,
+        target=target,
+        seed=seed,
+        lockstep=lockstep,
+        stack_size=stack_size,
+        entry=entry,
     )
     return _run_vertex(
         loader,

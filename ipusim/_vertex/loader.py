@@ -19,7 +19,15 @@ from ipusim._host import modes
 from ipusim._host.stacks import install_stacks, stack_bytes
 from ipusim._host.tool_request import ToolRequest
 from ipusim._machine.tiles import Tiles
-from ipusim._toolchain import Image, Program, as_program, find_class, find_entry, target_of
+from ipusim._toolchain import (
+    Image,
+    Program,
+    as_program,
+    compiled,
+    find_class,
+    find_entry,
+    target_of,
+)
 from ipusim._vertex import transfer
 from ipusim._vertex.linking import LaunchImage, link_for_launch
 from ipusim._vertex.members import Member, read_members
@@ -42,6 +50,7 @@ class VertexLoader:
     """Owns the tiles behind `Device`, `run` and the debugger, and the buffers resident there.
 
     With `links_all`, the first load links every function, so that no address changes later.
+    Without it, only `entry` can be loaded.
     The other keywords are those of `ipusim.run`.
     """
 
@@ -55,6 +64,7 @@ class VertexLoader:
         stack_size: int | None,
         lockstep: bool = True,
         links_all: bool = False,
+        entry: str | None = None,
     ) -> None:
         self._program = as_program(program, target)
         self._target = target_of(self._program) if target is None else find_target(target)
@@ -63,6 +73,9 @@ class VertexLoader:
             raise UsageError(f"tiles must be from 1 to {most}, not {tiles!r}")
         self._count = None if tiles is None else int(tiles)
         self._seed = modes.check_seed(seed)
+        # With one entry, the rest of the C++ need not be compiled.
+        entries = None if links_all else [find_entry(self._program, entry)]
+        self._program = compiled(self._program, entries)
         size = stack_bytes(stack_size, [self._program])
         self._stacks = Stacks(self._target.memory_end, size, is_chosen=stack_size is not None)
         self.tiles = Tiles(self._target, self._count or 1, lockstep=bool(lockstep))

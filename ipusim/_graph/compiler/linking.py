@@ -11,7 +11,15 @@ from ipusim._graph.ir.contents import Contents
 from ipusim._graph.ir.vertices import Batch
 from ipusim._host.stacks import stack_bytes
 from ipusim._library.kernel import assemble_kernel
-from ipusim._toolchain import Image, Program, find_class, find_entry, link, units_of
+from ipusim._toolchain import (
+    Image,
+    Program,
+    compiled_together,
+    find_class,
+    find_entry,
+    link,
+    parts_of,
+)
 
 DISPATCH = "__ipusim_dispatch"
 COPY = "__ipusim_copy"
@@ -22,7 +30,7 @@ class Linker:
 
     def __init__(self, contents: Contents) -> None:
         self._target = contents.target
-        self._users = Program([u for p in contents.codelets for u in units_of(p)], self._target)
+        self._users = Program([u for p in contents.codelets for u in parts_of(p)], self._target)
         self._programs = dict.fromkeys(contents.codelets)
         self._entries: dict[str, None] = {}
         self._symbols: dict[str, str] = {}
@@ -38,7 +46,7 @@ class Linker:
             try:
                 symbol = self._symbols[batch.codelet] = find_entry(self._users, batch.codelet)
             except UsageError as error:
-                why = str(error) if units_of(self._users) else "call add_codelets"
+                why = str(error) if parts_of(self._users) else "call add_codelets"
                 raise UsageError(
                     f"compute set {compute_set!r} runs the unknown codelet {batch.codelet!r}: {why}"
                 ) from None
@@ -58,8 +66,9 @@ class Linker:
     def link(self, stack_size: int | None) -> tuple[Image, Stacks]:
         """Returns the image of all the codelets asked for, and the stacks that follow it."""
         programs = (assemble_kernel("graph/dispatch.S", self._target), *self._programs)
-        size = stack_bytes(stack_size, programs)
-        return _link(programs, (DISPATCH, *self._entries), self._target, size)
+        entries = (DISPATCH, *self._entries)
+        linked = compiled_together(programs, entries)
+        return _link(linked, entries, self._target, stack_bytes(stack_size, linked))
 
 
 @lru_cache(maxsize=32)

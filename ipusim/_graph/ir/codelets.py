@@ -8,7 +8,7 @@ from typing import Any
 from ipusim._abi.classes import VertexClass
 from ipusim._base.errors import UsageError
 from ipusim._graph.ir.contents import Contents
-from ipusim._toolchain import Program, assemble, find_class, units_of
+from ipusim._toolchain import PendingUnit, Program, assemble, find_class, parts_of
 
 
 def add_codelets(contents: Contents, paths: Sequence[Any], **options: Any) -> None:
@@ -34,7 +34,12 @@ def _fingerprint(program: Program) -> Any:
         program.functions,
         program.vertices,
         [
-            (unit.name, [bytes(section.data) for section in unit.sections])
-            for unit in units_of(program)
+            (
+                unit.name,
+                unit.fingerprint
+                if isinstance(unit, PendingUnit)
+                else [bytes(section.data) for section in unit.sections],
+            )
+            for unit in parts_of(program)
         ],
     )

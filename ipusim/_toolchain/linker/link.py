@@ -20,6 +20,7 @@ from ipusim._toolchain.objects.units import (
     Section,
     Symbol,
     Unit,
+    compiled_together,
     require_architecture,
     units_of,
 )
@@ -49,10 +50,10 @@ def link(
     A name means the programs' own definition, else one of `absolutes`, else a runtime routine.
     """
     chip = find_target(target)
-    units: list[Unit] = []
+    programs, entries = list(programs), list(entries)
     for program in programs:
         require_architecture(program, chip)
-        units += units_of(program)
+    units = [unit for each in compiled_together(programs, entries) for unit in units_of(each)]
     linker = _Linker(list(dict.fromkeys(units)), chip, absolutes or {})
     for entry in entries:
         linker.keep_entry(entry)
@@ -65,6 +66,7 @@ class _Linker:
         raise_errors(table.duplicates)
         self._units, self._target, self._absolutes = units, target, absolutes
         self._definitions = table.definitions
+        self._refusals = {name: why for unit in units for name, why in unit.refusals.items()}
         self._runtime: dict[str, Unit] = {}
         self._entries: dict[str, Definition] = {}
         self._kept: set[Section] = set()
@@ -76,6 +78,7 @@ class _Linker:
         own = [(unit, symbol) for unit, symbol in own if symbol.section >= 0]
         found = self._definitions.get(name) or (own[0] if own else self._from_runtime(name))
         if found is None:
+            raise_errors([self._refusals[name]] if name in self._refusals else [])
             hint = suggestion(name, self._definitions)
             raise UsageError(f"the program has no function {quoted(name)}{hint}")
         _require_code(found)
@@ -83,6 +86,8 @@ class _Linker:
         pending = [found]
         while pending:
             unit, symbol = pending.pop()
+            if symbol.name in unit.refusals:
+                raise_errors([unit.refusals[symbol.name]])
             if symbol.section < 0 or (section := unit.sections[symbol.section]) in self._kept:
                 continue
             self._kept.add(section)
@@ -148,6 +153,8 @@ class _Linker:
 
     def _undefined(self, unit: Unit, index: int, relocation: Relocation) -> Diagnostic:
         name = relocation.symbol
+        if name in self._refusals:
+            return self._refusals[name]
         before = [
             symbol
             for symbol in unit.symbols.values()

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cache
 
 from ipusim._base.text import decode_text
 from ipusim._toolchain.objects.units import Section, Unit
-from ipusim._toolchain.source.diagnostics import SourceLocation
+from ipusim._toolchain.source.diagnostics import AsmError, SourceLocation
 from ipusim._toolchain.source.text import read_bytes
 
 
-def attribute_to_cpp(unit: Unit) -> None:
-    """Gives each instruction, relocation and label of a unit the location that `.loc` named."""
-    lines_of = cache(_read_lines)
+def attribute_to_cpp(unit: Unit, known: Mapping[str, list[str]] | None = None) -> None:
+    """Gives each instruction, relocation and label of a unit the location that `.loc` named.
+
+    `known` holds the lines of the files that need not be read again.
+    """
+
+    @cache
+    def lines_of(file: str) -> list[str]:
+        return known[file] if known and file in known else read_lines(file)
 
     @cache
     def locate(file: str, line: int) -> SourceLocation:
@@ -43,9 +50,12 @@ def _location_at(section: Section, offset: int) -> SourceLocation | None:
     return origin.location if origin else None
 
 
-def _read_lines(file: str) -> list[str]:
+def read_lines(file: str) -> list[str]:
     try:
-        text = decode_text(read_bytes(file))
-    except OSError:
+        return split_lines(decode_text(read_bytes(file)))
+    except (OSError, AsmError):
         return []  # A #line directive may name a file that is not here.
+
+
+def split_lines(text: str) -> list[str]:
     return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")

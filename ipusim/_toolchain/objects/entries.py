@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from ipusim._abi.classes import VertexClass
 from ipusim._base.errors import UsageError
 from ipusim._base.text import suggestion
 from ipusim._toolchain.objects.units import (
+    PendingUnit,
     Program,
-    units_of,
+    parts_of,
 )
 from ipusim._toolchain.source.diagnostics import quoted
 
 CODELET_PREFIX = "__runCodelet_"
+
+_NO_VERTICES = "a template needs a line such as `template class Scale<float>;` for each use"
 
 
 def mangle(class_name: str) -> str:
@@ -33,20 +37,30 @@ def find_entry(program: Program, name: str | None) -> str:
         choices = vertices or list(functions)
         if len(choices) == 1:
             return choices[0]
+        if not choices and any(isinstance(part, PendingUnit) for part in parts_of(program)):
+            raise UsageError(f"the program has no vertex with code; {_NO_VERTICES}")
         if not choices:
             raise UsageError("the program has no global function; mark one with .globl, or name it")
-        raise UsageError(f"name the entry to run: {_listed(choices)}")
+        raise UsageError(f"name the entry to run: {_listed(_names_for_users(program, choices))}")
     if not isinstance(name, str):
         raise UsageError(f"an entry is a function's name, not {type(name).__name__}")
     for symbol in (name, mangle(name), CODELET_PREFIX + name):
         if symbol in functions:
             return symbol
-    for unit in units_of(program):
+    for unit in parts_of(program):
         label = unit.symbols.get(name)
         if label and label.section >= 0 and unit.sections[label.section].is_code:
             return name
-    hint = suggestion(name, functions) or suggestion(mangle(name), functions)
-    others = f"; it has {_listed(list(functions))}" if functions else ""
+    if vertex := find_class(program, name):
+        raise UsageError(
+            f"the C++ only declares the vertex {vertex.name}; also give the assembly that defines"
+            f" {vertex.symbol}"
+        )
+    names = _names_for_users(program, functions)
+    hint = suggestion(name, names) or suggestion(mangle(name), functions)
+    others = f"; it has {_listed(names)}" if names else ""
+    if not names and any(isinstance(part, PendingUnit) for part in parts_of(program)):
+        others = f"; {_NO_VERTICES}"
     raise UsageError(f"the program has no function {quoted(name)}{hint or others}")
 
 
@@ -54,6 +68,12 @@ def find_class(program: Program, name: str) -> VertexClass | None:
     """Returns the C++ class that a vertex's name or its symbol means, if the program has it."""
     symbols = (name, mangle(name), CODELET_PREFIX + name)
     return next((v for v in program.vertices.values() if v.symbol in symbols), None)
+
+
+def _names_for_users(program: Program, symbols: Sequence[str]) -> list[str]:
+    """Spells each vertex as its class does, and leaves out the mangled names of C++ functions."""
+    names = {vertex.symbol: name for name, vertex in program.vertices.items()}
+    return [names.get(symbol, symbol) for symbol in symbols if not symbol.startswith("_Z")]
 
 
 def _listed(names: list[str]) -> str:

@@ -10,6 +10,7 @@ import zlib
 from typing import Any
 
 from ipusim._toolchain.objects.units import Origin, Unit
+from ipusim._toolchain.objects.vertex_classes import class_from_json, class_to_json
 from ipusim._toolchain.source import limits
 from ipusim._toolchain.source.diagnostics import AsmError, SourceLocation
 
@@ -17,6 +18,15 @@ NAME = ".ipusim"
 VERSION = 1
 
 _SWITCHES = ("compiled", "names_contexts", "checks_repeats")
+_DAMAGE = (
+    zlib.error,
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    RecursionError,
+    OverflowError,
+)
 
 
 def write_notes(unit: Unit, *, with_source: bool) -> bytes:
@@ -42,6 +52,10 @@ def write_notes(unit: Unit, *, with_source: bool) -> bytes:
             for section in unit.sections
         ],
         "annotated": unit.annotated if with_source else {},
+        "vertices": [
+            class_to_json(vertex if with_source else vertex._replace(file="", line=0))
+            for vertex in unit.vertices.values()
+        ],
         "relocations": [[number(r.location) for r in s.relocations] for s in unit.sections],
         "symbols": {name: number(symbol.location) for name, symbol in unit.symbols.items()},
     }
@@ -67,7 +81,7 @@ def read_notes(unit: Unit, data: bytes) -> None:
         notes = json.loads(text)
         if notes["checksum"] == _checksum(unit):
             _restore(unit, notes)
-    except (zlib.error, ValueError, TypeError, LookupError, AttributeError, RecursionError):
+    except _DAMAGE:
         raise AsmError(f"the object is damaged: cannot read its {NAME} section", "object") from None
 
 
@@ -107,6 +121,8 @@ def _restore(unit: Unit, notes: dict[str, Any]) -> None:
         if name in unit.symbols and number >= 0:
             unit.symbols[name] = unit.symbols[name]._replace(location=locations[number])
     unit.annotated = {file: str(text) for file, text in notes["annotated"].items()}
+    # The objects of the first release have no classes.
+    unit.vertices = {each.name: each for each in map(class_from_json, notes.get("vertices", ()))}
     for name in _SWITCHES:
         setattr(unit, name, bool(notes[name]))
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from ipusim._abi.classes import VertexClass
 from ipusim._base.errors import UsageError
@@ -102,6 +104,7 @@ class Unit:
         self.sections: list[Section] = []
         self.symbols: dict[str, Symbol] = {}
         self.vertices: dict[str, VertexClass] = {}  # the classes that its C++ declares, by name
+        self.refusals: dict[str, Diagnostic] = {}  # why each of these symbols did not compile
         self.stack_sizes: list[StackSize] = []
         self.compiled = False  # a compiler wrote it, so it follows the calling convention
         self.names_contexts = False  # its source says .worker or .supervisor somewhere
@@ -117,6 +120,30 @@ class Unit:
             and symbol.kind != "object"
             and self.sections[symbol.section].is_code
         ]
+
+    def function_names(self) -> list[str]:
+        """Names the functions that other units can see, and those that did not compile."""
+        names = [symbol.name for symbol in self.global_functions()]
+        return names + [v.symbol for v in self.vertices.values() if v.symbol in self.refusals]
+
+
+class PendingUnit(Unit, ABC):
+    """A PendingUnit knows what a C++ file offers, and compiles only the part that is wanted."""
+
+    entries: list[str]  # the symbols of the vertices that it has code for
+    functions: list[str]  # its other global functions
+    variables: list[str]
+    fingerprint: str  # equal in two that compile alike
+
+    def function_names(self) -> list[str]:
+        return [*self.entries, *self.functions]
+
+    def symbols_offered(self) -> list[str]:
+        return [*self.function_names(), *self.variables]
+
+    @abstractmethod
+    def compile(self, entries: Collection[str], is_whole: bool) -> Unit:
+        """Compiles those entries and what they need, and if `is_whole`, all else that is global."""
 
 
 class Program:
@@ -137,7 +164,7 @@ class Program:
     @property
     def functions(self) -> tuple[str, ...]:
         """These are the global symbols in the program's code, any of which can be an entry."""
-        names = (symbol.name for unit in self._units for symbol in unit.global_functions())
+        names = (name for unit in self._units for name in unit.function_names())
         return tuple(dict.fromkeys(names))
 
     @property
@@ -155,9 +182,67 @@ class Program:
         return f"<ipusim.Program for {self.target}: {files}>"
 
 
-def units_of(program: Program) -> tuple[Unit, ...]:
-    """Returns a program's units. Like the next two, it keeps a name out of the public class."""
+def parts_of(program: Program) -> tuple[Unit, ...]:
+    """Returns a program's units, compiled or not. This keeps a name out of the public class."""
     return program._units
+
+
+def units_of(program: Program) -> tuple[Unit, ...]:
+    """Returns a program's units, with all of its C++ compiled."""
+    return compiled(program)._units
+
+
+def compiled(program: Program, entries: Iterable[str] | None = None) -> Program:
+    """Returns the program with its C++ compiled: what the entries need, or else all of it."""
+    if not any(isinstance(part, PendingUnit) for part in program._units):
+        return program
+    wanted = None if entries is None else frozenset(entries)
+    known = _compiled.setdefault(program, {})
+    if wanted not in known:
+        units = _compile_parts(program._units, wanted)
+        known.setdefault(wanted, Program(units, program._target, program._diagnostics))
+    return known[wanted]
+
+
+def compiled_together(programs: Sequence[Program], entries: Iterable[str]) -> tuple[Program, ...]:
+    """Does what `compiled` does for programs that are linked as one, and may call one another."""
+    parts = list(dict.fromkeys(part for program in programs for part in program._units))
+    if not any(isinstance(part, PendingUnit) for part in parts):
+        return tuple(programs)
+    return (Program(_compile_parts(parts, frozenset(entries)), programs[0]._target),)
+
+
+_compiled: WeakKeyDictionary[Program, dict[frozenset[str] | None, Program]] = WeakKeyDictionary()
+
+
+def _compile_parts(parts: Sequence[Unit], wanted: frozenset[str] | None) -> list[Unit]:
+    """A vertex that assembly or an earlier file defines is not compiled again."""
+    units: dict[Unit, Unit] = {part: part for part in parts}
+    taken = {name for p in parts if not isinstance(p, PendingUnit) for name in p.function_names()}
+    partial: dict[PendingUnit, list[str]] = {}
+    for part in parts:
+        if isinstance(part, PendingUnit):
+            own = [entry for entry in part.entries if entry not in taken]
+            taken.update(own)
+            if wanted is None or wanted.intersection(part.functions):
+                units[part] = part.compile(own, is_whole=True)
+            else:
+                units[part] = part.compile(wanted.intersection(own), is_whole=False)
+                partial[part] = own
+    # A file that another one refers to is compiled whole, and may then refer to a third.
+    while partial:
+        symbols = (symbol for unit in units.values() for symbol in unit.symbols.values())
+        undefined = {symbol.name for symbol in symbols if symbol.section == UNDEFINED}
+        needed = [
+            part
+            for part, own in partial.items()
+            if undefined.intersection([*own, *part.functions, *part.variables])
+        ]
+        if not needed:
+            break
+        for part in needed:
+            units[part] = part.compile(partial.pop(part), is_whole=True)
+    return list(units.values())
 
 
 def target_of(program: Program) -> Target:

@@ -1,9 +1,13 @@
-// What assembly written for the Poplar SDK expects its headers to define.
+// What code written for the Poplar SDK expects its headers to define.
 #pragma once
 
 // CTXT_WORKERS, the memory map (TMEM_*), the control registers' numbers and fields (CSR_*), and
 // the flags of the AMP and SLIC instructions (TAMP_*, TSLIC_*), made from the target's data.
+#ifdef __ASSEMBLER__
 #pragma ipusim target_constants
+#else
+#include <ipusim/target_constants.h>
+#endif
 
 #define CTXT_TOTAL_BITWIDTH 3
 #define MRF_GP_REGISTERS 12
@@ -102,6 +106,8 @@
 #define VECTORLIST_AVAIL_DELTANELEMENTS 1
 #endif
 
+#ifdef __ASSEMBLER__
+
 // These stand where a section's flags go.
 #define FUNCTION_IS_WORKER "ax"
 #define FUNCTION_IS_SUPERVISOR "ax"
@@ -121,3 +127,23 @@
   .uleb128 \bytes_
   .popsection
 .endm
+
+#else
+
+// The number that uget and uput take is a register's index under this mask.
+#define CSR_UPPER_MASK 0xff
+#define NUM_STRIDE_BITS 10
+
+// Every function is aligned as rpt needs, so a class need not ask for it.
+#define WORKER_ALIGN
+
+// The function's symbol may be written with or without quotation marks.
+#define __IPUSIM_STACK_SIZE(section, bytes, function) \
+  __asm__(".pushsection " section "\n.long " #function "\n.uleb128 " #bytes "\n.popsection")
+#define DEF_STACK_USAGE(bytes, function) __IPUSIM_STACK_SIZE(".stack_usage", bytes, function);
+#define DEF_STACK_SIZE_OWN(bytes, function) __IPUSIM_STACK_SIZE(".stack_sizes", bytes, function);
+
+// Stacks are sized without a call graph, so the targets of indirect calls are not needed.
+#define DEF_FUNC_CALL_PTRS(caller, callees)
+
+#endif

@@ -1,2 +1,2 @@
-// Stands in for the SDK header of this name. All four stand-ins give the same definitions.
+// Stands in for the SDK header of this name.
 #include "../ipusim/tile.h"

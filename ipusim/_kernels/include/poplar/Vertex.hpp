@@ -1,0 +1,42 @@
+// Stands in for the SDK header of this name: the bases of vertex classes, and their fields.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <ipudef.h>
+#include <ipusim/fields.hpp>
+#include <poplar/HalfFloat.hpp>
+#include <poplar/QuarterFloat.hpp>
+#include <type_traits>
+
+namespace poplar {
+
+// One worker runs compute().
+class Vertex {};
+
+// Every worker runs compute(workerId).
+class MultiVertex {
+public:
+  static constexpr unsigned numWorkers() { return CTXT_WORKERS; }
+};
+
+// The supervisor runs compute().
+class SupervisorVertex {};
+
+template <bool IsSupervisor>
+using SupervisorVertexIf = std::conditional_t<IsSupervisor, SupervisorVertex, Vertex>;
+
+namespace detail {
+
+// Each entry calls this. A compute() that returns nothing has succeeded.
+template <typename V, typename... Arguments>
+__IPUSIM_INLINE bool compute(void *state, Arguments... arguments) {
+  V &vertex = *static_cast<V *>(state);
+  if constexpr (std::is_void_v<decltype(vertex.compute(arguments...))>)
+    return vertex.compute(arguments...), true;
+  else
+    return vertex.compute(arguments...);
+}
+
+} // namespace detail
+} // namespace poplar

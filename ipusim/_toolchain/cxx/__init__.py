@@ -1,0 +1,1 @@
+"""The C++ front end: stock clang makes LLVM IR, and its debug information gives the classes."""

@@ -1,0 +1,72 @@
+"""Compiles chosen vertices of a file to assembly: through clang's optimiser, then our back end."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ipusim._abi.classes import VertexClass
+from ipusim._base.cache import cached
+from ipusim._base.target import Target
+from ipusim._toolchain.codegen.llvm.module import Module
+from ipusim._toolchain.codegen.modules import compile_module
+from ipusim._toolchain.cxx import clang
+from ipusim._toolchain.cxx.dialect import rewrite
+from ipusim._toolchain.cxx.messages import read_messages, require_error
+from ipusim._toolchain.linker.runtime import runtime_index
+from ipusim._toolchain.source.diagnostics import Diagnostic, SourceLocation, raise_errors
+
+# For each kind of vertex: the entry's attributes, its parameters, and what it gives to compute().
+_ENTRIES = {
+    "worker": ("", "", "__builtin_ipu_get_vertex_base()"),
+    "multi": ("", "", "__builtin_ipu_get_vertex_base(), __builtin_ipu_get_worker_id()"),
+    "supervisor": ('__attribute__((section(".supervisor")))', "void *state", "state"),
+}
+
+
+class Assembly(NamedTuple):
+    """The assembly of what compiled, and the error for each symbol that did not."""
+
+    text: str
+    refusals: dict[str, Diagnostic]
+
+
+def optimised_ir(
+    source: clang.Input, preprocessed: bytes, vertices: Sequence[tuple[VertexClass, str]]
+) -> str:
+    """Returns the IR of a file, with an entry for each vertex. Each comes with clang's name."""
+    entries = "".join(_entry(number, *vertex) for number, vertex in enumerate(vertices))
+    text = rewrite(preprocessed).text + entries.encode(errors="surrogateescape")
+    flags = [*clang.OPTIMISE.split(), *source.language_flags]
+
+    def optimise() -> bytes:
+        product, messages = clang.run_on_preprocessed(text, source.language, flags)
+        if product is None:
+            raise_errors(require_error(read_messages(messages, source.name), messages, source.name))
+        return product or b""
+
+    key = ["ir", clang.identity(), source.language, *flags, text]
+    return cached(key, optimise).decode(errors="surrogateescape")
+
+
+def generate(ir: str, file: str, target: Target, roots: Sequence[str] | None) -> Assembly:
+    """Runs the back end on `roots`, or else on all that the module exports."""
+    compiled = compile_module(Module(ir, clang.is_system_header), target, runtime_index(), roots)
+    refusals = {
+        symbol: Diagnostic(
+            SourceLocation(*(why.location or [file])), "error", "unsupported", str(why)
+        )
+        for symbol, why in compiled.refusals.items()
+    }
+    return Assembly(compiled.assembly, refusals)
+
+
+def _entry(number: int, vertex: VertexClass, source_name: str) -> str:
+    """Writes the function that a launcher calls. It constructs nothing: the state is the object."""
+    attributes, parameters, arguments = _ENTRIES[vertex.kind]
+    function = f"{attributes} bool __ipusim_entry_{number}({parameters})"
+    return (
+        f"\n# {vertex.line} {clang.quote(vertex.file)}\n"
+        f'{function} __asm__("{vertex.symbol}");'
+        f" {function} {{ return ::poplar::detail::compute<{source_name}>({arguments}); }}\n"
+    )
