@@ -163,7 +163,7 @@ def test_asm_and_disasm(tmp_path, monkeypatch, capsys):
 
 def test_a_failed_command_loses_nothing(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    files = {"a.S": '#include "a.h"', "a.h": "nop", "bad.S": "bogus", "a.o": "old", "a.cpp": ""}
+    files = {"a.S": '#include "a.h"', "a.h": "nop", "bad.S": "bogus", "a.o": "old", "a.ll": ""}
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     assert main(["asm", "bad.S", "-o", "a.o"]) == 1
@@ -171,8 +171,8 @@ def test_a_failed_command_loses_nothing(tmp_path, monkeypatch, capsys):
     assert main(["disasm", "a.S", "-o", "a.S"]) == 2
     assert main(["asm", "--listing", "bad.S", "a.S"]) == 2
     assert main(["asm", "absent.S"]) == 2
-    assert main(["asm", "a.cpp"]) == 1
-    assert "popc -S" in capsys.readouterr().err
+    assert main(["asm", "a.ll"]) == 1
+    assert "LLVM IR" in capsys.readouterr().err
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files
 
 

@@ -301,7 +301,7 @@ ASSEMBLER_CASES = {
     "user-warning": [('.if 1\n.warning "no" # here\n.endif', ".if 1", ".if 0")],
 }
 # These need a file, or cannot carry the marking comment. Each has a test of its own below.
-OTHER_RULES = {"not-assembly", "object", "wrapped-comment"}
+OTHER_RULES = {"compile", "unsupported", "not-assembly", "object", "wrapped-comment"}
 
 CASES = [
     pytest.param(rule, *case, id=f"{rule}-{number}")
@@ -326,7 +326,9 @@ def test_a_comment_silences_it(rule, source, old, new):
 @pytest.mark.parametrize(
     ("rule", "name", "content"),
     [
-        ("not-assembly", "codelet.cpp", b"int f();"),
+        ("not-assembly", "codelet.ll", b"declare i32 @f()"),
+        ("compile", "codelet.cpp", b"int f() { return g(); }"),
+        ("unsupported", "codelet.cpp", b"void f(unsigned n) { __builtin_ipu_get(n); }"),
         ("object", "codelet.o", b"\x7fELF\x01\x01"),
         ("wrapped-comment", "pasted.S", b"exitz $m15 # 4-byte Folded\nReload\n"),
     ],

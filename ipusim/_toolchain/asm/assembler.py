@@ -127,7 +127,7 @@ class _Assembler:
         if word.startswith("DEF_STACK_"):
             hint = '; #include "poplar/StackSizeDefs.hpp" defines it'
         elif word in _CPP_WORDS:
-            hint = "; if this is C++, compile it with `popc -S` first"
+            hint = "; if this is C++, give the file a name that ends in .cpp"
         elif self._log.wants_suggestions:
             hint = suggestion(word.lower(), usable_mnemonics())
             hint = suggestion(word, self._expander.macros) or hint or "; `ipusim isa` lists them"
