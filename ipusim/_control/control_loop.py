@@ -51,7 +51,7 @@ def _advance(
     while fuel > 0:
         pc = registers["pc"]
         instruction = code.instructions[pc]
-        opcode, operand = instruction["opcode"], instruction["operand"]
+        opcode, operand = int(instruction["opcode"]), instruction["operand"]
         registers["pc"], registers["operand"] = pc + 1, operand
         fuel -= _OVERHEAD
         if opcode == Opcode.ANNOUNCE:

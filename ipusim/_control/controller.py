@@ -99,6 +99,11 @@ class Controller:
             timeline=np.empty(TIMELINE_BARS, layout.BAR),
         )
 
+    def keep_no_trace(self) -> None:
+        """Gives the trace and the timeline no room, which saves time and memory."""
+        trace, timeline = np.empty(0, layout.TRACE_ENTRY), np.empty(0, layout.BAR)
+        self.stats = self.stats._replace(trace=trace, timeline=timeline)
+
     def connect(
         self,
         channel: int,

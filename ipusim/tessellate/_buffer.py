@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 
 from ipusim._base.errors import OutOfMemory
-from ipusim._graph.compiler.residents import ResidentBuffer
 from ipusim._graph.ir.runs import Integers
-from ipusim._graph.ir.tiling import (
-    target_of,
-)
+from ipusim._graph.ir.tiling import target_of
+from ipusim._graph.runtime.occupancy import ResidentBuffer
 from ipusim.graph import Graph, Sequence, Tensor
 from ipusim.tessellate._device import IpuDevice
 
@@ -32,6 +30,11 @@ class ShardBuffer:
     def of(cls, device: IpuDevice, tiles: Integers, data: np.ndarray) -> ShardBuffer:
         """Writes `data[i]` to `tiles[i]`, and returns the buffer that holds it."""
         return cls(device, tiles, _store(device, tiles, data))
+
+    @property
+    def is_donated(self) -> bool:
+        """Returns whether the values wait on the host, since an operation took their memory."""
+        return isinstance(self._held, np.ndarray)
 
     def stored(self) -> ResidentBuffer:
         """Returns the buffer's tile memory, and first restores it there if it was donated."""
@@ -55,7 +58,7 @@ class ShardBuffer:
             windows = np.lib.stride_tricks.sliding_window_view(source, size)
             into.reshape(-1, size)[offsets // size] = windows[starts]
             return
-        spans = self._held.spans
+        spans = self._held.footprint.spans
         spans = spans[np.searchsorted(spans[:, 3], starts, side="right") - 1]
         spans[:, 1] += starts - spans[:, 3]
         spans[:, 2], spans[:, 3] = size, offsets
@@ -81,9 +84,13 @@ def add_rows(
 
 def _store(device: IpuDevice, tiles: Integers, data: np.ndarray) -> ResidentBuffer:
     with device._lock:
-        graph = device._persistent.new_graph()
-        tensor = add_rows(graph, tiles, data.dtype, data.shape[1:], "array")
-        is_small = data[0].nbytes <= _SMALL_BYTES
-        _, (stored,) = device._run(graph, Sequence(), [tensor], tiles, high=is_small)
+        key = "put", tiles.tobytes(), data.dtype, data.shape
+        if not (executable := device._recall(key)):
+            graph = device._persistent.new_graph()
+            tensor = add_rows(graph, tiles, data.dtype, data.shape[1:], "array")
+            is_small = data[0].nbytes <= _SMALL_BYTES
+            executable = device._compile(graph, Sequence(), [tensor], tiles, high=is_small)
+            device._remember(key, executable, executable)
+        (stored,) = device._run(executable)
         device._persistent.write(stored, data)
         return stored

@@ -13,7 +13,7 @@ from ipusim._graph.ir.programs import is_empty
 from ipusim._graph.ir.regions import Regions
 from ipusim._graph.ir.runs import Integers, Runs, integers
 from ipusim._graph.ir.tensor import from_runs, view_of
-from ipusim._graph.runtime.runner import GraphRunner
+from ipusim._graph.runtime.persistent import Executable
 from ipusim._library.elementwise import Operand
 from ipusim._library.kernel import DType, Vertex
 from ipusim._ops.builder import Builder, Shaped
@@ -43,8 +43,11 @@ class ShardContext(Builder[_RowPartition]):
     def __init__(self, label: str, device: IpuDevice, tiles: Tiles) -> None:
         super().__init__(label, device._persistent.new_graph(), Sequence())
         self.device, self.tiles = device, tiles
-        self.runner: GraphRunner | None = None
-        self._tile_numbers = integers(tiles)
+        self.executable: Executable | None = None
+        # These are the buffers that took over an operand's memory, and those that the run made.
+        self.donations: dict[ShardBuffer, ShardBuffer] = {}
+        self.new_buffers: list[ShardBuffer] = []
+        self.tile_numbers = integers(tiles)
         # This gives the size of each new variable, by its first byte.
         self._variables: dict[int, int] = {}
         self._in_place: list[tuple[Tensor, TileShardedArray]] = []
@@ -69,13 +72,14 @@ class ShardContext(Builder[_RowPartition]):
         if (np.diff(ordered) < array._shard_bytes).any():
             return self.copy(self.tensor(array))
         taken_over = tuple(buffer.donate() for buffer in buffers)
+        self.donations.update(zip(buffers, taken_over, strict=True))
         updated = array._with(_shards=Shards(taken_over, which, starts))
         self._in_place.append((self.tensor(updated), updated))
         return self._in_place[-1][0]
 
     def new(self, dtype: DType, tile_shape: Iterable[int]) -> Tensor:
         """Returns a new variable with a shard of this shape on each of the call's tiles."""
-        tensor = add_rows(self.graph, self._tile_numbers, dtype, tuple(tile_shape), self.label)
+        tensor = add_rows(self.graph, self.tile_numbers, dtype, tuple(tile_shape), self.label)
         self._variables[_first_byte(tensor)] = tensor.size * dtype.itemsize
         return tensor
 
@@ -88,7 +92,7 @@ class ShardContext(Builder[_RowPartition]):
 
     def map_vertex(self, vertex: Vertex) -> None:
         """Adds a step that runs the vertex once for each shard."""
-        self.execute(vertex, self._tile_numbers, vertex.entry)
+        self.execute(vertex, self.tile_numbers, vertex.entry)
 
     def step_name(self, step: str) -> str:
         return self.label
@@ -104,7 +108,7 @@ class ShardContext(Builder[_RowPartition]):
     ) -> tuple[Tensor, _RowPartition]:
         if out is None:
             out = self.new(dtype, shape)
-        return out, _RowPartition(self._tile_numbers, shard_size(out))
+        return out, _RowPartition(self.tile_numbers, shard_size(out))
 
     def connect(self, tensor: Tensor, out: Tensor, partition: _RowPartition) -> Operand:
         if tensor is out:
@@ -116,16 +120,16 @@ class ShardContext(Builder[_RowPartition]):
     def finish(self, results: Iterable[Result]) -> tuple[TileShardedArray, ...]:
         """Runs the graph, and leaves the results on the tiles."""
         materialized = [self._materialize(result) for result in results]
-        kept = [result for result in materialized if isinstance(result, Tensor) and result.size]
-        buffers: list[ShardBuffer] = []
+        # One variable may be several of the results.
+        kept = {_first_byte(r): r for r in materialized if isinstance(r, Tensor) and r.size}
+        device, tiles = self.device, self.tile_numbers
         if not is_empty(self.program) or kept:
-            self.runner, stored = self.device._run(
-                self.graph, self.program, kept, self._tile_numbers
-            )
-            shared = {each: ShardBuffer(self.device, self._tile_numbers, each) for each in stored}
-            buffers = [shared[each] for each in stored]
+            self.executable = device._compile(self.graph, self.program, [*kept.values()], tiles)
+            stored = device._run(self.executable)
+            self.new_buffers = [ShardBuffer(device, tiles, each) for each in stored]
+        buffers = dict(zip(kept, self.new_buffers, strict=True))
         return tuple(
-            self._array(result, buffers.pop(0) if result.size else None)
+            self._array(result, buffers[_first_byte(result)] if result.size else None)
             if isinstance(result, Tensor)
             else result
             for result in materialized

@@ -161,12 +161,26 @@ class _VertexRule:
         elif fields is not None:
             self._fields = dict.fromkeys(_names(checks, fields, "fields"))
 
-    def __call__(self, op: ShardContext, /, *arrays: TileShardedArray, **keywords: Any) -> Any:
+    def prepare(
+        self, checks: Checks, arrays: Sequence[TileShardedArray], keywords: dict[str, Any]
+    ) -> dict[str, Any]:
+        """Calls the user's functions, which may answer differently each time."""
         if len(arrays) != len(self._inputs):
-            raise op.error(f"it takes the arrays ({', '.join(self._inputs)}), not {len(arrays)}")
+            names = ", ".join(self._inputs)
+            raise checks.error(f"it takes the arrays ({names}), not {len(arrays)}")
+        extra = self._plan([array.tile_aval for array in arrays], dict(keywords))
+        return {"extra": extra, "keywords": keywords}
+
+    def __call__(
+        self,
+        op: ShardContext,
+        /,
+        *arrays: TileShardedArray,
+        extra: _ExtraFields,
+        keywords: dict[str, Any],
+    ) -> Any:
         inputs = dict(zip(self._inputs, arrays, strict=True))
         contents_of(op.graph).codelets.append(self._program(op))
-        extra = self._plan([array.tile_aval for array in arrays], dict(keywords))
         fresh = [name for name in extra.outputs if name not in inputs]
         names = [*inputs, *extra.constants, *fresh, *extra.temps]
         given = _names(op, [*names, *keywords], "the fields")
@@ -231,7 +245,7 @@ def _plain(op: ShardContext, values: Any) -> Any:
 def _register(checks: Checks, name: str, vertex: _VertexRule) -> Primitive:
     if not isinstance(name, str) or not name:
         raise checks.error(f"pname must be a name, not {name!r}")
-    USERS[name] = Primitive(name, vertex)
+    USERS[name] = Primitive(name, vertex, vertex.prepare)
     return USERS[name]
 
 

@@ -4,23 +4,27 @@ from __future__ import annotations
 
 import gc
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
 
 from ipusim._base.arguments import check_count, is_integer
 from ipusim._base.errors import OutOfMemory, UsageError
 from ipusim._base.target import WORKERS, find_target
-from ipusim._graph.compiler.residents import ResidentBuffer
 from ipusim._graph.ir.runs import Integers
-from ipusim._graph.runtime.persistent import PersistentDevice
-from ipusim._graph.runtime.runner import GraphRunner
+from ipusim._graph.runtime.occupancy import ResidentBuffer
+from ipusim._graph.runtime.persistent import Executable, PersistentDevice
 from ipusim._host.modes import check_seed
 from ipusim.graph import Graph, Program, Tensor
 
 Tiles = tuple[int, ...]
+
+# The graphs that a device remembers may take about this much of the host's memory.
+_REMEMBERED_BYTES = 128 << 20
 
 
 class IpuDevice:
@@ -35,6 +39,8 @@ class IpuDevice:
         self._max_cycles = check_count(max_cycles, "max_cycles", 1)
         self._size = self._target.tiles
         self._lock = threading.RLock()
+        self._remembered: LRUCache[Hashable, tuple[int, Any]]
+        self._remembered = LRUCache(_REMEMBERED_BYTES, getsizeof=itemgetter(0))
 
     @property
     def target(self) -> str:
@@ -65,7 +71,7 @@ class IpuDevice:
     def _persistent(self) -> PersistentDevice:
         return PersistentDevice(self.target, tiles_per_ipu=self._size, seed=self._seed)
 
-    def _run(
+    def _compile(
         self,
         graph: Graph,
         program: Program,
@@ -73,15 +79,28 @@ class IpuDevice:
         tiles: Integers,
         *,
         high: bool = False,
-    ) -> tuple[GraphRunner, list[ResidentBuffer]]:
-        options: dict[str, Any] = {"high": high, "tiles": tiles, "max_cycles": self._max_cycles}
+    ) -> Executable:
         try:
-            return self._persistent.run(graph, program, keep, **options)
+            return self._persistent.compile(graph, program, keep, high=high, tiles=tiles)
         except OutOfMemory:
             # Dropped arrays may still be held by a cycle of references.
             if not gc.collect():
                 raise
-        return self._persistent.run(graph, program, keep, **options)
+        return self._persistent.compile(graph, program, keep, high=high, tiles=tiles)
+
+    def _run(self, executable: Executable) -> list[ResidentBuffer]:
+        return self._persistent.run(executable, max_cycles=self._max_cycles)
+
+    def _remember(self, key: Hashable, executable: Executable, value: Any) -> None:
+        """Keeps a value that holds an executable, for when that can run again."""
+        if (size := executable.host_bytes) <= _REMEMBERED_BYTES:
+            self._remembered[key, executable.occupancy] = size, value
+
+    def _recall(self, key: Hashable) -> Any:
+        """Returns what was remembered with the memory occupied as it is now, or None."""
+        occupancy = self._persistent.occupancy
+        occupancy.collect()
+        return self._remembered.get((key, occupancy.digest), (0, None))[1]
 
     def _check_tiles(self, tiles: Any, user: str) -> Tiles:
         if isinstance(tiles, np.ndarray):

@@ -9,7 +9,9 @@ import numpy as np
 
 from ipusim._graph.ir.runs import integers
 from ipusim._library.checks import Checks
-from ipusim.tessellate._array import TileShardedArray, host_array, put, require_arrays
+from ipusim.graph import Tensor
+from ipusim.tessellate._array import Shape, TileShardedArray, host_array, put, require_arrays
+from ipusim.tessellate._calls import call
 from ipusim.tessellate._context import ShardContext
 from ipusim.tessellate._device import Tiles, current_device
 
@@ -31,10 +33,8 @@ def tile_put_replicated(array: Any, tiles: Iterable[int]) -> TileShardedArray:
     if not isinstance(array, TileShardedArray):
         return put(checks, array, tiles, replicate=True)
     device = array._device
-    with device._lock:
-        op = ShardContext(checks.label, device, device._check_tiles(tiles, checks.label))
-        everywhere = op.tensor(array).broadcast_to((len(op.tiles), *array.shape))
-        return op.finish([op.copy(everywhere)])[0]
+    tiles = device._check_tiles(tiles, checks.label)
+    return _copy(checks, array, tiles, (len(tiles), *array.shape))
 
 
 def tile_constant_sharded(data: Any, tiles: Iterable[int]) -> TileShardedArray:
@@ -88,11 +88,21 @@ def _gather(
     order = np.flatnonzero(~moves)
     parts = [_pick(array, chosen[order])]
     if moves.any():
-        with array._device._lock:
-            op = ShardContext(checks.label, array._device, tuple(destinations[moves].tolist()))
-            parts += op.finish([op.copy(op.tensor(_pick(array, chosen[moves])))])
+        moved = _pick(array, chosen[moves])
+        parts.append(_copy(checks, moved, tuple(destinations[moves].tolist()), moved.shape))
         order = np.append(order, np.flatnonzero(moves))
     return _pick(TileShardedArray.concatenate(parts), np.argsort(order))
+
+
+def _copy(checks: Checks, array: TileShardedArray, tiles: Tiles, shape: Shape) -> TileShardedArray:
+    """Copies an array, broadcast to a shape, to new shards on some tiles."""
+
+    def build(op: ShardContext) -> Tensor:
+        return op.copy(op.tensor(array).broadcast_to(shape))
+
+    copied: TileShardedArray
+    copied, _ = call(checks.label, array._device, tiles, build, [array], parameters=shape)
+    return copied
 
 
 def _pick(array: TileShardedArray, shards: np.ndarray) -> TileShardedArray:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 import warnings
-from collections.abc import Callable
+from collections import ChainMap
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from ipusim._base.errors import UsageError
@@ -12,10 +13,12 @@ from ipusim._base.text import suggestion
 from ipusim._library.checks import Checks
 from ipusim.graph import Sync
 from ipusim.tessellate._array import TileShardedArray, name_tiles, require_arrays
+from ipusim.tessellate._calls import call
 from ipusim.tessellate._context import Result, ShardContext
 from ipusim.tessellate._device import current_device
 
 Rule = Callable[..., Result | tuple[Result, ...]]
+Preparer = Callable[[Checks, Sequence[TileShardedArray], dict[str, Any]], dict[str, Any]]
 _AnyRule = TypeVar("_AnyRule", bound=Rule)
 
 # Parameters of JAX's primitives that are only hints, and so change nothing here.
@@ -28,11 +31,15 @@ _HINTS = frozenset(
 
 
 class Primitive:
-    """Names what `tile_map` can run. Its rule takes a `ShardContext`, arrays and parameters."""
+    """Names what `tile_map` can run. Its rule takes a `ShardContext`, arrays and parameters.
 
-    def __init__(self, name: str, rule: Rule) -> None:
+    A repeated call skips the rule, which may therefore depend on nothing else. `prepare` makes the
+    parameters from the user's keywords, at every call.
+    """
+
+    def __init__(self, name: str, rule: Rule, prepare: Preparer) -> None:
         self.name = name
-        self._rule = rule
+        self._rule, self._prepare = rule, prepare
 
     def __repr__(self) -> str:
         return self.name
@@ -51,14 +58,13 @@ def primitive(name: str) -> Callable[[_AnyRule], _AnyRule]:
         signature = inspect.signature(rule)
 
         def checked(op: ShardContext, /, *arrays: TileShardedArray, **parameters: Any) -> Any:
-            parameters = {key: given for key, given in parameters.items() if key not in _HINTS}
             try:
                 signature.bind(op, *arrays, **parameters)
             except TypeError as error:
                 raise op.error(f"{error}; it takes ({_describe(signature)})") from None
             return rule(op, *arrays, **parameters)
 
-        LIBRARY[name] = Primitive(name, checked)
+        LIBRARY[name] = Primitive(name, checked, _drop_hints)
         return rule
 
     return register
@@ -89,15 +95,25 @@ def tile_map(primitive: Any, *args: TileShardedArray, **kwargs: Any) -> Any:
                 f"inconsistent tile mappings, {name_tiles(tiles)} and {name_tiles(array.tiles)};"
                 " move an array with tile_gather"
             )
-    with device._lock:
-        op = ShardContext(checks.label, device, tiles)
+    parameters = found._prepare(checks, args, kwargs)
+
+    def build(op: ShardContext) -> Result | tuple[Result, ...]:
         if sync:
             op.program.add(Sync())
-        results = found._rule(op, *args, **kwargs)
-        arrays = op.finish(results if isinstance(results, tuple) else [results])
-    for note in op.runner.warnings if op.runner else ():
+        return found._rule(op, *args, **parameters)
+
+    called = call(
+        checks.label, device, tiles, build, args, rule=(found, bool(sync)), parameters=parameters
+    )
+    for note in called.warnings:
         warnings.warn(note, stacklevel=2)
-    return arrays if isinstance(results, tuple) else arrays[0]
+    return called.results
+
+
+def _drop_hints(
+    checks: Checks, arrays: Sequence[TileShardedArray], keywords: dict[str, Any]
+) -> dict[str, Any]:
+    return {key: given for key, given in keywords.items() if key not in _HINTS}
 
 
 def _look_up(given: Any) -> Primitive:
@@ -106,7 +122,7 @@ def _look_up(given: Any) -> Primitive:
     name = given if isinstance(given, str) else getattr(given, "name", None)
     if not isinstance(name, str):
         raise UsageError(f"tile_map: a primitive is a name or has a .name, unlike {given!r}")
-    known = OTHER_NAMES | USERS | LIBRARY
+    known = ChainMap(LIBRARY, USERS, OTHER_NAMES)
     spelled = name.replace("-", "_").removesuffix("_p")  # JAX has "scatter-add"
     if found := known.get(name) or known.get(spelled):
         return found

@@ -144,7 +144,7 @@ def test_stored_arrays_stay_in_place_from_graph_to_graph():
     def store(values):
         graph = persistent.new_graph()
         tensor = variable(graph, "x", values.shape, [3, 1], read=False)
-        (stored,) = persistent.run(graph, Sequence(), keep=[tensor])[1]
+        (stored,) = persistent.run(persistent.compile(graph, Sequence(), keep=[tensor]))
         persistent.write(stored, values)
         return stored
 
@@ -153,10 +153,11 @@ def test_stored_arrays_stay_in_place_from_graph_to_graph():
     graph.add_codelets(codelets("ipu2"))
     x, out = persistent.attach(graph, second), variable(graph, "out", tile=1, read=False)
     program = Sequence(add_to(graph, x[1], 5, tile=1), total(graph, x[1], out, tile=1))
-    runner, (same, kept) = persistent.run(graph, program, keep=[x, out])
-    assert same is second and persistent.read(kept) == 7 * LARGE
+    executable = persistent.compile(graph, program, keep=[out])
+    (kept,) = persistent.run(executable)
+    assert persistent.read(kept) == 7 * LARGE
     assert persistent.read(second)[:, -1].tolist() == [2, 7] and (persistent.read(first) == 1).all()
-    assert persistent.clock.max() == runner.cycles
+    assert persistent.clock.max() == executable.runner.cycles
 
     with pytest.raises(ipusim.OutOfMemory):
         store(np.zeros((2, LARGE), np.int32))

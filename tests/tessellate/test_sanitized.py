@@ -14,7 +14,7 @@ TILES = (0, 1)
 def sanitized(monkeypatch):
     """Each call's graph also runs on fresh tiles, under the sanitizer."""
     device = tl.use_device()
-    device._size, run, checked = len(TILES), device._run, []
+    device._size, compile, checked = len(TILES), device._compile, []
 
     def run_twice(graph, program, *more, **options):
         for stored, tensor in device._persistent.attached(graph).items():
@@ -22,9 +22,9 @@ def sanitized(monkeypatch):
         engine = Engine(graph, program, sanitize=True)
         engine.run()
         checked.append(engine.cycles)
-        return run(graph, program, *more, **options)
+        return compile(graph, program, *more, **options)
 
-    monkeypatch.setattr(device, "_run", run_twice)
+    monkeypatch.setattr(device, "_compile", run_twice)
     yield
     tl.use_device()
     assert any(checked)

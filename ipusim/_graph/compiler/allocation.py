@@ -22,7 +22,7 @@ from ipusim._machine.tiles import GANG
 # A lifetime has one bit for each position in the program.
 ALWAYS = -1
 
-_HIGH_ALIGNMENT = 16  # The AMP unit can then load a high block as weights.
+HIGH_ALIGNMENT = 16  # The AMP unit can then load a high block as weights.
 _INFINITY = 1 << 50
 _LISTED_VARIABLES = 8
 
@@ -112,7 +112,7 @@ def _pin_at_top(storage: Storage, block: int) -> None:
     near = np.isin(storage.tiles, storage.tiles[own]) & (addresses > 0)
     taken = Runs.of(addresses[near], storage.sizes[near]).union()
     ceilings = np.append(taken.starts, target.memory_end - READ_AHEAD_BYTES)
-    candidates = (ceilings - size) & -_HIGH_ALIGNMENT
+    candidates = (ceilings - size) & -HIGH_ALIGNMENT
     fits = candidates >= np.maximum(np.append(0, taken.ends), target.interleaved_base)
     if fits.any():
         storage.constraints.pinned[block] = int(candidates[fits][-1])

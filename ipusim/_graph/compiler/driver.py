@@ -16,7 +16,7 @@ from ipusim._graph.compiler.dispatch import Load
 from ipusim._graph.compiler.linking import Linker
 from ipusim._graph.compiler.liveness import find_lifetimes
 from ipusim._graph.compiler.lowering import Lowering
-from ipusim._graph.compiler.residents import ResidentBuffers
+from ipusim._graph.compiler.residents import Residents
 from ipusim._graph.compiler.storage import Storage
 from ipusim._graph.ir.contents import Contents
 from ipusim._graph.ir.programs import Program
@@ -46,7 +46,7 @@ class Compiled:
         contents: Contents,
         programs: Sequence[Program],
         stack_size: int | None,
-        residents: ResidentBuffers | None = None,
+        residents: Residents | None = None,
     ) -> None:
         began = time.perf_counter()
         self.contents = contents
@@ -81,10 +81,11 @@ class Compiled:
         lowering.finish()
         self.host_reads = {name: self._spans(runs) for name, runs in reads.items()}
         self.host_writes = {name: self._spans(runs) for name, runs in writes.items()}
-        self._loads = [self._zeros()] if residents else []
-        self._loads += [Load(self._spans(runs, shared=True), data) for runs, data in initial]
+        self.loads = [self._code(address, data) for address, data in self.image.segments]
+        self.loads += [self._zeros()] if residents else []
+        self.loads += [Load(self._spans(runs, shared=True), data) for runs, data in initial]
         for compute_set in self.compute_sets:
-            self._loads += compute_set.loads(self.image.symbols)
+            self.loads += compute_set.loads(self.image.symbols)
         self.seconds = time.perf_counter() - began
         log.info(
             "compiled %d variables and %d vertices in %d compute sets in %.3f s",
@@ -95,20 +96,21 @@ class Compiled:
         )
 
     def load(self, tiles: Tiles) -> None:
-        """Writes the code, the vertex states and the initial values."""
+        """Writes `loads`, which are the code, states and initial values, and then forgets them."""
         storage = self.storage
         gangs = storage.tiles // GANG << OFFSET_BITS
         used = Runs(gangs + storage.addresses, round_up(storage.sizes, BANK_BYTES), gangs).union()
         for start, size, _ in zip(*used.where(used.sizes > 4 * BANK_BYTES), strict=True):
             gang, address = divmod(int(start), 1 << OFFSET_BITS)
             tiles.expect_use(address, min(int(size), tiles.target.memory_end - address), [gang])
-        for address, data in self.image.segments:
-            spans = np.zeros((len(self.busy_tiles), 4), np.int64)
-            spans[:, 0], spans[:, 1:3] = self.busy_tiles, (address, len(data))
-            tiles.write_spans(spans, np.frombuffer(data, np.uint8))
-        for load in self._loads:
+        for load in self.loads:
             tiles.write_spans(*load)
-        self._loads = []
+        self.loads = []
+
+    def _code(self, address: int, data: bytes) -> Load:
+        spans = np.zeros((len(self.busy_tiles), 4), np.int64)
+        spans[:, 0], spans[:, 1:3] = self.busy_tiles, (address, len(data))
+        return Load(spans, np.frombuffer(data, np.uint8))
 
     def _zeros(self) -> Load:
         """Clears the always-live variables, whose memory an earlier graph may have used."""

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
+from ipusim._graph.compiler.allocation import HIGH_ALIGNMENT
 from ipusim._graph.compiler.storage import MIN_ALIGNMENT, Storage
 from ipusim._graph.ir.runs import OFFSET_BITS, Integers, Runs
 from ipusim._graph.ir.variables import Variable
 
 
-class ResidentBuffer:
-    """Keeps an allocated variable at its addresses for as long as this object lives."""
+class Footprint:
+    """Says where an allocated variable lies. Equal variables at equal addresses have one `digest`.
+
+    `start` and `end` bound it on its first tile, and on all of them if it `is_uniform`.
+    """
 
     def __init__(self, storage: Storage, variable: Variable) -> None:
         self.name, self.dtype, self.shape = variable.name, variable.dtype, variable.shape
@@ -21,9 +26,23 @@ class ResidentBuffer:
         self.mapping = mapping._replace(starts=mapping.starts - variable.base)
         places, sizes, _ = storage.locate(Runs.of(variable.base, variable.size))
         self.spans = storage.spans(places, sizes)
-        chunks = storage.blocks == variable.base >> OFFSET_BITS
+        block = variable.base >> OFFSET_BITS
+        chunks = storage.blocks == block
         self.tiles, self.sizes = storage.tiles[chunks], storage.sizes[chunks]
         self.addresses = storage.addresses[chunks]
+        self.start, self.end = int(self.addresses[0]), int(self.addresses[0] + self.sizes[0])
+        self.is_uniform = not (np.ptp(self.addresses) or np.ptp(self.sizes))
+        self.alignment = HIGH_ALIGNMENT if block in storage.constraints.pinned else MIN_ALIGNMENT
+        self.tile_key = self.tiles.tobytes()
+        self.digest = hash((self.name, self.dtype, self.shape, self.spans.tobytes()))
+
+    def adjoins(self, later: Footprint) -> bool:
+        """Returns whether only padding parts this from a later footprint on the same tiles."""
+        alignment = min(self.alignment, later.alignment)
+        if self.is_uniform and later.is_uniform:
+            return later.start - self.end < alignment
+        gaps = later.addresses - self.addresses - self.sizes
+        return bool(gaps.min() >= 0 and gaps.max() < alignment)
 
 
 class _Reservation(NamedTuple):
@@ -35,28 +54,29 @@ class _Reservation(NamedTuple):
     addresses: Integers
 
 
-class ResidentBuffers:
+class Residents:
     """Pins the allocations of earlier graphs while this one compiles.
 
-    `attached` gives the variable by which this graph uses each of `stored`, if it does. `kept`
-    lists the variables that become resident; with `high`, they go to the top of interleaved memory
-    if there is room. No data lies below `floor`, which leaves room for the code of later graphs.
-
-    This object refers to no `ResidentBuffer`, so an error's traceback keeps no tile memory in use.
+    `stored` has a set of footprints for each set of tiles. `attached` gives the variable by which
+    this graph uses each, if it does. `kept` lists the variables that become resident; with `high`,
+    they go to the top of interleaved memory if there is room. No data lies below `floor`, which
+    leaves room for the code of later graphs.
     """
 
     def __init__(
         self,
         floor: int,
-        stored: Sequence[ResidentBuffer],
-        attached: Mapping[ResidentBuffer, int],
+        stored: Sequence[Set[Footprint]],
+        attached: Mapping[Footprint, int],
         kept: Sequence[int],
         *,
         high: bool = False,
     ) -> None:
         self.floor, self._kept, self._high = floor, kept, high
-        self._attached = {index: buffer.addresses for buffer, index in attached.items()}
-        self._reservations = _coalesce([buffer for buffer in stored if buffer not in attached])
+        self._attached = {index: footprint.addresses for footprint, index in attached.items()}
+        self._reservations = [
+            reservation for alike in stored for reservation in _coalesce(alike - set(attached))
+        ]
 
     def pin(self, storage: Storage) -> Runs:
         """Adds the allocation constraints, and returns the bytes that must outlive the graph."""
@@ -71,15 +91,15 @@ class ResidentBuffers:
         return Runs.of([v.base for v in kept], [v.size for v in kept])
 
 
-def _coalesce(buffers: Sequence[ResidentBuffer]) -> list[_Reservation]:
-    """Merges neighbours on the same tiles, since each reservation costs the allocator time."""
-    merged: list[_Reservation] = []
-    for buffer in sorted(buffers, key=lambda each: (each.tiles.tobytes(), each.addresses[0])):
-        if merged and np.array_equal((last := merged[-1]).tiles, buffer.tiles):
-            gaps = buffer.addresses - last.addresses - last.sizes
-            if gaps.min() >= 0 and gaps.max() < MIN_ALIGNMENT:
-                sizes = last.sizes + gaps + buffer.sizes
-                merged[-1] = last._replace(name="several arrays", sizes=sizes)
-                continue
-        merged.append(_Reservation(buffer.name, buffer.tiles, buffer.sizes, buffer.addresses))
-    return merged
+def _coalesce(footprints: Set[Footprint]) -> Iterator[_Reservation]:
+    """Merges neighbours on one set of tiles, since each reservation costs the allocator time."""
+    runs: list[list[Footprint]] = []
+    for footprint in sorted(footprints, key=attrgetter("start")):
+        if not runs or not runs[-1][-1].adjoins(footprint):
+            runs.append([])
+        runs[-1].append(footprint)
+    for run in runs:
+        first, last = run[0], run[-1]
+        name = first.name if first is last else "several arrays"
+        sizes = last.addresses + last.sizes - first.addresses
+        yield _Reservation(name, first.tiles, sizes, first.addresses)

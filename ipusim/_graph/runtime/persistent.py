@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -11,15 +11,59 @@ import numpy as np
 from ipusim._base.errors import OutOfMemory, UsageError
 from ipusim._base.target import BANK_BYTES
 from ipusim._graph.compiler.driver import Compiled
-from ipusim._graph.compiler.residents import ResidentBuffer, ResidentBuffers
+from ipusim._graph.compiler.residents import Footprint, Residents
 from ipusim._graph.ir.graph import Graph, contents_of
 from ipusim._graph.ir.host_data import exact
 from ipusim._graph.ir.programs import Program
 from ipusim._graph.ir.runs import Integers
 from ipusim._graph.ir.tensor import Tensor, variable_index
+from ipusim._graph.runtime.occupancy import Occupancy, ResidentBuffer
 from ipusim._graph.runtime.runner import GraphRunner
 from ipusim._host import modes
 from ipusim._machine.tiles import Tiles
+
+# These estimate the host memory of a compiled graph.
+_BYTES_PER_GRAPH, _BYTES_PER_CHUNK, _BYTES_PER_MOVE = 200_000, 100, 150
+
+
+class Executable:
+    """Holds a graph that is compiled for the memory that was free at the digest `occupancy`.
+
+    kept: the footprint of each variable that a run makes resident.
+    """
+
+    def __init__(
+        self, compiled: Compiled, tiles: Tiles, occupancy: int, kept: Sequence[int]
+    ) -> None:
+        self.occupancy, self._loads, self._is_loaded = occupancy, compiled.loads, True
+        variables = compiled.contents.variables
+        self.kept = [Footprint(compiled.storage, variables[index]) for index in kept]
+        self.runner = GraphRunner(compiled, tiles)
+        self.runner.controller.starts_together = False
+        self.runner.controller.keep_no_trace()
+
+    @property
+    def host_bytes(self) -> int:
+        """Estimates what it costs the host to keep this object."""
+        return (
+            _BYTES_PER_GRAPH
+            + _BYTES_PER_CHUNK * len(self.runner.compiled.storage.tiles)
+            + _BYTES_PER_MOVE * len(self.runner.controller.flat.code.moves)
+            + sum(spans.nbytes + data.nbytes for spans, data in self._loads)
+        )
+
+    def run(self, clock: Integers, **options: Any) -> None:
+        """Runs the graph from each tile's `clock`, and advances that."""
+        runner = self.runner
+        if not self._is_loaded:
+            for load in self._loads:
+                runner.tiles.write_spans(*load)
+        self._is_loaded = False  # Other graphs will overwrite the code and the states.
+        runner.controller.clock[:] = clock
+        try:
+            runner.run(**options)
+        finally:
+            clock[:] = runner.controller.clock
 
 
 class PersistentDevice:
@@ -42,7 +86,7 @@ class PersistentDevice:
         self.tiles = Tiles(self.target, contents.tiles)
         self.clock = np.zeros(contents.tiles, np.int64)
         self._floor = self.target.memory_base + (code_banks + 1) * BANK_BYTES
-        self._residents: WeakKeyDictionary[ResidentBuffer, None] = WeakKeyDictionary()
+        self.occupancy = Occupancy()
         self._attached: WeakKeyDictionary[Any, dict[ResidentBuffer, Tensor]] = WeakKeyDictionary()
         modes.seed_workers(self.tiles, seed)
 
@@ -52,20 +96,22 @@ class PersistentDevice:
 
     def attach(self, graph: Graph, buffer: ResidentBuffer) -> Tensor:
         """Returns a variable of `graph` that is a resident buffer, in place."""
-        if buffer not in self._residents:
-            raise UsageError(f"{buffer.name!r} is stored on other tiles")
+        name, mapping = buffer.footprint.name, buffer.footprint.mapping
+        if buffer not in self.occupancy:
+            raise UsageError(f"{name!r} is stored on other tiles")
         attached = self._attached.setdefault(graph, {})
         if buffer not in attached:
-            attached[buffer] = graph.add_variable(buffer.dtype, buffer.shape, buffer.name)
+            dtype, shape = buffer.footprint.dtype, buffer.footprint.shape
+            attached[buffer] = graph.add_variable(dtype, shape, name)
             variable = contents_of(graph).variables[-1]
-            variable.map_runs(buffer.mapping._replace(starts=buffer.mapping.starts + variable.base))
+            variable.map_runs(mapping._replace(starts=mapping.starts + variable.base))
         return attached[buffer]
 
     def attached(self, graph: Graph) -> dict[ResidentBuffer, Tensor]:
         """Returns the resident buffers that a graph uses, each with its variable."""
         return self._attached.get(graph, {})
 
-    def run(
+    def compile(
         self,
         graph: Graph,
         program: Program,
@@ -73,53 +119,48 @@ class PersistentDevice:
         *,
         high: bool = False,
         tiles: Integers | None = None,
-        **options: Any,
-    ) -> tuple[GraphRunner, list[ResidentBuffer]]:
-        """Compiles and runs a graph once, and makes the variables that hold `keep` resident.
+    ) -> Executable:
+        """Compiles and loads a graph that is to run next, and to leave `keep` resident.
 
-        Each tile goes on from its own clock. With `high`, what is kept goes to the top of
-        interleaved memory if there is room. `tiles` may name all that the graph uses beyond those
-        of its attached arrays, which spares the allocator the arrays that lie elsewhere.
-        `options` are those of `GraphRunner.run`.
+        `keep` are whole, new variables. With `high`, they go to the top of interleaved memory if
+        there is room. `tiles` may name all that the graph uses beyond those of its attached arrays,
+        which spares the allocator the arrays that lie elsewhere.
         """
-        attached = {buffer: variable_index(t) for buffer, t in self.attached(graph).items()}
+        self.occupancy.collect()
+        attached = {b.footprint: variable_index(t) for b, t in self.attached(graph).items()}
         kept = [variable_index(tensor) for tensor in keep]
-        near = self._residents_near(tiles, attached)
-        residents = ResidentBuffers(self._floor, near, attached, kept, high=high)
+        used = np.zeros(self.tiles.count, bool)
+        for some in (slice(None) if tiles is None else tiles, *(each.tiles for each in attached)):
+            used[some] = True
+        residents = Residents(self._floor, self.occupancy.touching(used), attached, kept, high=high)
         compiled = Compiled(contents_of(graph), [program], None, residents)
         self._require_room(compiled)
-        runner = GraphRunner(compiled, self.tiles)
-        runner.controller.clock[:] = self.clock
-        runner.controller.starts_together = False
-        try:
-            runner.run(**options)
-        finally:
-            self.clock[:] = runner.controller.clock
-        buffers = {index: buffer for buffer, index in attached.items()}
-        for index in set(kept) - set(buffers):
-            buffers[index] = ResidentBuffer(compiled.storage, compiled.contents.variables[index])
-            self._residents[buffers[index]] = None
-        return runner, [buffers[index] for index in kept]
+        # The executable may outlive the buffers that it reads.
+        self._attached.pop(graph, None)
+        return Executable(compiled, self.tiles, self.occupancy.digest, kept)
+
+    def run(self, executable: Executable, **options: Any) -> list[ResidentBuffer]:
+        """Runs a graph, with the options of `GraphRunner.run`, and returns the buffers it keeps.
+
+        Each tile goes on from its own clock. The graph can run again whenever the same buffers
+        occupy the device.
+        """
+        assert executable.occupancy == self.occupancy.digest
+        executable.run(self.clock, **options)
+        return [self.occupancy.occupy(footprint) for footprint in executable.kept]
 
     def read(self, buffer: ResidentBuffer) -> np.ndarray:
         """Copies a resident buffer to the host."""
-        data = np.empty(buffer.shape, buffer.dtype)
-        self.tiles.read_spans(buffer.spans, data.reshape(-1).view(np.uint8))
+        footprint = buffer.footprint
+        data = np.empty(footprint.shape, footprint.dtype)
+        self.tiles.read_spans(footprint.spans, data.reshape(-1).view(np.uint8))
         return data
 
     def write(self, buffer: ResidentBuffer, data: Any) -> None:
         """Overwrites a resident buffer with data of its shape and type."""
-        data = exact(data, buffer.dtype, buffer.shape, repr(buffer.name))
-        self.tiles.write_spans(buffer.spans, data)
-
-    def _residents_near(
-        self, tiles: Integers | None, attached: Iterable[ResidentBuffer]
-    ) -> list[ResidentBuffer]:
-        """Returns the resident buffers that lie on any tile that a graph uses."""
-        used = np.zeros(self.tiles.count, bool)
-        for some in (slice(None) if tiles is None else tiles, *(each.tiles for each in attached)):
-            used[some] = True
-        return [each for each in self._residents if used[each.tiles].any()]
+        footprint = buffer.footprint
+        data = exact(data, footprint.dtype, footprint.shape, repr(footprint.name))
+        self.tiles.write_spans(footprint.spans, data)
 
     def _require_room(self, compiled: Compiled) -> None:
         if compiled.stacks.end > self._floor:
