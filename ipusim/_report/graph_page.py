@@ -125,7 +125,7 @@ def _drawing_data(
         "memoryBase": pictures.memory_base,
         "interleavedBase": pictures.interleaved_base,
         "cellBytes": CELL_BYTES,
-        "cells": (pictures.cells + ord("A")).astype(np.uint8).tobytes().decode(),
+        "cells": (pictures.cells + ord("A")).tobytes().decode(),
         "names": [pictures.names[index] for index in variables.tolist()[: len(pictures.names)]],
         "largest": [named.reshape(len(pictures.cells), -1).tolist(), pictures.largest[1].tolist()],
         "liveness": graph["memory"]["liveness"],

@@ -42,6 +42,6 @@ class Pictures(NamedTuple):
     floor_plan: NDArray[np.int64]
     memory_base: int
     interleaved_base: int
-    cells: NDArray[np.int64]
+    cells: NDArray[np.int8]
     names: Sequence[str]
     largest: NDArray[np.int64]

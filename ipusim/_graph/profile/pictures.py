@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ipusim._control.steps import Integers
 from ipusim._graph.profile.execution import activity
@@ -15,6 +16,9 @@ from ipusim._report.graph_pictures import ACTIVITIES, CELL_BYTES, LARGEST, Pictu
 
 if TYPE_CHECKING:
     from ipusim._control.controller import Controller
+
+# Working out the cells of a whole pod at once would take gigabytes.
+_TILES_AT_ONCE = 1024
 
 
 def pictures(controller: Controller, record: GraphRecord) -> Pictures:
@@ -42,8 +46,17 @@ def pictures(controller: Controller, record: GraphRecord) -> Pictures:
     )
 
 
-def _cells(pieces: Integers, categories: Integers, tiles: int, cells: int) -> Integers:
+def _cells(pieces: Integers, categories: Integers, tiles: int, cells: int) -> NDArray[np.int8]:
     """Returns the category with the most bytes in each cell of each tile, or -1."""
+    winners = np.empty((tiles, cells), np.int8)
+    for first in range(0, tiles, _TILES_AT_ONCE):
+        rows = winners[first : first + _TILES_AT_ONCE]
+        start, end = np.searchsorted(pieces[:, 1], [first, first + len(rows)])
+        rows[:] = _main_categories(pieces[start:end] - (0, first, 0, 0), categories, *rows.shape)
+    return winners
+
+
+def _main_categories(pieces: Integers, categories: Integers, tiles: int, cells: int) -> Integers:
     variable, tile, start, size = pieces.T
     category = categories[variable]
     winner = np.full((tiles, cells), -1, np.int64)
