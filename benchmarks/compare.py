@@ -5,6 +5,7 @@ python benchmarks/compare.py [WORD...] runs the rows whose function names hold a
 
 from __future__ import annotations
 
+import itertools
 import math
 import os
 import platform
@@ -13,10 +14,12 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import overheads
 import peers
 import scaling
 import workloads
@@ -154,6 +157,29 @@ def start_up() -> Iterator[Row]:
             yield Row(f"`ipusim {command}`, 200 lines", f"{ours * 1e3:.0f} ms", ratio)
 
 
+def overhead_of_a_first_run() -> Iterator[Row]:
+    for work, code in (
+        ("A four-tile graph in a new process, with empty caches", overheads.SMALL_GRAPH),
+        ("A vertex on 33 tiles, likewise", overheads.TWO_GANGS),
+    ):
+        timers = [partial(overheads.first_run_seconds, each) for each in (code, "import numpy")]
+        ours, numpy = in_turns(*timers)
+        yield Row(work, f"{ours * 1e3:.0f} ms", times(ours / numpy, "the time of `import numpy`"))
+
+
+def overhead_of_tile_map() -> Iterator[Row]:
+    for tiles, alive in itertools.product((4, workloads.TILES), (0, 300)):
+        repeated = overheads.tile_map_seconds(tiles, alive, keeps_results=False)
+        compiled = overheads.tile_map_seconds(tiles, alive, keeps_results=True)
+        work = f"A repeated `tile_map` on {tiles:,} tiles, beside {alive} other arrays"
+        yield Row(work, f"{repeated * 1e3:.2f} ms", times(compiled / repeated, "one that compiles"))
+
+
+def overhead_in_memory() -> Iterator[Row]:
+    for work in overheads.PROCESSES:
+        yield Row(work, f"{overheads.peak_megabytes(work):,.0f} MB at the peak", "")
+
+
 def growth() -> Iterator[Row]:
     for kind in scaling.KINDS:
         seconds, memory = scaling.growth(kind)
@@ -174,7 +200,7 @@ def machine() -> str:
 
 
 GROUPS = (integer_loops, axpy, amp_matmul, peak_flops_sweep, stencil, two_threads, graph_matmul)
-GROUPS += (start_up, growth)
+GROUPS += (start_up, growth, overhead_of_a_first_run, overhead_of_tile_map, overhead_in_memory)
 
 
 def main(words: list[str]) -> None:

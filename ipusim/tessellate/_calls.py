@@ -39,7 +39,8 @@ def call(
     with device._lock:
         operands = [buffer for array in arrays for buffer in array._shards.buffers]
         key = _key(arrays, parameters, label, tiles, rule)
-        if key is not None and (recording := device._recall(key)):
+        recording: _Recording | None = None if key is None else device._recall(key)
+        if recording:
             return recording.replay(device, operands)
 
         memory = device._persistent.occupancy.digest

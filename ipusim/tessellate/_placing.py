@@ -100,8 +100,8 @@ def _copy(checks: Checks, array: TileShardedArray, tiles: Tiles, shape: Shape) -
     def build(op: ShardContext) -> Tensor:
         return op.copy(op.tensor(array).broadcast_to(shape))
 
-    copied: TileShardedArray
-    copied, _ = call(checks.label, array._device, tiles, build, [array], parameters=shape)
+    called = call(checks.label, array._device, tiles, build, [array], parameters=shape)
+    copied: TileShardedArray = called.results
     return copied
 
 
