@@ -22,6 +22,7 @@ COMMANDS = {
     "disasm": "disassemble an object, a .gp file or a source",
     "check": "validate assembly without running it",
     "analyze": "count the cycles of each loop and block without running it",
+    "verify": "compare a vertex's assembly with its C++",
     "debug": "step through a codelet",
     "peak-flops": "run the AMP matmul sweep on a whole chip",
     "sweep": "generate, verify and profile dispatches",

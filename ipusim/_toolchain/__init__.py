@@ -1,6 +1,6 @@
 """The assembler and the linker: preprocess, parse and lay out, make objects, link."""
 
-from ipusim._toolchain.driver import as_program, assemble, diagnose
+from ipusim._toolchain.driver import as_program, assemble, diagnose, is_cxx
 from ipusim._toolchain.linker.image import AddressInfo, Image
 from ipusim._toolchain.linker.link import link
 from ipusim._toolchain.linker.runtime import runtime_index
@@ -51,6 +51,7 @@ __all__ = [
     "diagnostics_of",
     "find_class",
     "find_entry",
+    "is_cxx",
     "link",
     "mangle",
     "parts_of",

@@ -140,7 +140,7 @@ def _load(
         if text is not None and len(text) > limits.FILE_BYTES:
             raise limits.exceeded("the text has too many characters", limits.FILE_BYTES)
         content = _read(name) if text is None else text
-        if _is_cxx(name, text):
+        if is_cxx(name, text):
             from ipusim._toolchain.cxx.files import load_cxx
 
             flags = [f"-I{folder}" for folder in include if folder]
@@ -169,7 +169,7 @@ def _read(path: str) -> bytes:
     return data
 
 
-def _is_cxx(name: str, text: str | bytes | None) -> bool:
+def is_cxx(name: str, text: str | bytes | None = None) -> bool:
     """A file is C++ by its name, and text if it includes the header that every vertex needs."""
     if text is None:
         return name.lower().endswith(_CXX_SUFFIXES)

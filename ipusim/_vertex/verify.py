@@ -1,0 +1,137 @@
+"""Runs a vertex's C++ and its assembly on the same state, and finds where they differ."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ipusim._abi.binding import bind
+from ipusim._abi.classes import VertexClass
+from ipusim._abi.fields import InOut, Output, Sharded, from_spec, shards_of, spec_of
+from ipusim._base.errors import TileError
+from ipusim._host.modes import random_words
+from ipusim._toolchain import Program
+from ipusim._vertex.compare import close, flatten_rows
+from ipusim._vertex.device import run
+from ipusim._vertex.result import Result
+
+
+class Difference(NamedTuple):
+    """Gives the first element of a field that differs, and how many do."""
+
+    field: str  # "x", a row "x[2]" or a struct's member "x.count"
+    index: tuple[int, ...]
+    cpp: np.generic
+    assembly: np.generic
+    differing: int
+    size: int
+    unwritten_by: str  # "C++" or "assembly", if that one left this element of an Output alone
+
+    def __str__(self) -> str:
+        element = f"{self.field}{list(self.index) if self.index else ''}"
+        text = (
+            f"{self.field} differs in {self.differing:,} of {self.size:,} values; the first is"
+            f" {element}: the C++ gives {self.cpp!s}, the assembly {self.assembly!s}"
+        )
+        return f"{text} (the {self.unwritten_by} did not write it)" if self.unwritten_by else text
+
+
+class Trial(NamedTuple):
+    """Holds the outcome for one state. On several tiles, the cycles are the slowest one's."""
+
+    cpp_cycles: int
+    assembly_cycles: int
+    differences: list[Difference]
+
+
+def run_trial(
+    cpp: Program,
+    assembly: Program,
+    vertex: VertexClass,
+    state: Mapping[str, Any],
+    *,
+    rtol: float,
+    atol: float,
+    seed: int,
+    **keywords: Any,
+) -> Trial:
+    """Runs both programs, and compares every field. The other keywords are those of `run`.
+
+    The tolerances are for floats. Raises TileError if either program faults.
+    """
+    state = dict(bind(vertex, "worker", state).state)
+    # The two programs' buffers lie at different addresses, so a `fill` would not start the
+    # Outputs alike. What a vertex leaves unwritten must be equal, and must not pass for a result.
+    starts = {}
+    for index, (name, field) in enumerate(state.items()):
+        if isinstance(field, Output) and not isinstance(spec_of(field).value, str):
+            noise = _noise_like(spec_of(field).value, seed ^ index + 1 << 40)
+            state[name] = from_spec(InOut, spec_of(field)._replace(value=noise, reads=True))
+            starts[name] = _unsharded(noise)
+    wanted = _run("C++", cpp, vertex, state, seed=seed, **keywords)
+    got = _run("assembly", assembly, vertex, state, seed=seed, **keywords)
+    differences = _differences(_arrays(wanted), _arrays(got), _arrays(starts), rtol, atol)
+    return Trial(int(np.max(wanted.cycles)), int(np.max(got.cycles)), list(differences))
+
+
+def _run(form: str, program: Program, vertex: VertexClass, state: Any, **keywords: Any) -> Result:
+    try:
+        return run(program, vertex.symbol, state, **keywords)
+    except TileError as error:
+        error.args = (f"{error}\n  in the {form} of {vertex.name}, with seed {keywords['seed']}",)
+        raise
+
+
+def _noise_like(value: Any, seed: int) -> Any:
+    """Returns random data in the form of an array, its shards or a list of rows."""
+    if isinstance(value, list):
+        return [_noise_like(row, seed + index) for index, row in enumerate(value)]
+    if isinstance(value, Sharded):
+        return Sharded(_noise_like(shards_of(value), seed))
+    noise = random_words(seed % (1 << 64), value.nbytes // 4 + 1).view(np.uint8)[: value.nbytes]
+    return (noise & 1 if value.dtype == bool else noise).view(value.dtype).reshape(value.shape)
+
+
+def _unsharded(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_unsharded, value))
+    return shards_of(value) if isinstance(value, Sharded) else value
+
+
+def _arrays(fields: Result | Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """Splits fields into their rows, and structs into their members, which leaves out padding."""
+    rows = flatten_rows({name: fields[name] for name in fields})
+    return dict(member for name, array in rows.items() for member in _members(name, array))
+
+
+def _members(name: str, array: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    if not array.dtype.names:
+        yield name, array
+    for member in array.dtype.names or ():
+        yield from _members(f"{name}.{member}", array[member])
+
+
+def _differences(
+    cpp: Mapping[str, np.ndarray],
+    assembly: Mapping[str, np.ndarray],
+    starts: Mapping[str, np.ndarray],
+    rtol: float,
+    atol: float,
+) -> Iterator[Difference]:
+    for name, wanted in cpp.items():
+        got = assembly[name]
+        tolerances = (rtol, atol) if wanted.dtype.kind == "f" else (0.0, 0.0)
+        wrong = ~close(name, got, wanted, *tolerances)
+        if not wrong.any():
+            continue
+        first = tuple(int(i) for i in np.unravel_index(wrong.argmax(), wrong.shape))
+        unwritten_by = ""
+        # A byte is too likely to be written with the value that it had.
+        if name in starts and wanted.itemsize > 1:
+            start = np.broadcast_to(starts[name], wanted.shape)[first].tobytes()
+            forms = {wanted[first].tobytes(): "C++", got[first].tobytes(): "assembly"}
+            unwritten_by = forms.get(start, "")
+        count = int(wrong.sum())
+        yield Difference(name, first, wanted[first], got[first], count, wrong.size, unwritten_by)
