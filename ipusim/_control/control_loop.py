@@ -22,7 +22,8 @@ from ipusim._control.control_code import (
     Stats,
 )
 from ipusim._control.steps import Integers
-from ipusim._machine.hot_loops import CoreFunction, HotLoop
+from ipusim._machine.core import CoreFunction
+from ipusim._machine.hot_loops import HotLoop
 from ipusim._machine.tiles import GANG, Status
 
 _SYNCED = int(Status.SYNCED)

@@ -75,3 +75,21 @@ def chosen_instruction_set() -> int:
             f"IPUSIM_INSTRUCTION_SET is {name!r}, and this host has {', '.join(available)}"
         )
     return available.index(name)
+
+
+class CoreFunction:
+    """Calls a function of the core without the GIL, from a loop that numba may compile.
+
+    Every argument is an integer, even a pointer or a chip's handle.
+    """
+
+    def __init__(self, symbol: str) -> None:
+        pointer = ffi.addressof(lib, symbol)
+        declared = ffi.typeof(pointer)
+        self.symbol, self.address = symbol, int(ffi.cast("uintptr_t", pointer))
+        self.arguments, self.has_result = len(declared.args), declared.result.kind != "void"
+        parameters = ", ".join(["int64_t"] * self.arguments)
+        self._call = ffi.cast(f"{declared.result.cname} (*)({parameters})", pointer)
+
+    def __call__(self, *arguments: int) -> Any:
+        return self._call(*arguments)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from ipusim._machine.hot_loops import CoreFunction, HotLoop
+from ipusim._machine.core import CoreFunction
+from ipusim._machine.hot_loops import HotLoop
 
 _core_run = CoreFunction("ipu_run")
 _core_claim = CoreFunction("ipu_claim")

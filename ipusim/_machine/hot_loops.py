@@ -4,30 +4,10 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from typing import Any, Generic, ParamSpec, TypeVar
-
-from ipusim._machine.core import ffi, lib
+from typing import Generic, ParamSpec, TypeVar
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
-
-
-class CoreFunction:
-    """Calls a function of the core without the GIL, from a loop that numba may compile.
-
-    Every argument is an integer, even a pointer or a chip's handle.
-    """
-
-    def __init__(self, symbol: str) -> None:
-        pointer = ffi.addressof(lib, symbol)
-        declared = ffi.typeof(pointer)
-        self.symbol, self.address = symbol, int(ffi.cast("uintptr_t", pointer))
-        self.arguments, self.has_result = len(declared.args), declared.result.kind != "void"
-        parameters = ", ".join(["int64_t"] * self.arguments)
-        self._call = ffi.cast(f"{declared.result.cname} (*)({parameters})", pointer)
-
-    def __call__(self, *arguments: int) -> Any:
-        return self._call(*arguments)
 
 
 class HotLoop(Generic[_Arguments, _Result]):

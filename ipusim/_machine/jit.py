@@ -16,7 +16,7 @@ from numba.extending import register_jitable
 
 from ipusim._base.log import log
 from ipusim._base.once import made_once
-from ipusim._machine.hot_loops import CoreFunction
+from ipusim._machine.core import CoreFunction
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
