@@ -231,7 +231,8 @@ def _samples_at(image: Image, pc: int, counts: list[list[int]]) -> Iterator[Samp
         info = second
     is_whole = is_cpp or (info.line and (second is None or second.line == info.line))
     label = info.function if info.is_runtime or is_cpp else info.label
-    starts = any(s.name == label and placed.address + s.value == pc for s in placed.labels)
+    here = [symbol for symbol in placed.labels if placed.address + symbol.value == pc]
+    starts = any(s.kind == "function" if is_cpp else s.name == label for s in here)
     target = image.locate(4 * (first.value("j") or 0))
     for context, row in zip(CONTEXTS, counts, strict=True):
         if any(row):

@@ -23,6 +23,7 @@ class RunRecord(NamedTuple):
     """A RunRecord holds a run's results. The arrays have a tile axis if `cycles` is an array."""
 
     entry: str
+    name: str  # the C++ class, or else the entry
     kind: str
     target: Target
     cycles: int | np.ndarray
@@ -108,7 +109,7 @@ def json_value(value: Any) -> Any:
 def _headline(record: RunRecord) -> str:
     microseconds = np.max(record.cycles) / record.target.clock_hz * 1e6
     return (
-        f"{record.entry}: {_spread(record.cycles)} cycles"
+        f"{record.name}: {_spread(record.cycles)} cycles"
         f" ({microseconds:,.3f} us at {record.target.clock_hz / 1e9:g} GHz)"
     )
 
@@ -138,15 +139,19 @@ def _field_rows(record: RunRecord) -> list[tuple[str, ...]]:
     for name, value in record.fields.items():
         address = f"{record.addresses[name]:#x}" if name in record.addresses else "by value"
         if isinstance(value, list):
-            kind = f"{len(value)} rows" + (f" of {value[0].dtype}" if value else "")
+            kind = f"{len(value)} rows" + (f" of {_type_name(value[0])}" if value else "")
             shown = " ".join(f"[{_first_values(row)}]" for row in value[:2])
             if len(value) > 2:
                 shown += " ..."
             rows.append((name, kind, address, shown))
         else:
-            kind = f"{value.dtype}{list(value.shape) if value.shape else ''}"
+            kind = f"{_type_name(value)}{list(value.shape) if value.shape else ''}"
             rows.append((name, kind, address, _first_values(value)))
     return rows
+
+
+def _type_name(array: np.ndarray) -> str:
+    return "struct" if array.dtype.names else str(array.dtype)
 
 
 def _first_values(array: np.ndarray) -> str:

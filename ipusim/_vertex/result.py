@@ -42,6 +42,7 @@ class Result:
         self,
         *,
         entry: str,
+        name: str,
         kind: str,
         target: Target,
         tile_axis: bool,
@@ -53,7 +54,7 @@ class Result:
         workers: np.ndarray,
         summary: RunSummary,
     ) -> None:
-        self._entry, self._kind, self._target = entry, kind, target
+        self._entry, self._name, self._kind, self._target = entry, name, kind, target
         self._tile_axis, self._fields = tile_axis, fields
         self._registers, self._workers = registers, workers
         self.cycles: Any = cycles if tile_axis else int(cycles[0])
@@ -125,6 +126,7 @@ class Result:
     def _record(self) -> RunRecord:
         return RunRecord(
             entry=self._entry,
+            name=self._name,
             kind=self._kind,
             target=self._target,
             cycles=self.cycles,

@@ -21,8 +21,8 @@ from ipusim._vertex.result import Result
 class Difference(NamedTuple):
     """Gives the first element of a field that differs, and how many do."""
 
-    field: str  # "x", a row "x[2]" or a struct's member "x.count"
-    index: tuple[int, ...]
+    field: str
+    element: str  # "x[5]"; in row 2, "x[2][5]"; of a struct's member, "x.count[5]"
     cpp: np.generic
     assembly: np.generic
     differing: int
@@ -30,10 +30,9 @@ class Difference(NamedTuple):
     unwritten_by: str  # "C++" or "assembly", if that one left this element of an Output alone
 
     def __str__(self) -> str:
-        element = f"{self.field}{list(self.index) if self.index else ''}"
         text = (
             f"{self.field} differs in {self.differing:,} of {self.size:,} values; the first is"
-            f" {element}: the C++ gives {self.cpp!s}, the assembly {self.assembly!s}"
+            f" {self.element}: the C++ gives {self.cpp!s}, the assembly {self.assembly!s}"
         )
         return f"{text} (the {self.unwritten_by} did not write it)" if self.unwritten_by else text
 
@@ -72,8 +71,10 @@ def run_trial(
             starts[name] = _unsharded(noise)
     wanted = _run("C++", cpp, vertex, state, seed=seed, **keywords)
     got = _run("assembly", assembly, vertex, state, seed=seed, **keywords)
-    differences = _differences(_arrays(wanted), _arrays(got), _arrays(starts), rtol, atol)
-    return Trial(int(np.max(wanted.cycles)), int(np.max(got.cycles)), list(differences))
+    found = (
+        _compare(name, wanted[name], got[name], starts.get(name), rtol, atol) for name in wanted
+    )
+    return Trial(int(np.max(wanted.cycles)), int(np.max(got.cycles)), list(filter(None, found)))
 
 
 def _run(form: str, program: Program, vertex: VertexClass, state: Any, **keywords: Any) -> Result:
@@ -100,9 +101,9 @@ def _unsharded(value: Any) -> Any:
     return shards_of(value) if isinstance(value, Sharded) else value
 
 
-def _arrays(fields: Result | Mapping[str, Any]) -> dict[str, np.ndarray]:
-    """Splits fields into their rows, and structs into their members, which leaves out padding."""
-    rows = flatten_rows({name: fields[name] for name in fields})
+def _parts(field: str, value: Any) -> dict[str, np.ndarray]:
+    """Splits a field into its rows, and structs into their members, which leaves out padding."""
+    rows = flatten_rows({field: value})
     return dict(member for name, array in rows.items() for member in _members(name, array))
 
 
@@ -113,25 +114,31 @@ def _members(name: str, array: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
         yield from _members(f"{name}.{member}", array[member])
 
 
-def _differences(
-    cpp: Mapping[str, np.ndarray],
-    assembly: Mapping[str, np.ndarray],
-    starts: Mapping[str, np.ndarray],
-    rtol: float,
-    atol: float,
-) -> Iterator[Difference]:
-    for name, wanted in cpp.items():
-        got = assembly[name]
-        tolerances = (rtol, atol) if wanted.dtype.kind == "f" else (0.0, 0.0)
-        wrong = ~close(name, got, wanted, *tolerances)
-        if not wrong.any():
-            continue
-        first = tuple(int(i) for i in np.unravel_index(wrong.argmax(), wrong.shape))
-        unwritten_by = ""
-        # A byte is too likely to be written with the value that it had.
-        if name in starts and wanted.itemsize > 1:
-            start = np.broadcast_to(starts[name], wanted.shape)[first].tobytes()
-            forms = {wanted[first].tobytes(): "C++", got[first].tobytes(): "assembly"}
-            unwritten_by = forms.get(start, "")
-        count = int(wrong.sum())
-        yield Difference(name, first, wanted[first], got[first], count, wrong.size, unwritten_by)
+def _compare(
+    field: str, cpp: Any, assembly: Any, start: Any, rtol: float, atol: float
+) -> Difference | None:
+    """Compares a field's two outcomes. `start` is what an Output held before, or else None."""
+    wanted, got = _parts(field, cpp), _parts(field, assembly)
+    wrong = {}
+    for name, array in wanted.items():
+        tolerances = (rtol, atol) if array.dtype.kind == "f" else (0.0, 0.0)
+        wrong[name] = ~close(name, got[name], array, *tolerances)
+    name = next((name for name, flags in wrong.items() if flags.any()), "")
+    if not name:
+        return None
+    index = tuple(map(int, np.unravel_index(wrong[name].argmax(), wrong[name].shape)))
+    values = wanted[name][index], got[name][index]
+    unwritten_by = ""
+    # A byte is too likely to be written with the value that it had.
+    if start is not None and values[0].itemsize > 1:
+        before = np.broadcast_to(_parts(field, start)[name], wrong[name].shape)[index]
+        forms = {values[0].tobytes(): "C++", values[1].tobytes(): "assembly"}
+        unwritten_by = forms.get(before.tobytes(), "")
+    return Difference(
+        field,
+        f"{name}{list(index) if index else ''}",
+        *values,
+        differing=sum(int(flags.sum()) for flags in wrong.values()),
+        size=sum(flags.size for flags in wrong.values()),
+        unwritten_by=unwritten_by,
+    )

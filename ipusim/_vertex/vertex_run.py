@@ -106,9 +106,11 @@ class VertexRun:
         """Reads the fields, the cycles and the registers of a vertex that has ended."""
         tiles, plan = self.tiles, self.plan
         cycles, registers = self._vertex_cycles(), tiles.registers()
-        summary = self.executor.finish(self.entry, [self.entry], int(cycles.sum()))
+        name = plan.vertex.name if plan.vertex else self.entry
+        summary = self.executor.finish(name, [self.entry], int(cycles.sum()))
         return Result(
             entry=self.entry,
+            name=name,
             kind=self.kind,
             target=tiles.target,
             tile_axis=self._tile_axis,

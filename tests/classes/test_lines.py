@@ -16,7 +16,7 @@ def test_a_fault_names_the_line(program, source, line_of):
         gather(program, 1 << 24, 0)
     error = caught.value
     assert (error.cause, error.file, error.line) == ("invalid_addr", str(source), line_of("load"))
-    assert "unsigned value = from[source];" in str(error)
+    assert "unsigned value = from[source];" in str(error) and "in Gather" in str(error)
 
 
 def test_the_sanitizer_names_the_line_and_the_field(program, line_of):
@@ -38,6 +38,7 @@ def test_a_profile_has_each_line_once_and_in_order(program, source, line_of, tmp
     }
     assert profile.lines[numbers.index(line_of("scale"))].source == "x[i] *= factor; // scale"
     assert sum(line.cycles for line in profile.lines) == profile.contexts["worker 0"].cycles
+    assert {(total.label, total.entries) for total in profile.labels} == {("Scale<float>", 1)}
     assert "f32mul" in profile.listing(assembly=True) and "f32mul" not in repr(profile)
     profile.save(tmp_path / "p.json")
     saved = type(profile).load(tmp_path / "p.json")

@@ -64,7 +64,22 @@ def test_json_has_the_cycles_and_the_difference(verify):
     status, report, _ = verify("--json", "f32add", "f32sub", "-f x=1,2 -f y=[2] -f by=1")
     assert (status, report["agree"], report["trials"][0]["assembly_cycles"]) == (1, False, 90)
     found = report["differences"][0]
-    assert (found["field"], found["index"], found["cpp"], found["assembly"]) == ("y", [0], 2, 0)
+    assert [found[key] for key in ("field", "element", "cpp", "assembly")] == ["y", "y[0]", 2, 0]
+
+
+def test_rows_of_structs_are_one_field(command):
+    Path("a.cpp").write_text("""
+        #include <poplar/Vertex.hpp>
+        using namespace poplar;
+        struct Item { char tag; int count; };
+        struct Bump : Vertex {
+          Vector<InOut<Vector<Item>>> items;
+          void compute() { items[1][2].count++; items[2][0].count++; }
+        };""")
+    Path("a.S").write_text(".globl __runCodelet_Bump\n__runCodelet_Bump: exitz $mzero")
+    status, _, err = command("verify a.cpp a.S -f items=[3,4]:5")
+    assert status == 1 and err.count("\n") == 1
+    assert "items differs in 2 of 24 values; the first is items[1].count[2]" in err
 
 
 def test_an_array_is_random_unless_told(verify):

@@ -25,7 +25,7 @@ class AddressInfo(NamedTuple):
     file: str
     line: int | None  # None in an object without source lines
     text: str  # the source line, stripped
-    function: str  # the nearest function or global label at or before it
+    function: str  # the nearest function or global label at or before it, or its C++ vertex
     label: str  # the nearest named label at or before it
     is_runtime: bool
     origin: Origin  # the column, the macro chain, the context and the C++ line
@@ -82,11 +82,15 @@ class Image:
         if origin is None:
             label_location = before[-1].location if before else None
             origin = Origin(label_location or SourceLocation(placed.unit.name), "")
+        function = functions[-1].name if functions else placed.section.name
+        if origin.is_cpp:
+            vertices = placed.unit.vertices.values()
+            function = next((v.name for v in vertices if v.symbol == function), function)
         return AddressInfo(
             file=origin.location.file,
             line=origin.location.line or None,
             text=origin.location.text.strip(),
-            function=functions[-1].name if functions else placed.section.name,
+            function=function,
             label=named[-1].name if named else placed.section.name,
             is_runtime=placed.is_runtime,
             origin=origin,
