@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ipusim._abi.contexts import CONTEXTS
+from ipusim._abi.routines import USED_PREFIX
 from ipusim._host.printf import format_printf
 from ipusim._host.stops import Stop, Stopped
 from ipusim._machine.tiles import Status, Tiles
 from ipusim._toolchain import Image
 
-USED_PREFIX = "__ipusim_used."
 MAX_PRINTS_ON_A_TILE = 20_000
 MAX_PRINTS = 200_000
 MAX_PRINTED_BYTES = 32 << 20

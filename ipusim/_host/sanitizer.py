@@ -9,9 +9,9 @@ import numpy as np
 
 from ipusim._abi.contexts import describe_context
 from ipusim._abi.regions import Region, region_at
+from ipusim._abi.routines import USED_PREFIX
 from ipusim._abi.stacks import SCRATCH_BYTES, Stacks
 from ipusim._base.text import counted
-from ipusim._host.console import USED_PREFIX
 from ipusim._host.faults import describe_location, instruction_at
 from ipusim._host.stops import Stop
 from ipusim._machine.tiles import ROW, SUPERVISOR, Status, Tiles

@@ -1,29 +1,9 @@
 import numpy as np
 import pytest
 
-import ipusim
-from ipusim._base.target import find_target
 from ipusim._toolchain.codegen import tracing as t
-from ipusim._toolchain.codegen.machine.emit import Emitter
-from ipusim._toolchain.codegen.pipeline import compile_function
 from ipusim._toolchain.codegen.types import F16, F16X4, F32, F32X2, I8, I32
-
-
-def assembly_of(body, fields):
-    """Compiles a vertex whose state is one pointer for each argument of `body`."""
-
-    def entry():
-        state = t.emit("ipu.vertex_base", I32)
-        body(*(t.load(I32, state + 4 * index) for index in range(fields)))
-
-    emitter = Emitter()
-    function = t.trace("__runCodelet_Traced", [], entry)
-    emitter.function(compile_function(function, find_target("ipu2")))
-    return emitter.text()
-
-
-def run(body, **state):
-    return ipusim.run(ipusim.assemble(text=assembly_of(body, len(state))), state=state)
+from tests.support.tracing import assembly_of, run_traced
 
 
 @pytest.mark.parametrize(
@@ -39,7 +19,9 @@ def test_floats_match_numpy_in_every_lane(type, dtype):
             t.store(address, formula(t.load(type, address), t.load(type.scalar, scale), t.where))
 
     x, scale = np.linspace(-3, 3, 16, dtype=dtype), np.array([1.5, 0], dtype)
-    np.testing.assert_array_equal(run(body, x=x, s=scale)["x"], formula(x, scale[0], np.where))
+    np.testing.assert_array_equal(
+        run_traced(body, x=x, s=scale)["x"], formula(x, scale[0], np.where)
+    )
 
 
 def test_integers_are_signed_unless_they_say_otherwise():
@@ -51,7 +33,7 @@ def test_integers_are_signed_unless_they_say_otherwise():
         for index, result in enumerate(results):
             t.store(words + 4 * index, result)
 
-    got = run(body, words=np.full(11, -7, np.int32))["words"]
+    got = run_traced(body, words=np.full(11, -7, np.int32))["words"]
     assert got.tolist() == [-4, 2**31 - 4, -3, (2**32 - 7) % 10, 1, 0, -7, 249, -10, -7, 3]
 
 
@@ -71,8 +53,15 @@ def test_locals_cross_branches_and_nested_loops():
                 steps.set(steps + 1)
             t.store(address, steps)
 
-    assert run(collatz_steps, w=np.int32([5, 1, 6, 27, 0, 9]))["w"].tolist() == [5, 0, 8, 111, 0, 9]
-    assert run(collatz_steps, w=np.int32([0, 6]))["w"].tolist() == [0, 6]
+    assert run_traced(collatz_steps, w=np.int32([5, 1, 6, 27, 0, 9]))["w"].tolist() == [
+        5,
+        0,
+        8,
+        111,
+        0,
+        9,
+    ]
+    assert run_traced(collatz_steps, w=np.int32([0, 6]))["w"].tolist() == [0, 6]
 
 
 def test_a_count_that_fits_is_repeated_by_the_hardware():
@@ -81,7 +70,7 @@ def test_a_count_that_fits_is_repeated_by_the_hardware():
             t.store(xs + 4 * index, t.load(F32, xs + 4 * index) * 2)
 
     assert "rpt" in assembly_of(double, 2)
-    assert run(double, x=np.float32([1, 2, 3]), n=np.int32([2]))["x"].tolist() == [2, 4, 3]
+    assert run_traced(double, x=np.float32([1, 2, 3]), n=np.int32([2]))["x"].tolist() == [2, 4, 3]
 
 
 @pytest.mark.parametrize(

@@ -140,7 +140,7 @@ def test_the_accuracy_of_a_cast_to_half():
     assert 0 < expected.sum() < len(x)
 
 
-@pytest.mark.parametrize("name", ["sin", "cos", "tan", "log10", "pow", "fmod"])
+@pytest.mark.parametrize("name", ["sin", "cos", "tan", "log10", "pow", "fmod", "expm1", "hypot"])
 @pytest.mark.parametrize(
     ("prefix", "dtype", "lanes"),
     [("half", "f2", 1), ("half2", "f2", 2), ("half4", "f2", 4), ("float2", "f4", 2)],

@@ -194,6 +194,7 @@ class Function:
     blocks: list[Block] = field(default_factory=list)
     binding: str = "global"  # It is "local", "global" or "weak".
     is_supervisor: bool = False
+    checks_stack: bool = True
     location: Location | None = None
 
     def instructions(self) -> Iterator[Instruction]:

@@ -6,15 +6,13 @@ import re
 from collections.abc import Container, Iterable
 from typing import NamedTuple
 
+from ipusim._abi.routines import supervisor_name
 from ipusim._base.target import Target
 from ipusim._toolchain.codegen.ir import Const, Function, Unsupported
 from ipusim._toolchain.codegen.llvm.module import Module
 from ipusim._toolchain.codegen.machine.emit import Emitter
 from ipusim._toolchain.codegen.machine.function import MachineFunction
 from ipusim._toolchain.codegen.pipeline import compile_function
-
-# The supervisor's own copy of a worker's function, or of a runtime routine, has this prefix.
-SUPERVISOR_PREFIX = "__supervisor_"
 
 _IDENTIFIER = re.compile(r"[A-Za-z_][\w.]*")
 
@@ -24,10 +22,6 @@ class Compiled(NamedTuple):
 
     assembly: str
     refusals: dict[str, Unsupported]
-
-
-def supervisor_name(name: str) -> str:
-    return SUPERVISOR_PREFIX + name.removeprefix("__")
 
 
 def compile_module(

@@ -12,7 +12,7 @@
 Operators mean what they do in C, lane by lane on vectors, but convert nothing: two operands have
 the same lanes, a scalar is spread over a vector, and a Python number takes the other's type. An
 integer is signed unless it, or the other operand, came from `unsigned`. Python's own `if` and
-`for` run while tracing; `when`, `loop` and `repeat` run on the tile.
+`for` run while tracing; `when`, `either`, `loop` and `repeat` run on the tile.
 """
 
 from __future__ import annotations
@@ -230,6 +230,23 @@ def when(condition: Traced) -> Iterator[None]:
     tracer.start(body, [skipping])
     yield
     tracer.start(after, [skipping, tracer.end("jump", [], after)])
+
+
+def either(
+    condition: Traced, if_true: Callable[[], Traced], if_false: Callable[[], Traced]
+) -> Traced:
+    """Computes only one of two values, by a scalar condition."""
+    tracer, arms, after = _TRACER.get(), (Block(), Block()), Block()
+    fork = tracer.end("branch", [condition.value], *arms)
+    edges = []
+    for arm, compute in zip(arms, (if_true, if_false), strict=True):
+        tracer.start(arm, [fork])
+        result = compute()
+        del tracer.locals[len(fork.values) :]
+        Local(result)
+        edges.append(tracer.end("jump", [], after))
+    tracer.start(after, edges)
+    return tracer.locals.pop()
 
 
 class Loop:

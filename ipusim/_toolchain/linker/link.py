@@ -170,7 +170,7 @@ class _Linker:
             hint = f"; {hidden[0]} has it, but without .globl"
         else:
             own = [s.name for s in unit.symbols.values() if s.section != UNDEFINED]
-            known = [*own, *self._definitions, *runtime_index()]
+            known = [*own, *self._definitions, *sorted(runtime_index())]
             hint = suggestion(name, known) if len(self._missing) < 20 else ""
         message = f"undefined symbol {quoted(name)}, needed by {caller}{hint or header_hint(name)}"
         return AsmError(message, "undefined-symbol", near=name).at(relocation.location)

@@ -1,8 +1,9 @@
-"""Finds our runtime routines, assembling a file only when one of its symbols is wanted."""
+"""Finds our runtime routines, and assembles or compiles each only when it is wanted."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from functools import cache
 
 from ipusim._base.once import made_once
@@ -22,17 +23,30 @@ _DECLARATION = r"(?m)^[ \t]*(?:ROUTINE|ESTIMATED|ALIAS|\.globl|\.weak)[ \t]+([\w
 
 
 def runtime_unit(symbol: str, target: Target) -> Unit | None:
-    """Assembles and returns the runtime file that defines a symbol, if there is one."""
-    for path in runtime_index().get(symbol, ()):
+    """Returns the unit of the runtime that defines a symbol, if there is one."""
+    for path in _files().get(symbol, ()):
         unit = _assembled(path, target)
         if symbol in unit.symbols and unit.symbols[symbol].section != UNDEFINED:
             return unit
-    return None
+    return _compiled(symbol, target) if symbol in _traced() else None
 
 
 @cache
-def runtime_index() -> dict[str, list[str]]:
-    """Maps each runtime symbol to the files that declare it."""
+def runtime_index() -> frozenset[str]:
+    """Returns the symbols of all the runtime routines."""
+    return frozenset((*_files(), *_traced()))
+
+
+def _traced() -> Collection[str]:
+    # Most programs need none of these, and so need not import the compiler.
+    from ipusim._toolchain.libc.catalogue import routines
+
+    return routines()
+
+
+@cache
+def _files() -> dict[str, list[str]]:
+    """Maps each symbol that is written in assembly to the files that declare it."""
     index: dict[str, list[str]] = {}
     for path in sorted((KERNELS / "runtime").glob("*.S")):
         for symbol in re.findall(_DECLARATION, path.read_text(encoding="utf-8")):
@@ -43,6 +57,18 @@ def runtime_index() -> dict[str, list[str]]:
 @made_once
 def _assembled(path: str, target: Target) -> Unit:
     with open(path, encoding="utf-8") as file:
-        program = assemble_text(file.read(), path, target, (), {})
+        return _unit_of(file.read(), path, target)
+
+
+@made_once
+def _compiled(symbol: str, target: Target) -> Unit:
+    from ipusim._toolchain.libc.compile import routine_assembly
+
+    text = routine_assembly(symbol, target, runtime_index())
+    return _unit_of(text, f"<runtime routine {symbol}>", target)
+
+
+def _unit_of(text: str, name: str, target: Target) -> Unit:
+    program = assemble_text(text, name, target, (), {})
     raise_errors(diagnostics_of(program))
     return units_of(program)[0]

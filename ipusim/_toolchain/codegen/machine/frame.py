@@ -107,7 +107,7 @@ def _prologue(
             code += _move_stack_pointer(WORKER_BASE, -size, location)
     elif size:
         code += _move_stack_pointer(STACK_POINTER, -size, location)
-    if size:
+    if size and function.checks_stack:
         code += _check_stack(machine, _SCRATCH, location)
     code += _save_or_restore(machine, "st", saved, location)
     if machine.has_frame_pointer:
