@@ -18,6 +18,7 @@ from ipusim._base.errors import Error, UsageError
 
 COMMANDS = {
     "run": "run a codelet, with fields from flags, .npy or .npz",
+    "popc": "compile C++ codelets to assembly, an object or a .gp file",
     "asm": "assemble to an ELF object",
     "disasm": "disassemble an object, a .gp file or a source",
     "check": "validate assembly without running it",

@@ -148,9 +148,9 @@ def _load(
             return load_cxx(name, content, text is None, target, [*flags, *cxx_flags])
         if isinstance(content, bytes):
             if b"\x7fELF" in content or name.lower().endswith((".o", ".gp", ".elf")):
-                from ipusim._toolchain.objects.object_files import read_object
+                from ipusim._toolchain.objects.object_files import read_objects
 
-                return Program([read_object(content, name, target)], target)
+                return Program(read_objects(content, name, target), target)
             content = decode_text(content)
     except AsmError as error:
         return Program([], target, [error.at(SourceLocation(name))])

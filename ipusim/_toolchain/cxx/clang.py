@@ -36,6 +36,7 @@ _TILE = (
 _LANGUAGES = {
     "c++": (
         "-std=c++17 -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-c++-static-destructors"
+        " -Wno-vla-cxx-extension"
     ),
     "c": "-std=gnu11 -Wno-error=implicit-function-declaration -Wno-error=int-conversion",
 }

@@ -11,7 +11,7 @@ from ipusim._base.target import Target
 from ipusim._toolchain.codegen.llvm.module import Module
 from ipusim._toolchain.codegen.modules import compile_module
 from ipusim._toolchain.cxx import clang
-from ipusim._toolchain.cxx.dialect import rewrite
+from ipusim._toolchain.cxx.dialect import rewrite, without_instantiations
 from ipusim._toolchain.cxx.messages import read_messages, require_error
 from ipusim._toolchain.linker.runtime import runtime_index
 from ipusim._toolchain.source.diagnostics import Diagnostic, SourceLocation, raise_errors
@@ -32,10 +32,15 @@ class Assembly(NamedTuple):
 
 
 def optimised_ir(
-    source: clang.Input, preprocessed: bytes, vertices: Sequence[tuple[VertexClass, str]]
+    source: clang.Input,
+    preprocessed: bytes,
+    vertices: Sequence[tuple[VertexClass, str]],
+    is_whole: bool,
 ) -> str:
     """Returns the IR of a file, with an entry for each vertex. Each comes with clang's name."""
     entries = "".join(_entry(number, *vertex) for number, vertex in enumerate(vertices))
+    if not is_whole:
+        preprocessed = without_instantiations(preprocessed)
     text = rewrite(preprocessed).text + entries.encode(errors="surrogateescape")
     flags = [*clang.OPTIMISE.split(), *source.language_flags]
 

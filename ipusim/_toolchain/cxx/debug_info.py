@@ -60,6 +60,10 @@ class Node:
         keys = re.findall(r"!\d+", self[field]._text) if field in self else []
         return [self._info.node(key) for key in keys]
 
+    def count(self, field: str) -> int:
+        """Returns the length of a list, in which `null` may stand for void."""
+        return self[field]._text.count(",") + 1
+
     def has_flag(self, flag: str) -> bool:
         return f"DIFlag{flag}" in self.text("flags").split(" | ")
 

@@ -18,6 +18,7 @@ _PLACES = re.compile(
     rf"{_STRING}|{_CHARACTER}|\b(?:(?P<asm>(?:__)?asm(?:__)?)|(?P<constraint>poplar\s*::\s*constraint)"
     r'|(?P<target>(?:__)?target(?:__)?\s*\(\s*"(?P<context>supervisor|worker)"\s*\)))(?!\w)'
 )
+_INSTANTIATION = rb'template\s+(?:class|struct)\s+(?!__attribute__)[^;{#"]*;'
 _REGISTER = r"\$?([ma])(\d+)(?::(\d+))?"
 _ALIASES = {"bp": "m8", "fp": "m9", "lr": "m10", "sp": "m11"}
 _FIRST_AUX = 16
@@ -57,6 +58,13 @@ def rewrite(preprocessed: bytes) -> Rewritten:
         parts += [text[position:start], replacement, "\n" * text.count("\n", start, end)]
         position = end
     return Rewritten("".join([*parts, text[position:]]).encode("latin-1"), constraints)
+
+
+def without_instantiations(preprocessed: bytes) -> bytes:
+    """Drops lines such as `template class Scale<float>;`, so that clang makes only what is used."""
+    if re.search(rb"\bextern\s+template\s+(class|struct)\s+(?!__attribute__)", preprocessed):
+        return preprocessed
+    return re.sub(_INSTANTIATION, lambda found: b"\n" * found[0].count(b"\n"), preprocessed)
 
 
 def _places(text: str) -> Iterator[re.Match[str]]:

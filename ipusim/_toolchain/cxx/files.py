@@ -23,7 +23,7 @@ from ipusim._toolchain.source.diagnostics import Diagnostic, SourceLocation
 _TOOLCHAIN = Path(__file__).parent.parent
 _FUNCTION = r"\t\.type (\S+), @function"
 # These are clang's words for a plain pointer that is given the address of something constant.
-_DROPS_CONST = r"cannot initialize .* of type '[^']*\*' with .* of type '(const |[^']*ReadOnly)"
+_DROPS_CONST = r"cannot initialize .* of type '[^']*\*'.* with .*'const |.* casts away qualifiers"
 
 
 def load_cxx(
@@ -41,6 +41,8 @@ def load_cxx(
     lines = {name: split_lines(text)}
     lines |= {file: read_lines(file) for file in own_files if file != name}
     diagnostics = [with_text(each, lines) for each in outline.diagnostics]
+    if has_error(diagnostics):
+        return Program([Unit(name, target.architecture)], target, diagnostics)
     return Program([CxxFile(source, preprocessed, outline, lines)], target, diagnostics)
 
 
@@ -110,7 +112,7 @@ class CxxFile(PendingUnit):
         }
         return text, refusals
 
-    def ir(self, entries: Collection[str]) -> str:
+    def ir(self, entries: Collection[str], is_whole: bool) -> str:
         """Returns clang's optimised IR for the file with those entries."""
         from ipusim._toolchain.cxx.compilation import optimised_ir
 
@@ -119,7 +121,7 @@ class CxxFile(PendingUnit):
         chosen = [
             (v, outline.source_names[v.symbol]) for v in outline.vertices if v.symbol in wanted
         ]
-        return optimised_ir(self._source, self._preprocessed, chosen)
+        return optimised_ir(self._source, self._preprocessed, chosen, is_whole)
 
     def _generate(self, entries: Collection[str], is_whole: bool) -> bytes:
         from ipusim._toolchain.cxx.compilation import generate
@@ -127,7 +129,7 @@ class CxxFile(PendingUnit):
         roots = [entry for entry in self.entries if entry in entries]
         roots += [*self.functions, *self.variables] if is_whole else []
         return json.dumps(
-            generate(self.ir(entries), self.name, self._source.target, roots)
+            generate(self.ir(entries, is_whole), self.name, self._source.target, roots)
         ).encode()
 
     def _refuse_bad_inline_assembly(

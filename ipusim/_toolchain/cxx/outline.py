@@ -62,13 +62,17 @@ def _read(source: clang.Input, preprocessed: bytes) -> dict[str, Any]:
         return {"diagnostics": require_error(diagnostics, messages, source.name)}
     ir = product.decode(errors="surrogateescape")
     module = Module(ir)
-    vertices, source_names, warnings = reflect(ir, module.definitions, rewritten.constraints)
-    exported = {name: each for name, each in module.definitions.items() if not each.is_discardable}
+    reflection = reflect(ir, module.definitions, rewritten.constraints)
+    exported = {
+        name: each
+        for name, each in module.definitions.items()
+        if not each.is_discardable and name not in reflection.computes
+    }
     in_assembly = re.findall(_EXPORTED, "\n".join(module.assembly))
     return Outline(
-        diagnostics + warnings,
-        source_names=source_names,
+        diagnostics + reflection.diagnostics,
+        source_names=reflection.source_names,
         functions=[name for name in exported if exported[name].is_function] + in_assembly,
         variables=[name for name in exported if not exported[name].is_function],
         named_entries=sorted(set(re.findall(_ENTRY, preprocessed.decode("latin-1")))),
-    )._asdict() | {"vertices": [class_to_json(vertex) for vertex in vertices]}
+    )._asdict() | {"vertices": [class_to_json(vertex) for vertex in reflection.vertices]}

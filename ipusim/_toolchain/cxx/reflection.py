@@ -23,15 +23,16 @@ _KINDS = {
 _DIRECTIONS = {"poplar::Input": "input", "poplar::Output": "output", "poplar::InOut": "inout"}
 _LIST_LAYOUTS = {"DELTAN": "delta_n", "DELTANELEMENTS": "delta_n_elements"}
 _ENCODINGS = {"boolean": "b", "float": "f", "signed": "i", "signed_char": "i"}
-_CONSTRAINT = r"(elem|region)\(\*+(\w+)\)!=\1\(\*+(\w+)\)"
+_CONSTRAINT = r"elem\(\*+(\w+)\)!=elem\(\*+(\w+)\)"
 
 
 class Reflection(NamedTuple):
-    """The vertex classes of a module, the names that clang knows them by, and any warnings."""
+    """The vertex classes of a module, and what is wrong with them."""
 
     vertices: list[VertexClass]
-    source_names: dict[str, str]  # by symbol
-    warnings: list[Diagnostic]
+    source_names: dict[str, str]  # clang's spelling of each class, by its entry's symbol
+    computes: set[str]  # the symbols of their compute() functions, which only entries call
+    diagnostics: list[Diagnostic]
 
 
 def reflect(ir: str, defined: Container[str], constraints: Sequence[Sequence[str]]) -> Reflection:
@@ -39,27 +40,60 @@ def reflect(ir: str, defined: Container[str], constraints: Sequence[Sequence[str
     derived = dict.fromkeys(DebugInfo(ir).derived_classes())
     kinds = {type: kind for type in derived if (kind := _kind(type))}
     bases = {base for type in kinds for base in type.bases}
-    reflection = Reflection([], {}, [])
+    reflection = Reflection([], {}, set(), [])
     for type, kind in kinds.items():
         compute = type.find("compute")
         is_external = _is_external(type, compute, defined)
         if (compute is None and not _says_external(type)) or (is_external and type in bases):
             continue
-        location = SourceLocation(type["file"].text("filename"), type.number("line"))
-        fields = {m.name: _field(m, offset) for m, offset in type.data_members() if m.name}
+        vertex = _describe(type, kind, is_external)
+        problems = [("warning", problem) for problem in _layout_warnings(type)]
         for constraint in _constraints_of(type, constraints):
-            if problem := _apply_constraint(constraint, fields):
-                reflection.warnings.append(Diagnostic(location, "warning", "compile", problem))
-        name = spelling.full_name(type)
-        size = type.number("size") // 8 if fields else 0
-        reflection.vertices.append(
-            VertexClass(
-                name, mangle(name), kind, tuple(fields.values()), size, is_external, *location[:2]
-            )
+            try:
+                vertex = _constrained(vertex, constraint)
+            except ValueError as why:
+                problems.append(
+                    ("warning", f"the constraint {quoted(constraint)} is ignored; {why}")
+                )
+        if compute and not is_external:
+            reflection.computes.add(compute.text("linkageName"))
+            problems += [("error", problem) for problem in _signature_errors(compute, kind)]
+        location = SourceLocation(vertex.file, vertex.line)
+        reflection.diagnostics.extend(
+            Diagnostic(location, s, "compile", text) for s, text in problems
         )
-        reflection.source_names[mangle(name)] = spelling.source_name(type)
+        reflection.vertices.append(vertex)
+        reflection.source_names[vertex.symbol] = spelling.source_name(type)
     reflection.vertices.sort(key=lambda vertex: (vertex.file, vertex.line, vertex.name))
     return reflection
+
+
+def _describe(type: Node, kind: str, is_external: bool) -> VertexClass:
+    name = spelling.full_name(type)
+    members = [(member, offset) for member, offset in type.data_members() if member.name]
+    fields = tuple(field for member in members for field in _fields(*member))
+    size = type.number("size") // 8 if fields else 0
+    file, line = type["file"].text("filename"), type.number("line")
+    return VertexClass(name, mangle(name), kind, fields, size, is_external, file, line)
+
+
+def _signature_errors(compute: Node, kind: str) -> Iterator[str]:
+    # The list of types starts with the result and, unless the function is static, `this`.
+    parameters = compute["type"].count("types") - (1 if compute.is_static else 2)
+    if kind == "multi" and parameters != 1:
+        yield "a MultiVertex's compute takes the worker's number: compute(unsigned workerId)"
+    elif kind != "multi" and parameters:
+        yield "compute takes no argument, unless the class derives from MultiVertex"
+
+
+def _layout_warnings(type: Node) -> Iterator[str]:
+    """popc aligns a double to 4 bytes and our clang to 8, which shows as a gap before one."""
+    end = 0
+    for member, offset in type.data_members():
+        plain = member["baseType"].plain
+        if plain.name == "double" and offset - end >= 4:
+            yield f"popc would put the double {member.name} 4 bytes earlier; declare doubles first"
+        end = offset + plain.number("size") // 8
 
 
 def _kind(type: Node) -> str | None:
@@ -80,6 +114,16 @@ def _is_external(type: Node, compute: Node | None, defined: Container[str]) -> b
     # A template's member is not emitted until it is used, so one of a base may yet have a body.
     is_of_base_template = compute["scope"] is not type and "templateParams" in compute["scope"]
     return not is_of_base_template and compute.text("linkageName") not in defined
+
+
+def _fields(member: Node, offset: int) -> Iterator[VertexField]:
+    """Yields a member's field, and for FP8 data a second one that points at its metadata."""
+    yield _field(member, offset)
+    type = member["baseType"].plain
+    if type.is_class and any(each.name.startswith("WithMetadata<") for each in type.lineage()):
+        *_, (_, start) = type.data_members(offset)
+        name, byte = f"{member.name}_metadata", np.dtype("u1")
+        yield VertexField(name, start, "Input<MetadataType>", byte, "input", ("one_ptr",), True, 1)
 
 
 def _field(member: Node, offset: int) -> VertexField:
@@ -168,14 +212,18 @@ def _constraints_of(type: Node, constraints: Sequence[Sequence[str]]) -> Iterato
                 yield from constraints[int(element.name.removeprefix(CONSTRAINT_MARK))]
 
 
-def _apply_constraint(constraint: str, fields: dict[str, VertexField]) -> str:
-    """Records a constraint in the fields that it names, or returns why it cannot be honoured."""
+def _constrained(vertex: VertexClass, constraint: str) -> VertexClass:
+    """Records a constraint in the class's fields, or raises ValueError with the reason."""
     found = re.fullmatch(_CONSTRAINT, "".join(constraint.split()))
-    if not found or found[1] != "elem":
-        return f"the constraint {quoted(constraint)} is ignored; only elem(*a) != elem(*b) is kept"
-    _, first, second = found.groups()
-    for name in (first, second):
-        if name not in fields:
-            return f"the constraint {quoted(constraint)} is ignored; the class has no field {name}"
-    fields[first] = fields[first]._replace(apart=tuple(sorted({*fields[first].apart, second})))
-    return ""
+    if not found:
+        raise ValueError("only the form elem(*a) != elem(*b) is honoured")
+    first, second = found.groups()
+    if unknown := {first, second} - {field.name for field in vertex.fields}:
+        raise ValueError(f"the class has no field {min(unknown)}")
+    fields = (
+        field._replace(apart=tuple(sorted({*field.apart, second})))
+        if field.name == first
+        else field
+        for field in vertex.fields
+    )
+    return vertex._replace(fields=tuple(fields))

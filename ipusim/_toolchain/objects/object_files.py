@@ -1,8 +1,10 @@
-"""Finds the object for a target in an ELF file or in one of popc's .gp files."""
+"""Finds the objects for a target in an ELF file or a .gp file, and writes .gp files."""
 
 from __future__ import annotations
 
+import io
 import re
+from collections.abc import Sequence
 
 from ipusim._base.target import ARCHITECTURES, TARGETS, Target
 from ipusim._toolchain.objects import elf
@@ -11,13 +13,23 @@ from ipusim._toolchain.objects.units import Unit
 from ipusim._toolchain.source import limits
 from ipusim._toolchain.source.diagnostics import AsmError
 
+_PACKAGE_MARK, _PACKAGE_VERSION = b"ipusimgp", 1
 _MOST_OBJECTS = 8
 _SET_BITS = [[bit for bit in range(8) if tag >> bit & 1] for tag in range(256)]
 
 
-def read_object(data: bytes, name: str, target: Target) -> Unit:
-    """Reads the unit for a target from an ELF object, or from a .gp file of several objects."""
-    if data.startswith(elf.MAGIC):
+def package_bytes(objects: Sequence[bytes]) -> bytes:
+    """Returns a .gp file of our own: a mark, a version, and each ELF object after its length."""
+    sized = (len(data).to_bytes(4, "little") + data for data in objects)
+    return b"".join([_PACKAGE_MARK, _PACKAGE_VERSION.to_bytes(4, "little"), *sized])
+
+
+def read_objects(data: bytes, name: str, target: Target) -> list[Unit]:
+    """Reads the units for a target from an ELF object, or from a .gp file of several objects."""
+    is_ours = data.startswith(_PACKAGE_MARK)
+    if is_ours:
+        found = [(architecture_of(each), each) for each in _objects_in_package(data)]
+    elif data.startswith(elf.MAGIC):
         found = [(architecture_of(data), data)]
     elif data.startswith(b"!<arch>"):
         raise AsmError(
@@ -40,7 +52,23 @@ def read_object(data: bytes, name: str, target: Target) -> Unit:
             advice = f"{ARCHITECTURES[present[0]].title} is not simulated"
         message = f"this object is for {' and '.join(present)}, not {target.architecture}; {advice}"
         raise AsmError(message, "architecture")
-    return read_elf(wanted[0], name, target.architecture)
+    return [
+        read_elf(each, name, target.architecture) for each in (wanted if is_ours else wanted[:1])
+    ]
+
+
+def _objects_in_package(data: bytes) -> list[bytes]:
+    file = io.BytesIO(data[len(_PACKAGE_MARK) :])
+    if (version := int.from_bytes(file.read(4), "little")) != _PACKAGE_VERSION:
+        message = f"the file has format version {version}, and this ipusim reads {_PACKAGE_VERSION}"
+        raise AsmError(f"{message}; compile it again, or upgrade ipusim", "object")
+    objects = []
+    while (header := file.read(4)) or not objects:
+        size = int.from_bytes(header, "little")
+        objects.append(file.read(min(size, len(data))))
+        if len(objects[-1]) != size or not objects[-1].startswith(elf.MAGIC):
+            raise AsmError("the .gp file is damaged; compile it again", "object")
+    return objects
 
 
 def _objects_in_message(data: bytes) -> list[tuple[str, bytes]]:

@@ -4,8 +4,18 @@
 
 #include <cstddef>
 #include <ipusim/pointers.hpp>
+#include <type_traits>
+
+// The bits of an FP8 value mean nothing without the format and the scale that their tensor has.
+struct quarter {
+  unsigned char bits;
+};
 
 namespace poplar {
+
+// Bit 7 is an FP8 tensor's format, and bits 5 to 0 are its scale, a signed power of two.
+using MetadataType = unsigned char;
+
 namespace detail {
 
 // Code written for the first SDKs takes plain pointers to what it only reads.
@@ -25,11 +35,30 @@ template <unsigned Align, typename T> __IPUSIM_INLINE T *aligned(T *pointer) {
   return pointer;
 }
 
-// <poplar/QuarterFloat.hpp> specialises this, since FP8 data comes with a format and a scale.
-template <typename T> class Metadata {};
-template <typename T> class Metadata<const T> : public Metadata<T> {};
+// A field of quarters ends with a pointer to their metadata. Where the SDK keeps it is not public.
+template <typename Field> class WithMetadata : public Field {
+  const MetadataType *metadata;
 
-template <typename T> class Scalar : public Metadata<T> {
+public:
+  using Field::operator=;
+  using __ipusim_row = Field;
+  const MetadataType *getMetadata() const { return metadata; }
+};
+
+// The rows of a nested field share its metadata, and so their table holds none.
+template <typename T, typename = void> struct Element {
+  using type = T;
+  static constexpr bool isQuarter = __is_same(const T, const quarter);
+};
+template <typename T> struct Element<T, decltype(void(sizeof(typename T::__ipusim_row)))> {
+  using type = typename T::__ipusim_row;
+  static constexpr bool isQuarter = true;
+};
+
+template <typename T, typename Field>
+using FieldOf = std::conditional_t<Element<T>::isQuarter, WithMetadata<Field>, Field>;
+
+template <typename T> class Scalar {
   T *pointer;
 
 public:
@@ -42,10 +71,11 @@ public:
 template <typename T> class WritableScalar : public Scalar<T> {
 public:
   T &operator=(const T &value) const { return **this = value; }
+  T &operator=(const WritableScalar &other) { return **this = *other; }
 };
 
 template <typename T, VectorLayout Layout, unsigned Align, bool Interleaved>
-class Range : public Metadata<T> {
+class Range {
   static const unsigned alignment = alignmentOf<T>(Align);
   static const VectorLayout layout = resolve(Layout, alignment);
   static const bool interleaved = Interleaved;
@@ -91,7 +121,7 @@ public:
 };
 
 template <typename T, VectorListLayout Layout, unsigned Align, bool Interleaved>
-class Rows : public Metadata<T> {
+class Rows {
   static const unsigned alignment = alignmentOf<T>(Align);
   static const VectorListLayout layout = resolve(Layout);
   static const bool interleaved = Interleaved;
@@ -121,21 +151,23 @@ public:
 
 template <typename T, VectorLayout Layout = VectorLayout::SPAN, unsigned Align = 1,
           bool Interleaved = false>
-class Vector : public detail::Range<T, Layout, Align, Interleaved> {};
+class Vector : public detail::FieldOf<
+                   T, detail::Range<typename detail::Element<T>::type, Layout, Align, Interleaved>> {};
 
 template <typename T, VectorListLayout Layout, unsigned Align = 1, bool Interleaved = false>
-class VectorList : public detail::Rows<T, Layout, Align, Interleaved> {};
+class VectorList : public detail::FieldOf<T, detail::Rows<T, Layout, Align, Interleaved>> {};
 
-template <typename T> class Input : public detail::Scalar<detail::ReadOnly<T>> {};
+template <typename T>
+class Input : public detail::FieldOf<T, detail::Scalar<detail::ReadOnly<T>>> {};
 
-template <typename T> class Output : public detail::WritableScalar<T> {
+template <typename T> class Output : public detail::FieldOf<T, detail::WritableScalar<T>> {
 public:
-  using detail::WritableScalar<T>::operator=;
+  using detail::FieldOf<T, detail::WritableScalar<T>>::operator=;
 };
 
-template <typename T> class InOut : public detail::WritableScalar<T> {
+template <typename T> class InOut : public detail::FieldOf<T, detail::WritableScalar<T>> {
 public:
-  using detail::WritableScalar<T>::operator=;
+  using detail::FieldOf<T, detail::WritableScalar<T>>::operator=;
 };
 
 template <typename T, VectorLayout Layout, unsigned Align, bool Interleaved>

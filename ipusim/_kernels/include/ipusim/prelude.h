@@ -5,6 +5,7 @@
 #define __IPUSIM_INLINE static inline __attribute__((always_inline))
 
 typedef __fp16 half;
+typedef __SIZE_TYPE__ size_t;
 
 // <ipudef.h> gives these their public names, which a file is free to define for itself.
 #define __IPUSIM_VECTOR(name, element, lanes)                                              \

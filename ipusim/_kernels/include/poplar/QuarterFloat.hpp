@@ -3,22 +3,15 @@
 
 #include <ipusim/fields.hpp>
 
-// The bits mean nothing without the format and the scale that their tensor has.
-struct quarter {
-  unsigned char bits;
+struct quarter_metadata {
+  enum Format : unsigned char { f152, f143 } fmt;
+  signed char scale;
 };
 
 namespace poplar {
 
 using ::quarter;
-
-// Bit 7 is the format, and bits 5 to 0 are the scale, a signed power of two.
-using MetadataType = unsigned char;
-
-struct quarter_metadata {
-  enum Format : unsigned char { f152, f143 } fmt;
-  signed char scale;
-};
+using ::quarter_metadata;
 
 inline quarter_metadata unpackMetadata(const MetadataType *metadata) {
   const auto scale = static_cast<signed char>(*metadata << 2) >> 2;
@@ -26,12 +19,6 @@ inline quarter_metadata unpackMetadata(const MetadataType *metadata) {
 }
 
 namespace detail {
-
-template <> class Metadata<quarter> {
-public:
-  // Where the SDK keeps this in a vertex's state is not public, so a call is refused.
-  const MetadataType *getMetadata() const __asm__("ipu.getMetadata");
-};
 
 // Each format has one NaN, where negative zero would be, and no infinity.
 struct QuarterFormat {
