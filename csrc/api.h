@@ -40,10 +40,12 @@ enum TileField {
     TILE_FAULT_ADDRESS,
     TILE_CLASHING_ADDRESS,
     TILE_WORKER_TURNS,
-    TILE_CYCLES, /* these two are totals for a gang, kept at its first tile */
+    TILE_LAST_BR,    /* the faulting context's last branch through a register, or 0 */
+    TILE_FALSE_EXIT, /* the last exit whose condition was false; the host clears it */
+    TILE_CYCLES,     /* these two are totals for a gang, kept at its first tile */
     TILE_GANGED_CYCLES,
     TILE_PC, /* one for each context */
-    TILE_FIELDS = 21
+    TILE_FIELDS = TILE_PC + CONTEXTS
 };
 
 enum Status { STATUS_IDLE, STATUS_RUNNING, STATUS_SYNCED, STATUS_FAULTED, STATUS_TIMED_OUT };

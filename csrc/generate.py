@@ -14,6 +14,7 @@ from ipusim._encoding.table import Form, Operand, parse_table, refuse_overlaps
 
 _KINDS = {"m": "KIND_M", "a": "KIND_A", "u": "KIND_UNSIGNED", "s": "KIND_SIGNED", "hi": "KIND_HIGH"}
 _BROADCASTS = {"": "{}", "B": "{}", "BL": "twice_low({})", "BU": "twice_high({})"}
+_BITWISE = ("and", "andc", "or", "xor", "xnor", "not")
 _FLOWS = (
     *("word", "half", "bits", "shift", "carry", "equal", "clamp16", "clamp32", "class16"),
     *("class32", "widen", "narrow", "sums", "fresh", "memory"),
@@ -109,7 +110,7 @@ def _flow(form: Form) -> str:
     result_words = form.operands[0].words * form.operands[0].writes
     return (
         f"{{FLOW_{name.upper()}, BROADCAST_{half}, {singles}, {'tas' in form.state:d},"
-        f" {result_words}, {len(reads)}, {{{', '.join(reads)}}}}}"
+        f" {form.behaviour in _BITWISE:d}, {result_words}, {len(reads)}, {{{', '.join(reads)}}}}}"
     )
 
 

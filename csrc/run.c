@@ -103,6 +103,10 @@ static void publish(Gang *gang) {
         set_tile_field(gang, TILE_STATUS, group->lanes, group->status);
         set_tile_field(gang, TILE_FAULT_REASON, group->lanes, group->fault_reason);
         set_tile_field(gang, TILE_FAULT_CONTEXT, group->lanes, group->fault_context);
+        const Op *last_br = group->contexts[group->fault_context].last_br;
+        if (group->status == STATUS_FAULTED)
+            set_tile_field(gang, TILE_LAST_BR, group->lanes,
+                           last_br ? address_of(gang, last_br) : 0);
         for (int id = 0; id < CONTEXTS; id++) {
             bool is_active = id == SUPERVISOR || group->active_workers >> id & 1;
             set_tile_field(gang, TILE_PC + id, group->lanes,

@@ -70,6 +70,7 @@ typedef struct {
 typedef struct Context {
     const Op *op;
     const Op *repeat_end_op; /* NULL outside a rpt body */
+    const Op *last_br;       /* to blame if control goes astray */
     char *rows;
     struct Context *following; /* the next active worker round the barrel, `gap` cycles on */
     int64_t started;           /* the cycle of its first turn */

@@ -37,6 +37,7 @@ BEHAVIOUR const Op *do_bri(Issue x, const Op *next, Argument j) {
 
 BEHAVIOUR const Op *do_br(Issue x, const Op *next, Argument s) {
     uint32_t address;
+    x.context->last_br = x.context->op;
     return uniform_value(x, s, ~0u, &address) ? branch(x, all_but(x, 0), address, next) : NULL;
 }
 
@@ -111,6 +112,10 @@ RARE const Op *exit_worker(Issue x, LaneMask successes) {
     uint32_t *statuses = register_at(x, 0, ROW_EXIT_STATUS);
     EACH_LANE_OF (lane, running_lanes(x.gang))
         statuses[lane] = successes >> lane & 1;
+    LaneMask failures = running_lanes(x.gang) & ~successes;
+    if (unlikely(failures))
+        set_tile_field(x.gang, TILE_FALSE_EXIT, LANES == 1 ? group->lanes : failures,
+                       address_of(x.gang, x.context->op));
     add_worker_turns(x.gang, group->lanes, (group->now - x.context->started) / TIMING_SLOTS + 1);
     group->active_workers &= ~(1 << x.context->id);
     group->last_issue = group->now++;

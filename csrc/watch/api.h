@@ -11,9 +11,25 @@ enum CodeFlag {
 
 enum RangeFlag {
     RANGE_WRITABLE = 1,
-    RANGE_FRESH = 2,   /* starts uninitialised, and must be written in full */
+    RANGE_FRESH = 2,   /* starts uninitialised */
     RANGE_CHECKED = 4, /* what is written here must be initialised */
-    RANGE_SHARED = 8   /* any context may write it at any time */
+    RANGE_SHARED = 8,  /* any context may write it at any time */
+    RANGE_WHOLE = 16,  /* must be written in full */
+    RANGE_INPUT = 32
+};
+
+/* The user can silence each of these causes at any word of code. */
+enum Cause {
+    CAUSE_OVERRUN = 1,
+    CAUSE_INPUT_WRITE = 2,
+    CAUSE_STATE_OVERRUN = 4,
+    CAUSE_RACE = 8,
+    CAUSE_UNINITIALISED = 16,
+    CAUSE_UNWRITTEN = 32,
+    CAUSE_STACK_OVERFLOW = 64,
+    CAUSE_PRESERVED_REGISTER = 128,
+    CAUSE_RPT_COUNT = 256,
+    CAUSE_FAR_READ = 512
 };
 
 /* A Range is a run of readable bytes. A list rises by `start`, and `reach` is its greatest `end` so
@@ -51,7 +67,8 @@ enum TaintSource {
     SOURCE_OUTSIDE,  /* a load from outside the vertex's fields */
     SOURCE_REGISTER, /* `source_address` is its row */
     SOURCE_MEMORY,
-    SOURCE_RACE /* a load of what another context writes */
+    SOURCE_RACE,   /* a load of what another context writes */
+    SOURCE_DAMAGED /* a preserved register that a callee changed; `source_pc` is its return */
 };
 
 /* `detail` is the row of a damaged register, or the bytes that are at fault. `other_*` is the other
@@ -61,6 +78,11 @@ typedef struct {
     uint32_t check, vertex, context, pc, address, detail, value, old_value;
     uint32_t source, source_context, source_pc, source_address, other_context, other_pc;
 } Finding;
+
+/* A FarRead is a tile's first load from beyond every field and the padding that follows it. */
+typedef struct {
+    uint32_t pc, address, vertex, context, registers[12];
+} FarRead;
 
 /* A profile has these for each context at each word of code. The stalls are in cycles. */
 enum Count {
@@ -106,9 +128,10 @@ typedef struct {
 
 /* The host owns all the memory, which starts as zeros. A tool is off while its pointer is NULL. */
 typedef struct {
-    int64_t launch;   /* the host adds one before it starts tiles */
-    uint8_t *code;    /* CodeFlag, for each word of executable memory and two more */
-    char *tile_state; /* ipu_watch_tile_bytes() for each tile */
+    int64_t launch;     /* the host adds one before it starts tiles */
+    uint8_t *code;      /* CodeFlag, for each word of executable memory and two more */
+    uint16_t *silenced; /* Cause, for the same words */
+    char *tile_state;   /* ipu_watch_tile_bytes() for each tile */
 
     uint32_t *defined; /* [tile][word]: the bits that are initialised */
     char *gang_state;  /* ipu_watch_gang_bytes() for each gang */
@@ -121,6 +144,8 @@ typedef struct {
     Vertex *vertices;
     uint32_t *first_vertex; /* of each tile, which starts its vertices in order; and one more */
     Finding *findings;      /* one for each tile */
+    FarRead *far_reads;     /* one for each tile; its `pc` is 0 until there is one */
+    uint32_t read_ahead_bytes;
     uint32_t *stack_depths; /* [tile][context] */
     uint32_t guards_reads;  /* the host's reads of uninitialised bytes go in `bad_read` */
     int64_t bad_read;       /* tile << 32 | address, or 0 */

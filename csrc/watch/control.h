@@ -30,19 +30,27 @@ static void push_call(Gang *gang, const Context *context, uint32_t target,
     }
 }
 
+/* The launcher needs its registers at once. For any other caller, a damaged one becomes junk, which
+ * is a finding only if it is used. */
 static bool check_preserved(Gang *gang, const Context *context, const Call *call) {
     /* Whatever its convention, a routine gives back the stack that it took. */
     bool keeps_frame = call->had_stack &&
                        taints_of(gang, context)[ROW_STACK].anchor == ANCHOR_STACK &&
                        *value_at(context, ROW_STACK) < call->preserved[0];
     EACH_LANE_OF (at, call->checked | keeps_frame) {
-        uint32_t value = *value_at(context, PRESERVED_ROWS[at]);
-        if (value != call->preserved[at]) {
+        int row = PRESERVED_ROWS[at];
+        uint32_t value = *value_at(context, row);
+        Taint *taint = &taints_of(gang, context)[row];
+        if (value == call->preserved[at] || is_silenced(gang, context, CAUSE_PRESERVED_REGISTER))
+            continue;
+        if (code_flags(gang, call->pc) & CODE_LAUNCHER) {
             Finding *finding = find(gang, context, CHECK_PRESERVED, 0);
-            finding->detail = PRESERVED_ROWS[at], finding->other_pc = call->target;
+            finding->detail = row, finding->other_pc = call->target;
             finding->value = value, finding->old_value = call->preserved[at];
             return false;
         }
+        if (!taint->bits || taint->origin.source != SOURCE_DAMAGED)
+            *taint = (Taint){~0u, .origin = {row, gang->watched->pc, context->id, SOURCE_DAMAGED}};
     }
     return true;
 }
@@ -114,9 +122,10 @@ static bool check_repeat_count(Gang *gang, const Context *context, const Instruc
     if (!require_defined(gang, context, CHECK_BRANCH, &taints_of(gang, context)[row], ~0u))
         return false;
     uint32_t count = *value_at(context, row);
-    if (count >> gang->chip->repeat_bits)
-        find(gang, context, CHECK_REPEAT_COUNT, 0)->value = count;
-    return !(count >> gang->chip->repeat_bits);
+    if (!(count >> gang->chip->repeat_bits) || is_silenced(gang, context, CAUSE_RPT_COUNT))
+        return true;
+    find(gang, context, CHECK_REPEAT_COUNT, 0)->value = count;
+    return false;
 }
 
 INLINE bool check_control(Gang *gang, Context *context, const Instruction *in) {

@@ -127,11 +127,47 @@ static void commit_taints(Taint *taints, const Instruction *in, const Taint resu
         taints[row_of(in->to[0]) + word] = result[word];
 }
 
+/* Follows a bitwise instruction whose unknown bits all have one lineage, and says whether they do.
+ * They are then right or wrong together, so that `old ^ ((old ^ new) & mask)` is a clean merge. */
+static bool follow_lineage(const Gang *gang, const Context *context, const Instruction *in,
+                           const Sources *sources, Taint *result) {
+    const Flow *flow = &FLOWS[in->form];
+    Taint *taints = taints_of(gang, context);
+    Context probe = probe_context(gang, context);
+    uint32_t results[2];
+    uint16_t lineage = 0, *count = &gang->watched->shadow.lineages;
+    for (int read = 0; read < flow->read_count; read++) {
+        Taint *taint = &taints[row_of(in->from[flow->reads[read].operand])];
+        while (taint->bits && !taint->lineage)
+            taint->lineage = ++*count;
+        if (taint->bits && lineage && taint->lineage != lineage)
+            return false;
+        lineage = taint->bits ? taint->lineage : lineage;
+    }
+    for (int flips = 0; flips < 2; flips++) {
+        for (int read = 0; read < flow->read_count; read++) {
+            int row = row_of(in->from[flow->reads[read].operand]);
+            *value_at(&probe, row) = *value_at(context, row) ^ (flips ? taints[row].bits : 0);
+        }
+        run_probe(gang, &probe, in);
+        results[flips] = *value_at(&probe, row_of(in->to[0]));
+    }
+    if (results[0] != results[1])
+        *result =
+            (Taint){results[0] ^ results[1], .lineage = lineage, .origin = likeliest(sources)};
+    return true;
+}
+
 static __attribute__((noinline)) void follow_unknown(const Gang *gang, const Context *context,
                                                      const Instruction *in) {
     Taint *taints = taints_of(gang, context), result[2] = {0};
     Sources sources = sources_of(taints, in);
     int flow = FLOWS[in->form].flow;
+    bool is_bitwise = FLOWS[in->form].is_bitwise && FLOWS[in->form].result_words == 1;
+    if (is_bitwise && follow_lineage(gang, context, in, &sources, result)) {
+        commit_taints(taints, in, result);
+        return;
+    }
     if (flow == FLOW_SHIFT && sources.bits[2][0] & 31) {
         result[0] = (Taint){~0u, .origin = likeliest(&sources)};
     } else if (flow == FLOW_BITS || flow == FLOW_SHIFT || flow == FLOW_CARRY) {
@@ -193,12 +229,13 @@ static bool check_stack(Gang *gang, const Context *context, uint32_t address) {
     bool is_declared = vertex->declared_contexts >> context->id & 1 &&
                        !(code_flags(gang, tile->pc) & CODE_RUNTIME);
     uint32_t size = is_declared ? vertex->declared_bytes : tile->watch->stack_bytes;
-    if (depth > (int32_t)size) {
+    if (depth > (int32_t)size && !is_silenced(gang, context, CAUSE_STACK_OVERFLOW)) {
         Finding *finding = find(gang, context, CHECK_STACK, address);
         finding->detail = (uint32_t)depth, finding->value = size;
         return false;
     }
-    if (depth > (int32_t)*stack_depth(tile, context->id))
+    if (depth > (int32_t)*stack_depth(tile, context->id) &&
+        depth <= (int32_t)tile->watch->stack_bytes)
         *stack_depth(tile, context->id) = (uint32_t)depth;
     return true;
 }

@@ -9,13 +9,23 @@ typedef struct {
     uint32_t readable, writable, flags;
 } Rights;
 
-INLINE void add_rights(Rights *rights, const Range *first, const Range *last, uint32_t word) {
-    const Range *after = first;
+/* Returns the first range that starts at or above an address. */
+INLINE const Range *first_from(const Range *first, const Range *last, uint32_t address) {
     for (size_t count = last - first; count;) {
-        bool is_below = after[count / 2].start < word + 4;
-        after += is_below ? count / 2 + 1 : 0;
+        bool is_below = first[count / 2].start < address;
+        first += is_below ? count / 2 + 1 : 0;
         count = is_below ? (count - 1) / 2 : count / 2;
     }
+    return first;
+}
+
+INLINE bool overlaps_any(const Range *first, const Range *last, uint32_t start, uint32_t end) {
+    const Range *after = first_from(first, last, end);
+    return after > first && after[-1].reach > start;
+}
+
+INLINE void add_rights(Rights *rights, const Range *first, const Range *last, uint32_t word) {
+    const Range *after = first_from(first, last, word + 4);
     while (after-- > first && after->reach > word) {
         uint32_t bits = bits_within(word, after->start, after->end);
         rights->readable |= bits;
@@ -50,6 +60,30 @@ static Rights rights_at(const TileWatch *tile, int context, uint32_t word) {
     return rights;
 }
 
+/* Either party to a race can silence it. */
+RARE bool is_race_silenced(const Gang *gang, const Context *context, const Cell *cell) {
+    return is_silenced(gang, context, CAUSE_RACE) || silenced_at(gang, cell->pc) & CAUSE_RACE;
+}
+
+/* Records a load from outside the fields, unless it is in the padding that follows one. */
+RARE void note_outside_read(const Gang *gang, const Context *context, uint32_t address) {
+    const TileWatch *tile = gang->watched;
+    const Watch *watch = tile->watch;
+    const Vertex *vertex = vertex_of(tile, context->id);
+    FarRead *far = &watch->far_reads[tile->index];
+    uint32_t start = address - watch->read_ahead_bytes, end = address + watch->read_ahead_bytes;
+    if (far->pc ||
+        overlaps_any(watch->ranges + vertex->first_range, watch->ranges + vertex->last_range, start,
+                     end) ||
+        overlaps_any(watch->ranges, watch->ranges + watch->common_ranges, start, end) ||
+        is_silenced(gang, context, CAUSE_FAR_READ))
+        return;
+    *far =
+        (FarRead){users_pc(gang, context), address, tile->shadow.vertex[context->id], context->id};
+    for (int row = 0; row < GENERAL_M; row++)
+        far->registers[row] = *value_at(context, ROW_M + row);
+}
+
 /* Returns what a load gets from one word, of which it wants these bits. */
 static Taint load_taint(const Gang *gang, const Context *context, uint32_t address,
                         uint32_t wanted) {
@@ -59,6 +93,10 @@ static Taint load_taint(const Gang *gang, const Context *context, uint32_t addre
     Cell *cell = &tile->cells[word];
     bool may_race = (rights.flags & (RANGE_WRITABLE | RANGE_SHARED)) == RANGE_WRITABLE;
     uint32_t racing = may_race ? note_read(tile, cell, context->id) & wanted : 0;
+    if (unlikely(racing) && is_race_silenced(gang, context, cell))
+        racing = 0;
+    if (unlikely(!rights.readable))
+        note_outside_read(gang, context, address);
     uint32_t unset = ~tile->defined[word] & rights.readable & wanted;
     Taint taint = {racing | unset | (~rights.readable & wanted)};
     if (likely(!taint.bits))
@@ -94,17 +132,22 @@ static bool check_store(Gang *gang, const Context *context, uint32_t address, in
                        (~taint.bits & ~(*defined & rights.readable));
     uint32_t foreign = unlikely(taint.bits) && is_foreign(taint.origin, address) ? taint.bits : 0;
     uint32_t stray = rights.writable ? (changed | foreign) & ~rights.writable : ~0u;
-    if (unlikely(stray)) {
+    bool is_input = !rights.writable && rights.flags & RANGE_INPUT;
+    if (unlikely(stray) &&
+        !is_silenced(gang, context, is_input ? CAUSE_INPUT_WRITE : CAUSE_OVERRUN)) {
         find(gang, context, CHECK_STRAY_WRITE, address + __builtin_ctz(stray) / 8);
         return false;
     }
     if (unlikely(rivals(tile, cell, context->id)) && !(rights.flags & RANGE_SHARED) &&
         (tile->is_replaying ? taint.bits && cell->writers >> context->id & 1
-                            : taint.bits || changed || cell->varied)) {
+                            : taint.bits || changed || cell->varied) &&
+        !is_race_silenced(gang, context, cell)) {
         name_rival(gang, find(gang, context, CHECK_TWO_WRITERS, address), address, context->id);
         return false;
     }
     note_store(gang, context, address, changed);
+    if (unlikely(taint.bits) && is_use_silenced(gang, context, taint.origin))
+        taint.bits = 0;
     *defined = (*defined & ~rights.writable) | (~taint.bits & rights.writable);
     cell->origin = taint.bits ? taint.origin : (Origin){0};
     return true;
@@ -154,7 +197,8 @@ static bool check_addresses(Gang *gang, const Context *context, Shape shape, Ori
     static const Taint nothing[MAX_ACCESSES][MAX_WORDS];
     Outcome plain = try_access(gang, context, shape, nothing, 0);
     Outcome flipped = try_access(gang, context, shape, nothing, ~0u);
-    if (!memcmp(plain.address, flipped.address, sizeof plain.address))
+    if (!memcmp(plain.address, flipped.address, sizeof plain.address) ||
+        is_use_silenced(gang, context, origin))
         return true;
     explain(gang, find(gang, context, CHECK_ADDRESS, 0), origin);
     return false;
@@ -175,6 +219,7 @@ static void follow_results(const Gang *gang, const Context *context, Shape shape
             Taint *taint = &taints[row_of(in->to[result]) + word];
             bool is_stepped = is_pointer(operand, at, shape);
             taint->bits = plain.result[result][word] ^ flipped.result[result][word];
+            taint->lineage = 0;
             taint->anchor = is_stepped ? taint->anchor : ANCHOR_NONE;
             taint->origin = is_stepped && of_pointers.source ? of_pointers : of_data;
             if (shape.count == 1 && !is_stepped && loaded[0][word].bits)
@@ -203,7 +248,8 @@ static bool check_anchor(Gang *gang, const Context *context, Shape shape, uint32
     }
     uint32_t end = vertex_of(tile, context->id)->state_end;
     uint32_t last_word = address + ((shape.size[shape.count - 1] - 1u) & ~3u);
-    if (anchor != ANCHOR_STATE || last_word < end)
+    if (anchor != ANCHOR_STATE || last_word < end ||
+        is_silenced(gang, context, CAUSE_STATE_OVERRUN))
         return true;
     find(gang, context, CHECK_PAST_STATE, address < end ? last_word : address);
     return false;

@@ -20,7 +20,9 @@ enum Anchor { ANCHOR_NONE, ANCHOR_STATE, ANCHOR_STACK };
 
 typedef struct {
     uint32_t bits; /* those that are uninitialised */
-    uint32_t anchor;
+    uint16_t anchor;
+    /* Unless it is 0, values of one lineage hold the same unknown bits, some perhaps inverted. */
+    uint16_t lineage;
     Origin origin;
 } Taint;
 
@@ -44,6 +46,7 @@ typedef struct {
     int64_t epoch; /* rises at each launch of workers and each sync */
     int64_t launched[CONTEXTS];
     uint32_t vertices_started, vertex[CONTEXTS];
+    uint16_t lineages;
     Origin weights_origin;
     Taint registers[CONTEXTS][ROWS];
 } Shadow;

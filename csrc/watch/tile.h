@@ -10,7 +10,7 @@ enum { BROADCAST_NONE, BROADCAST_BL, BROADCAST_BU };
 typedef struct {
     uint8_t flow, broadcast;
     uint8_t singles; /* a bit for each operand */
-    uint8_t uses_tas, result_words, read_count;
+    uint8_t uses_tas, is_bitwise, result_words, read_count;
     struct {
         uint8_t operand, word;
     } reads[8];
@@ -53,6 +53,23 @@ static uint32_t users_pc(const Gang *gang, const Context *context) {
     for (uint32_t depth = calls->depth; depth > calls->lost && code_flags(gang, pc) & CODE_RUNTIME;)
         pc = calls->calls[--depth % CALL_DEPTH].pc;
     return code_flags(gang, pc) & CODE_LAUNCHER ? gang->watched->pc : pc;
+}
+
+INLINE unsigned silenced_at(const Gang *gang, uint32_t pc) {
+    return is_executable(gang, pc) ? gang->watched->watch->silenced[word_of(gang, pc)] : 0;
+}
+
+/* Tests whether the user has silenced a cause at the present instruction. */
+RARE bool is_silenced(const Gang *gang, const Context *context, unsigned cause) {
+    return silenced_at(gang, users_pc(gang, context)) & cause;
+}
+
+/* An untrusted value can be silenced where it is used, or where it came from. */
+RARE bool is_use_silenced(const Gang *gang, const Context *context, Origin origin) {
+    unsigned cause = origin.source == SOURCE_RACE      ? CAUSE_RACE
+                     : origin.source == SOURCE_DAMAGED ? CAUSE_PRESERVED_REGISTER
+                                                       : CAUSE_UNINITIALISED;
+    return is_silenced(gang, context, cause) || silenced_at(gang, origin.pc) & cause;
 }
 
 INLINE const Vertex *vertex_of(const TileWatch *tile, int context) {
@@ -110,7 +127,7 @@ RARE void explain(const Gang *gang, Finding *finding, Origin origin) {
 /* Tests whether these bits are initialised. If not, the tile stops. */
 INLINE bool require_defined(Gang *gang, const Context *context, int check, const Taint *taint,
                             uint32_t bits) {
-    if (likely(!(taint->bits & bits)))
+    if (likely(!(taint->bits & bits)) || is_use_silenced(gang, context, taint->origin))
         return true;
     explain(gang, find(gang, context, check, 0), taint->origin);
     return false;

@@ -147,7 +147,7 @@ static bool check_output(Gang *gang, const Context *context, uint32_t vertex, co
         if (likely(!unset))
             continue;
         uint32_t check = holds_junk(gang, word) ? CHECK_OUTPUT : CHECK_UNWRITTEN;
-        if (check == CHECK_UNWRITTEN && !(range->flags & RANGE_FRESH))
+        if (check == CHECK_UNWRITTEN && !(range->flags & RANGE_WHOLE))
             continue;
         if (!finding) {
             finding = find(gang, context, (int)check, at + __builtin_ctz(unset) / 8);

@@ -14,6 +14,7 @@ class Region(NamedTuple):
     size: int
     kind: str  # "input", "output", "inout", "table", "state", "stack" or "scratch"
     field: str | None = None  # the field of the state that leads here
+    element_size: int = 0  # where it is known
 
     @property
     def end(self) -> int:

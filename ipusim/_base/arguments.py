@@ -31,6 +31,14 @@ def check_name(name: Any, what: str) -> str:
     return name
 
 
+def check_names(given: Any, keyword: str) -> tuple[str, ...]:
+    """Returns one name or several as a tuple, or raises UsageError."""
+    names = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    if not all(isinstance(name, str) for name in names):
+        raise UsageError(f"{keyword}= takes a name or a list of names")
+    return names
+
+
 def check_shape(shape: Any) -> tuple[int, ...]:
     """Returns a length or a sequence of lengths as a tuple, or raises UsageError."""
     try:

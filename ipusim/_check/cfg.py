@@ -223,11 +223,11 @@ def extreme_path(
     path: list[PathStep] = []
     block = first
     while True:
-        successors = best[block][1]
-        path += [*laps.get(block, ()), *_steps(block, successors)]
-        if successors is None or successors in closing:
+        chosen = best[block][1]
+        path += [*laps.get(block, ()), *_steps(block, chosen)]
+        if chosen is None or chosen in closing:
             return path
-        block = successors.target
+        block = chosen.target
 
 
 def likely_steps(block: BasicBlock) -> list[PathStep]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from ipusim._base.arguments import check_names
 from ipusim._base.errors import UsageError
 from ipusim._base.text import suggestion
 from ipusim._check.program import DecodedProgram
@@ -65,16 +66,13 @@ def find_diagnostics(
 
     Those that are suppressed or ignored are left out.
     """
-    ignored = _names(ignore, "ignore")
+    ignored = check_names(ignore, "ignore")
     for rule in ignored:
         if rule not in RULES:
             raise UsageError(f"there is no rule {rule}{suggestion(rule, RULES)}")
     refusals = [why for unit in units_of(program) for why in unit.refusals.values()]
-    found = [
-        *diagnostics_of(program),
-        *refusals,
-        *_apply_rules(program, _names(entries, "entries")),
-    ]
+    broken = _apply_rules(program, check_names(entries, "entries"))
+    found = [*diagnostics_of(program), *refusals, *broken]
     files = {unit.name: index for index, unit in enumerate(units_of(program))}
     distinct: dict[tuple[object, ...], Diagnostic] = {}
     texts = {file: text for unit in units_of(program) for file, text in unit.annotated.items()}
@@ -86,7 +84,7 @@ def find_diagnostics(
     )
 
 
-def _apply_rules(program: Program, entries: list[str]) -> Iterator[Diagnostic]:
+def _apply_rules(program: Program, entries: Iterable[str]) -> Iterator[Diagnostic]:
     code = DecodedProgram(program)
     # A file that could not be read to its end has no symbols, so none can be called missing.
     is_whole = all(unit.sections for unit in code.units) or not diagnostics_of(program)
@@ -101,10 +99,3 @@ def _apply_rules(program: Program, entries: list[str]) -> Iterator[Diagnostic]:
         exported = [function.start for function in code.functions if function.is_exported]
         roots = sorted(starts) or exported or [function.start for function in code.functions]
         yield from check_symbols(code, (start.section for start in roots))
-
-
-def _names(given: str | Iterable[str], keyword: str) -> list[str]:
-    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    if not all(isinstance(name, str) for name in names):
-        raise UsageError(f"{keyword}= takes a name or a list of names")
-    return names

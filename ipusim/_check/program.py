@@ -38,9 +38,7 @@ class Reference(NamedTuple):
     """A Reference is a symbol plus an addend, resolved to an offset in a section."""
 
     name: str
-    section: (
-        DecodedSection | None
-    )  # None for a constant, and for a symbol that the program does not define
+    section: DecodedSection | None  # None for a constant or an undefined symbol
     offset: int
     is_defined: bool = True
 

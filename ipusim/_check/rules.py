@@ -33,6 +33,13 @@ SEVERITIES = {
     "unpopulated-register": "warning",
 }
 RULES = frozenset((*SEVERITIES, *ASSEMBLER_RULES))
+# The same comments silence the sanitizer. docs/guides/sanitizer.md explains these.
+SANITIZER_RULES = frozenset(
+    (
+        *("overrun", "input-write", "state-overrun", "race", "uninitialised", "unwritten"),
+        *("stack-overflow", "preserved-register", "rpt-count", "far-read"),
+    )
+)
 
 
 def finding(issue: Issue, rule: str, message: str, severity: str = "") -> Diagnostic:

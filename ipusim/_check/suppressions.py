@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterable, Mapping
 
 from ipusim._base.text import suggestion
-from ipusim._check.rules import RULES, SEVERITIES
+from ipusim._check.rules import RULES, SANITIZER_RULES, SEVERITIES
 from ipusim._toolchain import Diagnostic, SourceLocation
 
 _COMMENT = r"ipusim:\s*ignore(-file)?(?![\w-])(?:\s*\[([^\]]*)\])?"
-_EVERY_RULE = "*"
+EVERY_RULE = "*"
 _WHOLE_FILE = 0
 
 
@@ -29,14 +29,17 @@ class Suppressions:
             mistake for mistake in self._unknown_rules if not self._is_suppressed(mistake)
         ]
 
+    def rules_at(self, location: SourceLocation) -> set[str]:
+        """Returns what is suppressed at a line, in its file, and at the macro calls around it."""
+        rules: set[str] = set()
+        for each in location.chain():
+            if each.line:
+                by_line = self._comments_in(each.file)
+                rules.update(by_line.get(each.line, ()), by_line.get(_WHOLE_FILE, ()))
+        return rules
+
     def _is_suppressed(self, finding: Diagnostic) -> bool:
-        for location in finding.location.chain():
-            if location.line:
-                by_line = self._comments_in(location.file)
-                for line in (location.line, _WHOLE_FILE):
-                    if not by_line.get(line, set()).isdisjoint((finding.rule, _EVERY_RULE)):
-                        return True
-        return False
+        return not self.rules_at(finding.location).isdisjoint((finding.rule, EVERY_RULE))
 
     def _comments_in(self, file: str) -> dict[int, set[str]]:
         if file not in self._by_file:
@@ -48,7 +51,7 @@ class Suppressions:
         waiting: set[str] = set()
         for number, line in enumerate(re.split(r"\r\n?|\n", self._texts.get(file, "")), 1):
             for found in re.finditer(_COMMENT, line):
-                names = set((found[2] or _EVERY_RULE).replace(",", " ").split())
+                names = set((found[2] or EVERY_RULE).replace("_", "-").replace(",", " ").split())
                 self._check_names(names, SourceLocation(file, number, found.start() + 1, line))
                 (by_line.setdefault(_WHOLE_FILE, set()) if found[1] else waiting).update(names)
             # A comment on a line of its own is for the next statement.
@@ -57,8 +60,8 @@ class Suppressions:
         return by_line
 
     def _check_names(self, names: set[str], location: SourceLocation) -> None:
-        for name in sorted(names - {_EVERY_RULE, *RULES}):
-            message = f"there is no rule {name}{suggestion(name, RULES)}"
+        for name in sorted(names - {EVERY_RULE, *RULES, *SANITIZER_RULES}):
+            message = f"there is no rule {name}{suggestion(name, RULES | SANITIZER_RULES)}"
             self._unknown_rules.append(
                 Diagnostic(location, SEVERITIES["unknown-rule"], "unknown-rule", message)
             )

@@ -68,6 +68,13 @@ def add_launch_arguments(
     add("--stack-size", type=int, metavar="BYTES", help="of each context's stack")
     add("--no-lockstep", action="store_true", help="simulate one tile at a time")
     add("--sanitize", action="store_true", help="stop at stray writes, races, unset values...")
+    add(
+        "--ignore",
+        action="append",
+        default=[],
+        metavar="CAUSE[:FUNCTION]",
+        help="let a finding pass",
+    )
 
 
 @collector_paused()
@@ -101,6 +108,7 @@ def launch_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     keywords = {name: getattr(arguments, name) for name in names}
     return keywords | {
         "float_mode": arguments.float_mode,
+        "ignore": [cause for causes in arguments.ignore for cause in causes.split(",")],
         "fill": _fill(arguments.fill),
         "placement": arguments.placement,
         "stack_size": arguments.stack_size,

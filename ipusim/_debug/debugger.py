@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,6 +84,7 @@ class Debugger:
         placement: str = "packed",
         stack_size: int | None = None,
         sanitize: bool = False,
+        ignore: str | Iterable[str] = (),
     ) -> None:
         loader = VertexLoader(
             program, tiles=tiles, target=target, seed=seed, stack_size=stack_size, entry=entry
@@ -99,7 +100,8 @@ class Debugger:
             start_cycle=start_cycle,
             fill=fill,
             placement=placement,
-            request=read_request(self._tiles.count, sanitize=sanitize) or ToolRequest(),
+            request=read_request(self._tiles.count, sanitize=sanitize, ignore=ignore)
+            or ToolRequest(),
         )
         self._executor = executor = self._run.executor
         assert executor.tools is not None

@@ -6,6 +6,7 @@ Its owner loads the tiles and drives them. Everything else follows one sequence:
     executor.begin_launch()      # each time that tiles are started at the launcher
     executor.serve()             # each time that they stop: prints, or raises for a fault
     executor.check_syncs()       # when they seem to have ended
+    executor.end_launch()        # each time that they have
     summary = executor.finish(name, entries)
 
 `explain` turns every stop into a TileError, so a diagnosis added there reaches all owners.
@@ -49,6 +50,7 @@ class VertexInfo(NamedTuple):
     compute_set: str | None = None
     number: int | None = None
     has_class: bool = False  # its kind and its state's layout are from C++, and so are right
+    doubts: Sequence[str] = ()  # what seems wrong with the fields that it was given
 
 
 class VertexLocator(Protocol):
@@ -106,6 +108,7 @@ class Executor:
 
             self.tools = Tools(request, tiles, image, stacks, self.launcher_code, watch)
         self._max_cycles: int | None = None
+        self._far_reads: dict[int, str] = {}  # a note for each load, by its address
         self._ganged_before = self._total_before = 0
 
     def begin_run(self, max_cycles: int | None, trace_origin: int = 0) -> None:
@@ -113,6 +116,8 @@ class Executor:
         self._max_cycles = max_cycles
         self._ganged_before, self._total_before = self.tiles.ganged_cycles, self.tiles.total_cycles
         self.console.clear()
+        self._far_reads.clear()
+        self.tiles.false_exit[:] = 0
         if self.tools:
             self.tools.begin_run(trace_origin)
 
@@ -120,6 +125,20 @@ class Executor:
         """Tells the tools that tiles are about to start at the launcher."""
         if self.tools:
             self.tools.watch.begin_launch()
+
+    def end_launch(self) -> None:
+        """Gathers the sanitizer's notes, while the locator can still name the vertices."""
+        if not (self.tools and self.tools.request.sanitize):
+            return
+        from ipusim._host.sanitizer import far_read_note
+
+        reads = self.tools.watch.far_reads
+        for tile in np.flatnonzero(reads["pc"]).tolist():
+            read = reads[tile]
+            if read["pc"] not in self._far_reads:
+                vertex = self._locator.locate(tile, int(read["context"]), int(read["vertex"]))
+                self._far_reads[read["pc"]] = far_read_note(read, self.image, vertex.regions)
+            read["pc"] = 0
 
     def threads(self, asked: int | None) -> int | None:
         """Returns how many host threads may simulate.
@@ -171,15 +190,17 @@ class Executor:
         lines = [vertex.description] if vertex.description else []
         if vertex.entry is not None and not vertex.has_class:
             advice = faults.wrong_kind(stop, image, vertex.entry, vertex.kind)
-            lines += advice or faults.wrong_state(stop, regions)
+            lines += advice or [*vertex.doubts, *faults.wrong_state(stop, regions)]
 
         field, is_after_vertex = None, False
         if finding is None:
-            stop = faults.ran_off_the_end(stop, image, self.launcher_code) or stop
+            stray = faults.stray_branch(stop, self.tiles, image)
+            stop = stray or faults.ran_off_the_end(stop, image, self.launcher_code) or stop
         else:
             assert vertex.entry is not None
             stop, details, field, is_after_vertex = finding.diagnose(vertex.entry, regions)
             lines = details + lines
+            stop = faults.stray_branch(stop, self.tiles, image) or stop
         if tools and not is_after_vertex:
             lines += tools.call_chain(stop)
 
@@ -215,6 +236,7 @@ class Executor:
         if tools and tools.request.sanitize:
             stack_use = tools.watch.stack_depths.astype(np.int64)
             found += stack_notes(stack_use, self.image, entries, self.stacks.size)
+            found += self._far_reads.values()
         if tools and tools.request.profile:
             cycles = total if cycles is None else cycles
             profile = tools.profile(name, cycles, len(self._loaded_tiles), estimated)

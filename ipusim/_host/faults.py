@@ -90,6 +90,23 @@ def ran_off_the_end(stop: Stop, image: Image, launcher_code: range) -> Stop | No
     return stop._replace(cause="invalid_pc", reason=reason, pc=pc)
 
 
+def stray_branch(stop: Stop, tiles: Tiles, image: Image) -> Stop | None:
+    """Returns the same stop at the `br` that took control out of the code, if one did."""
+    placed = image.section_at(stop.pc)
+    if stop.cause == "cycle_limit" or (placed and placed.section.is_code):
+        return None
+    pc = int(tiles.faults().last_br[stop.tile])
+    branch = instruction_at(image, pc)
+    if branch is None or branch.form.mnemonic != "br":
+        return None
+    register = f"m{branch.values[0]}"
+    target = int(tiles.get(stop.context, register)[stop.tile])
+    if not image.code_end <= target <= stop.pc:
+        return None
+    reason = f"the branch through ${register} goes to {target:#x}, which is not code"
+    return stop._replace(reason=reason, pc=pc, addresses=(target,))
+
+
 def wrong_kind(stop: Stop, image: Image, entry: str, kind: str) -> list[str]:
     """Returns advice if the stop suggests that the vertex was run as the wrong kind."""
     # The kinds find their state in different registers, so the first load may be what fails.

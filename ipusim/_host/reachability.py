@@ -16,6 +16,7 @@ from ipusim._host.faults import instruction_at
 from ipusim._toolchain import Image
 
 _WSR = 1
+_VERTEX_BASE, _MZERO = 13, 15
 _NO_FALL_THROUGH = ("br", "bri", "exitz", "exitnz", "exitpos", "exitneg")
 
 
@@ -25,6 +26,9 @@ class ReachableCode(NamedTuple):
     worker_id_read: int | None  # the address of the first `get` of $WSR outside the runtime
     approximate: frozenset[str]  # the mnemonics whose exact result bits are not public
     has_cpp: bool  # our compiler made some of it
+    # The end of the furthest load from the vertex state, and the address of that load.
+    worker_state_read: tuple[int, int]
+    supervisor_state_read: tuple[int, int]
 
 
 _cache: WeakKeyDictionary[Image, dict[str, ReachableCode]] = WeakKeyDictionary()
@@ -35,8 +39,10 @@ def reachable_code(image: Image, entry: str) -> ReachableCode:
     known = _cache.setdefault(image, {})
     if entry not in known:
         reads, approximate, functions = [], set(), {image.symbols[entry]}
+        state_read = 0, 0
         for address, instruction in _walk(image, image.symbols[entry]):
             form = instruction.form
+            state_read = max(state_read, (_end_of_load(instruction, _VERTEX_BASE), address))
             if form.is_float and form.fidelity == "assumed":
                 approximate.add(form.mnemonic)
             if form.mnemonic == "call":
@@ -47,8 +53,37 @@ def reachable_code(image: Image, entry: str) -> ReachableCode:
                     reads.append(address)
         starts = filter(None, map(image.locate, functions))
         has_cpp = any(start.origin.is_cpp and not start.is_runtime for start in starts)
-        known[entry] = ReachableCode(min(reads, default=None), frozenset(approximate), has_cpp)
+        known[entry] = ReachableCode(
+            min(reads, default=None),
+            frozenset(approximate),
+            has_cpp,
+            state_read,
+            _supervisor_state_read(image, image.symbols[entry]),
+        )
     return known[entry]
+
+
+def _end_of_load(instruction: Instruction, base: int) -> int:
+    """Returns how far a load at a constant offset from a register reaches. Any other gives 0."""
+    form = instruction.form
+    if form.addressing != "indexed" or form.accesses[0].store:
+        return 0
+    pairs = list(zip(form.operands, instruction.values, strict=True))
+    added = [value for o, value in pairs if o.letter in "blo" and o.words and value != _MZERO]
+    index = instruction.value("i") or 0
+    return (index + 1) * form.accesses[0].size if added == [base] else 0
+
+
+def _supervisor_state_read(image: Image, address: int) -> tuple[int, int]:
+    """Follows a supervisor vertex for as long as $m0 is sure to point at its state."""
+    furthest = 0, 0
+    while (instruction := instruction_at(image, address)) and instruction.form.role != "control":
+        furthest = max(furthest, (_end_of_load(instruction, 0), address))
+        pairs = zip(instruction.form.operands, instruction.values, strict=True)
+        if any(operand.writes and value == 0 for operand, value in pairs):
+            break
+        address += 4
+    return furthest
 
 
 def _walk(image: Image, start: int) -> Iterator[tuple[int, Instruction]]:

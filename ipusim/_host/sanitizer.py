@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ipusim._abi.contexts import describe_context
+from ipusim._abi.memory import READ_AHEAD_BYTES
 from ipusim._abi.regions import Region, region_at
 from ipusim._abi.routines import USED_PREFIX
 from ipusim._abi.stacks import SCRATCH_BYTES, Stacks
@@ -15,21 +16,22 @@ from ipusim._base.text import counted
 from ipusim._host.faults import describe_location, instruction_at
 from ipusim._host.stops import Stop
 from ipusim._machine.tiles import ROW, SUPERVISOR, Status, Tiles
-from ipusim._machine.watch import Check, RangeFlag, TaintSource, Watch
+from ipusim._machine.watch import CAUSE_BITS, Check, RangeFlag, TaintSource, Watch
 from ipusim._toolchain import Image
 
-RANGE_FLAGS = {
-    "input": RangeFlag.READABLE,
-    "table": RangeFlag.READABLE,
+_RANGE_FLAGS = {
+    "input": RangeFlag.INPUT,
+    "table": RangeFlag.INPUT,
     "state": RangeFlag.WRITABLE,
     "inout": RangeFlag.WRITABLE | RangeFlag.CHECKED,
-    "output": RangeFlag.WRITABLE | RangeFlag.CHECKED | RangeFlag.FRESH,
+    "output": RangeFlag.WRITABLE | RangeFlag.CHECKED | RangeFlag.FRESH | RangeFlag.WHOLE,
 }
 
 _REGISTER_NAMES = {row: name for name, row in ROW.items() if name[0] in "ma" and name[1].isdigit()}
 _REGISTER_NAMES[ROW["cccsload"]] = "CCCSLOAD"
 # Loops run off the end of a buffer far more often than off its start.
 _UNDERRUN_PENALTY = 4
+_DELIBERATE_RACE = "if the race is meant, put `ipusim: ignore[race]` in a comment on either line"
 
 
 class Diagnosis(NamedTuple):
@@ -39,6 +41,44 @@ class Diagnosis(NamedTuple):
     notes: list[str]
     field: str | None
     is_after_vertex: bool  # it was made at the end, so the registers and calls say nothing
+
+
+def range_flags(watch: Watch, image: Image, entry: str) -> dict[str, RangeFlag]:
+    """Returns the access map's flags for each kind of region of a vertex."""
+    if watch.silenced[(image.symbols[entry] - image.base) // 4] & CAUSE_BITS["unwritten"]:
+        return _RANGE_FLAGS | {"output": _RANGE_FLAGS["output"] & ~RangeFlag.WHOLE}
+    return _RANGE_FLAGS
+
+
+def far_read_note(read: np.void, image: Image, regions: Sequence[Region]) -> str:
+    """Words a load that lies far from every field, and so works only by luck of placement."""
+    address, pc = int(read["address"]), int(read["pc"])
+    buffers = [region for region in regions if region.kind != "state"]
+    found = (region_at(buffers, pointer, READ_AHEAD_BYTES) for pointer in _pointers(read, image))
+    meant = next(filter(None, found), None) or region_at(regions, address, address)
+    where = f"{address:#x}, in no field"
+    if meant and address < meant.address:
+        where = f"{meant.address - address:,} bytes before {_name(meant)}"
+    elif meant:
+        where = f"{address - meant.end:,} bytes past the end of {_name(meant)}"
+    return (
+        f"the load at {describe_location(image, pc)} reads {where}; only {READ_AHEAD_BYTES} bytes"
+        " after a field are sure to be memory, so it can fault in another placement [far_read]"
+    )
+
+
+def _pointers(read: np.void, image: Image) -> Iterator[int]:
+    """Yields a far load's base registers, and then where its pointer was one step earlier."""
+    instruction = instruction_at(image, int(read["pc"]))
+    if instruction is None or not instruction.form.accesses:
+        return
+    registers = read["registers"].astype(np.int32).tolist() + [0] * 4
+    for operand, value in zip(instruction.form.operands, instruction.values, strict=True):
+        if operand.letter in "bl" and operand.kind == "m":
+            yield registers[value]
+        elif operand.letter in "oi":
+            step = registers[value] if operand.kind == "m" else value
+            yield int(read["address"]) - step * instruction.form.accesses[0].size
 
 
 def common_ranges(image: Image) -> Iterator[tuple[int, int, int, int]]:
@@ -119,10 +159,14 @@ class SanitizerFinding:
         found = self._found
         first, second = (describe_context(found[key]) for key in ("other_context", "context"))
         self._field = self._field_at(found["address"]) or self._field_at(found["address"] + 3)
-        self._notes += [
-            f"{first} wrote it at {describe_location(self._image, found['other_pc'])}",
-            "a store is always a whole 32-bit word, so give each worker whole words of its own",
-        ]
+        self._notes.append(
+            f"{first} wrote it at {describe_location(self._image, found['other_pc'])}"
+        )
+        if self._holds_parts_of_words(found["address"]):
+            self._notes.append(
+                "a store is always a whole 32-bit word, so give each worker whole words of its own"
+            )
+        self._notes.append(_DELIBERATE_RACE)
         word = self._describe(found["address"])
         return "race", f"{first} and {second} both write the word at {word}, with no sync between"
 
@@ -190,8 +234,17 @@ class SanitizerFinding:
             self._notes += [
                 f"{load} {self._describe(address)}",
                 f"{writer} writes that at {written_at}, and no sync says which comes first",
+                _DELIBERATE_RACE,
             ]
             return "race", sentence.format(f"a value that races with {writer}") + ending
+        if source == TaintSource.DAMAGED:
+            register, callee = _REGISTER_NAMES[address], self._image.locate(found["source_pc"])
+            assert callee is not None
+            self._notes.append(
+                f"{callee.routine} must preserve ${register}, but had changed it"
+                f" when it returned at {callee.origin.location}"
+            )
+            return "preserved_register", sentence.format(f"the damaged ${register}") + ending
         if source == TaintSource.REGISTER:
             self._notes.append(f"it comes from ${_REGISTER_NAMES[address]}, which nothing had set")
         elif source in (TaintSource.MEMORY, TaintSource.RESULT):
@@ -205,6 +258,11 @@ class SanitizerFinding:
                 " ZAACC in $FP_CLR clears the accumulators"
             )
         return "uninitialised", sentence.format("an uninitialised value") + ending
+
+    def _holds_parts_of_words(self, address: int) -> bool:
+        """Says whether two contexts may each have meant only their own part of a word."""
+        first, last = (region_at(self._regions, at) for at in (address & ~3, address | 3))
+        return first is not last or (first is not None and 0 < first.element_size < 4)
 
     def _buffers(self) -> list[Region]:
         return [r for r in self._regions if r.kind not in ("stack", "scratch")]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ipusim._base.arguments import is_integer
+from ipusim._base.arguments import check_names, is_integer
 from ipusim._base.errors import UsageError
 
 TracePath = bool | str | os.PathLike[str] | None
@@ -23,12 +23,14 @@ class ToolRequest(NamedTuple):
     traced_tiles: tuple[int, ...] = ()
     traced_cycles: tuple[int, int] = (0, 0)
     trace_path: str | None = None
+    ignore: tuple[str, ...] = ()  # what the sanitizer lets pass
 
 
 def read_request(
     count: int,
     *,
     sanitize: Any = False,
+    ignore: Any = (),
     profile: Any = False,
     trace: Any = None,
     trace_tiles: Any = None,
@@ -38,12 +40,13 @@ def read_request(
     for name, switch in (("sanitize", sanitize), ("profile", profile)):
         if not (switch is None or isinstance(switch, int | np.bool_)):
             raise UsageError(f"{name} must be True or False, not {switch!r}")
+    request = ToolRequest(bool(sanitize), bool(profile), ignore=check_names(ignore, "ignore"))
     if trace is None or trace is False:
         if trace_tiles is not None or trace_cycles is not None:
             raise UsageError("a choice of tiles or cycles to trace needs a trace")
-        return ToolRequest(bool(sanitize), bool(profile)) if sanitize or profile else None
+        return request if sanitize or profile else None
     tiles, cycles = _traced_tiles(trace_tiles, count), _traced_cycles(trace_cycles)
-    return ToolRequest(bool(sanitize), bool(profile), tiles, cycles, _trace_path(trace))
+    return request._replace(traced_tiles=tiles, traced_cycles=cycles, trace_path=_trace_path(trace))
 
 
 def _trace_path(trace: Any) -> str | None:

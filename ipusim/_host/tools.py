@@ -10,6 +10,7 @@ from ipusim._abi.stacks import SCRATCH_BYTES, Stacks
 from ipusim._host.faults import describe_location
 from ipusim._host.profile import Profile, build_profile
 from ipusim._host.sanitizer import SanitizerFinding
+from ipusim._host.silencing import silenced_causes
 from ipusim._host.stops import Stop
 from ipusim._host.tool_request import ToolRequest
 from ipusim._host.trace import MAX_EVENTS, Trace
@@ -40,6 +41,9 @@ class Tools:
         self._launcher_code = launcher_code
         self._trace_origin = 0
         self._set_code_flags()
+        if request.sanitize:
+            masks = silenced_causes(image, request.ignore)
+            self.watch.silenced[: len(masks)] = masks
         self.watch.set_stacks(stacks.start, stacks.size, SCRATCH_BYTES)
         self.watch.attach()
 

@@ -33,3 +33,21 @@ __ipusim_launch_supervisor:
 __ipusim_launch_return:
     sync 0
     sync 1
+
+// This is no launcher: it loads every AMP weight from the 256 bytes at $m0, for `fill`.
+.globl __ipusim_launch_fill
+__ipusim_launch_fill:
+.set .Lweight, 0
+#if __IPU_ARCH_VERSION__ == 1
+#define AMP_SETS 1
+#else
+#define AMP_SETS 2
+#endif
+.rept AMP_SETS
+    put $CCCSLOAD, $m0
+  .rept 32
+    ld64putcs .Lweight
+    .set .Lweight, .Lweight + 1
+  .endr
+.endr
+    sync 1

@@ -50,6 +50,7 @@ class Faults(NamedTuple):
     pc: Integers
     address: Integers
     other_address: Integers  # what `address` clashed with
+    last_br: Integers  # the context's last branch through a register, or 0
 
 
 def _pointer(kind: str, array: NDArray[Any]) -> Any:
@@ -98,6 +99,8 @@ class Tiles:
         self.last_slot_free: Integers = fields[lib.TILE_LAST_SLOT_FREE]
         self.marks: Integers = fields[lib.TILE_FIRST_MARK : lib.TILE_SECOND_MARK + 1]
         self.worker_cycles: Integers = fields[lib.TILE_WORKER_TURNS]
+        # This holds the address of the last exit that was false, until the host clears it.
+        self.false_exit: Integers = fields[lib.TILE_FALSE_EXIT]
         self.deadline[:] = NO_DEADLINE
         self.set(SUPERVISOR, "tile_id", np.arange(count))
 
@@ -266,7 +269,8 @@ class Tiles:
         fields = self._fields[:, : self.count]
         reason, context = fields[[lib.TILE_FAULT_REASON, lib.TILE_FAULT_CONTEXT]]
         addresses = fields[[lib.TILE_FAULT_ADDRESS, lib.TILE_CLASHING_ADDRESS]]
-        return Faults(reason, context, self.pcs[np.arange(self.count), context], *addresses)
+        pc, last_br = self.pcs[np.arange(self.count), context], fields[lib.TILE_LAST_BR]
+        return Faults(reason, context, pc, addresses[0], addresses[1], last_br)
 
     @property
     def total_cycles(self) -> int:

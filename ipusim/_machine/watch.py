@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ipusim._abi.memory import READ_AHEAD_BYTES
 from ipusim._machine.core import CONTEXTS, ffi, lib
 from ipusim._machine.pages import Pages
 from ipusim._machine.tiles import Tiles
@@ -27,6 +28,12 @@ STALLS: dict[str, int] = {
     "no free slot": lib.COUNT_SLOT,
 }
 
+# The bit of each cause in `Watch.silenced`, by its name in a silencing comment.
+CAUSE_BITS: dict[str, int] = {
+    name.removeprefix("CAUSE_").lower().replace("_", "-"): bit
+    for name, bit in ffi.typeof("enum Cause").relements.items()
+}
+
 
 class CodeFlag(IntFlag):
     LAUNCHER = lib.CODE_LAUNCHER
@@ -41,6 +48,8 @@ class RangeFlag(IntFlag):
     FRESH = lib.RANGE_FRESH
     CHECKED = lib.RANGE_CHECKED
     SHARED = lib.RANGE_SHARED
+    WHOLE = lib.RANGE_WHOLE
+    INPUT = lib.RANGE_INPUT
 
 
 class Check(IntEnum):
@@ -63,6 +72,7 @@ class TaintSource(IntEnum):
     REGISTER = lib.SOURCE_REGISTER
     MEMORY = lib.SOURCE_MEMORY
     RACE = lib.SOURCE_RACE
+    DAMAGED = lib.SOURCE_DAMAGED
 
 
 class PauseReason(IntEnum):
@@ -85,7 +95,7 @@ def _dtype_of(struct: str) -> np.dtype:
     return np.dtype(fields, align=True)
 
 
-FINDING, RECORD = _dtype_of("Finding"), _dtype_of("Record")
+FINDING, FAR_READ, RECORD = _dtype_of("Finding"), _dtype_of("FarRead"), _dtype_of("Record")
 
 
 class AccessMap(NamedTuple):
@@ -133,6 +143,7 @@ class Watch:
         self._memory: dict[str, Any] = {}
         self._code_words = (self._target.interleaved_base - self._target.memory_base) // 4 + 2
         self.code = self._map("code", self._code_words)
+        self.silenced = self._map("silenced", 2 * self._code_words).view(np.uint16)
         self._map("tile_state", tiles.count * lib.ipu_watch_tile_bytes())
 
     def attach(self) -> None:
@@ -164,6 +175,8 @@ class Watch:
         self._map("gang_state", gangs * lib.ipu_watch_gang_bytes())
         self._map("workspaces", count * lib.ipu_watch_workspace_bytes(self._chip))
         self.findings = self._map("findings", count * FINDING.itemsize).view(FINDING)
+        self.far_reads = self._map("far_reads", count * FAR_READ.itemsize).view(FAR_READ)
+        self._watch.read_ahead_bytes = READ_AHEAD_BYTES
         depths = self._map("stack_depths", count * CONTEXTS * 4)
         self.stack_depths = depths.view(np.uint32).reshape(count, CONTEXTS)
 

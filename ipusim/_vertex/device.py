@@ -61,6 +61,7 @@ class Device:
         placement: str = "packed",
         echo: bool = True,
         sanitize: bool = False,
+        ignore: str | Iterable[str] = (),
         profile: bool = False,
         trace: TracePath = None,
         trace_tiles: int | Iterable[int] | None = None,
@@ -85,6 +86,7 @@ class Device:
                 placement=placement,
                 echo=echo,
                 sanitize=sanitize,
+                ignore=ignore,
                 profile=profile,
                 trace=trace,
                 trace_tiles=trace_tiles,
@@ -126,6 +128,7 @@ def run(
     stack_size: int | None = None,
     echo: bool = True,
     sanitize: bool = False,
+    ignore: str | Iterable[str] = (),
     profile: bool = False,
     trace: TracePath = None,
     trace_tiles: int | Iterable[int] | None = None,
@@ -145,11 +148,12 @@ def run(
     start_cycle: the counter at launch, and so the barrel's phase; one value or one for each tile.
     float_mode: any of "trap_invalid", "trap_divide", "trap_overflow", "traps", "stochastic" and
         "nan_on_overflow".
-    fill: what Outputs, padding and stacks start as: "zero", "nan", "random", a word or a scalar.
+    fill: what all that is not set starts as: "zero", "nan", "random", a word or a scalar.
     placement: "hostile" gives each buffer only what it declared.
     stack_size: bytes in each context's stack.
     echo: False keeps printed text off stdout; it is in the result either way.
     sanitize: stops at stray writes, races and uninitialised values; see docs/guides/sanitizer.md.
+    ignore: causes that the sanitizer lets pass, such as "race" or, in some functions, "race:hist*".
     profile: gives `result.profile`, the cycles of each line, label and context.
     trace: True gives `result.trace`. A path also saves it: for Perfetto if it ends in .json.
     trace_tiles, trace_cycles: what to trace; by default tile 0, and (start, stop) is everything.
@@ -176,6 +180,7 @@ def run(
         placement=placement,
         echo=echo,
         sanitize=sanitize,
+        ignore=ignore,
         profile=profile,
         trace=trace,
         trace_tiles=trace_tiles,

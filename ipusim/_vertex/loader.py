@@ -129,7 +129,7 @@ class VertexLoader:
         if is_first:
             install_stacks(self.tiles, stacks)
             if pattern is not None:
-                transfer.fill(self.tiles, [(stacks.start, stacks.end)], pattern)
+                transfer.fill_inherited(self.tiles, linked.image, stacks, pattern)
         if seed is not None:
             modes.seed_workers(self.tiles, chosen_seed)
         transfer.load(self.tiles, plan, pattern, is_clean=is_first)

@@ -104,6 +104,14 @@ class MemoryPlan:
         """Says whether any field may write the buffer that this field points at."""
         return any(field.writes for field in self._users[self.owners[name]].values())
 
+    def bare_pointers(self) -> list[str]:
+        """Returns the fields that are one pointer only because no layout was given."""
+        return [
+            name
+            for name, field in self._pointers.items()
+            if field.layout == "one_ptr" and not self._layouts[name].inner
+        ]
+
     def state_padding(self) -> list[Range]:
         """Returns the bytes of the state that belong to no field."""
         ends = [at + self._shape(m)[0] for m, at in zip(self.members, self.offsets, strict=True)]
@@ -125,7 +133,8 @@ class MemoryPlan:
                 kind = "input"
             for index, row in enumerate(buffer.rows):
                 label = f"{name}[{index}]" if buffer.nested else name
-                found.append(Region(label, buffer.address + row.offset, row.size, kind, name))
+                address = buffer.address + row.offset
+                found.append(Region(label, address, row.size, kind, name, buffer.dtype.itemsize))
         for name, layout in self._layouts.items():
             if layout.inner:
                 size = layout.entry_size * len(self.buffer_of(name).rows)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ipusim._host.sanitizer import RANGE_FLAGS, common_ranges
+from ipusim._host.sanitizer import common_ranges, range_flags
 from ipusim._host.stacks import stack_limit
 from ipusim._machine.watch import RangeFlag, Watch, build_access_map
 from ipusim._vertex.vertex_run import VertexRun
@@ -24,7 +24,8 @@ def sanitize(run: VertexRun, watch: Watch, *, is_first: bool, continues: bool) -
     for name, buffer in plan.buffers.items():
         if name not in plan.owners.values():
             ranges.append((-1, *buffer.extent, RangeFlag.READABLE))
-    ranges += [(0, r.address, r.end, RANGE_FLAGS[r.kind]) for r in plan.regions()]
+    flags = range_flags(watch, image, run.entry)
+    ranges += [(0, r.address, r.end, flags[r.kind]) for r in plan.regions()]
 
     initialised = [(start, end) for _, start, end, _ in ranges]
     if not continues:

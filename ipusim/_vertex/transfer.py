@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 
-from ipusim._machine.tiles import Tiles
+from ipusim._abi.contexts import CONTEXTS, SUPERVISOR
+from ipusim._abi.stacks import Stacks
+from ipusim._machine.tiles import NO_DEADLINE, Tiles
+from ipusim._toolchain import Image
 from ipusim._vertex.members import HostArray, Member
 from ipusim._vertex.placement import Range, subtract
 from ipusim._vertex.plan import Buffer, MemoryPlan
@@ -15,6 +19,13 @@ from ipusim._vertex.plan import Buffer, MemoryPlan
 LARGEST_INPUT_READ_BACK = 1 << 20
 
 _ZEROS = np.zeros(1, "<u4")
+_SUPERVISOR_LEFTOVERS = (*(f"m{index}" for index in range(11)), "cccsload")
+_WORKER_LEFTOVERS = (
+    *(f"m{index}" for index in range(12)),
+    *(f"a{index}" for index in range(8)),
+    *(f"acc{index}" for index in range(32)),
+    "tas",
+)
 
 
 def advise_use(tiles: Tiles, plan: MemoryPlan) -> None:
@@ -46,6 +57,8 @@ def load(tiles: Tiles, plan: MemoryPlan, pattern: np.ndarray | None, *, is_clean
     for address, content in (*plan.tables, (plan.state_address, states)):
         if content.size:
             tiles.write(address, content)
+    if pattern is not None:
+        fill(tiles, plan.state_padding(), pattern)
 
 
 def fill(tiles: Tiles, ranges: list[Range], pattern: np.ndarray) -> None:
@@ -56,6 +69,18 @@ def fill(tiles: Tiles, ranges: list[Range], pattern: np.ndarray) -> None:
             tiles.fill(start, end - start, int(pattern[0]))
         else:
             tiles.write(start, data[np.arange(start, end) % len(data)])
+
+
+def fill_inherited(tiles: Tiles, image: Image, stacks: Stacks, pattern: np.ndarray) -> None:
+    """Fills what a vertex finds as the one before it left it: stacks, weights and registers."""
+    fill(tiles, [(stacks.start, stacks.end)], pattern)
+    # Only the supervisor can load weights.
+    tiles.start(image.symbols["__ipusim_launch_fill"], 0, stacks.start)
+    tiles.run(deadline=NO_DEADLINE, threads=tiles.threads)
+    words = cycle(pattern.tolist())
+    for context in range(len(CONTEXTS)):
+        for name in _SUPERVISOR_LEFTOVERS if context == SUPERVISOR else _WORKER_LEFTOVERS:
+            tiles.set(context, name, next(words))
 
 
 def read_back(tiles: Tiles, plan: MemoryPlan, *, tile_axis: bool) -> dict[str, Any]:

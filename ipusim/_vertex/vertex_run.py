@@ -9,9 +9,10 @@ import numpy as np
 from ipusim._abi.stacks import Stacks
 from ipusim._base.target import WORKERS
 from ipusim._host.executor import Executor, VertexInfo
-from ipusim._host.notes import single_worker_warnings
+from ipusim._host.notes import short_state_notes, single_worker_warnings, wide_field_notes
 from ipusim._host.tool_request import ToolRequest
 from ipusim._machine.tiles import ROW, SUPERVISOR, Status, Tiles
+from ipusim._toolchain import Image
 from ipusim._vertex.linking import LAUNCHER_RETURN, LaunchImage
 from ipusim._vertex.plan import MemoryPlan
 from ipusim._vertex.result import Result
@@ -28,12 +29,18 @@ _MAX_LAUNCHER_CYCLES = 30
 class _OnlyVertex:
     """Locates vertices for the executor, where every context works for the same one."""
 
-    def __init__(self, entry: str, kind: str, plan: MemoryPlan) -> None:
-        self._entry, self._kind, self._plan = entry, kind, plan
+    def __init__(self, entry: str, kind: str, plan: MemoryPlan, doubts: list[str]) -> None:
+        self._entry, self._kind, self._plan, self._doubts = entry, kind, plan, doubts
 
     def locate(self, tile: int, context: int, index: int | None) -> VertexInfo:
         plan = self._plan
-        return VertexInfo(self._entry, self._kind, plan.regions(), has_class=bool(plan.vertex))
+        return VertexInfo(
+            self._entry,
+            self._kind,
+            plan.regions(),
+            has_class=bool(plan.vertex),
+            doubts=self._doubts,
+        )
 
 
 class VertexRun:
@@ -59,11 +66,12 @@ class VertexRun:
     ) -> None:
         self.tiles, self.plan, self.entry, self.kind = tiles, plan, entry, kind
         self.start_cycles, self.max_cycles = start_cycles, max_cycles
+        self._doubts = [] if plan.vertex else _doubts(linked.image, entry, kind, plan)
         self.executor = Executor(
             tiles,
             linked.image,
             stacks,
-            _OnlyVertex(entry, kind, plan),
+            _OnlyVertex(entry, kind, plan, self._doubts),
             launcher=LAUNCHER_RETURN,
             request=request,
             watch=watch,
@@ -107,6 +115,7 @@ class VertexRun:
         tiles, plan = self.tiles, self.plan
         cycles, registers = self._vertex_cycles(), tiles.registers()
         name = plan.vertex.name if plan.vertex else self.entry
+        self.executor.end_launch()
         summary = self.executor.finish(name, [self.entry], int(cycles.sum()))
         return Result(
             entry=self.entry,
@@ -120,7 +129,7 @@ class VertexRun:
             launch_cycles=tiles.clock - self.start_cycles - cycles,
             registers=registers,
             workers=registers[:, :WORKERS, ROW["launches"]] != self._launches_before,
-            summary=summary._replace(notes=(*self.warnings, *summary.notes)),
+            summary=summary._replace(notes=(*self.warnings, *self._doubts, *summary.notes)),
         )
 
     def _run_until(self, cycles: int, threads: int | None) -> bool:
@@ -140,3 +149,10 @@ class VertexRun:
         if self.kind == "supervisor":
             return np.asarray(self.tiles.marks[1] - self.tiles.marks[0])
         return self.tiles.last_slot_free - self.tiles.first_worker_issue
+
+
+def _doubts(image: Image, entry: str, kind: str, plan: MemoryPlan) -> list[str]:
+    """Returns the likely mistakes in fields that no C++ class describes."""
+    dtypes = {member.name: member.pieces[0].array.dtype for member in plan.members if member.pieces}
+    short = short_state_notes(image, entry, kind, plan.state_size, plan.bare_pointers())
+    return wide_field_notes(dtypes) + short

@@ -86,7 +86,8 @@ def test_running_off_the_end(kind, length):
 
 def test_a_branch_into_nowhere():
     error = fault(worker("setzi $m0, 0x60000\nbr $m0"))
-    assert (error.pc, error.file, error.line) == (0x60000, None, None) and "astray" in str(error)
+    assert (error.pc, error.file, error.line) == (0x4C004, "<text>", 3)
+    assert "goes to 0x60000, which is not code" in str(error)
 
 
 def test_a_fault_in_a_macro_names_the_call():

@@ -453,18 +453,27 @@ def test_m11_may_be_an_ordinary_register():
     )
 
 
-def calling(name, body):
-    return worker(f"mov $sp, $m12\ncall $lr, {name}\nexitz $mzero\n{name}: {body}\nbr $lr")
+def calling(name, body, register="sp"):
+    """Calls a routine, and then branches on a register unless that is None."""
+    known = "zero $m7\nzero $m8\nzero $m9\nzero $a6:7\nmov $sp, $m12"
+    use = (
+        f"{'atom' if register[0] == 'a' else 'mov'} $m0, ${register}\nbrz $m0, 1f"
+        if register
+        else ""
+    )
+    return worker(f"{known}\ncall $lr, {name}\n{use}\n1: exitz $mzero\n{name}: {body}\nbr $lr")
 
 
 @pytest.mark.parametrize("register", ["m7", "m8", "m9", "m11", "a6", "a7"])
 def test_a_function_that_cpp_calls_must_preserve_registers(register):
     damage = f"setzi ${register}, 8"
-    error = finding("preserved_register", calling("_Z1gv", damage))
+    error = finding("preserved_register", calling("_Z1gv", damage, register))
     assert f"_Z1gv must preserve ${register}," in str(error)
+    assert "returned at <text>:12" in str(error)
+    clean(calling("_Z1gv", damage, None))
     slot = f"${register}, $mworker_base, $mzero, 0"
-    clean(calling("_Z1gv", f"st32 {slot}\n{damage}\nld32 {slot}"))
-    clean(calling("private_helper", damage))
+    clean(calling("_Z1gv", f"st32 {slot}\n{damage}\nld32 {slot}", register))
+    clean(calling("private_helper", damage, register))
 
 
 def test_any_routine_must_give_back_its_frame():
@@ -474,7 +483,7 @@ def test_any_routine_must_give_back_its_frame():
 
 
 def test_compiled_code_expects_the_convention_of_all_that_it_calls():
-    caller = ipusim.assemble(text=source("call $m10, g\nexitz $m15") + '.ident "clang version 16"')
+    caller = ipusim.assemble(text=source("call $m10, g\nexitz $m7") + '.ident "clang version 16"')
     callee = ipusim.assemble(text=source("setzi $m7, 1\nbr $lr", "g"))
     finding("preserved_register", [caller, callee], entry="f")
 

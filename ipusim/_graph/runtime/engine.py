@@ -64,6 +64,7 @@ class Engine(Profiled):
         stack_size: int | None = None,
         lockstep: bool = True,
         sanitize: bool = False,
+        ignore: str | Iterable[str] = (),
         profile: bool = False,
         trace: TracePath = None,
         trace_tiles: int | Iterable[int] | None = None,
@@ -76,6 +77,7 @@ class Engine(Profiled):
         request = read_request(
             contents.tiles,
             sanitize=sanitize,
+            ignore=ignore,
             profile=profile,
             trace=trace,
             trace_tiles=trace_tiles,

@@ -7,10 +7,12 @@ import numpy as np
 from ipusim._abi.contexts import SUPERVISOR
 from ipusim._abi.regions import Region
 from ipusim._graph.compiler.connections import Connection
-from ipusim._graph.compiler.dispatch import LoweredComputeSet
+from ipusim._graph.compiler.dispatch import Group, LoweredComputeSet, UserGroup
 from ipusim._graph.compiler.driver import Compiled
 from ipusim._host.executor import VertexInfo
+from ipusim._host.notes import short_state_notes, wide_field_notes
 from ipusim._machine.tiles import Tiles
+from ipusim._toolchain import Image
 
 _REGION_KINDS = {(True, False): "input", (False, True): "output", (True, True): "inout"}
 
@@ -38,6 +40,7 @@ class ComputeSetLocator:
             compute_set=lowered.name,
             number=int(group.batch.numbers[row]),
             has_class=bool(group.batch.vertex),
+            doubts=doubts_of(group, self._compiled.image),
         )
 
     def _running_vertex(self, lowered: LoweredComputeSet, tile: int, context: int) -> int | None:
@@ -64,8 +67,22 @@ class ComputeSetLocator:
             kind = region_kind(connection)
             for index, size in enumerate(connection.sizes[edges].tolist()):
                 name = f"{field}[{index}]" if connection.pointer.nested else field
-                regions.append(Region(name, addresses[index], size, kind, field))
+                regions.append(
+                    Region(name, addresses[index], size, kind, field, connection.itemsize)
+                )
         return regions
+
+
+def doubts_of(group: Group, image: Image) -> list[str]:
+    """Returns the likely mistakes in the fields of a user's vertices that have no C++ class."""
+    batch = group.batch
+    if batch.vertex or batch.program or not isinstance(group, UserGroup):
+        return []
+    # A tensor's type is always chosen, so only a scalar can be 64 bits wide by default.
+    scalars = {name: v.dtype for name, v in batch.values.items() if isinstance(v, np.ndarray)}
+    bare = [name for name, p in batch.pointers.items() if p.layout == "one_ptr" and not p.nested]
+    short = short_state_notes(image, group.entry, batch.kind, group.state_bytes, bare)
+    return [f"in {batch.codelet!r}, {note}" for note in wide_field_notes(scalars) + short]
 
 
 def region_kind(connection: Connection) -> str:

@@ -12,9 +12,9 @@ from ipusim._control.controller import Controller
 from ipusim._graph.compiler.driver import Compiled
 from ipusim._graph.compiler.linking import DISPATCH
 from ipusim._graph.runtime.host_link import HostLink
-from ipusim._graph.runtime.locator import ComputeSetLocator
+from ipusim._graph.runtime.locator import ComputeSetLocator, doubts_of
 from ipusim._host.executor import Executor, RunSummary
-from ipusim._host.notes import single_worker_warnings
+from ipusim._host.notes import false_exit_notes, single_worker_warnings
 from ipusim._host.stacks import install_stacks
 from ipusim._host.tool_request import ToolRequest
 from ipusim._machine.tiles import Tiles
@@ -30,6 +30,7 @@ class _ProgramUses(NamedTuple):
     channels: set[int]
     entries: list[str]
     warnings: list[str]
+    doubts: list[str]
 
 
 class GraphRunner:
@@ -105,10 +106,11 @@ class GraphRunner:
             self.summary = RunSummary(printed=printed, trace=executor.trace())
             raise
         summary = executor.finish("the graph", uses.entries)
+        failures = false_exit_notes(executor.image, self.tiles.false_exit)
         self.cycles = cycles
         self.summary = summary._replace(
             printed="".join(self.host.printed) + summary.printed,
-            notes=(*uses.warnings, *summary.notes),
+            notes=(*uses.warnings, *uses.doubts, *failures, *summary.notes),
         )
         echo(summary.printed)
 
@@ -127,6 +129,9 @@ class GraphRunner:
             ran[ended.tiles] = True
             self._locator.compute_set = ended.compute_set
             self.executor.check_syncs(among=ran)
+        if ended is not None and self.sanitizer:
+            self._locator.compute_set = ended.compute_set
+            self.executor.end_launch()
         if self.sanitizer:
             self.sanitizer.before_step(step, self.controller.enabled, self.controller.clock)
         if isinstance(step, steps.ComputeStep):
@@ -150,7 +155,9 @@ def _uses_of(program: steps.ControlStep, compiled: Compiled) -> _ProgramUses:
         is_users = group.batch.program is None
         if is_users and group.batch.kind == "worker" and group.batch.vertex is None:
             warnings += single_worker_warnings(compiled.image, group.entry, group.batch.codelet)
-    return _ProgramUses(channels, _distinct(group.entry for group in groups), _distinct(warnings))
+    entries = _distinct(group.entry for group in groups)
+    doubts = _distinct(doubt for group in groups for doubt in doubts_of(group, compiled.image))
+    return _ProgramUses(channels, entries, _distinct(warnings), doubts)
 
 
 def _reachable_steps(program: steps.ControlStep) -> Iterator[steps.ControlStep]:

@@ -14,9 +14,9 @@ from ipusim._graph.compiler.driver import Compiled
 from ipusim._graph.ir.programs import PrintTensor
 from ipusim._graph.ir.runs import Integers
 from ipusim._graph.runtime.locator import region_kind
-from ipusim._host.sanitizer import RANGE_FLAGS, common_ranges
+from ipusim._host.sanitizer import common_ranges, range_flags
 from ipusim._host.stacks import stack_limit
-from ipusim._machine.watch import AccessMap, RangeFlag, Watch, build_access_map
+from ipusim._machine.watch import CAUSE_BITS, AccessMap, RangeFlag, Watch, build_access_map
 
 
 class GraphSanitizer:
@@ -25,7 +25,9 @@ class GraphSanitizer:
     def __init__(self, watch: Watch, compiled: Compiled, stacks: Stacks) -> None:
         self._watch, self._compiled, self._stacks = watch, compiled, stacks
         watch.start_sanitizer(inherits=False, forgets=True)
-        watch.guard_reads(True)
+        # No instruction has the last word, so it holds what is ignored everywhere.
+        last = (compiled.image.code_end - compiled.image.base) // 4
+        watch.guard_reads(not watch.silenced[last] & CAUSE_BITS["uninitialised"])
         self._access_maps: dict[int, AccessMap] = {}
         self._print_channels = {
             channel
@@ -91,8 +93,8 @@ class GraphSanitizer:
             starts = compiled.storage.address_at(lowered.states)
             sizes = np.array([group.state_bytes for group in lowered.groups])[lowered.group_of]
             ranges = [np.array(list(common_ranges(compiled.image)), np.int64)]
-            ranges += [_rows(np.arange(len(starts)), starts, sizes, RANGE_FLAGS["state"])]
-            ranges += _field_ranges(compiled, lowered)
+            ranges += [_rows(np.arange(len(starts)), starts, sizes, RangeFlag.WRITABLE)]
+            ranges += _field_ranges(compiled, lowered, self._watch)
             states = np.column_stack([starts, starts + sizes])
             limits = np.array(
                 [
@@ -106,7 +108,9 @@ class GraphSanitizer:
         return self._access_maps[index]
 
 
-def _field_ranges(compiled: Compiled, lowered: LoweredComputeSet) -> Iterator[Integers]:
+def _field_ranges(
+    compiled: Compiled, lowered: LoweredComputeSet, watch: Watch
+) -> Iterator[Integers]:
     storage, target = compiled.storage, compiled.contents.target
     by_group = np.lexsort((lowered.row_of, lowered.group_of))
     counts = [len(group.batch.tiles) for group in lowered.groups]
@@ -116,12 +120,13 @@ def _field_ranges(compiled: Compiled, lowered: LoweredComputeSet) -> Iterator[In
             flags = RangeFlag.WRITABLE | RangeFlag.SHARED
             yield _rows(vertices, target.memory_base, target.memory_bytes, flags)
             continue
+        by_kind = range_flags(watch, compiled.image, group.entry)
         for connection in group.connections.values():
             addresses = storage.address_at(connection.places)
-            flags = RANGE_FLAGS[region_kind(connection)]
+            flags = by_kind[region_kind(connection)]
             yield _rows(vertices[connection.vertices], addresses, connection.sizes, flags)
         for places, sizes in group.tables():
-            yield _rows(vertices, storage.address_at(places), sizes, RANGE_FLAGS["table"])
+            yield _rows(vertices, storage.address_at(places), sizes, by_kind["table"])
 
 
 def _rows(

@@ -30,6 +30,11 @@ class AddressInfo(NamedTuple):
     is_runtime: bool
     origin: Origin  # the column, the macro chain, the context and the C++ line
 
+    @property
+    def routine(self) -> str:
+        """Names what was called: the function, or a local label that has a C++ name."""
+        return self.label if self.label.startswith("_Z") else self.function
+
 
 class Image:
     """An Image is a linked program.
