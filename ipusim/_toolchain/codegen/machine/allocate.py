@@ -1,6 +1,6 @@
 """Register allocation, by priority with eviction and splitting, as in LLVM's greedy allocator.
 
-The widest and longest intervals choose first, and short ones fill the gaps. An interval that finds
+The largest intervals choose first, and small ones fill the gaps. An interval that finds
 no free register evicts intervals of less weight, which is their uses over their length. If it
 cannot, it is split, and its pieces try again.
 """
@@ -104,7 +104,7 @@ class _Allocator:
         }
         # The first use of one of these costs a save and a restore.
         self._preserved = set() if machine.is_worker_entry else {each.first for each in PRESERVED}
-        self._queue: list[tuple[int, int, int, Interval]] = []
+        self._queue: list[tuple[int, int, Interval]] = []
         self._order = count()
         self._assigned: dict[Interval, None] = {}
 
@@ -135,7 +135,7 @@ class _Allocator:
                 interval.weight /= length + _LENGTH_BIAS
             else:
                 interval.weight = _UNSPLITTABLE * interval.words
-            heapq.heappush(self._queue, (-interval.words, -length, next(self._order), interval))
+            heapq.heappush(self._queue, (-length * interval.words, next(self._order), interval))
 
     def _choices(self, interval: Interval) -> list[int]:
         """Returns the first word of each register that the code does not need at the same time."""
@@ -165,6 +165,11 @@ class _Allocator:
         free = [
             each for each in free if each not in self._preserved or self._words[each].busy
         ] or free
+        if interval.web.file == "a" and interval.words == 1:
+            # A word beside one that is in use all the while leaves another pair whole.
+            beside = (each for each in free if not interval.points & ~self._words[each ^ 1].busy)
+            if (first := next(beside, None)) is not None:
+                return first
         if interval.web.file == "a":
             points = interval.points
             start, end = (points & -points).bit_length() - 1, points.bit_length()

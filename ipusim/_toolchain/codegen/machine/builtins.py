@@ -145,10 +145,10 @@ def _spread_scalar(value: Value) -> tuple[Value | None, str]:
     is_halves = value.type.scalar is F16
     if value.type.words == 2:
         if isinstance(value, Const) and value.bits and len(set(words_of(value))) == 1:
-            word = Const(F32, words_of(value)[0])
-            if is_halves and word.bits >> 16 != word.bits & 0xFFFF:
-                return None, ""
-            return word, "BL" if is_halves else "B"
+            high, low = divmod(word := words_of(value)[0], 1 << 16)
+            if not is_halves:
+                return Const(F32, word), "B"
+            return (Const(F32, low), "BL") if high == low else (None, "")
         parts = operands_if(value, "combine")
         if not parts or parts[0] != parts[1]:
             return None, ""

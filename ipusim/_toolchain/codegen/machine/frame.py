@@ -10,7 +10,7 @@ from ipusim._abi.stacks import MAX_STACK_BYTES
 from ipusim._base.arithmetic import round_up
 from ipusim._toolchain.codegen.ir import Unsupported
 from ipusim._toolchain.codegen.machine.convention import PRESERVED
-from ipusim._toolchain.codegen.machine.function import MachineFunction
+from ipusim._toolchain.codegen.machine.function import Bits, MachineFunction
 from ipusim._toolchain.codegen.machine_code import (
     FRAME_POINTER,
     LINK,
@@ -112,6 +112,10 @@ def _prologue(
     code += _save_or_restore(machine, "st", saved, location)
     if machine.has_frame_pointer:
         code.append(MachineInstruction("copy", [FRAME_POINTER], [STACK_POINTER], location))
+    for value, slot in machine.constant_slots.items():
+        for index, word in enumerate(value.words):
+            code += machine.materialise(Bits((word,)), _SCRATCH, location)
+            code += machine.move_to_or_from_frame("st", _SCRATCH, slot, 4 * index, location)
     return code
 
 

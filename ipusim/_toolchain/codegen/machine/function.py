@@ -43,6 +43,7 @@ class MachineFunction:
         self.registers: list[Register] = []
         self.constants: dict[Register, Rematerialisable] = {}
         self.slots: list[Slot] = []
+        self.constant_slots: dict[Bits, Slot] = {}  # The prologue fills these.
         self.outgoing = Slot(0, 8)  # The arguments of calls that do not fit in registers.
         self.above_outgoing = Slot(0, 8)  # Where a variable of a size not known yet starts.
         self.incoming = Slot(0, 8)  # Its own arguments on the stack, just above its frame.

@@ -3,7 +3,7 @@
 A web starts as one interval. Once it is split, its value lives in a slot of the frame, and each
 piece holds it in a register for one region: a loop, a run of a block, or at last one instruction.
 A piece loads the value where its region starts, and stores it where it has changed it. A constant
-has no slot: it starts in pieces, and each makes it afresh.
+starts in pieces, and each makes it afresh or, where the aux pipeline is the busier, loads it.
 """
 
 from __future__ import annotations

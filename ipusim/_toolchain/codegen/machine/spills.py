@@ -10,7 +10,7 @@ from operator import or_
 from ipusim._toolchain.codegen.cfg import Loop
 from ipusim._toolchain.codegen.ir import Block
 from ipusim._toolchain.codegen.machine.coalesce import Web
-from ipusim._toolchain.codegen.machine.function import MachineFunction
+from ipusim._toolchain.codegen.machine.function import Bits, MachineFunction
 from ipusim._toolchain.codegen.machine.intervals import Interval, Use
 from ipusim._toolchain.codegen.machine.liveness import Liveness
 from ipusim._toolchain.codegen.machine_code import (
@@ -104,6 +104,9 @@ class _Spills:
         web, pending, code = interval.web, set(lanes), []
         if web.constant is not None and pending:
             whole = interval.register(range(len(web.ranges)))
+            if isinstance(web.constant, Bits) and web.file == "a" and self._is_aux_bound(interval):
+                slot = self._constant_slot(web.constant)
+                return self._machine.move_to_or_from_frame(op, whole, slot, 0, location)
             return self._machine.materialise(web.constant, whole, location)
         while pending:
             lane = min(pending)
@@ -112,6 +115,20 @@ class _Spills:
             register, slot = interval.register(run), self._slot_of(web)
             code += self._machine.move_to_or_from_frame(op, register, slot, 4 * lane, location)
         return code
+
+    def _is_aux_bound(self, interval: Interval) -> bool:
+        """Whether a piece lies in a block of a loop in which the main pipeline has turns to spare."""
+        block = interval.region
+        if not isinstance(block, Block) or not self._machine.graph.depth(block):
+            return False
+        pipelines = [each.form.pipeline for each in block.code if each.form]
+        return pipelines.count("aux") > pipelines.count("main")
+
+    def _constant_slot(self, value: Bits) -> Slot:
+        slots, size = self._machine.constant_slots, 4 * len(value.words)
+        if value not in slots:
+            slots[value] = self._machine.new_slot(size, min(size, 8))
+        return slots[value]
 
     def _slot_of(self, web: Web) -> Slot:
         """Webs that are never live together share a slot."""
