@@ -40,7 +40,7 @@ PROGRAMS = {
         [1, 2, 33, -1],
     ),
     "an array of variable length": (
-        f"{OUTLINED} int last(int *p, int a, int b, int c, int d, int n) {{ return p[n - 1] + d; }}",
+        f"{OUTLINED} int last(int *p, int, int, int, int d, int n) {{ return p[n - 1] + d; }}",
         "for (int &v : x) { int own[v]; for (int i = 0; i < v; ++i) own[i] = i * i;"
         " v = last(own, v, v, v, v, v); }",
         [1, 3, 7, 13],

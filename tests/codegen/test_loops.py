@@ -62,7 +62,7 @@ def test_a_scalar_that_the_loop_overwrites_is_read_again(tmp_path):
 
 def test_a_body_too_long_for_rpt_branches(tmp_path):
     steps = "".join(f"v = (v >> 3) * {2 * n + 3};" for n in range(140))
-    body = f"for (rptsize_t i = 0; i != rptsize_t(x.size()); ++i) {{ auto v = x[i]; {steps} x[i] = v; }}"
+    body = f"rptsize_t n = x.size(); for (int i = 0; i < n; ++i) {{ auto v = x[i]; {steps} x[i] = v; }}"
     path = write_vertex(tmp_path, "InOut<Vector<unsigned>> x;", body)
     assert "rpt" not in listing_of(path).replace(str(tmp_path), "")
     wanted = x = np.uint32([0xDEADBEEF, 0x12345678])

@@ -117,7 +117,7 @@ class _Spills:
         return code
 
     def _is_aux_bound(self, interval: Interval) -> bool:
-        """Whether a piece lies in a block of a loop in which the main pipeline has turns to spare."""
+        """Whether a piece lies in a block of a loop whose main pipeline has turns to spare."""
         block = interval.region
         if not isinstance(block, Block) or not self._machine.graph.depth(block):
             return False
