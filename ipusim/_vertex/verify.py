@@ -9,7 +9,7 @@ import numpy as np
 
 from ipusim._abi.binding import bind
 from ipusim._abi.classes import VertexClass
-from ipusim._abi.fields import InOut, Output, Sharded, from_spec, shards_of, spec_of
+from ipusim._abi.fields import Field, InOut, Output, Sharded, from_spec, shards_of, spec_of
 from ipusim._base.errors import TileError
 from ipusim._host.modes import random_words
 from ipusim._toolchain import Program
@@ -60,14 +60,16 @@ def run_trial(
 
     The tolerances are for floats. Raises TileError if either program faults.
     """
-    state = dict(bind(vertex, "worker", state).state)
+    bound, state = bind(vertex, "worker", state).state, dict(state)
     # The two programs' buffers lie at different addresses, so a `fill` would not start the
     # Outputs alike. What a vertex leaves unwritten must be equal, and must not pass for a result.
     starts = {}
-    for index, (name, field) in enumerate(state.items()):
+    for index, (name, field) in enumerate(bound.items()):
         if isinstance(field, Output) and not isinstance(spec_of(field).value, str):
             noise = _noise_like(spec_of(field).value, seed ^ index + 1 << 40)
-            state[name] = from_spec(InOut, spec_of(field)._replace(value=noise, reads=True))
+            # Each program binds the state anew, since a macro may give it another class.
+            options = spec_of(state[name] if isinstance(state[name], Field) else InOut(noise))
+            state[name] = from_spec(InOut, options._replace(value=noise, reads=True))
             starts[name] = _unsharded(noise)
     wanted = _run("C++", cpp, vertex, state, seed=seed, **keywords)
     got = _run("assembly", assembly, vertex, state, seed=seed, **keywords)
