@@ -93,6 +93,13 @@ def test_arguments_lie_where_popc_puts_them(tmp_path):
     assert result["x"].tolist() == [9, -3, 0x3F800000, 0x40000000, 5]
 
 
+@pytest.mark.parametrize("padding", ["", "nop;"])
+def test_a_lone_rpt_in_inline_assembly_is_aligned_wherever_it_falls(padding, tmp_path):
+    text = padding + "rpt 3, 0\\n{ add %0, %0, 2; fnop }"
+    path = write_vertex(tmp_path, OUT, f'asm("{text}" : "+r"(x[0]));')
+    assert run_checked(path, {"x": np.int32([1])})["x"] == 7
+
+
 def test_endless_recursion_stops_at_the_stack_check(tmp_path):
     before = f"{OUTLINED} int deep(volatile int *p) {{ return deep(p) + *p; }}"
     path = write_vertex(tmp_path, OUT, "x[0] = deep(&x[0]);", before)

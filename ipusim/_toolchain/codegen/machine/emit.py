@@ -18,6 +18,7 @@ from ipusim._toolchain.codegen.machine_code import (
 )
 
 _PLACEHOLDER = re.compile(r"\$(?:(\d+)|\{(\d*)(?::(\w+))?\}|([$(|)]))")
+_LONE_REPEAT = re.compile(r"(\{[^}]*\})|(?:^|(?<=;))[ \t]*rpt\s[^;\n]*", re.MULTILINE)
 _ESCAPED = {"$": "$", "(": "{", "|": "|", ")": "}"}
 _BINDINGS = {"global": ".globl", "weak": ".weak"}
 _BYTES_A_LINE = 32
@@ -160,6 +161,8 @@ class Emitter:
             return _operand(operands[int(number)]) if number else str(self._serial)
 
         text = _PLACEHOLDER.sub(substitute, asm.text)
+        # A lone rpt suits only the code that popc put before it. The assembler aligns a bundle.
+        text = _LONE_REPEAT.sub(lambda found: found[1] or f"{{\n{found[0]}\nfnop\n}}", text)
         self.lines += ["\t// inline assembly", *(f"\t{line.strip()}" for line in text.splitlines())]
         if ".supervisor" in text or ".worker" in text:
             self.lines.append(f"\t{context}")
