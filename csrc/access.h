@@ -2,6 +2,7 @@
  * differ. */
 #pragma once
 
+#include "ahead/state.h"
 #include "issue.h"
 
 /* A Shape says what a form does to memory. At most one access stores, and it is the last. */
@@ -110,10 +111,17 @@ INLINE void addresses_of_lane(const Addresses *at, Shape shape, uint32_t lane, u
     }
 }
 
+INLINE bool has_checkpoint(const Gang *gang) { return LANES > 1 && gang->checkpoint; }
+INLINE bool is_store(Shape shape, int access) { return shape.stores && access == shape.count - 1; }
+INLINE int words_of(Shape shape, int access) { return (shape.size[access] + 3) / 4; }
+
 INLINE void store_lane(Gang *gang, uint32_t lane, uint32_t address, int size, const char *source) {
     note_write(gang, address, (uint32_t)size);
-    for (int word = 0; word < size / 4; word++)
+    for (int word = 0; word < size / 4; word++) {
+        if (has_checkpoint(gang))
+            save_word(gang, address + 4 * word);
         memory_at(gang, address)[word * GANG_LANES + lane] = ((const Row *)source)[word][lane];
+    }
 }
 
 /* No exception cancels a store that has a valid address. */
@@ -172,29 +180,49 @@ INLINE bool reach_each_lane(Gang *gang, Context *context, Shape shape, const Add
                             const char *source) {
     if (!is_each_lane_plain(gang, shape, at) && !check_each_lane(gang, context, shape, at, source))
         return false;
+    Ahead *ahead = runs_ahead(gang) ? gang->ahead : NULL;
+    const uint32_t *memory = memory_at(gang, 0);
     UNROLLED
     for (int access = 0; access < shape.count; access++) {
         EACH_LANE_OF (lane, running_lanes(gang)) {
             uint32_t address = at->address[access][lane];
-            if (shape.stores && access == shape.count - 1)
+            if (ahead)
+                note_lane_use(ahead, address, words_of(shape, access), is_store(shape, access),
+                              lane);
+            if (is_store(shape, access))
                 store_lane(gang, lane, address, shape.size[access], source);
             else
-                for (int word = 0; word * 4 < shape.size[access]; word++)
+                for (int word = 0; word < words_of(shape, access); word++)
                     gang->gathered[access][word][lane] =
-                        memory_at(gang, address)[word * GANG_LANES + lane];
+                        memory[(address / 4 + word) * GANG_LANES + lane];
         }
     }
     return true;
 }
 
+/* Prepares a gang that has a checkpoint for accesses to whole rows. */
+INLINE void note_rows(Gang *gang, Shape shape, const Addresses *at) {
+    UNROLLED
+    for (int access = 0; access < shape.count; access++) {
+        uint32_t address = at->address[access][leading_lane(gang)];
+        int words = words_of(shape, access);
+        for (int word = 0; is_store(shape, access) && word < words; word++)
+            save_word(gang, address + 4 * word);
+        if (gang->ahead)
+            note_use(gang->ahead, address, words, is_store(shape, access), gang->lanes);
+    }
+}
+
 typedef bool ReachEachLane(Gang *, Context *, const Addresses *, const char *source);
+typedef void NoteRows(Gang *, const Addresses *);
 
 #define DEFINE_SHAPE(name, ...)                                                                    \
     static const Shape name = {__VA_ARGS__};                                                       \
     RARE bool reach_each_##name(Gang *gang, Context *context, const Addresses *at,                 \
                                 const char *source) {                                              \
         return reach_each_lane(gang, context, name, at, source);                                   \
-    }
+    }                                                                                              \
+    RARE void note_##name(Gang *gang, const Addresses *at) { note_rows(gang, name, at); }
 
 /* A host page holds only 128 bytes of each tile, and the host's own prefetcher stops at its end.
  * The distance has to pass the shares of the other five workers, where they interleave. */
@@ -208,7 +236,7 @@ INLINE void prefetch_ahead(const char *row, int size) {
 
 /* When all lanes have the same plain addresses, each word of an access is one row of memory. */
 INLINE bool reach(Issue x, Shape shape, const Addresses *at, const char *source,
-                  ReachEachLane *otherwise, Reached *reached) {
+                  ReachEachLane *otherwise, NoteRows *note, Reached *reached) {
     uint32_t address[MAX_ACCESSES] = {0};
     addresses_of_lane(at, shape, leading_lane(x.gang), address);
 #ifdef WATCHED
@@ -229,11 +257,13 @@ INLINE bool reach(Issue x, Shape shape, const Addresses *at, const char *source,
     bool is_uniform = likely(!scattered && is_plain(x.gang, shape, address));
     if (!is_uniform && !otherwise(x.gang, x.context, at, source))
         return false;
+    if (is_uniform && has_checkpoint(x.gang))
+        note(x.gang, at);
     UNROLLED
     for (int access = 0; access < shape.count; access++) {
         reached->row[access] =
             (char *)(is_uniform ? memory_at(x.gang, address[access]) : x.gang->gathered[access][0]);
-        prefetch_ahead(reached->row[access], shape.size[access]);
+        prefetch_ahead((char *)memory_at(x.gang, address[access]), shape.size[access]);
     }
     return true;
 }

@@ -18,7 +18,8 @@ enum Row {
     ROW_ACC = 51,
     ROW_EXIT_STATUS = 83,
     ROW_LAUNCHES = 84,
-    ROWS = 85,
+    ROW_LAST_BR = 85, /* to blame if control goes astray */
+    ROWS = 86,
     /* The supervisor has no accumulators, and keeps these in their place. */
     ROW_TILE_ID = 51,
     ROW_CCCSLOAD = 52,
@@ -42,8 +43,10 @@ enum TileField {
     TILE_WORKER_TURNS,
     TILE_LAST_BR,    /* the faulting context's last branch through a register, or 0 */
     TILE_FALSE_EXIT, /* the last exit whose condition was false; the host clears it */
-    TILE_CYCLES,     /* these two are totals for a gang, kept at its first tile */
+    TILE_CYCLES,     /* these four are totals for a gang, kept at its first tile */
     TILE_GANGED_CYCLES,
+    TILE_AHEAD_CYCLES,
+    TILE_ROLL_BACKS,
     TILE_PC, /* one for each context */
     TILE_FIELDS = TILE_PC + CONTEXTS
 };
@@ -57,6 +60,7 @@ typedef struct Chip {
     uint32_t memory_base, interleaved_base, memory_end;
     uint32_t architecture, amp_sets, repeat_bits;
     uint32_t instruction_set, lockstep;
+    uint32_t is_eager; /* run ahead whenever that is sound, even at a loss: for tests */
     uint32_t marks[2];
     int64_t tiles;
     int64_t gangs;
@@ -65,11 +69,14 @@ typedef struct Chip {
     char *decoded;        /* ipu_decoded_bytes() for each gang */
     int64_t *tile_fields; /* [TILE_FIELDS][gangs * GANG_LANES] */
     void *watch;          /* selects the instrumented build, and holds its state */
+    char *scratch;        /* ipu_scratch_bytes() for each gang that may run at once */
+    int64_t scratch_count;
 } Chip;
 
 /* Returns the widest instruction set that both this build and this host have. */
 int ipu_best_instruction_set(void);
 int64_t ipu_gang_bytes(void);
+int64_t ipu_scratch_bytes(void);
 int64_t ipu_decoded_bytes(const Chip *chip);
 
 /* Call once, when the chip has its memory. */

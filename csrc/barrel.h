@@ -14,12 +14,6 @@ INLINE bool fetch(Gang *gang, const Op *op) {
     return !(gang->lanes & ~op->lanes);
 }
 
-static const Op *wait_to_reconverge(Gang *gang, int reconvergence) {
-    gang->group->reconvergence = (uint8_t)reconvergence;
-    gang->event = EVENT_STOPPED;
-    return NULL;
-}
-
 static Reason worker_fault(const Context *context, const Op *op) {
     if (op->decode_fault)
         return op->decode_fault;
@@ -62,10 +56,6 @@ static __attribute__((noinline)) const Op *take_slow_turn(Gang *gang, Context *c
     if (!fetch(gang, op))
         return NULL;
     if (context->jumped) {
-        if (context->jumped_back && context->notes_jumps) {
-            context->jumped_back = false;
-            return wait_to_reconverge(gang, RECONVERGE_AT_LOOP);
-        }
         context->jumped = false;
         refresh_mode(context);
         if (op->bundled && address_of(gang, op) & 4) {
@@ -94,14 +84,12 @@ static __attribute__((noinline)) const Op *take_slow_turn(Gang *gang, Context *c
 }
 
 /* Rule 1: links the active workers in slot order, so that idle slots cost nothing. */
-INLINE void link_workers(Gang *gang, Group *group) {
+INLINE void link_workers(Group *group) {
     unsigned active = group->active_workers;
-    bool reconverges = gang->reconverges_at_loops && group->syncing && !(active & (active - 1));
     EACH_LANE_OF (id, active) {
         Context *context = &group->contexts[id];
         context->gap = 1 + __builtin_ctz((active | active << WORKERS) >> (id + 1));
         context->following = &group->contexts[(id + context->gap) % WORKERS];
-        context->notes_jumps = reconverges;
     }
 }
 
@@ -141,6 +129,13 @@ static void note_marks(Gang *gang, Group *group, uint32_t pc) {
         }
 }
 
+INLINE Reason supervisor_fault(const Op *op) {
+    if (op->decode_fault)
+        return op->decode_fault;
+    bool is_workers = op->bundled || ipu_forms[op->first.form].traits & TRAIT_WORKER;
+    return is_workers ? REASON_WORKER_ONLY : REASON_NONE;
+}
+
 /* Tests whether the supervisor reads a register before its result is ready (rule 6). */
 INLINE bool reads_too_soon(const Group *group, const Op *op) {
     EACH_LANE_OF (row, op->main_reads) {
@@ -158,8 +153,8 @@ static void step_supervisor(Gang *gang, Group *group) {
     note_marks(gang, group, address_of(gang, op));
     if (!fetch(gang, op))
         return;
-    if (op->decode_fault || op->bundled || ipu_forms[op->first.form].traits & TRAIT_WORKER) {
-        fault(gang, context, op->decode_fault ? op->decode_fault : REASON_WORKER_ONLY);
+    if (supervisor_fault(op)) {
+        fault(gang, context, supervisor_fault(op));
         return;
     }
     if (reads_too_soon(group, op)) {
@@ -187,8 +182,10 @@ static void complete_sync(Gang *gang, Group *group) {
     group->supervisor_ready = (group->now > quiet ? group->now : quiet) + TIMING_SYNC_RESUME;
     group->contexts[SUPERVISOR].op++;
     group->syncing = false;
-    if (gang->reconverges_at_syncs)
-        wait_to_reconverge(gang, RECONVERGE_AT_SYNC);
+    if (gang->reconverges) {
+        group->awaits_others = true;
+        gang->event = EVENT_STOPPED;
+    }
 }
 
 /* Rules 1 and 8: a wait ends at the first slot, on or after its time, that no worker holds. */
@@ -206,7 +203,7 @@ static void run_group(Gang *gang, int64_t until) {
     unsigned linked = 0;
     while (group->now < until && gang->event <= EVENT_RESCHEDULE) {
         if (group->active_workers != linked || gang->event)
-            link_workers(gang, group);
+            link_workers(group);
         linked = group->active_workers;
         gang->event = EVENT_NONE;
         if (group->syncing && !group->active_workers) {

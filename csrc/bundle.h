@@ -29,8 +29,10 @@ INLINE const Op *perform_halves(Gang *gang, Context *context, const Op *op) {
         copy_row(staged + ROW_STAGED * sizeof(Row), staged + ROW_A * sizeof(Row));
         __asm__(""); /* keeps this from becoming a call to memcpy */
     }
-    const Op *next = perform(gang, context, &op->first, op + 2);
-    if (likely(next))
+    const Op *next = op + 2;
+    if (!(op->idle_halves & IDLE_MAIN))
+        next = perform(gang, context, &op->first, next);
+    if (likely(next) && !(op->idle_halves & IDLE_AUX))
         next = perform(gang, context, &op->aux, next);
     return next;
 }

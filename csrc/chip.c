@@ -1,5 +1,6 @@
 /* Sets up a chip's gangs, and picks the builds of the engine that suit the host. */
 #include "engine.h"
+#include "scratch.h"
 
 #ifdef HAS_X86_ENGINES
 #include <cpuid.h>
@@ -41,6 +42,7 @@ const Engine *ipu_lane_engine(const Chip *chip) {
 }
 
 int64_t ipu_gang_bytes(void) { return sizeof(Gang); }
+int64_t ipu_scratch_bytes(void) { return sizeof(Scratch); }
 
 int64_t ipu_decoded_bytes(const Chip *chip) {
     return ((chip->interleaved_base - chip->memory_base) / 4 + 2) * (int64_t)sizeof(Op);

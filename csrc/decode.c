@@ -103,6 +103,9 @@ static LaneMask lanes_like_leader(const Gang *gang, uint32_t address) {
     return lanes;
 }
 
+/* `nop` and `fnop` are such instructions. */
+static bool is_idle(Summary summary) { return summary.traits & TRAIT_PURE && !summary.writes; }
+
 static Summary add_aux_half(Gang *gang, Op *op, uint32_t address, Summary main) {
     if (!is_executable(gang, address))
         return (Summary){.decode_fault = REASON_FETCH_OUTSIDE};
@@ -118,6 +121,7 @@ static Summary add_aux_half(Gang *gang, Op *op, uint32_t address, Summary main) 
     if (main.decode_fault || aux.decode_fault)
         return main.decode_fault ? main : aux;
     stage_operands(op, main.writes);
+    op->idle_halves = is_idle(main) * IDLE_MAIN | is_idle(aux) * IDLE_AUX;
     main.writes |= aux.writes;
     main.traits |= aux.traits;
     main.turns = aux.turns > main.turns ? aux.turns : main.turns;

@@ -1,6 +1,7 @@
 /* Declares the instruction table as C sees it, and the cache of decoded instructions. */
 #pragma once
 
+#include "behaviours.gen.h"
 #include "state.h"
 
 typedef enum { KIND_M, KIND_A, KIND_UNSIGNED, KIND_SIGNED, KIND_HIGH } OperandKind;
@@ -22,12 +23,15 @@ enum {
     TRAIT_ACC = 128,
     TRAIT_WEIGHTS = 256,
     TRAIT_QUICK_ON_ZERO = 512,
-    TRAIT_LATE_OVERFLOW = 1024
+    TRAIT_LATE_OVERFLOW = 1024,
+    TRAIT_FORKS = 2048, /* a conditional branch */
+    TRAIT_PURE = 4096   /* it changes only its operands, and cannot fault */
 };
 
 typedef struct {
     uint32_t mask, match;
     uint16_t traits;
+    uint8_t does; /* the behaviour of a system form */
     uint8_t since, turns, gap, first_access_bytes, operand_count;
     OperandInfo operands[MAX_OPERANDS];
 } FormInfo;

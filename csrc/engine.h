@@ -6,6 +6,8 @@
 
 typedef struct {
     void (*run_group)(Gang *gang, int64_t until);
+    /* Runs the gang's episode. If this returns false, the gang must roll back. */
+    bool (*run_ahead)(Gang *gang);
     /* Copy whole words between each chosen lane's own buffer and rows of interleaved memory. */
     void (*write_rows)(Row *rows, size_t words, const uint8_t *const from[], LaneMask lanes);
     void (*read_rows)(const Row *rows, size_t words, uint8_t *const to[], LaneMask lanes);

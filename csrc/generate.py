@@ -30,10 +30,19 @@ def generate(isa: Path) -> dict[str, str]:
     rules = "".join(f"#define TIMING_{name.upper()} {value}\n" for name, value in timing.items())
     return {
         "timing.gen.h": rules,
+        "behaviours.gen.h": _system_behaviours(table),
         "forms.gen.h": _form_table(table) + _buckets(table),
         "handlers.gen.h": _handlers(table),
         "flows.gen.h": _flows(table),
     }
+
+
+def _system_behaviours(table: tuple[Form, ...]) -> str:
+    return f"enum {{ {', '.join(dict.fromkeys(['DOES_OTHER', *map(_does, table)]))} }};\n"
+
+
+def _does(form: Form) -> str:
+    return f"DOES_{form.behaviour.upper()}" if form.role == "system" else "DOES_OTHER"
 
 
 def _form_table(table: tuple[Form, ...]) -> str:
@@ -57,6 +66,8 @@ def _form_info(form: Form) -> str:
         "WEIGHTS": "weights" in form.state,
         "QUICK_ON_ZERO": form.quick_on_zero,
         "LATE_OVERFLOW": form.late_overflow,
+        "PURE": not (form.role or form.accesses or form.is_float or form.state),
+        "FORKS": form.role == "control" and [o.letter for o in form.operands] == ["s", "j"],
     }
     operands = ", ".join(
         f"{{{_KINDS[o.kind]}, {o.words}, {o.reads:d}, {o.writes:d}, {len(o.bits)},"
@@ -66,7 +77,7 @@ def _form_info(form: Form) -> str:
     return (
         f"    /* {form.mnemonic} */ {{{form.mask:#x}, {form.match:#x},"
         f" {' | '.join(f'TRAIT_{name}' for name, has in traits.items() if has) or 0},"
-        f" {ARCHITECTURES[form.since].number}, {form.turns}, {form.gap},"
+        f" {_does(form)}, {ARCHITECTURES[form.since].number}, {form.turns}, {form.gap},"
         f" {form.accesses[0].size if form.accesses else 0}, {len(form.operands)},"
         f" {{{operands}}}}},\n"
     )
@@ -260,7 +271,7 @@ def _memory_lines(form: Form) -> list[str]:
         "Reached reached;",
         *_each_vector(form, find),
         f"if (!reach(x, {shape}, &addresses, {stored[0] if stored else 'NULL'},"
-        f" reach_each_{shape}, &reached))",
+        f" reach_each_{shape}, note_{shape}, &reached))",
         "    return NULL;",
         *_each_vector(form, perform),
     ]

@@ -17,7 +17,7 @@ static void remove_group(Gang *gang, int at) {
         gang->groups[at] = gang->groups[gang->group_count];
 }
 
-static void drop_lanes(Gang *gang, LaneMask lanes) {
+void ipu_drop_lanes(Gang *gang, LaneMask lanes) {
     for (int at = gang->group_count - 1; at >= 0; at--) {
         gang->groups[at].lanes &= ~lanes;
         if (!gang->groups[at].lanes)
@@ -25,49 +25,32 @@ static void drop_lanes(Gang *gang, LaneMask lanes) {
     }
 }
 
-static bool is_same_worker(const Context *a, const Context *b) {
-    return a->op == b->op && a->fp_ctl == b->fp_ctl && a->stall == b->stall &&
-           a->jumped == b->jumped && a->repeat_count == b->repeat_count &&
-           a->repeat_first == b->repeat_first && a->repeat_end == b->repeat_end;
-}
-
 /* Tests whether two groups would issue the same things from now on, a whole number of turns apart.
- * A reconvergence point is at or just after a sync, which outlasts every hazard of the
- * supervisor. */
+ * A sync outlasts every worker, and every hazard of the supervisor. */
 static bool can_reconverge(const Group *a, const Group *b) {
-    if (a->reconvergence != b->reconvergence || a->active_workers != b->active_workers ||
-        a->contexts[SUPERVISOR].op != b->contexts[SUPERVISOR].op ||
-        a->marks_passed != b->marks_passed || a->has_launched != b->has_launched ||
-        slot_of(a->now) != slot_of(b->now))
-        return false;
-    EACH_LANE_OF (id, a->active_workers) {
-        if (!is_same_worker(&a->contexts[id], &b->contexts[id]))
-            return false;
-    }
-    return a->syncing || a->supervisor_ready - a->now == b->supervisor_ready - b->now;
+    return a->awaits_others && b->awaits_others &&
+           a->contexts[SUPERVISOR].op == b->contexts[SUPERVISOR].op &&
+           a->marks_passed == b->marks_passed && a->has_launched == b->has_launched &&
+           slot_of(a->now) == slot_of(b->now) &&
+           a->supervisor_ready - a->now == b->supervisor_ready - b->now;
 }
 
 static void merge_group(Gang *gang, Group *group, const Group *other) {
-    int64_t lead = other->now - group->now;
     EACH_LANE_OF (lane, other->lanes)
-        gang->clock_offset[lane] += lead;
-    EACH_LANE_OF (id, group->active_workers) {
-        int64_t longer = lead - (other->contexts[id].started - group->contexts[id].started);
-        group->contexts[id].sums_are_normal &= other->contexts[id].sums_are_normal;
-        add_worker_turns(gang, other->lanes, longer / TIMING_SLOTS);
-    }
+        gang->clock_offset[lane] += other->now - group->now;
     group->lanes |= other->lanes;
 }
 
 void ipu_reconverge(Gang *gang) {
     for (int at = 0; at < gang->group_count; at++) {
         Group *group = &gang->groups[at];
-        for (int other = gang->group_count - 1; group->reconvergence && other > at; other--) {
+        for (int other = gang->group_count - 1; group->awaits_others && other > at; other--) {
             if (!can_reconverge(group, &gang->groups[other]))
                 continue;
             merge_group(gang, group, &gang->groups[other]);
             remove_group(gang, other);
         }
+        group->awaits_others = false;
     }
 }
 
@@ -98,12 +81,13 @@ void ipu_start(Chip *chip, int64_t index, const int64_t *pcs, const int64_t *cyc
         phases[lane] = slot_of(cycles[lane]);
         gang->clock_offset[lane] = cycles[lane] - phases[lane];
         gang->rows[SUPERVISOR][ROW_M][lane] = (uint32_t)arguments[lane];
+        gang->rows[SUPERVISOR][ROW_LAST_BR][lane] = 0;
     }
     for (int field = TILE_FIRST_WORKER_ISSUE; field <= TILE_CLASHING_ADDRESS; field++)
         set_tile_field(gang, field, waiting, -1);
     set_tile_field(gang, TILE_WORKER_TURNS, waiting, 0);
     set_tile_field(gang, TILE_STATUS, waiting, STATUS_RUNNING);
-    drop_lanes(gang, waiting);
+    ipu_drop_lanes(gang, waiting);
     while (waiting) {
         int leader = __builtin_ctz(waiting);
         LaneMask lanes = 0;

@@ -39,18 +39,9 @@ INLINE LaneMask lanes_from(LaneMask lanes, int first) {
     return lanes >> first & ((1u << VECTOR) - 1);
 }
 
-INLINE Vec mask_of(LaneMask lanes) {
-    Lanes bits;
-    UNROLLED
-    for (int lane = 0; lane < VECTOR; lane++) {
-        bits.lane[lane] = 1u << lane;
-    }
-    return ~is_zero(bits.bits & lanes);
-}
-
 INLINE void store_lanes(uint32_t *to, Vec value, LaneMask lanes) {
-    store(to,
-          likely(lanes == lanes_from(~0u, 0)) ? value : choose(mask_of(lanes), value, load(to)));
+    store(to, likely(lanes == lanes_from(~0u, 0)) ? value
+                                                  : choose(mask_from(lanes, 0), value, load(to)));
 }
 
 /* For a few lanes, transposing whole blocks costs more than it saves. */
@@ -147,7 +138,7 @@ static int find_permutations(Permutation permutations[], const uint32_t *const f
             at--;
         if (at < 0)
             permutations[at = count++] = (Permutation){.from = from[lane] - index};
-        Vec bit = mask_of(1u << lane);
+        Vec bit = mask_from(1u << lane, 0);
         permutations[at].indices |= bit & index;
         permutations[at].mask |= bit;
     }

@@ -24,7 +24,8 @@ typedef struct {
 typedef const Op *Handler(Gang *, Context *, const Instruction *, const Op *next);
 
 #define DEFINE_HANDLER(name)                                                                       \
-    static const Op *name(Gang *gang, Context *context, const Instruction *in, const Op *next)
+    static const Op *name(Gang *gang, Context *context, const Instruction *restrict in,            \
+                          const Op *next)
 
 #define EACH_VECTOR(x) for (x.lane = 0; x.lane < LANES; x.lane += VECTOR)
 
@@ -44,6 +45,8 @@ INLINE Issue begin(Gang *gang, Context *context, int width) {
 /* These two index the lanes that this build works on: the whole gang, or the leader alone. */
 INLINE uint32_t leading_lane(const Gang *gang) { return LANES == 1 ? 0 : gang->leader; }
 INLINE LaneMask running_lanes(const Gang *gang) { return LANES == 1 ? 1 : gang->lanes; }
+
+INLINE bool runs_ahead(const Gang *gang) { return LANES > 1 && gang->ahead; }
 
 /* Returns this vector's part of one of the gang's own rows. */
 INLINE uint32_t *lanes_of(Issue x, Row row) { return row + (LANES == 1 ? x.gang->leader : x.lane); }
@@ -80,10 +83,10 @@ typedef struct {
 
 #define LANES_WHERE(x, test)                                                                       \
     ({                                                                                             \
-        LaneMask found_ = 0;                                                                       \
+        Vec tests_[LANES / VECTOR];                                                                \
         EACH_VECTOR_UNROLLED (x)                                                                   \
-            found_ |= nonzero_lanes(test) << x.lane;                                               \
-        found_ &running_lanes(x.gang);                                                             \
+            tests_[x.lane / VECTOR] = test;                                                        \
+        all_nonzero_lanes(tests_) & running_lanes(x.gang);                                         \
     })
 
 RARE const Op *diverge(Gang *gang, LaneMask lanes) {

@@ -55,6 +55,8 @@ INLINE Vec less_signed(Vec a, Vec b) { return MASK((Signed)a < (Signed)b); }
 INLINE Vec choose(Vec mask, Vec yes, Vec no) {
 #if VECTOR == 1
     return mask ? yes : no;
+#elif VECTOR == 8
+    return (Vec)_mm256_blendv_epi8((__m256i)no, (__m256i)yes, (__m256i)mask);
 #else
     return (mask & yes) | (~mask & no);
 #endif
@@ -74,6 +76,35 @@ INLINE LaneMask nonzero_lanes(Vec value) {
     Vec bits = ~is_zero(value) & (Vec){1, 2, 4, 8};
     return bits[0] | bits[1] | bits[2] | bits[3];
 #endif
+}
+
+/* Does the same for all of this build's lanes. */
+INLINE LaneMask all_nonzero_lanes(const Vec values[LANES / VECTOR]) {
+#if VECTOR == 8 && LANES == 32
+    /* Narrowing with saturation keeps a word from becoming zero. */
+    __m256i low = _mm256_packs_epi32((__m256i)values[0], (__m256i)values[1]);
+    __m256i high = _mm256_packs_epi32((__m256i)values[2], (__m256i)values[3]);
+    __m256i bytes = _mm256_permutevar8x32_epi32(_mm256_packs_epi16(low, high),
+                                                _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+    return ~(LaneMask)_mm256_movemask_epi8(_mm256_cmpeq_epi8(bytes, _mm256_setzero_si256()));
+#else
+    LaneMask lanes = 0;
+    UNROLLED
+    for (int lane = 0; lane < LANES; lane += VECTOR) {
+        lanes |= nonzero_lanes(values[lane / VECTOR]) << lane;
+    }
+    return lanes;
+#endif
+}
+
+/* Returns the mask of the vector that starts at lane `first`. */
+INLINE Vec mask_from(LaneMask lanes, int first) {
+    Lanes bits;
+    UNROLLED
+    for (int lane = 0; lane < VECTOR; lane++) {
+        bits.lane[lane] = 1u << (first + lane);
+    }
+    return MASK((bits.bits & lanes) == bits.bits);
 }
 
 INLINE bool any(Vec value) {

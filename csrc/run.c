@@ -1,4 +1,5 @@
 /* Runs a gang for a budget of cycles: picks a group, picks an engine, and reports to the host. */
+#include "ahead/episode.h"
 #include "engine.h"
 #include "groups.h"
 
@@ -21,15 +22,9 @@ static void enter_default_float_mode(FloatMode *old) {
 static void restore_float_mode(const FloatMode *old) { fesetenv(old); }
 #endif
 
-/* Diverging or reconverging costs the host about as much as this many cycles of one lane. Groups
- * wait to reconverge at loops only while the cycles that ganging saves pay for them. */
-enum { REGROUPING_COST = 200, FIRST_CREDIT = 100 * REGROUPING_COST };
-
 #define MAX_BUDGET ((int64_t)1 << 48)
 
 static void enter(Gang *gang, Group *group) {
-    gang->group = group;
-    gang->event = EVENT_NONE;
     gang->leader = (uint32_t)__builtin_ctz(group->lanes);
     bool is_single_lane = group->lanes == 1u << gang->leader;
     if (!is_single_lane && gang->masked != group->lanes) {
@@ -38,10 +33,7 @@ static void enter(Gang *gang, Group *group) {
         gang->masked = group->lanes;
     }
     gang->lanes = group->lanes;
-    size_t first = is_single_lane ? gang->leader : 0;
-    gang->memory = (char *)((uintptr_t)(gang->sram + first) - gang->memory_base / 4 * sizeof(Row));
-    for (int id = 0; id < CONTEXTS; id++)
-        group->contexts[id].rows = (char *)(gang->rows[id][0] + first);
+    enter_group(gang, group, is_single_lane ? gang->leader : 0);
 }
 
 /* Stops the lanes that are at their deadline. Otherwise gives the group's nearest one. */
@@ -58,34 +50,26 @@ static bool check_deadlines(Gang *gang, Group *group, int64_t *nearest) {
     return !late;
 }
 
-/* Returns the next op of the only worker of a group that waits at a loop. */
-static const Op *waiting_pc(const Group *group) {
-    return group->contexts[__builtin_ctz(group->active_workers)].op;
-}
-
-/* Once every group waits, those that can are merged. Then the one with the lowest PC goes
- * first, as it is the likeliest to catch up with another. */
-static Group *release_waiting_groups(Gang *gang) {
-    ipu_reconverge(gang);
-    Group *lowest_pc = NULL, *end = gang->groups + gang->group_count;
-    for (Group *group = gang->groups; group < end; group++)
-        if (group->reconvergence == RECONVERGE_AT_LOOP &&
-            (!lowest_pc || waiting_pc(group) < waiting_pc(lowest_pc)))
-            lowest_pc = group;
-    Group *released = lowest_pc;
-    for (Group *group = gang->groups; group < end; group++)
-        if (lowest_pc ? group == lowest_pc : group->reconvergence == RECONVERGE_AT_SYNC) {
-            group->reconvergence = RECONVERGE_NONE;
-            released = group;
-        }
-    return released;
+/* The largest goes first, since it is the likeliest to diverge again and so start an episode. */
+static Group *largest_ready_group(Gang *gang) {
+    Group *largest = NULL;
+    int most = 0;
+    for (Group *group = gang->groups; group < gang->groups + gang->group_count; group++) {
+        if (group->status != STATUS_RUNNING || group->awaits_others)
+            continue;
+        int lanes = __builtin_popcount(group->lanes);
+        if (lanes > most)
+            largest = group, most = lanes;
+    }
+    return largest;
 }
 
 static Group *next_group(Gang *gang) {
-    for (int at = 0; at < gang->group_count; at++)
-        if (gang->groups[at].status == STATUS_RUNNING && !gang->groups[at].reconvergence)
-            return &gang->groups[at];
-    return release_waiting_groups(gang);
+    Group *group = largest_ready_group(gang);
+    if (group)
+        return group;
+    ipu_reconverge(gang);
+    return largest_ready_group(gang);
 }
 
 static bool is_diverged(const Gang *gang, const Group *group) {
@@ -103,10 +87,9 @@ static void publish(Gang *gang) {
         set_tile_field(gang, TILE_STATUS, group->lanes, group->status);
         set_tile_field(gang, TILE_FAULT_REASON, group->lanes, group->fault_reason);
         set_tile_field(gang, TILE_FAULT_CONTEXT, group->lanes, group->fault_context);
-        const Op *last_br = group->contexts[group->fault_context].last_br;
-        if (group->status == STATUS_FAULTED)
-            set_tile_field(gang, TILE_LAST_BR, group->lanes,
-                           last_br ? address_of(gang, last_br) : 0);
+        const uint32_t *last_br = gang->rows[group->fault_context][ROW_LAST_BR];
+        EACH_LANE_OF (lane, group->status == STATUS_FAULTED ? group->lanes : 0)
+            tile_field(gang, TILE_LAST_BR)[lane] = last_br[lane];
         for (int id = 0; id < CONTEXTS; id++) {
             bool is_active = id == SUPERVISOR || group->active_workers >> id & 1;
             set_tile_field(gang, TILE_PC + id, group->lanes,
@@ -116,7 +99,7 @@ static void publish(Gang *gang) {
 }
 
 /* Runs one group until something changes, and returns the cycles that it went on. */
-static int64_t advance(Gang *gang, Group *group, int64_t budget, int64_t *credit) {
+static int64_t advance(Gang *gang, Group *group, int64_t budget) {
     const Chip *chip = gang->chip;
     int lanes = __builtin_popcount(group->lanes);
     if (lanes > 1 && lanes < ipu_gang_engine(chip)->min_lanes) {
@@ -127,14 +110,13 @@ static int64_t advance(Gang *gang, Group *group, int64_t budget, int64_t *credit
     if (!check_deadlines(gang, group, &until))
         return 0;
     enter(gang, group);
-    gang->reconverges_at_syncs = is_diverged(gang, group);
-    gang->reconverges_at_loops = gang->reconverges_at_syncs && *credit > 0;
+    group->needs_barrel = false;
+    gang->reconverges = is_diverged(gang, group);
     (lanes == 1 ? ipu_lane_engine(chip) : ipu_gang_engine(chip))->run_group(gang, until);
     int64_t cycles = group->now - start;
     tile_field(gang, TILE_CYCLES)[0] += cycles * lanes;
     tile_field(gang, TILE_GANGED_CYCLES)[0] += lanes > 1 ? cycles * lanes : 0;
-    if (gang->reconverges_at_loops)
-        *credit += cycles * (lanes - 1) - REGROUPING_COST;
+    gang->barrel_debt -= cycles;
     if (gang->event == EVENT_DIVERGED)
         ipu_split(gang, group, gang->diverging);
     return cycles;
@@ -148,10 +130,11 @@ int64_t ipu_run(Chip *chip, int64_t index, int64_t budget) {
     /* Other libraries in the process may have changed rounding, or turned subnormals off. */
     FloatMode float_mode;
     enter_default_float_mode(&float_mode);
-    int64_t credit = FIRST_CREDIT;
     budget = budget < MAX_BUDGET ? budget : MAX_BUDGET;
-    for (; group && budget > 0; group = next_group(gang))
-        budget -= advance(gang, group, budget, &credit) + (gang->event >= EVENT_DIVERGED);
+    for (; group && budget > 0; group = next_group(gang)) {
+        int64_t spent = ipu_run_ahead(gang, budget);
+        budget -= spent ? spent : advance(gang, group, budget) + (gang->event >= EVENT_DIVERGED);
+    }
     restore_float_mode(&float_mode);
     publish(gang);
     return group != NULL;

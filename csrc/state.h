@@ -55,22 +55,24 @@ typedef struct {
 /* A worker is in one of these modes, or in none while it needs the slow path. */
 enum { MODE_PLAIN = 1, MODE_REPEATING = 2, MODE_TRAPPING = 4, MODE_REPEATING_TRAPPING = 8 };
 
+enum { IDLE_MAIN = 1, IDLE_AUX = 2 };
+
 /* An Op is what issues in one turn: an instruction or a bundle. All zeros means "not decoded". */
 typedef struct {
     uint8_t fast_modes; /* the modes in which a worker can issue it with no further checks */
     uint8_t bundled;
+    uint8_t idle_halves;                /* those of a bundle that change nothing */
     uint8_t staged_first, staged_count; /* $a registers that `aux` reads and `first` writes */
-    LaneMask lanes;                     /* the lanes whose memory holds these words */
-    uint32_t writes;                    /* general registers, a bit for each row */
+    uint8_t decode_fault;               /* the Reason why no context can issue it */
     uint16_t main_reads;
-    uint8_t decode_fault; /* the Reason why no context can issue it */
+    LaneMask lanes;  /* the lanes whose memory holds these words */
+    uint32_t writes; /* general registers, a bit for each row */
     Instruction first, aux;
 } Op;
 
 typedef struct Context {
     const Op *op;
     const Op *repeat_end_op; /* NULL outside a rpt body */
-    const Op *last_br;       /* to blame if control goes astray */
     char *rows;
     struct Context *following; /* the next active worker round the barrel, `gap` cycles on */
     int64_t started;           /* the cycle of its first turn */
@@ -79,22 +81,19 @@ typedef struct Context {
     uint32_t repeat_count, repeat_first, repeat_end;
     uint8_t mode;
     uint8_t id;
-    uint8_t stall;       /* turns still owed to a slow instruction */
-    uint8_t jumped;      /* `op` was reached by a branch whose cost is not settled yet */
-    uint8_t notes_jumps; /* every taken branch sets `jumped` */
-    uint8_t jumped_back;
+    uint8_t stall;           /* turns still owed to a slow instruction */
+    uint8_t jumped;          /* `op` was reached by a branch whose cost is not settled yet */
+    uint8_t notes_jumps;     /* every taken branch sets `jumped` */
     uint8_t sums_are_normal; /* no accumulator is subnormal, as far as is known */
 } Context;
-
-/* A group may wait for others at one of these reconvergence points. */
-enum { RECONVERGE_NONE, RECONVERGE_AT_LOOP, RECONVERGE_AT_SYNC };
 
 /* A Group is a set of lanes that share a schedule. A lane's cycle counter is `now` plus its own
  * multiple of six. */
 typedef struct {
     LaneMask lanes;
     uint8_t status;
-    uint8_t reconvergence;
+    uint8_t awaits_others; /* to reconverge, after a local sync */
+    uint8_t needs_barrel;  /* its next op cannot run ahead */
     uint8_t active_workers;
     uint8_t syncing;
     uint8_t fault_reason, fault_context;
@@ -133,7 +132,11 @@ typedef struct Gang {
     char *memory; /* biased, so that an address indexes it as it is */
     Event event;
     LaneMask diverging;
-    bool reconverges_at_loops, reconverges_at_syncs;
+    bool reconverges;
+
+    struct Checkpoint *checkpoint; /* NULL unless the gang may roll back */
+    struct Ahead *ahead;           /* NULL unless its contexts are running ahead */
+    int64_t barrel_debt;           /* cycles to simulate before they try that again */
 
     /* Data from here up shares no bank with any code decoded so far. */
     uint32_t data_base, data_bytes;
@@ -155,6 +158,14 @@ typedef struct Gang {
     Row noise[4];
     Row saved[ROWS + 1]; /* a context, then $DBG_DATA */
 } Gang;
+
+enum { WEIGHT_ROWS = WEIGHT_COLUMNS * MAX_UNITS * (2 + 4 + 1) };
+
+/* The three arrays of weights lie end to end. */
+INLINE Row *weight_rows(Gang *gang) { return (Row *)((char *)gang + offsetof(Gang, weights)); }
+
+_Static_assert(offsetof(Gang, active) - offsetof(Gang, weights) == WEIGHT_ROWS * sizeof(Row),
+               "a checkpoint must hold all of the weights");
 
 INLINE Gang *gang_of(const Chip *chip, int64_t index) { return (Gang *)chip->gang_state + index; }
 

@@ -1,20 +1,15 @@
 /* Implements branches, rpt and exits. Lanes that disagree about where to go diverge first. */
 #pragma once
 
+#include "ahead/state.h"
 #include "issue.h"
-
-RARE void note_jump(Context *context, const Op *target) {
-    context->jumped = true;
-    context->jumped_back = target <= context->op;
-    context->mode = 0;
-}
 
 INLINE const Op *jump(Issue x, uint32_t address) {
     const Op *target = op_at(x.gang, address);
     /* A bundle that straddles two fetches costs a turn. An op on the slow path may be one. */
     bool may_straddle = address & 4 && (target->bundled || !target->fast_modes);
     if (unlikely(x.context->notes_jumps || may_straddle))
-        note_jump(x.context, target);
+        x.context->jumped = true, x.context->mode = 0;
     return target;
 }
 
@@ -37,7 +32,8 @@ BEHAVIOUR const Op *do_bri(Issue x, const Op *next, Argument j) {
 
 BEHAVIOUR const Op *do_br(Issue x, const Op *next, Argument s) {
     uint32_t address;
-    x.context->last_br = x.context->op;
+    EACH_VECTOR (x)
+        put_row(x, ROW_LAST_BR, splat(address_of(x.gang, x.context->op)));
     return uniform_value(x, s, ~0u, &address) ? branch(x, all_but(x, 0), address, next) : NULL;
 }
 
@@ -78,12 +74,32 @@ BEHAVIOUR const Op *do_call(Issue x, const Op *next, Argument d, Argument j) {
     return target;
 }
 
+/* Lanes that run ahead keep their own counts, so only those that skip the body diverge. */
+RARE bool count_each_lane(Issue x, Argument count, uint32_t mask, uint32_t first, uint32_t end,
+                          uint32_t *passes) {
+    Ahead *ahead = x.gang->ahead;
+    EACH_VECTOR (x)
+        commit(x, ahead->passes + x.lane,
+               (count.is_register ? get(x, count.from, 0) : splat(count.value)) & mask);
+    LaneMask repeating = LANES_WHERE(x, load(ahead->passes + x.lane));
+    if (!is_convergent(x, repeating))
+        return false;
+    *passes = repeating != 0;
+    for (x.lane = 0; repeating && x.lane < LANES; x.lane += VECTOR) {
+        commit(x, ahead->repeat_first + x.lane, splat(first));
+        commit(x, ahead->repeat_end + x.lane, splat(end));
+    }
+    return true;
+}
+
 /* A count too large for the counter is silently cut. */
 BEHAVIOUR const Op *do_rpt(Issue x, const Op *next, Argument count, Argument last_bundle) {
     uint32_t first = address_of(x.gang, next), end = first + 8 * (last_bundle.value + 1), passes;
     if (first & 7 || !is_executable(x.gang, end))
         return fault(x.gang, x.context, REASON_REPEAT_MISPLACED);
-    if (!uniform_value(x, count, (1u << x.gang->chip->repeat_bits) - 1, &passes))
+    uint32_t mask = (1u << x.gang->chip->repeat_bits) - 1;
+    if (runs_ahead(x.gang) ? !count_each_lane(x, count, mask, first, end, &passes)
+                           : !uniform_value(x, count, mask, &passes))
         return NULL;
     if (!passes)
         return op_at(x.gang, end);
@@ -112,6 +128,9 @@ RARE const Op *exit_worker(Issue x, LaneMask successes) {
     uint32_t *statuses = register_at(x, 0, ROW_EXIT_STATUS);
     EACH_LANE_OF (lane, running_lanes(x.gang))
         statuses[lane] = successes >> lane & 1;
+    x.gang->event = EVENT_RESCHEDULE;
+    if (runs_ahead(x.gang))
+        return NULL;
     LaneMask failures = running_lanes(x.gang) & ~successes;
     if (unlikely(failures))
         set_tile_field(x.gang, TILE_FALSE_EXIT, LANES == 1 ? group->lanes : failures,
@@ -121,7 +140,6 @@ RARE const Op *exit_worker(Issue x, LaneMask successes) {
     group->last_issue = group->now++;
     if (!group->active_workers)
         record_cycle(x.gang, TILE_LAST_SLOT_FREE, group->last_issue + TIMING_SLOTS);
-    x.gang->event = EVENT_RESCHEDULE;
     return NULL;
 }
 

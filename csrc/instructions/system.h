@@ -1,6 +1,7 @@
 /* Implements control registers, starting workers, sync and trap. */
 #pragma once
 
+#include "ahead/state.h"
 #include "instructions/random.h"
 
 enum {
@@ -51,6 +52,10 @@ static Vec read_counter(Issue x, int shift) {
     return counter.bits;
 }
 
+INLINE Vec context_id(Issue x) {
+    return runs_ahead(x.gang) ? load(x.gang->ahead->context_id + x.lane) : splat(x.context->id);
+}
+
 static uint32_t context_statuses(const Group *group) {
     uint32_t statuses = 1;
     EACH_LANE_OF (worker, group->active_workers)
@@ -66,7 +71,7 @@ INLINE uint32_t *shared_debug_data(Issue x) {
 static bool read_csr(Issue x, uint32_t csr, Vec *value) {
     switch (csr) {
     case CSR_PC: *value = splat(address_of(x.gang, x.context->op)); return true;
-    case CSR_WSR: *value = splat(x.context->id); return true;
+    case CSR_WSR: *value = context_id(x); return true;
     case CSR_VERTEX_BASE: *value = get_row(x, ROW_VERTEX_BASE); return true;
     case CSR_WORKER_BASE: *value = get_row(x, ROW_WORKER_BASE); return true;
     case CSR_REPEAT_FIRST: *value = splat(x.context->repeat_first); return true;
@@ -180,6 +185,12 @@ BEHAVIOUR const Op *do_uput(Issue x, const Op *next, Argument number, Argument s
     return next;
 }
 
+static void record_first_issue(Gang *gang, int64_t cycle) {
+    int64_t *firsts = tile_field(gang, TILE_FIRST_WORKER_ISSUE);
+    EACH_LANE_OF (lane, gang->lanes)
+        firsts[lane] = firsts[lane] < 0 ? cycle + gang->clock_offset[lane] : firsts[lane];
+}
+
 /* Worker n's vertex base is `state` + `offset` + n * `spacing`. General registers survive. */
 static const Op *launch(Issue x, const Op *next, unsigned workers, Argument entry, Argument state,
                         uint32_t offset, uint32_t spacing) {
@@ -202,12 +213,13 @@ static const Op *launch(Issue x, const Op *next, unsigned workers, Argument entr
             Vec base = get(x, state.from, 0) + offset + id * spacing;
             put_row(worker, ROW_VERTEX_BASE, base & ADDRESS_MASK);
             put_row(worker, ROW_FP_STS, splat(0));
+            put_row(worker, ROW_LAST_BR, splat(0));
             put_row(worker, ROW_FP_CTL, splat(fp_ctl));
             put_row(worker, ROW_LAUNCHES, get_row(worker, ROW_LAUNCHES) + 1);
         }
     }
     if (!group->has_launched)
-        record_cycle(x.gang, TILE_FIRST_WORKER_ISSUE, next_in_slots(workers, group->now + 1));
+        record_first_issue(x.gang, next_in_slots(workers, group->now + 1));
     group->has_launched = true;
     group->active_workers |= workers;
     return next;

@@ -74,12 +74,6 @@ static void copy_column(Row *rows, uint32_t lane, uint32_t *saved, int count, bo
         *(back ? &rows[row][lane] : &saved[row]) = back ? saved[row] : rows[row][lane];
 }
 
-/* The three arrays of weights lie end to end. */
-INLINE Row *weight_rows(Gang *gang) { return (Row *)((char *)gang + offsetof(Gang, weights)); }
-
-_Static_assert(offsetof(Gang, active) - offsetof(Gang, weights) == WEIGHT_ROWS * sizeof(Row),
-               "a checkpoint must hold all of the weights");
-
 static void copy_lane(Gang *gang, Lane *saved, bool back) {
     copy_column((Row *)gang, gang->leader, saved->rows, CONTEXTS * ROWS, back);
     copy_column(weight_rows(gang), gang->leader, saved->weights, WEIGHT_ROWS, back);

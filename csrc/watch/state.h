@@ -67,8 +67,6 @@ typedef struct {
     Origin origin;
 } Undo;
 
-enum { WEIGHT_ROWS = WEIGHT_COLUMNS * MAX_UNITS * (2 + 4 + 1) };
-
 typedef struct {
     uint32_t rows[CONTEXTS * ROWS], weights[WEIGHT_ROWS];
 } Lane;

@@ -82,6 +82,10 @@ class Tiles:
         self._decoded = Pages(self.gangs * lib.ipu_decoded_bytes(chip)).array
         state = Pages(self.gangs * lib.ipu_gang_bytes()).array
         self._fields = np.zeros((lib.TILE_FIELDS, self.gangs * GANG), np.int64)
+        # Each thread that is running a gang may borrow one.
+        chip.scratch_count = min(self.gangs, 2 * thread_count(None))
+        self._scratch = Pages(chip.scratch_count * lib.ipu_scratch_bytes()).array
+        chip.scratch = _pointer("char", self._scratch)
         chip.sram = _pointer("uint32_t", self._sram.array)
         chip.decoded = _pointer("char", self._decoded)
         chip.gang_state = _pointer("char", state)
@@ -280,3 +284,13 @@ class Tiles:
     def ganged_cycles(self) -> int:
         """Returns how many of `total_cycles` ran in a group of several tiles."""
         return int(self._fields[lib.TILE_GANGED_CYCLES, ::GANG].sum())
+
+    @property
+    def ahead_cycles(self) -> int:
+        """Returns how many of `total_cycles` ran ahead of the barrel."""
+        return int(self._fields[lib.TILE_AHEAD_CYCLES, ::GANG].sum())
+
+    @property
+    def roll_backs(self) -> int:
+        """Returns how often a gang has had to go back to a checkpoint."""
+        return int(self._fields[lib.TILE_ROLL_BACKS, ::GANG].sum())

@@ -1,5 +1,5 @@
-/* Runs random words as code on every engine, the instrumented one too. Build it with
- * AddressSanitizer: tests/fuzz/core.py.
+/* Runs random words as code on every engine, the instrumented one too, and checks that gangs give
+ * what lone tiles do. Build it with AddressSanitizer: tests/fuzz/core.py.
  *
  * Usage: core SEED ROUNDS */
 #include <stdio.h>
@@ -160,37 +160,61 @@ static void set_tools(Chip *chip, Watch *watch) {
     debugging->watchpoints[0] = (Watchpoint){telling_value(chip), telling_value(chip), 1, 1};
 }
 
-static int64_t run_round(Chip *chip) {
+static void run_round(Chip *chip, bool lockstep) {
     int64_t pcs[2 * GANG_LANES], cycles[2 * GANG_LANES], arguments[2 * GANG_LANES] = {0};
-    int64_t pc = below(4) ? chip->memory_base + 4 * below(32) : telling_value(chip), turns = 0;
+    int64_t pc = below(4) ? chip->memory_base + 4 * below(32) : telling_value(chip);
     bool phases_differ = !below(4);
     for (int tile = 0; tile < 2 * GANG_LANES; tile++) {
         pcs[tile] = pc, cycles[tile] = phases_differ ? below(12) : 0;
         chip->tile_fields[TILE_DEADLINE * 2 * GANG_LANES + tile] = 2000;
     }
     chip->instruction_set = below(ipu_best_instruction_set() + 1);
-    chip->lockstep = below(4) != 0;
+    chip->lockstep = lockstep, chip->is_eager = below(4) != 0;
     set_registers(chip);
     for (int gang = 0; gang < chip->gangs; gang++) {
         ipu_start(chip, gang, pcs, cycles, arguments);
         gang_of(chip, gang)->rows[SUPERVISOR][ROW_FP_CTL][0] = any_word();
         for (int attempt = 0; attempt < 2; attempt++) {
-            while (ipu_run(chip, gang, 1 + below(500)))
+            int64_t budget = 1 + below(500);
+            while (ipu_run(chip, gang, budget))
                 continue;
             ipu_resume(chip, gang, any_word());
         }
-        turns += tile_field(gang_of(chip, gang), TILE_FIRST_WORKER_ISSUE)[0] >= 0;
     }
-    return turns;
 }
 
-static int64_t fuzz(Chip chip, long rounds) {
-    int64_t launches = 0;
+static uint64_t mix(uint64_t digest, uint64_t value) { return (digest ^ value) * 0x100000001B3u; }
+
+/* Hashes the tiles' registers, cycles and faults, and now and then their memory too. */
+static uint64_t digest_of(const Chip *chip, bool with_memory) {
+    uint64_t digest = 0, words = (chip->memory_end - chip->memory_base) / 4;
+    for (int tile = 0; tile < TILES; tile++) {
+        const Gang *gang = gang_of(chip, tile / GANG_LANES);
+        int lane = tile % GANG_LANES;
+        for (int context = 0; context < CONTEXTS; context++)
+            for (int row = 0; row < ROWS; row += row == ROW_DROPPED - 1 ? ROW_TAS - row : 1)
+                digest = mix(digest, gang->rows[context][row][lane]);
+        for (int field = 0; field < TILE_FIELDS; field++)
+            if (field < TILE_CYCLES || field >= TILE_PC)
+                digest = mix(digest, tile_field(gang, field)[lane]);
+    }
+    for (uint64_t at = 0; with_memory && at < chip->gangs * GANG_LANES * words; at++)
+        digest = mix(digest, chip->sram[at]);
+    return digest;
+}
+
+static int64_t total_of(const Chip *chip, int field) {
+    return tile_field(gang_of(chip, 0), field)[0] + tile_field(gang_of(chip, 1), field)[0];
+}
+
+/* Fills in a digest for each round, and returns the cycles that ran ahead. */
+static int64_t fuzz(Chip chip, long rounds, bool lockstep, uint64_t digests[]) {
     chip.tiles = TILES, chip.gangs = 2;
     chip.sram = zeros(2 * GANG_LANES * (chip.memory_end - chip.memory_base));
     chip.gang_state = zeros(2 * ipu_gang_bytes());
     chip.decoded = zeros(2 * ipu_decoded_bytes(&chip));
     chip.tile_fields = zeros(2 * GANG_LANES * TILE_FIELDS * sizeof(int64_t));
+    chip.scratch = zeros(ipu_scratch_bytes()), chip.scratch_count = 1;
     ipu_prepare(&chip);
     Watch *watch = new_watch(&chip);
     for (long round = 0; round < rounds; round++) {
@@ -201,11 +225,27 @@ static int64_t fuzz(Chip chip, long rounds) {
             write_code(&chip, chip.memory_base);
             write_code(&chip, chip.interleaved_base - 4 * CODE_WORDS);
         }
-        launches += run_round(&chip);
+        run_round(&chip, lockstep);
+        digests[round] = digest_of(&chip, round % 256 == 255);
     }
+    int64_t ahead = total_of(&chip, TILE_AHEAD_CYCLES);
     free_watch(watch);
     free(chip.sram), free(chip.gang_state), free(chip.decoded), free(chip.tile_fields);
-    return launches;
+    free(chip.scratch);
+    return ahead;
+}
+
+static bool gangs_match_lone_tiles(Chip chip, long rounds) {
+    uint64_t seed = state, *alone = calloc(rounds, 8), *ganged = calloc(rounds, 8);
+    fuzz(chip, rounds, false, alone);
+    state = seed;
+    int64_t ahead = fuzz(chip, rounds, true, ganged);
+    long agreed = 0;
+    while (agreed < rounds && alone[agreed] == ganged[agreed])
+        agreed++;
+    printf("%ld of %ld rounds agree; %ld cycles ran ahead\n", agreed, rounds, (long)ahead);
+    free(alone), free(ganged);
+    return agreed == rounds && ahead > 0;
 }
 
 int main(int count, char **arguments) {
@@ -213,8 +253,6 @@ int main(int count, char **arguments) {
         return 2;
     state = strtoull(arguments[1], NULL, 0);
     long rounds = atol(arguments[2]);
-    int64_t launches = fuzz((Chip){0x4C000, 0x80000, 0xE8000, 1, 2, 16}, rounds) +
-                       fuzz((Chip){0x40000, 0x60000, 0x80000, 0, 1, 12}, rounds / 4);
-    printf("%ld rounds, of which workers ran in %ld gangs\n", rounds + rounds / 4, (long)launches);
-    return launches == 0;
+    return !(gangs_match_lone_tiles((Chip){0x4C000, 0x80000, 0xE8000, 1, 2, 16}, rounds) &&
+             gangs_match_lone_tiles((Chip){0x40000, 0x60000, 0x80000, 0, 1, 12}, rounds / 4));
 }

@@ -13,8 +13,10 @@ from tests.support.bare_tiles import DATA, INTERLEAVED, image_of, load, on_one_w
 
 COUNT = 70  # two whole gangs and part of a third
 BUFFERS = (DATA, INTERLEAVED, INTERLEAVED + 0x8000)
-BUFFER_BYTES = 1024
+SHARE_BYTES = 1056  # of each buffer, for each context; a worker has its offset in $m12
+BUFFER_BYTES = 7 * SHARE_BYTES
 BUNDLE_BIT = 1 << 31
+TILE_ID, COUNT_L, CTXT_STS = 3, 96, 114
 
 PLAIN = [f for f in forms() if f.exists_on("ipu2") and not f.role and not f.accesses]
 MAIN = [form for form in PLAIN if form.pipeline == "main"]
@@ -22,10 +24,16 @@ AUX = [form for form in PLAIN if form.pipeline == "aux"]
 
 
 class Writer:
-    """Writes a random worker. $m0-5 hold data, $m6-9 addresses, and $m10-11 loop counts."""
+    """Writes a random worker. $m0-5 hold data, $m6-9 addresses, and $m10-11 loop counts.
+
+    Races, faults and traps each roll back a gang that runs ahead, so most programs lack each.
+    """
 
     def __init__(self, random):
         self.random = random
+        self.race_chance = self.pick(0, 0, 0, 0.1, 1)
+        self.fault_chance = self.pick(0, 0, 0.02)
+        self.trap = self.pick("nop", "nop", "trap 0", "put $DBG_DATA, $m0\nget $m1, $DBG_DATA")
         self.labels = 0
 
     def pick(self, *choices):
@@ -52,11 +60,12 @@ class Writer:
 
     def pointer(self, register, base):
         """Mostly the same address on every tile, else one from the data; now and then a bad one."""
-        mask = self.pick(0, 0, 0x3F0, 0x3F0) if self.random.random() > 0.01 else 0x14
+        mask = self.pick(0, 0, 0x3F0, 0x3F0) if self.random.random() > self.fault_chance else 0x14
         offset = 16 * self.random.integers(8) * (mask == 0)
+        share = "$mzero" if self.random.random() < self.race_chance else "$m12"
         return (
-            f"setzi $m9, {base + offset}\nand {register}, {self.data()}, {mask}\n"
-            f"add {register}, {register}, $m9\n"
+            f"setzi $m9, {base + offset}\nadd $m9, $m9, {share}\n"
+            f"and {register}, {self.data()}, {mask}\nadd {register}, {register}, $m9\n"
         )
 
     def access(self):
@@ -81,7 +90,8 @@ class Writer:
             f"get {self.data()}, $COUNT_L",
             "{ add $m0, $m0, 1; uput $TAS, $a0 }",
             "uput $FP_CLR, $a1",
-            "trap 0",
+            f"get {self.data()}, {self.pick('$WSR', '$PC', '$VERTEX_BASE', '$REPEAT_END')}",
+            self.trap,
             "uget $a2, $FP_STS",
             "setzi $a3, 0x80000\nand $a3, $a3, $a4\n{ add $m1, $m1, 1; uput $FP_CTL, $a3 }",
             "and $a5, $a5, 1\nf16v2exp $a5, $a5",
@@ -91,16 +101,16 @@ class Writer:
     def skip(self, depth):
         end, test = self.label(), self.pick("brz", "brnz", "brneg", "brpos")
         condition = f"and $m9, {self.data()}, {self.pick(1, 7, 31)}\n{test} $m9"
-        return (
-            f"{self.pick(condition, f'{test} {self.data()}')}, {end}\n{self.block(depth)}\n{end}:"
-        )
+        branch = f"{test} {self.data()}, {end}"
+        bundled = f"{{ {branch}; f32add $a0, $a1, $a2 }}"
+        return f"{self.pick(f'{condition}, {end}', branch, bundled)}\n{self.block(depth)}\n{end}:"
 
     def loop(self, depth):
         top, count = self.label(), f"$m{10 + depth}"
         return f"and {count}, {self.data()}, 3\n{top}:\n{self.block(depth)}\nbrnzdec {count}, {top}"
 
     def repeat(self):
-        count = f"and $m9, {self.data()}, {self.pick(0, 3)}\nor $m9, $m9, {self.pick(0, 2)}"
+        count = f"and $m9, {self.data()}, {self.pick(0, 3, 15)}\nor $m9, $m9, {self.pick(0, 2)}"
         return f"{count}\n.align 8\nnop\nrpt $m9, 1\n{self.bundle()}\n{self.bundle()}"
 
     def block(self, depth):
@@ -111,15 +121,42 @@ class Writer:
             makers += [lambda: self.skip(depth - 1), lambda: self.loop(depth - 1)] * 2
         return "\n".join(self.pick(*makers)() for _ in range(self.random.integers(2, 9)))
 
-    def program(self):
-        launches = "\n".join(
-            f"setzi $m1, w{index}\n{self.pick('runall', 'run')} $m1, $mzero, 0\n"
-            f"ld32 $m2, $m0, {index}\nbrneg $m2, 1f\nst32 $m2, $m0, 9\n1: sync 0"
-            for index in range(2)
+    def supervisor_step(self):
+        """$m0 points at the supervisor's share, $m1 at a worker, and $m2 holds data."""
+        offset = self.pick(0, 4, 5) + (self.random.random() < self.race_chance) * -SHARE_BYTES // 4
+        load = f"ld32 $m2, $m0, {self.random.integers(8)}"
+        return self.pick(
+            load,
+            f"{load}\nbrneg $m2, 1f\nadd $m3, $m3, $m2\n1:",
+            f"{load}\nand $m2, $m2, 3\n1: add $m3, $m3, 1\nbrnzdec $m2, 1b",
+            f"add $m4, $m0, {4 * offset}\nst32 $m3, $m4, 0",
+            f"get $m4, {self.pick(COUNT_L, COUNT_L, TILE_ID, CTXT_STS)}",
+            self.pick("nop", self.trap, "put $CCCSLOAD, $m0\nld64putcs 1"),
         )
+
+    def launch(self):
+        entry = self.pick(
+            f"setzi $m1, w{self.pick(0, 1)}",
+            "setzi $m1, w0\nbrneg $m2, 1f\nsetzi $m1, w1\n1:",
+        )
+        vertices = (
+            f"and $m5, $m2, {self.pick(1, 15)}\n"
+            "1: shl $m6, $m5, 2\nrun $m1, $m6, 0\nbrnzdec $m5, 1b"
+        )
+        start = self.pick("runall $m1, $mzero, 0", "run $m1, $mzero, 0", vertices)
+        before, after = (
+            "\n".join(self.supervisor_step() for _ in range(self.random.integers(3))) for _ in "ba"
+        )
+        return f"{before}\n{entry}\n{start}\n{after}\nsync 0"
+
+    def program(self):
+        launches = "\n".join(self.launch() for _ in range(2))
         workers = "\n".join(f"w{index}:\n{self.block(2)}\nexitneg $m0" for index in range(2))
         weights = "put $CCCSLOAD, $m0\n" + "".join(f"ld64putcs {index}\n" for index in range(64))
-        return f".allow_invalid_repeat\n{weights}{launches}\nsync 1\n.worker\n{workers}"
+        return (
+            f".allow_invalid_repeat\n{weights}ld32 $m2, $m0, 0\n{launches}\nsync 1\n"
+            f".worker\n{workers}"
+        )
 
 
 def random_words(random, shape):
@@ -143,12 +180,16 @@ def finish(tiles, deadline, threads, pauses):
                 break
 
 
-def outcome(image, seed, instruction_set, *, lockstep=True, threads=1, pauses=0, other=None):
-    """Some of the tiles hold the `other` image, if there is one."""
+def outcome(
+    image, seed, instruction_set, *, lockstep=True, eager=False, threads=1, pauses=0, other=None
+):
+    """Some tiles hold the `other` image, if there is one. Eager gangs always try to run ahead."""
     random = np.random.default_rng(seed)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("IPUSIM_INSTRUCTION_SET", instruction_set)
         tiles = load(image, COUNT, lockstep=lockstep)
+    tiles.chip.is_eager = eager
+    tiles.mark(image.symbols["main"] + 4 * 67, image.symbols["w0"] - 4)
     # With few kinds of tile, groups stay large after they part.
     kinds = random.integers(random.choice([2, 6, COUNT]), size=COUNT)
     for address, data in other.segments if other else ():
@@ -158,33 +199,34 @@ def outcome(image, seed, instruction_set, *, lockstep=True, threads=1, pauses=0,
     for address in BUFFERS:
         tiles.write(address, random_words(random, (COUNT, BUFFER_BYTES // 4))[kinds].view(np.uint8))
     for worker in range(6):
+        tiles.set(worker, "m12", worker * SHARE_BYTES)
         for name in [f"{file}{n}" for file in "ma" for n in range(8)] + ["prng0", "prng3"]:
             tiles.set(worker, name, random_words(random, (COUNT,))[kinds])
-    tiles.set(SUPERVISOR, "fp_ictl", random.choice([0, 0, 0, 1 << 19, 1 << 20, 2, 4, 7]))
+    tiles.set(SUPERVISOR, "fp_ictl", random.choice([0] * 8 + [1 << 19, 1 << 20, 2, 4, 7]))
     cycles = random.integers(random.choice([1, 20]), size=COUNT)
-    tiles.start(image.symbols["main"], cycles, DATA)
+    tiles.start(image.symbols["main"], cycles, DATA + 6 * SHARE_BYTES)
     finish(tiles, random.choice([10**6, 10**6, 700]), threads, pauses)
     registers = tiles.registers()
     registers[..., 32:44] = 0  # the engine's scratch rows
     faults = np.array(tiles.faults()) * (tiles.status == Status.FAULTED)
     return {
-        "memory": [tiles.read(address, BUFFER_BYTES + 32) for address in BUFFERS],
+        "memory": [tiles.read(address, BUFFER_BYTES) for address in BUFFERS],
         "registers": registers,
         "status": tiles.status,
-        "cycles": [tiles.clock, tiles.first_worker_issue, tiles.last_slot_free],
+        "cycles": [tiles.clock, tiles.first_worker_issue, tiles.last_slot_free, *tiles.marks],
         "turns": tiles.worker_cycles * (tiles.status == Status.SYNCED),
-        "pcs": tiles.pcs,
+        "pcs": [*tiles.pcs.T, tiles.false_exit],
         "faults": faults,
     }
 
 
 @given(seed=st.integers(0, 2**32))
-@settings(max_examples=100)
+@settings(max_examples=80)
 def test_every_engine_gives_the_same_memory_registers_and_cycles(seed):
     image = image_of(Writer(np.random.default_rng(seed)).program())
     expected = outcome(image, seed, "baseline", lockstep=False)
     widest = instruction_sets()[-1]
-    ways = [(name, {}) for name in instruction_sets()]
+    ways = [(name, {"eager": eager}) for name in instruction_sets() for eager in (False, True)]
     ways += [(widest, {"lockstep": False}), (widest, {"threads": 2})]
     for instruction_set, options in ways:
         found = outcome(image, seed, instruction_set, **options)
@@ -199,9 +241,10 @@ def test_pauses_and_a_neighbours_code_change_nothing(seed, is_mixed):
     image, other = (image_of(writer.program()) for _ in range(2))
     other = other if is_mixed else None
     expected = outcome(image, seed, "baseline", lockstep=False, other=other)
-    found = outcome(image, seed, instruction_sets()[-1], pauses=12, other=other)
-    for key, value in expected.items():
-        assert np.array_equal(found[key], value), key
+    for eager in (False, True):
+        found = outcome(image, seed, instruction_sets()[-1], eager=eager, pauses=12, other=other)
+        for key, value in expected.items():
+            assert np.array_equal(found[key], value), (key, eager)
 
 
 def test_a_trap_is_one_word_though_a_neighbour_has_a_bundle_there():
