@@ -64,6 +64,9 @@ OPTIMISE = (
     " -mllvm -unroll-allow-peeling=false -mllvm -disable-memcpy-idiom -mllvm -disable-memmove-idiom"
 )
 
+# These keep CRC loops as they are written. Only clang 22 knows them, so they are for a second try.
+KEEP_CRC_LOOPS = "-mllvm -opt-disable=hexagon-loop-idiom -mllvm -disable-loop-idiom-hashrecognize"
+
 
 class Input(NamedTuple):
     """A C or C++ file, and the flags that it is read with."""

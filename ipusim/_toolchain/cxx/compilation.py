@@ -48,6 +48,9 @@ def optimised_ir(
         product, messages = clang.run_on_preprocessed(text, source.language, flags)
         if product is None:
             raise_errors(require_error(read_messages(messages, source.name), messages, source.name))
+        elif b"@llvm.hexagon." in product or b"@.crctable" in product:
+            plain = [*flags, *clang.KEEP_CRC_LOOPS.split()]
+            product = clang.run_on_preprocessed(text, source.language, plain).product or product
         return product or b""
 
     key = ["ir", clang.identity(), source.language, *flags, text]

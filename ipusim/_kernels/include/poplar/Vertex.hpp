@@ -8,6 +8,7 @@
 #include <poplar/HalfFloat.hpp>
 #include <poplar/QuarterFloat.hpp>
 #include <type_traits>
+#include <utility>
 
 namespace poplar {
 
