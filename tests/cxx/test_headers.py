@@ -1,0 +1,241 @@
+"""Our stand-ins for the SDK's headers give the values that NumPy and gfloat do."""
+
+import math
+from pathlib import Path
+
+import gfloat
+import numpy as np
+import pytest
+
+import ipusim
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "codelets.cpp"
+RANDOM = np.random.default_rng(0)
+
+
+def test_the_example():
+    program = ipusim.assemble(EXAMPLE)
+    assert program.warnings == ()
+    assert ipusim.check(program) == []
+    device = ipusim.Device(program)
+    x = RANDOM.standard_normal(23).astype(np.float32)
+    y = device.run("Softmax", state={"x": x, "y": x}, sanitize=True)["y"]
+    assert np.allclose(y, np.exp(x) / np.exp(x).sum(), rtol=1e-5)
+    a, b = x.astype(np.float16), x[::-1].astype(np.float16)
+    scaled = device.run("Scale<half>", state={"x": a, "factor": 3}, sanitize=True)["x"]
+    assert (scaled == a * np.float16(3)).all()
+    distance = device.run("Distance", state={"a": a, "b": b, "distance": 0})["distance"]
+    assert np.isclose(distance, np.linalg.norm(np.float64(a) - b), rtol=1e-3)
+    grid = RANDOM.random((9, 7), np.float32)
+    after = np.array(
+        device.run("Heat", state={"before": grid, "after": grid, "rate": 0.25})["after"]
+    )
+    mean = (grid[:-2, 1:-1] + grid[2:, 1:-1] + grid[1:-1, :-2] + grid[1:-1, 2:]) / 4
+    assert np.allclose(after[1:-1, 1:-1], mean, atol=1e-6)
+
+
+@pytest.mark.parametrize("target", ["ipu2", "ipu1"])
+def test_every_layout_reads_what_the_host_wrote(write, target):
+    text = """
+    template <typename R> int sum(const R &range) { int s = 0; for (int x : range) s += x; return s; }
+    struct V : Vertex {
+      Input<Vector<int, VectorLayout::SHORT_SPAN>> shortSpan;
+      Input<Vector<int, VectorLayout::SCALED_PTR128, 16>> scaled;
+      Input<Vector<int, VectorLayout::COMPACT_PTR, 4>> compact4;
+      Input<Vector<int, VectorLayout::COMPACT_PTR, 8>> compact8;
+      Input<VectorList<short, VectorListLayout::COMPACT_DELTAN>> list;
+      Vector<Input<int>> scalars;
+      Input<int> given;
+      InOut<int> first, second;
+      Output<Vector<int>> out;
+      void compute() {
+        int weighted = 0;
+        for (auto row : list) weighted = 10 * weighted + sum(row);
+        const int values[] = {sum(shortSpan), scaled[1], compact4[1], compact8[1], weighted, sum(scalars)};
+        memcpy(out.data(), values, sizeof values);
+        first += given;
+        second = first;
+      }
+    };"""
+    state = {"shortSpan": [1, 2, 3], "scaled": [0, 7], "compact4": [0, 8], "compact8": [0, 9]}
+    state |= {"list": [[1], [1, 1, 1], [2]], "scalars": [4, 6], "out": np.empty(6, np.int32)}
+    state |= {"given": 2, "first": 3, "second": 0}
+    result = ipusim.run(write(text), state=state, target=target)
+    assert result["out"].tolist() == [6, 7, 8, 9, 132, 10]
+    assert (result["first"], result["second"]) == (5, 5)
+
+
+MATHS = {
+    **{name: getattr(np, name) for name in ("exp", "log", "sqrt", "tanh", "sin", "floor", "fabs")},
+    "erf": np.vectorize(math.erf),
+    "rsqrt": lambda x: x**-0.5,
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+}
+
+
+def test_vector_maths(write):
+    calls = [f"ipu::{name}(x[0])" for name in MATHS] + [
+        "ipu::pow(x[0], x[0])",
+        "ipu::fmin(x[0], -x[0])",
+    ]
+    text = f"""
+    #include <ipu_vector_math>
+    template <typename T> struct V : Vertex {{
+      Input<Vector<T>> x;
+      Output<Vector<T>> y;
+      void compute() {{ {"".join(f"y[{i}] = {call};" for i, call in enumerate(calls))} }}
+    }};
+    template struct V<half>; template struct V<half4>; template struct V<float2>;
+    """
+    device = ipusim.Device(write(text))
+    for type, dtype, lanes in (("half", "f2", 1), ("half4", "f2", 4), ("float2", "f4", 2)):
+        x = np.array([0.5, 1.25, 2.5, 3][:lanes])
+        state = {"x": x.astype(dtype), "y": np.empty((len(calls), lanes), dtype)}
+        expected = [function(x) for function in MATHS.values()] + [x**x, -x]
+        y = device.run(f"V<{type}>", state=state)["y"]
+        assert np.allclose(y, expected, rtol=4 * np.finfo(dtype).eps, atol=0), type
+
+
+def test_builtins_and_intrinsics(write):
+    text = """
+    #include <cmath>
+    #include <ipu_intrinsics>
+    #include <ipu_memory_intrinsics>
+    struct V : Vertex {
+      Input<Vector<float2>> x;
+      Output<Vector<float2>> y;
+      Output<Vector<int>> n;
+      void compute() {
+        const float2 *in = x.data();
+        float2 *out = y.data();
+        const float2 a = ipu::load_postinc(&in, 2), b = ipu::load_postinc(&in, 1);
+        __builtin_ipu_uputf(3, CSR_W_TAS__INDEX & CSR_UPPER_MASK);
+        __builtin_ipu_f32v2axpy(a, b);
+        ipu::store_postinc(&out, __builtin_ipu_f32v2axpy(a, a), 1);
+        ipu::store_postinc(&out, ipu::absmax(a, b), 1);
+        ipu::store_postinc(&out, ipu::clamp(a, float2{-1, 1.5}), 1);
+        ipu::store_postinc(&out, ipu::andc(a, float2{-0.0f, -0.0f}), 1);
+        ipu::store_postinc(&out, float2{ipu::sum(half2{half(a[0]), half(b[0])}), std::exp2(half(a[1]))}, 1);
+        n[0] = __builtin_ipu_popc(__builtin_bit_cast(unsigned, a[1]));
+        n[1] = __builtin_ipu_isnan(float2{a[0], a[0] * 0 / 0})[1];
+        n[2] = __builtin_ipu_f32v2class(a)[0] == TFPU_CLASS_NEG_NORM;
+        n[3] = __builtin_ipu_get_vertex_base() == this;
+        n[4] = std::numeric_limits<half>::max();
+      }
+    };"""
+    x = np.float32([[-7, 2], [0, 0], [5, -3]])
+    state = {"x": x, "y": np.empty((5, 2), np.float32), "n": np.empty(5, np.int32)}
+    result = ipusim.run(write(text), state=state)
+    assert result["y"].tolist() == [[-16, 3], [7, 3], [-1, 1.5], [7, 2], [-2, 4]]
+    assert result["n"].tolist() == [1, -1, 1, 1, 65504]
+
+
+def test_inline_assembly_keeps_what_it_clobbers_out_of_use(write):
+    clobbers = ", ".join(f'"$m{n}"' for n in range(2, 9)) + ', "$m0:1", "$a0:3", "$lr"'
+    wipe = "".join(f"setzi $m{n}, 0; " for n in (*range(9), 10)) + "zero $a0:1; zero $a2:3"
+    text = f"""
+    struct V : Vertex {{
+      InOut<int> n;
+      InOut<float> x;
+      void compute() {{
+        const int m = n * 3;
+        const float y = x * 3;
+        asm volatile("{wipe}" ::: {clobbers}, "memory");
+        n = m + (sizeof("asm(::: \\"$m0\\")") == 15);
+        x = y;
+      }}
+    }};"""
+    result = ipusim.run(write(text), state={"n": 2, "x": 0.5})
+    assert (result["n"], result["x"]) == (7, 1.5)
+
+
+def test_a_supervisor_starts_workers_on_another_vertex(write):
+    text = r"""
+    #include <print.h>
+    struct Work : MultiVertex {
+      Output<Vector<unsigned>> out;
+      void compute(unsigned worker) { out[worker] = worker * worker; }
+    };
+    struct Boss : SupervisorVertex {
+      Output<Vector<unsigned>> out;
+      __attribute__((target("supervisor"))) void compute() {
+        asm volatile(R"(setzi $m1, __runCodelet_Work
+                        runall $m1, %0, 0
+                        sync 0)" :: "r"(this) : "$m1", "memory");
+        printf("last %u\n", out[5]);
+      }
+    };"""
+    result = ipusim.run(write(text), "Boss", state={"out": np.empty(6, np.uint32)}, echo=False)
+    assert result["out"].tolist() == [0, 1, 4, 9, 16, 25]
+    assert "last 25" in result.printed
+
+
+def test_a_crc_loop(write):
+    text = """
+    struct V : Vertex {
+      unsigned char byte;
+      InOut<unsigned short> sum;
+      void compute() {
+        unsigned short crc = sum;
+        unsigned char data = byte;
+        for (unsigned char i = 0; i < 8; ++i, data >>= 1) {
+          const bool isOdd = (data ^ crc) & 1;
+          crc = isOdd ? (crc ^ 0x4002) >> 1 | 0x8000 : crc >> 1;
+        }
+        sum = crc;
+      }
+    };"""
+    # CRC-16/ARC of the one byte "A".
+    assert ipusim.run(write(text), state={"byte": 0x41, "sum": 0})["sum"] == 0x30C0
+
+
+def test_quarters_agree_with_gfloat(write):
+    text = """
+    struct V : Vertex {
+      Vector<Input<Vector<quarter>>> codes;
+      Output<Vector<float>> decoded;
+      Input<Vector<float>> values;
+      Output<Vector<quarter>> encoded;
+      void compute() {
+        for (unsigned i = 0; i < 256; ++i) {
+          decoded[i] = toFloat(codes[i / 128][i % 128], unpackMetadata(codes.getMetadata()));
+          encoded[i] = toQuarter(values[i], unpackMetadata(encoded.getMetadata()), false);
+        }
+      }
+    };"""
+    program, codes = ipusim.assemble(write(text)), np.arange(256, dtype=np.uint8)
+    values = np.float32(RANDOM.integers(-64, 64, 256) * 2.0 ** RANDOM.integers(-24, 14, 256))
+    for format, precision, scale in ((0, 3, -2), (1, 4, 3)):
+        info = gfloat.formats.format_info_p3109(8, precision, domain=gfloat.Domain.Finite)
+        metadata = format << 7 | scale & 0x3F
+        state = {
+            "codes": codes.reshape(2, -1),
+            "decoded": values,
+            "values": values,
+            "encoded": codes,
+        }
+        state |= {"codes_metadata": metadata, "encoded_metadata": metadata}
+        result = ipusim.run(program, state=state)
+        table = gfloat.decode_ndarray(info, codes.astype(int)) * 2.0**scale
+        assert np.array_equal(result["decoded"], table, equal_nan=True)
+        rounded = gfloat.round_ndarray(info, np.float64(values) / 2.0**scale, sat=True)
+        assert np.array_equal(table[result["encoded"]], rounded * 2.0**scale)
+
+
+def test_assert_stops_the_tile_unless_ndebug_is_defined(write):
+    name = write(
+        "#include <cassert>\nstruct V : Vertex { int n; void compute() { assert(n > 0); } };"
+    )
+    with pytest.raises(ipusim.TileError, match="n > 0"):
+        ipusim.run(name, state={"n": 0})
+    assert ipusim.run(ipusim.assemble(name, defines={"NDEBUG": 1}), state={"n": 0}).cycles > 0
+
+
+def test_a_declared_stack_makes_room_for_recursion(write):
+    text = """
+    #include <poplar/StackSizeDefs.hpp>
+    __attribute__((noinline)) int depth(int n) { volatile int own = n; return n ? depth(n - 1) + own : 0; }
+    struct V : Vertex { InOut<int> n; void compute() { n = depth(n); } };
+    DEF_STACK_USAGE(8000, "__runCodelet_V");
+    """
+    assert ipusim.run(write(text), state={"n": 200})["n"] == 200 * 201 // 2
