@@ -8,6 +8,7 @@ C_FILES = $(wildcard csrc/*.[ch] csrc/*/*.[ch] tests/fuzz/*.c benchmarks/loops/*
 .PHONY: demo test lint docs fuzz bench wheel clean
 
 demo: $(VENV)/core
+	$(BIN)/ipusim run examples/codelets.cpp -e Softmax -f 'x=[1000]:random' -f 'y=[1000]' --profile
 	$(BIN)/ipusim peak-flops --plot peak-flops.png
 
 test: $(VENV)/core $(VENV)/tools
@@ -44,7 +45,7 @@ $(BIN)/pip:
 	$(BIN)/python -m pip install --quiet --upgrade "pip>=25.1"
 
 $(VENV)/core: $(BUILD_INPUTS) | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable ".[plot]"
+	$(BIN)/pip install --quiet --editable ".[cxx,plot]"
 	touch $@
 
 $(VENV)/tools: pyproject.toml | $(VENV)/core

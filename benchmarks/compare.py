@@ -167,6 +167,17 @@ def overhead_of_a_first_run() -> Iterator[Row]:
         yield Row(work, f"{ours * 1e3:.0f} ms", times(ours / numpy, "the time of `import numpy`"))
 
 
+def overhead_of_cxx() -> Iterator[Row]:
+    numpy_timer = partial(overheads.first_run_seconds, "import numpy")
+    for work, runs in (
+        ("A 100-line C++ file, compiled and run", 0),
+        ("The same, from the cache", 1),
+    ):
+        timer = partial(overheads.first_run_seconds, overheads.CXX_CODELET, earlier_runs=runs)
+        ours, numpy = in_turns(timer, numpy_timer)
+        yield Row(work, f"{ours * 1e3:.0f} ms", times(ours / numpy, "the time of `import numpy`"))
+
+
 def overhead_of_tile_map() -> Iterator[Row]:
     for tiles, alive in itertools.product((4, workloads.TILES), (0, 300)):
         repeated = overheads.tile_map_seconds(tiles, alive, keeps_results=False)
@@ -200,7 +211,8 @@ def machine() -> str:
 
 
 GROUPS = (integer_loops, axpy, amp_matmul, peak_flops_sweep, stencil, two_threads, graph_matmul)
-GROUPS += (start_up, growth, overhead_of_a_first_run, overhead_of_tile_map, overhead_in_memory)
+GROUPS += (start_up, growth, overhead_of_a_first_run, overhead_of_cxx)
+GROUPS += (overhead_of_tile_map, overhead_in_memory)
 
 
 def main(words: list[str]) -> None:

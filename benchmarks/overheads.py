@@ -29,18 +29,26 @@ import ipusim
 program = ipusim.assemble(text=".globl f\\nf: exitz $mzero")
 assert (ipusim.run(program, tiles=33, threads=1).cycles == 6).all()
 """
+CXX_CODELET = f"""
+import numpy as np, ipusim
+x = np.zeros(100, np.float32)
+source = {str(Path(__file__).parent.parent / "examples" / "codelets.cpp")!r}
+assert np.allclose(ipusim.run(source, "Softmax", state={{"x": x, "y": x}})["y"], 0.01)
+"""
 
 
-def first_run_seconds(code: str) -> float:
-    """The CPU time of a new process whose caches are empty."""
+def first_run_seconds(code: str, *, earlier_runs: int = 0) -> float:
+    """The CPU time of a new process whose caches are empty, or hold what earlier runs left."""
 
     def spent() -> float:
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
     with tempfile.TemporaryDirectory() as empty:
-        caches = dict.fromkeys(("NUMBA_CACHE_DIR", "XDG_CACHE_HOME"), empty)
-        environment, before = os.environ | caches | {"OPENBLAS_NUM_THREADS": "1"}, spent()
-        subprocess.run([sys.executable, "-c", code], env=environment, check=True)
+        caches = dict.fromkeys(("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "IPUSIM_CACHE_DIR"), empty)
+        environment = os.environ | caches | {"OPENBLAS_NUM_THREADS": "1"}
+        for _ in range(earlier_runs + 1):
+            before = spent()
+            subprocess.run([sys.executable, "-c", code], env=environment, check=True)
         return spent() - before
 
 

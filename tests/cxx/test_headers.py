@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 
 import gfloat
+import gfloat.formats
 import numpy as np
 import pytest
 
@@ -37,7 +38,7 @@ def test_the_example():
 @pytest.mark.parametrize("target", ["ipu2", "ipu1"])
 def test_every_layout_reads_what_the_host_wrote(write, target):
     text = """
-    template <typename R> int sum(const R &range) { int s = 0; for (int x : range) s += x; return s; }
+    template <typename R> int sum(const R &r) { int s = 0; for (int x : r) s += x; return s; }
     struct V : Vertex {
       Input<Vector<int, VectorLayout::SHORT_SPAN>> shortSpan;
       Input<Vector<int, VectorLayout::SCALED_PTR128, 16>> scaled;
@@ -51,7 +52,8 @@ def test_every_layout_reads_what_the_host_wrote(write, target):
       void compute() {
         int weighted = 0;
         for (auto row : list) weighted = 10 * weighted + sum(row);
-        const int values[] = {sum(shortSpan), scaled[1], compact4[1], compact8[1], weighted, sum(scalars)};
+        const int values[] = {sum(shortSpan), scaled[1], compact4[1], compact8[1],
+                              weighted, sum(scalars)};
         memcpy(out.data(), values, sizeof values);
         first += given;
         second = first;
@@ -110,13 +112,13 @@ def test_builtins_and_intrinsics(write):
         float2 *out = y.data();
         const float2 a = ipu::load_postinc(&in, 2), b = ipu::load_postinc(&in, 1);
         __builtin_ipu_uputf(3, CSR_W_TAS__INDEX & CSR_UPPER_MASK);
-        __builtin_ipu_f32v2axpy(a, b);
+        __builtin_ipu_f32v2axpy(b, a);
         ipu::store_postinc(&out, __builtin_ipu_f32v2axpy(a, a), 1);
         ipu::store_postinc(&out, ipu::absmax(a, b), 1);
         ipu::store_postinc(&out, ipu::clamp(a, float2{-1, 1.5}), 1);
         ipu::store_postinc(&out, ipu::andc(a, float2{-0.0f, -0.0f}), 1);
-        ipu::store_postinc(&out, float2{ipu::sum(half2{half(a[0]), half(b[0])}), std::exp2(half(a[1]))}, 1);
-        n[0] = __builtin_ipu_popc(__builtin_bit_cast(unsigned, a[1]));
+        *out = {ipu::sum(half2{half(a[0]), half(b[0])}), std::exp2(half(a[1]))};
+        n[0] = __builtin_ipu_popc(__builtin_bit_cast(uint2, a)[1]);
         n[1] = __builtin_ipu_isnan(float2{a[0], a[0] * 0 / 0})[1];
         n[2] = __builtin_ipu_f32v2class(a)[0] == TFPU_CLASS_NEG_NORM;
         n[3] = __builtin_ipu_get_vertex_base() == this;
@@ -147,6 +149,22 @@ def test_inline_assembly_keeps_what_it_clobbers_out_of_use(write):
     }};"""
     result = ipusim.run(write(text), state={"n": 2, "x": 0.5})
     assert (result["n"], result["x"]) == (7, 1.5)
+
+
+@pytest.mark.parametrize("padding", ["", "nop"])
+def test_a_rpt_in_inline_assembly_is_aligned_wherever_it_lands(write, padding):
+    text = """
+    struct V : Vertex {
+      InOut<int> n;
+      void compute() {
+        asm(R"(%s
+               rpt 5, (2f - 1f) / 8 - 1  // five times
+            1: { add %%0, %%0, 2
+                 fnop }
+            2:)" : "+r"(*n));
+      }
+    };"""
+    assert ipusim.run(write(text % padding), state={"n": 1})["n"] == 11
 
 
 def test_a_supervisor_starts_workers_on_another_vertex(write):
@@ -234,7 +252,10 @@ def test_assert_stops_the_tile_unless_ndebug_is_defined(write):
 def test_a_declared_stack_makes_room_for_recursion(write):
     text = """
     #include <poplar/StackSizeDefs.hpp>
-    __attribute__((noinline)) int depth(int n) { volatile int own = n; return n ? depth(n - 1) + own : 0; }
+    __attribute__((noinline)) int depth(int n) {
+      volatile int own = n;
+      return n ? depth(n - 1) + own : 0;
+    }
     struct V : Vertex { InOut<int> n; void compute() { n = depth(n); } };
     DEF_STACK_USAGE(8000, "__runCodelet_V");
     """

@@ -157,5 +157,5 @@ def test_the_cache_follows_the_preprocessed_text(write, clang_runs, monkeypatch)
 def test_without_the_extra_the_message_names_it(write, monkeypatch):
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
     monkeypatch.setattr(clang, "_zig_folder", clang._zig_folder.__wrapped__)
-    with pytest.raises(ipusim.UsageError, match=r"ipusim\[cxx\]"):
+    with pytest.raises(ipusim.UsageError, match=r"\.\[cxx\]"):
         ipusim.assemble(write(ONE))

@@ -36,6 +36,16 @@ def test_assembly_runs_with_its_source(write, level):
     assert add(ipusim.assemble("codelets.cpp", "codelets.S", defines={"STEP": 0}))["n"] == 12
 
 
+def test_werror_judges_the_file_as_it_is_written(write):
+    text = """
+    #define IS_ONE(x) ((x) == 1)
+    struct [[poplar::constraint("elem(*a) != elem(*b)")]] V : SupervisorVertex {
+      InOut<int> a, b;
+      __attribute__((target("supervisor"))) void compute() { if (IS_ONE(*a)) asm("" ::: "$m0"); }
+    };"""
+    assert main(["popc", write(text), "-Wall", "-Werror"]) == 0
+
+
 def test_a_gp_file_holds_several_sources_and_targets(write):
     sources = [write(ADD), write(OTHER, "other.cpp")]
     assert main(["popc", *sources, "-DSTEP", "--target", "ipu1,ipu2"]) == 0

@@ -8,6 +8,8 @@
 // __builtin_ipu_max, __builtin_ipu_cmplt and the like, made from the instruction table.
 #include <ipusim/overloaded_builtins.h>
 
+__IPUSIM_INLINE float2 __builtin_ipu_axpy(float2 y, float2 x) { return __builtin_ipu_f32v2axpy(y, x); }
+
 #define __IPUSIM_LOGIC_OVERLOADS(name)                               \
   int __builtin_ipu_##name(int, int) __IPUSIM_PURE(#name);           \
   float __builtin_ipu_##name(float, float) __IPUSIM_PURE(#name);     \

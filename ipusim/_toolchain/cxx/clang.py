@@ -80,7 +80,8 @@ class Input(NamedTuple):
     @property
     def language_flags(self) -> list[str]:
         """These are the flags that still matter once the file is preprocessed."""
-        given = [flag for flag in self.flags if not flag.startswith(("-I", "-D", "-U"))]
+        # Preprocessed text draws warnings that the file as written does not.
+        given = [flag for flag in self.flags if not flag.startswith(("-I", "-D", "-U", "-Werror"))]
         level = next((flag for flag in reversed(given) if flag.startswith("-O")), "-O3")
         # A builtin's constants reach it only through the optimiser, so that always runs.
         return [*given, *(["-O1", "-fno-inline-functions"] if level == "-O0" else [level])]
@@ -106,11 +107,11 @@ def run_on_source(source: Input, *action: str) -> Output:
             Path(folder, name).write_text(header, encoding="utf-8")
         for path in (generated, *_system_folders(source.language)):
             flags += ["-isystem", str(path)]
-        flags += ["-include", str(_HEADERS / "ipusim" / "prelude.h"), *source.flags]
-        flags += [*source.language_flags, *action]
-        # clang would take a name that starts with one of these for a flag or a file of flags.
-        name = f"./{source.name}" if source.name.startswith(("-", "@")) else source.name
-        product, messages = _run(source.language, [*flags, name if text is None else "-"], text)
+        flags += ["-include", str(_HEADERS / "ipusim" / "prelude.h"), *source.language_flags]
+        flags += [*(flag for flag in source.flags if not flag.startswith("-O")), *action]
+        product, messages = _run(
+            source.language, [*flags, source.name if text is None else "-"], text
+        )
     if product is not None:
         product = product.replace(quote(generated)[1:-1].encode(), _GENERATED.encode())
     return Output(product, messages.replace(generated, _GENERATED))
@@ -188,5 +189,8 @@ def _executable() -> Path:
 def _zig_folder() -> Path:
     package = importlib.util.find_spec("ziglang")
     if package is None or package.origin is None:
-        raise UsageError('compiling C++ needs the cxx extra: pip install "ipusim[cxx]"')
+        raise UsageError(
+            'compiling C++ needs clang: run `pip install ".[cxx]"` in the clone of ipusim, or'
+            ' `pip install "ziglang>=0.16,<0.18"`'
+        )
     return Path(package.origin).parent

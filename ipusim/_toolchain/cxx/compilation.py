@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from ipusim._toolchain.cxx.dialect import rewrite, without_instantiations
 from ipusim._toolchain.cxx.messages import read_messages, require_error
 from ipusim._toolchain.linker.runtime import runtime_index
 from ipusim._toolchain.source.diagnostics import Diagnostic, SourceLocation, raise_errors
+from ipusim._toolchain.source.text import STRING
 
 # For each kind of vertex: the entry's attributes, its parameters, and what it gives to compute().
 _ENTRIES = {
@@ -22,6 +24,12 @@ _ENTRIES = {
     "multi": ("", "", "__builtin_ipu_get_vertex_base(), __builtin_ipu_get_worker_id()"),
     "supervisor": ('__attribute__((section(".supervisor")))', "void *state", "state"),
 }
+
+# The first three branches pass over strings, comments and bundles.
+_REPEAT = re.compile(
+    rf"{STRING}|(?://|#)[^\n]*|\{{[^}}]*\}}"
+    r"|(?<![\w.$])(?P<repeat>rpt[ \t]+[$\d](?:(?!//|/\*)[^\n;#])*)"
+)
 
 
 class Assembly(NamedTuple):
@@ -66,7 +74,15 @@ def generate(ir: str, file: str, target: Target, roots: Sequence[str] | None) ->
         )
         for symbol, why in compiled.refusals.items()
     }
-    return Assembly(compiled.assembly, refusals)
+    return Assembly(_REPEAT.sub(_aligning_repeat, compiled.assembly), refusals)
+
+
+def _aligning_repeat(found: re.Match[str]) -> str:
+    """Bundles a lone rpt with an fnop, which the assembler drops if that aligns the body.
+
+    Inline assembly may count on where popc happened to put it, and we put it elsewhere.
+    """
+    return f"{{ {found['repeat']}; fnop }}" if found["repeat"] else found[0]
 
 
 def _entry(number: int, vertex: VertexClass, source_name: str) -> str:

@@ -32,6 +32,8 @@ def load_cxx(
     """Reads C or C++ to a program that knows its vertices, with all of clang's diagnostics."""
     text = content if isinstance(content, str) else decode_text(content)
     is_readable = is_file and isinstance(content, bytes) and "utf-8" in encoding_of(content)
+    # clang would take a name that starts with one of these for a flag, or a file of flags.
+    is_readable &= not name.startswith(("-", "@"))
     language = "c" if name.endswith(".c") else "c++"
     source = clang.Input(name, None if is_readable else text, language, target, tuple(flags))
     preprocessed, outline = _read(source)

@@ -20,6 +20,8 @@ _TYPES = {
 }
 # These name, by their letters, the operands whose format is not the one that the mnemonic gives.
 _OTHER_FORMAT = {"sum": "d", "tof32": "d", "tof16": "d", "f16v4rmask": "t"}
+# These builtins differ from their instructions in order or type, so the headers declare them.
+_BY_HAND = ("axpy", "class")
 _HALF_RESULTS = ("f16v2maxc",)
 _INTEGER_MNEMONICS = r"(?:bitrev|roll|shuf|sort|swap)8.*|(?:roll|sort4x)16.*|cms|popc|urand.*"
 _OTHER_MNEMONICS = r"roll32|sort4x32.*|ld\d+putcs"
@@ -55,10 +57,10 @@ def generated_headers(target: Target) -> dict[str, str]:
             f"#define {name} {macro.body}" for name, macro in header_macros(target).items()
         ),
         "instruction_builtins.h": _lines(
-            numbers + [b.declaration(b.mnemonic) for b in builtins if b.short_name != "class"]
+            numbers + [b.declaration(b.mnemonic) for b in builtins if b.short_name not in _BY_HAND]
         ),
         "overloaded_builtins.h": _lines(
-            b.declaration(b.short_name) for b in overloads.values() if b.short_name != "class"
+            b.declaration(b.short_name) for b in overloads.values() if b.short_name not in _BY_HAND
         ),
         "intrinsic_names.h": _lines(
             f"__IPUSIM_INTRINSIC({name}, {name})"

@@ -53,12 +53,12 @@ def _read(source: clang.Input, preprocessed: bytes) -> dict[str, Any]:
     product, messages = clang.run_on_preprocessed(rewritten.text, source.language, flags)
     diagnostics = read_messages(messages, source.name)
     if diagnostics:
-        # The file as written gives the true columns, and notes for the macros.
-        written = clang.run_on_source(source, "-fsyntax-only", "-ferror-limit=100").messages
+        # The file as written gives the true warnings and columns, and notes for the macros.
+        written = clang.run_on_source(source, "-fsyntax-only", "-ferror-limit=0").messages
         worded = read_messages(written, source.name)
-        if has_error(worded) == (product is None):
+        if has_error(worded) or product is not None:
             diagnostics = worded
-    if product is None:
+    if product is None or has_error(diagnostics):
         return {"diagnostics": require_error(diagnostics, messages, source.name)}
     ir = product.decode(errors="surrogateescape")
     module = Module(ir)

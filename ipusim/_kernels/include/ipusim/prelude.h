@@ -51,7 +51,15 @@ __IPUSIM_INLINE void __builtin_ipu_uputf(float value, unsigned index) { __ipu_up
 __IPUSIM_INLINE unsigned __builtin_ipu_get_scount_l(void) { return __builtin_ipu_get(__ipu_COUNT_L); }
 __IPUSIM_INLINE unsigned __builtin_ipu_get_scount_u(void) { return __builtin_ipu_get(__ipu_COUNT_U); }
 __IPUSIM_INLINE unsigned __builtin_ipu_get_worker_id(void) { return __ipu_get_fixed(__ipu_WSR) & 7; }
-unsigned __builtin_ipu_get_tile_id(void) __IPUSIM_PURE("get_tile_id");
+
+// As under popc, this is register 3, which holds the tile's number only for the supervisor.
+__IPUSIM_INLINE unsigned __builtin_ipu_get_tile_id(void) { return __ipu_get_fixed(3); }
+
+// The instruction scales its first source by $TAS, and the builtin its second.
+__ipu_float2 __ipu_f32v2axpy(__ipu_float2, __ipu_float2) __asm__("ipu.f32v2axpy");
+__IPUSIM_INLINE __ipu_float2 __builtin_ipu_f32v2axpy(__ipu_float2 y, __ipu_float2 x) {
+  return __ipu_f32v2axpy(x, y);
+}
 
 // These are uniform between -0.5 and 0.5.
 __IPUSIM_INLINE float __builtin_ipu_urand_f32(void) {
