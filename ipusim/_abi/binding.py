@@ -207,6 +207,8 @@ def _host_array(element: np.dtype, given: Any, spelling: str = "") -> np.ndarray
     dtype = element.base
     if isinstance(given, TileData | Sharded | Field):
         raise _Mismatch(f"so it cannot take a list of {type(given).__name__}s")
+    if isinstance(given, bytes | bytearray):
+        given = np.frombuffer(given, np.uint8)
     if dtype.names and (members := _members_of(given, dtype.names)) is not None:
         return _structs(dtype, members)
     if hasattr(given, "__array__") and (np.ndim(given) or np.asarray(given).dtype.kind == "V"):

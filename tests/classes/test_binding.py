@@ -50,6 +50,7 @@ def run_alone(program, codelet, state, output):
         ("Scale<int>", {"x": np.int32([1, 2]), "factor": np.int64(-2)}, "x", [-2, -4]),
         ("Members", MEMBERS, "out", MEMBERS_OUT),
         ("Members", MEMBERS | {"origin": 0, "counts": 2}, "out", [-7, 22, 0, 0.5, 7, 7]),
+        ("Members", MEMBERS | {"points": MEMBERS["points"].tobytes()}, "out", MEMBERS_OUT),
         ("Rows", ROWS, "sums", [403, 1803]),
         ("Rows", ROWS | {"rows": F32([[1, 2], [3, 4]])}, "sums", [403, 1807]),
     ],
@@ -141,6 +142,13 @@ def test_a_graph_needs_the_class_before_the_vertex(program):
     graph.add_codelets(program)
     with pytest.raises(ipusim.UsageError, match="add_codelets before add_vertex"):
         Engine(graph, Execute(step))
+
+
+def test_a_graph_suggests_a_misspelt_class(program):
+    graph = Graph()
+    graph.add_codelets(program)
+    with pytest.raises(ipusim.UsageError, match="did you mean Scale<float>"):
+        graph.add_vertex(graph.add_compute_set(), "Scale<flaot>", 0, state={"factor": 3, "x": X})
 
 
 def test_a_declaration_describes_assembly(tmp_path):

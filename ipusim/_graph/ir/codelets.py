@@ -7,6 +7,7 @@ from typing import Any
 
 from ipusim._abi.classes import VertexClass
 from ipusim._base.errors import UsageError
+from ipusim._base.text import suggestion
 from ipusim._graph.ir.contents import Contents
 from ipusim._toolchain import PendingUnit, Program, assemble, find_class, parts_of
 
@@ -27,6 +28,13 @@ def class_of(contents: Contents, codelet: str) -> VertexClass | None:
         found = (find_class(program, codelet) for program in contents.codelets)
         contents.classes[codelet] = next(filter(None, found), None)
     return contents.classes[codelet]
+
+
+def misspelt_class(contents: Contents, codelet: str) -> str:
+    """Returns a line for the error of a vertex whose name is near that of a class, or else ""."""
+    names = [name for program in contents.codelets for name in program.vertices]
+    hint = "" if class_of(contents, codelet) else suggestion(codelet, names)
+    return hint and f"\n  the graph has no C++ class {codelet!r}{hint}"
 
 
 def _fingerprint(program: Program) -> Any:

@@ -15,7 +15,7 @@ from ipusim._abi.fields import ByValue, Field, InOut, spec_of, with_value
 from ipusim._base.arguments import check_count, check_dtype, check_name, check_shape
 from ipusim._base.errors import UsageError
 from ipusim._base.target import find_target
-from ipusim._graph.ir.codelets import add_codelets, class_of
+from ipusim._graph.ir.codelets import add_codelets, class_of, misspelt_class
 from ipusim._graph.ir.contents import Contents
 from ipusim._graph.ir.host_data import convert
 from ipusim._graph.ir.programs import Program, require_program
@@ -162,7 +162,10 @@ class Graph(Tiling):
         state = {
             name: self._arrays_to_variables(name, value, int(tile)) for name, value in state.items()
         }
-        compute_set._add_one(codelet, physical, Binding(kind, state, vertex))
+        try:
+            compute_set._add_one(codelet, physical, Binding(kind, state, vertex))
+        except UsageError as error:
+            raise UsageError(f"{error}{misspelt_class(self._contents, codelet)}") from None
 
     def add_function(self, program: Program) -> Program:
         """Marks a program as one to be run by `Call`."""
