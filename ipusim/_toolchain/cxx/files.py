@@ -15,7 +15,6 @@ from ipusim._toolchain.asm.assembler import assemble_text
 from ipusim._toolchain.cxx import clang
 from ipusim._toolchain.cxx.messages import has_error, read_messages, require_error, with_text
 from ipusim._toolchain.cxx.outline import Outline, outline_of
-from ipusim._toolchain.linker.runtime import runtime_index
 from ipusim._toolchain.objects.cpp_lines import attribute_to_cpp, read_lines, split_lines
 from ipusim._toolchain.objects.units import PendingUnit, Program, Unit, diagnostics_of, units_of
 from ipusim._toolchain.source.diagnostics import Diagnostic, SourceLocation
@@ -104,7 +103,7 @@ class CxxFile(PendingUnit):
         self, entries: Collection[str], is_whole: bool
     ) -> tuple[str, dict[str, Diagnostic]]:
         """Returns the text that `compile` assembles, and the error for each symbol left out."""
-        tables = [read_isa("instructions.txt"), read_isa("registers.txt"), *runtime_index()]
+        tables = [read_isa("instructions.txt"), read_isa("registers.txt")]
         key = [code_stamp(_TOOLCHAIN), *tables, clang.identity(), self.fingerprint, str(is_whole)]
         stored = cached([*key, *sorted(entries)], lambda: self._generate(entries, is_whole))
         text, refused = json.loads(stored)

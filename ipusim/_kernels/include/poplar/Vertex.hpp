@@ -12,6 +12,9 @@
 
 namespace poplar {
 
+// PopLibs uses this name with no prefix.
+using std::is_integral_v;
+
 // One worker runs compute().
 class Vertex {};
 
