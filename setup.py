@@ -47,6 +47,8 @@ setup(
             [],
             include_dirs=[str(CSRC)],
             libraries=["m"],
+            # Fast math in CFLAGS would link code that flushes subnormals in the whole process.
+            extra_link_args=["-O2", "-fno-fast-math"],
             py_limited_api=True,
         )
     ],

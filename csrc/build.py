@@ -15,8 +15,10 @@ from csrc.generate import generate
 CSRC = Path(__file__).parent
 ISA = CSRC.parent / "isa"
 
-# Contraction would make results depend on the host.
-_FLAGS = "-std=gnu11 -O2 -fPIC -ffp-contract=off -fno-math-errno -fvisibility=hidden -Wall"
+_FLAGS = "-std=gnu11 -O2 -fPIC -fvisibility=hidden -Wall"
+# These follow the user's CFLAGS, which must neither change a result nor choose an engine's vectors.
+_EXACT = "-fno-fast-math -ffp-contract=off -fno-math-errno"
+_X86_BASELINE = "-mno-avx -mfpmath=sse"
 _AVX2 = "-mavx2 -mfma -mf16c -mbmi -mbmi2"
 _AVX512 = f"{_AVX2} -mavx512f -mavx512bw -mavx512dq -mavx512vl"
 _PORTABLE_ENGINES = {
@@ -45,13 +47,19 @@ def source_digest(*folders: Path) -> str:
     return digest.hexdigest()
 
 
+def common_flags(extra_flags: str = "") -> str:
+    """Returns the compiler's flags for every file of the core."""
+    baseline = _X86_BASELINE if sysconfig.get_platform().endswith("x86_64") else ""
+    return f"{_FLAGS} {os.environ.get('CFLAGS', '')} {_EXACT} {baseline} {extra_flags}"
+
+
 def compile_core(folder: Path, extra_flags: str = "", portable_only: bool = False) -> list[Path]:
     """Builds the core's object files in `folder`, on all cores."""
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in generate(ISA).items():
         (folder / name).write_text(text, encoding="utf-8")
     engines = dict(_PORTABLE_ENGINES)
-    flags = f"{_FLAGS} {os.environ.get('CFLAGS', '')} {extra_flags}"
+    flags = common_flags(extra_flags)
     if sysconfig.get_platform().endswith("x86_64") and not portable_only:
         engines = _X86_ENGINES | engines
         flags += " -DHAS_X86_ENGINES"

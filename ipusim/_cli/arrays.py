@@ -38,7 +38,7 @@ def save_arrays(path: str, arrays: Mapping[str, np.ndarray]) -> None:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
-    write_atomically(path, content.getvalue())
+    write_atomically(path, content.getvalue(), makes=[".npz"])
 
 
 def _load(path: str) -> np.ndarray | dict[str, np.ndarray]:

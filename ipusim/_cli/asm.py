@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 from ipusim._base.errors import UsageError
-from ipusim._base.files import write_atomically
+from ipusim._base.files import OBJECT_SUFFIXES, check_output, write_atomically
 from ipusim._cli.collector import collector_paused
-from ipusim._cli.sources import add_source_arguments, refuse_overwriting, source_options
+from ipusim._cli.sources import add_source_arguments, source_options
 from ipusim._toolchain import assemble, diagnostics_of, units_of
 from ipusim._toolchain.asm.listing import listing
 from ipusim._toolchain.objects.elf_writer import elf_bytes
@@ -47,9 +47,9 @@ def run(arguments: argparse.Namespace) -> int:
         print(warning, file=sys.stderr)
     (unit,) = units_of(program)
     output = arguments.output or f"{Path(arguments.file).stem}.o"
-    refuse_overwriting(unit.files, output)
+    check_output(output, inputs=unit.files, makes=OBJECT_SUFFIXES)
     if arguments.listing not in (None, "-"):
-        refuse_overwriting([*unit.files, output], arguments.listing)
+        check_output(arguments.listing, inputs=[*unit.files, output])
     for path in (output, arguments.listing or ""):
         if Path(path).suffix.lower() in _SOURCE_SUFFIXES:
             raise UsageError(f"{path} is the name of a source file; choose another for the output")
@@ -57,7 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
     if output == "-":
         sys.stdout.buffer.write(data)
     else:
-        write_atomically(output, data)
+        write_atomically(output, data, makes=OBJECT_SUFFIXES)
     if arguments.listing == "-":
         print(listing(unit), end="")
     elif arguments.listing:

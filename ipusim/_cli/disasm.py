@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import re
+from pathlib import Path
 
 from ipusim._base.errors import AssemblyError
-from ipusim._base.files import write_atomically
+from ipusim._base.files import ASSEMBLY_SUFFIXES, write_atomically
+from ipusim._check.contexts import name_contexts
 from ipusim._cli.collector import collector_paused
-from ipusim._cli.sources import add_source_arguments, refuse_overwriting, source_options
+from ipusim._cli.sources import add_source_arguments, source_options
 from ipusim._toolchain import Program, assemble, units_of
 from ipusim._toolchain.asm.disassembly import disassemble
 
@@ -22,14 +25,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @collector_paused()
 def run(arguments: argparse.Namespace) -> int:
-    (unit,) = units_of(_load(arguments))
-    text = disassemble(unit)
+    program = _load(arguments)
+    name_contexts(program)
+    units = units_of(program)
+    text = "\n// The file's next object follows.\n".join(map(disassemble, units))
     if arguments.output:
-        refuse_overwriting(unit.files, arguments.output)
-        write_atomically(arguments.output, text)
+        inputs = [file for unit in units for file in unit.files]
+        makes = () if _is_hand_written(arguments.output, text) else ASSEMBLY_SUFFIXES
+        write_atomically(arguments.output, text, inputs=inputs, makes=makes)
     else:
         print(text, end="")
     return 0
+
+
+def _is_hand_written(path: str, text: str) -> bool:
+    """Says whether a file holds something other than a disassembly, whose comments give words."""
+    old = Path(path).read_bytes().strip() if Path(path).is_file() else b""
+    return old not in (b"", text.strip().encode()) and not re.search(rb"// +\w+: [0-9a-f]{8}", old)
 
 
 def _load(arguments: argparse.Namespace) -> Program:

@@ -10,7 +10,7 @@ from ipusim._base.errors import UsageError
 from ipusim._base.files import write_atomically
 from ipusim._base.target import Target, find_target
 from ipusim._cli.collector import collector_paused
-from ipusim._cli.sources import add_source_arguments, refuse_overwriting, source_options
+from ipusim._cli.sources import add_source_arguments, source_options
 from ipusim._toolchain import Program, Unit, diagnose, diagnostics_of, parts_of, units_of
 from ipusim._toolchain.cxx.files import CxxFile
 from ipusim._toolchain.objects.elf_writer import elf_bytes
@@ -68,7 +68,7 @@ def run(arguments: argparse.Namespace) -> int:
     for warning in dict.fromkeys(text for program in programs for text in program.warnings):
         if not arguments.is_quiet:
             print(warning, file=sys.stderr)
-    refuse_overwriting([f for p in programs for part in parts_of(p) for f in part.files], output)
+    inputs = [file for each in programs for part in parts_of(each) for file in part.files]
     if form == ".gp":
         data = package_bytes([elf_bytes(unit) for p in programs for unit in _whole_units(p)])
     elif form == ".o":
@@ -78,7 +78,7 @@ def run(arguments: argparse.Namespace) -> int:
     if output == "-":
         sys.stdout.buffer.write(data)
     else:
-        write_atomically(output, data)
+        write_atomically(output, data, inputs=inputs, makes=[form.lower()])
     return 0
 
 

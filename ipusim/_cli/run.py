@@ -13,11 +13,12 @@ import numpy as np
 
 from ipusim._abi.contexts import KINDS
 from ipusim._base.errors import AssemblyError, Error, OutOfMemory, TileError, UsageError
+from ipusim._base.files import check_output
 from ipusim._cli import ranges
 from ipusim._cli.arrays import load_arrays, save_arrays
 from ipusim._cli.collector import collector_paused
-from ipusim._cli.sources import add_source_arguments, refuse_overwriting, source_options
-from ipusim._cli.state import add_state_arguments, build_state, read_scalar
+from ipusim._cli.sources import add_source_arguments, source_options
+from ipusim._cli.state import add_state_arguments, build_state, read_scalar, state_files
 from ipusim._cli.tools import ToolOptions, add_tool_arguments
 from ipusim._host.modes import FLOAT_MODES
 from ipusim._report.run import JSON_VERSION, run_json, run_text
@@ -146,10 +147,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _protect_inputs(program: Program, arguments: argparse.Namespace) -> None:
     kept = [file for unit in parts_of(program) for file in unit.files]
-    if arguments.expect:
-        kept.append(arguments.expect)
+    kept += filter(None, (arguments.expect, arguments.compare, *state_files(arguments)))
     for output in filter(None, (arguments.save, arguments.trace, arguments.save_profile)):
-        refuse_overwriting(kept, output)
+        check_output(output, inputs=kept, makes=[".npz"] if output is arguments.save else [])
         kept.append(output)
 
 

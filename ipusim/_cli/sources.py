@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import argparse
-import os
 from typing import Any
 
-from ipusim._base.errors import UsageError
 from ipusim._base.target import TARGETS
 
 
@@ -41,9 +39,3 @@ def read_defines(definitions: list[str]) -> dict[str, str]:
     """Returns the macros that words such as NAME and NAME=VALUE define."""
     parts = (definition.partition("=") for definition in definitions)
     return {name: value if equals else "1" for name, equals, value in parts}
-
-
-def refuse_overwriting(kept: list[str], output: str) -> None:
-    """Stops a command from writing over one of its own files."""
-    if os.path.realpath(output) in map(os.path.realpath, kept):
-        raise UsageError(f"{output} is one of this command's own files, and would be lost")

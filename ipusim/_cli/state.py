@@ -13,10 +13,10 @@ import numpy as np
 from ipusim._abi.binding import WRAPPERS, field_named
 from ipusim._abi.classes import VertexField
 from ipusim._abi.fields import Field, Input, Output, sharded
-from ipusim._base.errors import UsageError
+from ipusim._base.errors import OutOfMemory, UsageError
 from ipusim._cli.arrays import load_array, load_arrays
 from ipusim._host.modes import check_seed, random_words
-from ipusim._toolchain import Program, find_class, find_entry
+from ipusim._toolchain import Program, find_class, find_entry, target_of
 
 HELP = """\
 Fields take the order of their flags, after those of --state. VALUE is one of:
@@ -76,6 +76,10 @@ class _Defaults(NamedTuple):
     seed: int = 0
     content: str = "zeros"
     dtype: np.dtype | None = None
+    # These let an array be refused before it is made.
+    room: int = 0  # a tile's bytes
+    tiles: int = 1
+    is_sharded: bool = False
 
 
 def build_state(
@@ -93,6 +97,7 @@ def build_state(
     vertex = find_class(program, find_entry(program, arguments.entry))
     seed = check_seed(arguments.seed if seed is None else seed)
     split = {name for names in arguments.sharded for name in names.split(",")}
+    room, tiles = target_of(program).memory_bytes, arguments.tiles or 1
     state: dict[str, Any] = {}
     arrays = load_arrays(arguments.state) if arguments.state else {}
     for name, array in arrays.items():
@@ -108,16 +113,29 @@ def build_state(
         if name in flagged:
             raise UsageError(f"field {name!r} is given twice")
         flagged.add(name)
-        defaults = _Defaults(size, (seed + (index + 1 << 32)) % (1 << 64), content)
+        defaults = _Defaults(
+            size, (seed + (index + 1 << 32)) % (1 << 64), content, room=room, tiles=tiles
+        )
         declared = field_named(vertex, name) if vertex else None
         try:
             state[name] = _read_field(description, direction, name in split, declared, defaults)
+        except OutOfMemory as error:
+            raise OutOfMemory(f"out of memory on tile 0: field {name!r} {error}") from None
         except UsageError as error:
             spelling = f" ({declared.type})" if declared else ""
             raise UsageError(f"field {name!r}{spelling}: {error}") from None
     if unknown := sorted(split - state.keys()):
         raise UsageError(f"--sharded names {unknown[0]!r}, which is no field")
     return state
+
+
+def state_files(arguments: argparse.Namespace) -> Iterator[str]:
+    """Yields the files from which `build_state` reads arrays."""
+    if arguments.state:
+        yield arguments.state
+    for _, text in arguments.fields:
+        if found := re.match(r"(?i)[^=]*=\s*(.+\.np[yz])", text):
+            yield found[1]
 
 
 def read_scalar(text: str) -> np.generic:
@@ -158,7 +176,8 @@ def _read_field(
             raise UsageError(f"unknown option {option!r}; see --help")
     if text.startswith("@"):
         return wrapper(text[1:], **keywords)
-    array = _read_value(text.strip(), defaults._replace(dtype=declared and declared.dtype))
+    defaults = defaults._replace(dtype=declared and declared.dtype, is_sharded=is_sharded)
+    array = _read_value(text.strip(), defaults)
     value: Any = array if array.ndim else array[()]
     if lengths is not None:
         value = [sharded(row) if is_sharded else row for row in _rows(array, lengths, is_sharded)]
@@ -241,6 +260,11 @@ def _make_array(
     count, extent = math.prod(shape), math.prod(max(length, 1) for length in shape)
     if len(shape) > 32 or min(shape, default=0) < 0 or extent * dtype.itemsize > _LARGEST_LITERAL:
         raise UsageError(f"no chip holds an array of shape {shape}")
+    needed = math.prod(shape[defaults.is_sharded :]) * dtype.itemsize
+    if defaults.room and needed > defaults.room:
+        raise OutOfMemory(f"needs {needed:,} bytes, and a tile has {defaults.room:,}")
+    if defaults.is_sharded and shape and shape[0] != defaults.tiles:
+        raise UsageError(f"it is sharded over {shape[0]:,} tiles, so pass --tiles {shape[0]}")
     return _make_values(content, dtype, count, defaults.size, defaults.seed).reshape(shape)
 
 

@@ -9,9 +9,9 @@ import sys
 from typing import Any
 
 from ipusim._base.errors import UsageError
+from ipusim._base.files import check_output
 from ipusim._base.target import TARGETS
 from ipusim._cli.ranges import sizes
-from ipusim._cli.sources import refuse_overwriting
 from ipusim._records.sweep import DOES_NOT_FIT, OK
 from ipusim._report.figures import new_figure
 from ipusim._report.progress import progress_bar
@@ -108,7 +108,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.plot is not None:
         new_figure(arguments.plot)
-        refuse_overwriting([arguments.output] if arguments.output else [], arguments.plot)
+        check_output(arguments.plot, inputs=[arguments.output] if arguments.output else [])
     dispatches = _dispatches(arguments)
     if arguments.list:
         names = [dispatch.name for dispatch in dispatches]

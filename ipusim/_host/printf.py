@@ -6,6 +6,7 @@ import math
 import re
 import struct
 from collections.abc import Callable
+from fractions import Fraction
 
 _CONVERSION = (
     rb"%([-+ #0]*)(\*|\d{1,9})?(?:\.(\*|\d{0,9}))?(hh|h|ll|[ljztL])?([diuoxXeEfFgGaAcsp%])"
@@ -69,9 +70,25 @@ def _format_integer(value: int, letter: str, flags: str, width: int, precision: 
 
 
 def _format_float(value: float, letter: str, flags: str, width: int, precision: int) -> str:
-    if letter in "aA":
-        text = re.sub(r"\.?0*p", "p", value.hex().replace("0x0.0p", "0x0.p"))
-        return text.upper() if letter == "A" else text
-    if not math.isfinite(value):  # infinities and NaNs are padded with blanks
-        flags = flags.replace("0", "")
-    return f"%{flags}{width or ''}{f'.{precision}' if precision >= 0 else ''}{letter}" % value
+    if math.isfinite(value) and letter not in "aA":
+        return f"%{flags}{width or ''}{f'.{precision}' if precision >= 0 else ''}{letter}" % value
+    sign = "-" if math.copysign(1, value) < 0 else next((s for s in "+ " if s in flags), "")
+    if math.isfinite(value):
+        digits = _hexadecimal(abs(value), precision, keeps_point="#" in flags)
+        is_padded = "0" in flags and "-" not in flags
+        text = f"{sign}0x{digits.zfill(width - len(sign) - 2 if is_padded else 0)}"
+    else:
+        text = sign + ("nan" if math.isnan(value) else "inf")
+    return text.upper() if letter.isupper() else text
+
+
+def _hexadecimal(value: float, precision: int, *, keeps_point: bool) -> str:
+    """Returns what follows the "0x" of %a, rounded to nearest even."""
+    whole, fraction, exponent = re.split("[.p]", value.hex()[2:])
+    if precision < 0:
+        fraction = fraction.rstrip("0")
+    else:
+        scaled = Fraction(int(whole + fraction, 16), 16 ** len(fraction)) * 16**precision
+        digits = f"{round(scaled):0{precision + 1}x}"
+        whole, fraction = digits[0], digits[1:]
+    return f"{whole}{'.' if fraction or keeps_point else ''}{fraction}p{exponent}"

@@ -140,7 +140,8 @@ class Profile:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes JSON that `Profile.load` reads."""
-        write_atomically(path, json.dumps(self._document()))
+        sources = {sample.file for sample in self._samples if "\0" not in sample.file}
+        write_atomically(path, json.dumps(self._document()), inputs=sources)
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> Profile:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ipusim._base.arguments import check_names, is_integer
 from ipusim._base.errors import UsageError
+from ipusim._base.files import check_output
 
 TracePath = bool | str | os.PathLike[str] | None
 
@@ -58,6 +59,7 @@ def _trace_path(trace: Any) -> str | None:
     if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
         problem = "it is a folder" if os.path.isdir(path) else "its folder does not exist"
         raise UsageError(f"cannot write {path}: {problem}")
+    check_output(path)
     return path
 
 

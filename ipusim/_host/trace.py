@@ -41,7 +41,7 @@ class Trace:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes JSON that Perfetto opens if the name ends in .json, and otherwise text."""
         render = perfetto_json if os.fspath(path).lower().endswith(".json") else trace_text
-        write_atomically(path, render(self.events, self.dropped))
+        write_atomically(path, render(self.events, self.dropped), inputs=self._image.files)
 
     def __str__(self) -> str:
         return trace_text(self.events, self.dropped)

@@ -17,7 +17,8 @@ from ipusim._sweep.dispatch import Outcome
 from ipusim._sweep.fingerprint import sources_digest
 from ipusim._sweep.processes import ProcessPool
 
-_CONNECT_SECONDS = 10
+_ANSWER_SECONDS = 10
+_CLOSE_SECONDS = 2
 _POLL_SECONDS = 1
 _MOST_IN_FLIGHT = 2048
 _CLIENT_LOG = logging.getLogger("distributed.client")
@@ -44,23 +45,18 @@ class Cluster:
         self._futures: set[Any] = set()
         self._last_had_workers = time.monotonic()
         self._next_poll = 0.0
+        self._is_silent = False
 
     def capacity(self) -> int:
         """Returns how many tasks to keep in flight, so that none of the current workers waits."""
         now = time.monotonic()
         if now >= self._next_poll:
             self._next_poll = now + _POLL_SECONDS
-            try:
-                self._threads = sum(self._client.nthreads().values())
-            except Exception as error:
-                raise self._failure(error) from None
+            self._threads = self._count_threads("ncores_running")
             if self._threads:
                 self._last_had_workers = now
             elif now - self._last_had_workers > self._wait:
-                raise UsageError(
-                    f"the scheduler at {self._address} has had no workers for {self._wait:g} s;"
-                    f" start some with `dask worker {self._address}`, or wait for longer"
-                )
+                raise self._no_workers()
         return min(2 * self._threads + 1, _MOST_IN_FLIGHT)
 
     def call(self, task: bytes) -> Outcome:
@@ -79,14 +75,45 @@ class Cluster:
             self._futures.discard(future)
 
     def close(self) -> None:
+        # A scheduler that has stopped answering would hold each of these calls for ever.
+        ending = threading.Thread(target=self._end_tasks, daemon=True)
+        ending.start()
+        ending.join(0 if self._is_silent else _ANSWER_SECONDS)
+        if self._owns_client:
+            with contextlib.suppress(OSError):
+                self._client.close(timeout=_CLOSE_SECONDS)
+            _CLIENT_LOG.removeFilter(self._is_worth_logging)
+
+    def _end_tasks(self) -> None:
         with contextlib.suppress(Exception):  # the cluster may be gone
             if self._client.status == "running":
                 self._client.cancel(list(self._futures))
                 self._client.run(end_sweep, self._sweep, on_error="ignore", callback_timeout=5)
-        if self._owns_client:
-            with contextlib.suppress(OSError):
-                self._client.close()
-            _CLIENT_LOG.removeFilter(self._is_worth_logging)
+
+    def _count_threads(self, question: str) -> int:
+        """Asks the scheduler for the threads of all its workers, or of those that are running."""
+        client = self._client
+        try:
+            ask = getattr(client.scheduler, question)
+            return sum(client.sync(ask, callback_timeout=_ANSWER_SECONDS).values())
+        except TimeoutError:
+            self._is_silent = True
+            raise UsageError(
+                f"the Dask scheduler at {self._address} has not answered for {_ANSWER_SECONDS} s"
+            ) from None
+        except Exception as error:
+            raise self._failure(error) from None
+
+    def _no_workers(self) -> UsageError:
+        if self._count_threads("ncores"):
+            return UsageError(
+                f"Dask has kept every worker at {self._address} paused for {self._wait:g} s, as it"
+                " does when they are short of memory; raise their --memory-limit"
+            )
+        return UsageError(
+            f"the scheduler at {self._address} has had no workers for {self._wait:g} s;"
+            f" start some with `dask worker {self._address}`, or wait for longer"
+        )
 
     def _is_worth_logging(self, record: logging.LogRecord) -> bool:
         """Drops the client's tracebacks about a lost scheduler, which becomes an error of ours."""
@@ -97,7 +124,7 @@ class Cluster:
         if not isinstance(address, str) or not address.strip():
             raise UsageError(f"a scheduler is an address, tcp://HOST:PORT, not {address!r}")
         try:
-            timeout = min(wait, _CONNECT_SECONDS)
+            timeout = min(wait, _ANSWER_SECONDS)
             return self._dask.Client(address, timeout=timeout, set_as_default=False)
         except Exception as error:
             raise UsageError(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ipusim import ops
-from ipusim._base.errors import OutOfMemory, UsageError
+from ipusim._base.errors import OutOfMemory
 from ipusim._base.target import Target
 from ipusim._base.text import counted
 from ipusim._library.kernel import DType
@@ -146,10 +146,9 @@ class ProductTask(NamedTuple):
 
     def run(self, threads: int) -> Outcome:
         check_fits(self.problem, self.types, self.target, self.tiles)
-        try:
-            engine = self._compile()
-        except UsageError as error:  # the arguments are sound, so this is a limit of the library
-            raise OutOfMemory(str(error)) from None
+        if self.plan and (needed := math.prod(self.plan.tiles)) > self.tiles:
+            raise OutOfMemory(f"plan {self.plan} needs {needed} tiles, of {self.tiles}")
+        engine = self._compile()
         a, b = make_operands(self.problem)
         for name, data in (("a", a), ("b", b)):
             engine.write_tensor(name, data.astype(DTYPES[self.types.operands]))
@@ -185,6 +184,8 @@ class ProductTask(NamedTuple):
 def check_fits(problem: Problem, types: Types, target: Target, tiles: int) -> None:
     """Raises OutOfMemory for what is plainly too large, before any of it is planned or made."""
     a, b, result = map(math.prod, problem.shapes)
+    if isinstance(problem, Conv2d) and not result:
+        raise OutOfMemory(f"a filter of {problem.taps} does not fit an image of {problem.image}")
     needed = (a + b) * DTYPES[types.operands].itemsize + result * DTYPES[types.result].itemsize
     if needed > tiles * target.memory_bytes:
         raise OutOfMemory(

@@ -10,6 +10,7 @@ import csv
 import hashlib
 import itertools
 import os
+import re
 import stat
 from collections.abc import Sequence
 
@@ -33,6 +34,7 @@ VERSION = 1
 VERSION_COLUMN = "ipusim_sweep_version"
 COLUMNS = (*Row._fields, "key", VERSION_COLUMN)
 
+_SHARE = COLUMNS.index("peak_share")  # It has no thousands, so a comma in it is a decimal mark.
 _LARGEST_FILE = 256 << 20
 # A crash says more about the host than about the dispatch, so it is tried again.
 _REUSABLE = ((OK, True), (OK, None), (WRONG, False), (DOES_NOT_FIT, None), (FAILED, None))
@@ -56,9 +58,7 @@ class ResultsFile:
             raise UsageError(f"cannot write {self._name}: there is no such folder")
         # A pipe or a device is written once, at the end.
         self.is_stream = os.path.exists(self._path) and not os.path.isfile(self._path)
-        self._truncated_name = (
-            ""  # what is left of the last line's name, if the file was cut short there
-        )
+        self._truncated_name = ""  # what is left of the last line's name, if it was cut short
         self._last_signature: tuple[int, ...] | None = None
         self._load()
 
@@ -76,12 +76,20 @@ class ResultsFile:
     def save(self, rows: Sequence[Row], fingerprints: Sequence[str]) -> None:
         if self._signature() != self._last_signature:  # a spreadsheet or another sweep has saved it
             self._load()
-        ours, replaced = [], set()
+        if self._is_8_bit and (
+            name := next((r.dispatch for r in rows if not r.dispatch.isascii()), "")
+        ):
+            raise UsageError(
+                f"{self._name} is in an unknown encoding, so it cannot name the dispatch {name}."
+                " It is left as it is; save it as UTF-8"
+            )
+        ours: list[list[str]] = []
+        replaced = set()
         for row, fingerprint in zip(rows, fingerprints, strict=True):
             key = _key(fingerprint, Outcome(row.status, row.cycles, row.verified, row.reason))
             indices = self._line_indices.get((row.dispatch, row.target, row.tiles), [])
-            user_cells = self._lines[indices[0]][len(COLUMNS) :] if indices else []
-            ours.append([*map(_cell, row), key, str(VERSION), *user_cells])
+            cells = [*(self._cell(value) for value in row), key, str(VERSION)]
+            ours += ([*cells, *user_cells] for user_cells in self._user_cells(indices))
             replaced.update(indices)
         if self._truncated_name and any(
             row.dispatch.startswith(self._truncated_name) for row in rows
@@ -91,11 +99,25 @@ class ResultsFile:
         headings = [*COLUMNS, *self._user_headings]
         lines = [line + [""] * (len(headings) - len(line)) for line in (*others, *ours)]
         sheet = self._sheet._replace(headings=headings, lines=lines)
-        write_atomically(self._path, sheet_bytes(sheet))
+        write_atomically(self._path, sheet_bytes(sheet), makes=[".csv"])
         self._last_signature = self._signature()
 
+    def _user_cells(self, indices: list[int]) -> list[tuple[str, ...]]:
+        """Returns the user's cells for each line that a dispatch keeps: several, if they differ."""
+        found = dict.fromkeys(tuple(self._lines[index][len(COLUMNS) :]) for index in indices)
+        return [cells for cells in found if "".join(cells).strip()] or [()]
+
+    def _cell(self, value: object) -> str:
+        """Spells a value as the file's other cells are: with their decimal mark and encoding."""
+        if isinstance(value, bool):
+            return str(value).lower()
+        if isinstance(value, float):
+            return str(value).replace(".", self._decimal_mark)
+        text = "" if value is None else escape_formula(str(value))
+        return text.encode("ascii", "backslashreplace").decode() if self._is_8_bit else text
+
     def _load(self) -> None:
-        self._sheet = Sheet()
+        self._sheet, self._decimal_mark, self._is_8_bit = Sheet(), ".", False
         self._user_headings: list[str] = []
         self._lines: list[list[str]] = []  # in the order of COLUMNS, and then the user's own
         self._line_indices: dict[Identity, list[int]] = {}
@@ -123,6 +145,10 @@ class ResultsFile:
         for cells in lines:
             if cells != headings:  # as where two files were joined
                 self._add([cells[column] for column in (*known, *user_columns)])
+        if any(re.fullmatch(r"\d+,\d+ ?%?", line[_SHARE].strip()) for line in self._lines):
+            self._decimal_mark = ","
+        texts = ("".join(cells) for cells in (*sheet.titles, headings, *lines))
+        self._is_8_bit = any(map(has_undecoded_bytes, texts))
         if self._lines and len(sheet.lines[-1]) <= names.index(VERSION_COLUMN):
             self._truncated_name = unescape_formula(self._lines[-1][0])
 
@@ -173,9 +199,3 @@ def _key(fingerprint: str, outcome: Outcome) -> str:
     status, cycles, verified, reason = outcome
     text = f"{fingerprint} {status} {cycles} {verified} {' '.join(reason.split())}"
     return "k" + hashlib.sha256(text.encode(errors="replace")).hexdigest()[:20]
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
-    return "" if value is None else escape_formula(str(value))

@@ -9,6 +9,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from types import SimpleNamespace
 from typing import NamedTuple
 
 from ipusim._base.text import decode_text, encoding_of
@@ -66,10 +67,12 @@ def _read_to_headings(reader: Iterator[list[str]], required: set[str]) -> list[l
 
 def sheet_bytes(sheet: Sheet) -> bytes:
     """Returns the contents of a sheet's file, with each cell exactly as it is given."""
-    text = io.StringIO()
-    writer = csv.writer(text, delimiter=sheet.delimiter, lineterminator="\n")
+    # The writer quotes only the characters of its own line end, so it must have both.
+    lines: list[str] = []
+    writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=sheet.delimiter)
     writer.writerows([*sheet.titles, sheet.headings, *sheet.lines])
-    return text.getvalue().encode(sheet.encoding, "surrogateescape")
+    text = "".join(line.removesuffix("\r\n") + "\n" for line in lines)
+    return text.encode(sheet.encoding, "surrogateescape")
 
 
 def has_undecoded_bytes(cell: str) -> bool:

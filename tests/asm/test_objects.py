@@ -188,3 +188,71 @@ def test_isa(capsys):
     assert "NANOO: bit 20" in capsys.readouterr().out
     assert main(["isa", "f32dvi"]) == 2
     assert "did you mean f32div?" in capsys.readouterr().err
+
+
+def test_every_object_of_a_gp_file_is_linked(tmp_path):
+    parts = [".globl f\nf: bri g", ".globl g\ng: exitz $m15"]
+    message = b"".join(graph_program({"ipu2": foreign(part)}) for part in parts)
+    (tmp_path / "a.gp").write_bytes(message)
+    assert ipusim.run(tmp_path / "a.gp", "f").cycles == 12
+    assert main(["disasm", str(tmp_path / "a.gp")]) == 0
+
+
+def test_a_common_symbol_is_stored_as_elf_has_it():
+    data = elf_bytes(unit_of(".comm c, 4, 32\n.comm c, 40, 4\n.globl c\n.data\n.long c"))
+    file = ELFFile(io.BytesIO(data))
+    (c,) = file.get_section_by_name(".symtab").get_symbol_by_name("c")
+    assert (c["st_shndx"], c["st_value"], c["st_size"]) == ("SHN_COMMON", 32, 40)
+    assert c["st_info"]["bind"] == "STB_GLOBAL" and not file.get_section_by_name(".bss.c")
+
+
+@pytest.mark.parametrize("load", [str, foreign, lambda text: disassemble(unit_of(foreign(text)))])
+@pytest.mark.parametrize("order", [1, -1])
+def test_common_symbols_follow_elfs_rules(load, order, tmp_path):
+    texts = [
+        ".comm c, 4, 256\n.comm set, 8\n.data\n.weak weak\nweak: .long 9",
+        ".data\n.globl set\nset: .long 7\n.comm c, 64, 4\n.comm d, 4\n.comm weak, 4",
+    ]
+    paths = [tmp_path / "a", tmp_path / "b"]
+    for path, content in zip(paths, map(load, texts), strict=True):
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+    reads = "setzi $m2, set\nld32 $m2, $m2, 0\nsetzi $m3, weak\nld32 $m3, $m3, 0"
+    code = f".globl f\nf: setzi $m0, c\nsetzi $m1, d\n{reads}\nexitz $m15"
+    registers = ipusim.run(ipusim.assemble(paths[::order], text=code), "f").registers
+    c, d, defined, weak = (int(registers[f"m{n}"][0]) for n in range(4))
+    assert (c % 256, defined, weak) == (0, 7, 0) and not c <= d < c + 64
+
+
+def test_disasm_shows_the_context_that_each_function_has(tmp_path, capsys):
+    text = """
+        .globl __runCodelet_S, helper, w
+        .supervisor
+    __runCodelet_S: call $m1, helper; br $lr
+    helper: br $m1
+        .worker
+    w:  zero $m0; exitz $m0
+    """
+    (tmp_path / "a.o").write_bytes(foreign(text))
+    assert main(["disasm", str(tmp_path / "a.o")]) == 0
+    words = [line.split()[0] for line in capsys.readouterr().out.splitlines() if line]
+    assert words[words.index("__runCodelet_S:") :][:10] == [
+        *("__runCodelet_S:", ".supervisor", "call", "br", "helper:", "br"),
+        *("w:", ".worker", "or", "exitz"),
+    ]
+
+
+@pytest.mark.parametrize("window", ["17", "0, 17", "12, 8", "1000, 0"])
+def test_incbin_stops_at_the_end_of_its_file(window, tmp_path):
+    (tmp_path / "a.bin").write_bytes(bytes(16))
+    with pytest.raises(ipusim.AssemblyError, match='"a.bin" has 16'):
+        ipusim.assemble(text=f'.data\n.incbin "a.bin", {window}', include=tmp_path)
+
+
+def test_an_included_file_is_read_once(tmp_path, monkeypatch):
+    (tmp_path / "a.bin").write_bytes(b"")
+    reads = []
+    monkeypatch.setattr(
+        "ipusim._toolchain.source.text.read_bytes", lambda path: reads.append(path) or b"abc"
+    )
+    program = ipusim.assemble(text='.rept 4\n.incbin "a.bin", 2\n.endr', include=tmp_path)
+    assert (program._units[0].sections[0].data, len(reads)) == (b"cccc", 1)

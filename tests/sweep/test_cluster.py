@@ -1,6 +1,7 @@
 """A real scheduler and workers, each a process on the loopback interface."""
 
 import json
+import signal
 import socket
 import subprocess
 import sys
@@ -40,8 +41,8 @@ class Dask:
         wait_for(lambda: file.exists() and file.read_text().rstrip().endswith("}"))
         self.address = json.loads(file.read_text())["address"]
 
-    def start_worker(self):
-        options = ["--no-nanny", "--nthreads", "1", "--local-directory", str(self.folder)]
+    def start_worker(self, *more):
+        options = [*more, "--no-nanny", "--nthreads", "1", "--local-directory", str(self.folder)]
         return self.start("worker", self.address, *options)
 
     def start(self, *arguments):
@@ -117,6 +118,31 @@ def test_clusters_that_cannot_do_the_work(dask, tmp_path, monkeypatch):
             dask.scheduler.kill()
         with pytest.raises(UsageError, match="lost the Dask scheduler"):
             running.result()
+
+
+def test_a_scheduler_that_stops_answering_ends_the_sweep(dask, tmp_path, monkeypatch):
+    monkeypatch.setattr(_cluster, "_ANSWER_SECONDS", 3)
+    quick = counting(write_count(tmp_path), [1])
+    made = [*quick, special("held", Held(tmp_path))]
+    dask.start_worker()
+    sweep.run(quick, output=(output := tmp_path / "rows.csv"))
+    with ThreadPoolExecutor() as background:
+        running = background.submit(sweep.run, made, scheduler=dask.address, output=output, wait=99)
+        try:
+            holder(tmp_path)
+            dask.scheduler.send_signal(signal.SIGSTOP)
+            assert "has not answered for 3 s" in str(running.exception(timeout=60))
+        finally:
+            dask.scheduler.kill()
+    assert read_csv(output)[0]["status"] == "ok"
+
+
+def test_workers_that_are_paused_for_memory_end_the_sweep(dask, tmp_path):
+    dask.start_worker("--memory-limit", "10MB")
+    with distributed.Client(dask.address, set_as_default=False) as client:
+        wait_for(lambda: client.nthreads() and not client.sync(client.scheduler.ncores_running))
+        with pytest.raises(UsageError, match="paused for 1 s"):
+            sweep.run(counting(write_count(tmp_path), [1]), scheduler=client, wait=1)
 
 
 def test_no_scheduler_and_no_dask(capsys, monkeypatch):

@@ -201,3 +201,26 @@ def test_another_file_is_never_overwritten(tmp_path, content, resume):
     with pytest.raises(UsageError, match="left as it is"):
         sweep.run([special("held", Held(tmp_path))], output=tmp_path / "rows.csv", resume=resume)
     assert (tmp_path / "rows.csv").read_bytes() == content
+
+
+def test_a_resumed_file_stays_in_its_locale_and_keeps_every_note(tmp_path):
+    made, output = sweep.matmul([8, 16], 8, 8, dtypes="f32", tiles=1, plans=1), tmp_path / "r.csv"
+    sweep.run(made[:1], output=output, jobs=1)
+    head, row = output.read_text().replace(",", ";").replace(".", ",").splitlines()
+    notes = ["größer", '"a\rb"', ""]
+    lines = [f"{head};notes", *(f"{row};{note}" for note in notes), ""]
+    output.write_bytes("\n".join(lines).encode("mac_roman"))
+    assert sweep.run(made, output=output, jobs=1).resumed == 1
+    text = output.read_bytes().decode("mac_roman")
+    assert text.split("\n")[:3] == lines[:3]
+    assert len(text.split("\n")) == 5 and "." not in text
+
+
+def test_only_a_lack_of_memory_does_not_fit(monkeypatch):
+    def refuse(task):
+        raise UsageError("no such plan")
+
+    task = sweep.matmul(8, 8, 8, dtypes="f32", tiles=1, plans=1)[0]._make_task(True)
+    monkeypatch.setattr(type(task), "_compile", refuse)
+    with pytest.raises(UsageError, match="no such plan"):
+        task.run(1)

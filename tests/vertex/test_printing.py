@@ -88,13 +88,13 @@ def ours(template, stack):
     st.sets(st.sampled_from("-+ #0")),
     st.sampled_from(["", "1", "12"]),
     st.sampled_from(["", ".", ".0", ".3", ".11"]),
-    st.sampled_from(["d", "u", "o", "x", "X", "hd", "hhu", "lld", "llx", "f", "e", "G"]),
+    st.sampled_from(["d", "u", "o", "x", "X", "hd", "hhu", "lld", "llx", "f", "e", "G", "a", "A"]),
     st.integers(-(2**63), 2**63 - 1) | st.integers(-3, 3),
-    st.floats(allow_nan=False),
+    st.floats() | st.sampled_from([-float("nan"), 1.96875, 5e-324]),
 )
 def test_formats_agree_with_the_hosts_c_library(flags, width, precision, letter, whole, real):
     template = f"<%{''.join(sorted(flags))}{width}{precision}{letter}>".encode()
-    is_real = letter in "feG"
+    is_real = letter in "feGaA"
     value = ctypes.c_double(real) if is_real else ctypes.c_longlong(whole)
     out, snprintf = ctypes.create_string_buffer(512), ctypes.CDLL(None).snprintf
     snprintf.argtypes = [ctypes.c_char_p, ctypes.c_size_t, ctypes.c_char_p]

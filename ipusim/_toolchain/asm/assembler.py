@@ -199,5 +199,10 @@ class _Assembler:
         numbers = [self._builder.scope.constant(text or "0", "an operand") for text in window]
         if len(numbers) > 2 or any(number < 0 for number in numbers):
             raise AsmError(".incbin takes a file, the bytes to skip and those to take", "directive")
-        data = data[numbers[0] :] if numbers else data
-        self._builder.add_data(data[: numbers[1]] if len(numbers) == 2 else data)
+        start = numbers[0] if numbers else 0
+        end = start + numbers[1] if len(numbers) == 2 else max(start, len(data))
+        if end > len(data):
+            raise AsmError(
+                f".incbin reads up to byte {end:,}, but {name} has {len(data):,}", "range"
+            )
+        self._builder.add_data(data[start:end])

@@ -49,6 +49,7 @@ class Builder:
         self.bundled_bytes = 0  # of the open bundle, which are not in the section yet
         self.compiled_from: tuple[str, int] | None = None
         self.bindings: dict[str, str] = {}
+        self.commons: set[str] = set()
         self.kinds: dict[str, str] = {}
         self.sizes: dict[str, int | Postfix] = {}
         self._memory_base = target.memory_base
@@ -146,6 +147,7 @@ class Builder:
             except AsmError as error:
                 if not fixup.section.name.startswith(".debug"):
                     self.log.error(error, fixup.location)
+        self.bindings |= dict.fromkeys(self.commons, "weak")  # whatever .globl says later
         for name, binding in self.bindings.items():
             if name in symbols or binding != "local":
                 symbols[name] = symbols.get(name, Symbol(name, UNDEFINED, 0))._replace(
@@ -153,7 +155,7 @@ class Builder:
                 )
         for name in (self.kinds.keys() | self.sizes.keys()) & symbols.keys():
             symbols[name] = symbols[name]._replace(
-                kind=self.kinds.get(name, ""), size=self._size(name)
+                kind=self.kinds.get(name, ""), size=self._size(name), is_common=name in self.commons
             )
 
     def _here(self) -> tuple[int, int]:

@@ -39,6 +39,7 @@ class _Printer:
         self._taken = set(unit.symbols)
         self._labels: list[dict[int, list[str]]] = [{} for _ in unit.sections]
         self._assignments: list[str] = []
+        self._commons = unit.common_sections()
         self._section_uses = Counter(section.name for section in unit.sections)
         for symbol in unit.symbols.values():
             self._names[symbol.name] = self._printed_name(symbol.name)
@@ -59,6 +60,7 @@ class _Printer:
             line
             for index, section in enumerate(unit.sections)
             if section.data or self._labels[index] or section.name != ".text"
+            if index not in self._commons
             for line in self._section(index, references[index])
         ]
         problems = (
@@ -92,7 +94,10 @@ class _Printer:
         name = self._names[symbol.name]
         if symbol.section == UNDEFINED or symbol.kind == "section":
             return
-        if symbol.section == ABSOLUTE:
+        if symbol.section in self._commons:
+            alignment = self._unit.sections[symbol.section].alignment
+            self._assignments.append(f"    .comm {name}, {symbol.size}, {alignment}")
+        elif symbol.section == ABSOLUTE:
             self._assignments.append(f"    .set {name}, {symbol.value}")
         elif self._can_hold_label(symbol.section, symbol.value):
             self._labels[symbol.section].setdefault(symbol.value, []).append(name)
@@ -129,6 +134,8 @@ class _Printer:
     def _attributes(self) -> Iterator[str]:
         for symbol in self._unit.symbols.values():
             name = self._names[symbol.name]
+            if symbol.section in self._commons:
+                continue
             if symbol.binding != "local":
                 yield f"    {'.weak' if symbol.binding == 'weak' else '.globl'} {name}"
             if symbol.kind in ("function", "object"):
@@ -158,14 +165,13 @@ class _Printer:
         waiting = {relocation.offset: (relocation, text) for relocation, text in references}
         stops = sorted({*labels, *waiting, *section.code, len(section.data)})
         written: set[int] = set()  # the offsets whose relocation became an operand
-        default_context = _likely_context(section)
         offset = 0
         while offset < len(section.data):
             yield from (f"{name}:" for name in labels.get(offset, ()))
             if offset in section.code:
                 is_bundle = offset + 4 in section.code and section.word(offset) & BUNDLE_BIT
                 offsets = [offset, offset + 4] if is_bundle else [offset]
-                yield from self._issue(section, offsets, labels, waiting, written, default_context)
+                yield from self._issue(section, offsets, labels, waiting, written)
                 offset = offsets[-1] + 4
                 continue
             end = stops[bisect_right(stops, offset)]
@@ -188,7 +194,6 @@ class _Printer:
         labels: dict[int, list[str]],
         waiting: dict[int, tuple[Relocation, str]],
         written: set[int],
-        default_context: str,
     ) -> Iterator[str]:
         """Prints one instruction or bundle, as raw words if no text would assemble to them."""
         words = [section.word(offset) for offset in offsets]
@@ -199,7 +204,7 @@ class _Printer:
                 yield from (f"{name}:" for name in labels.get(offset, ()) if offset > offsets[0])
                 yield _commented(f"    .long {word:#010x}", f"{offset:4x}: {decode(word) or '?'}")
             return
-        context = needed.pop() if needed else section.code[offsets[0]].context or default_context
+        context = needed.pop() if needed else section.code[offsets[0]].context or "worker"
         if context != self._context:
             self._context = context
             yield f"    .{context}"
@@ -232,13 +237,6 @@ class _Printer:
         except AsmError:
             return None
         return instruction if is_same else None
-
-
-def _likely_context(section: Section) -> str:
-    """Guesses whether a section of a foreign object is worker or supervisor code."""
-    decoded = (decode(section.word(offset)) for offset in section.code)
-    contexts = {instruction.form.context for instruction in decoded if instruction}
-    return "supervisor" if contexts - {"both"} == {"supervisor"} else "worker"
 
 
 def _register_note(instruction: Instruction, context: str) -> str:

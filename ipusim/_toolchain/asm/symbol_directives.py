@@ -91,24 +91,27 @@ def _assign(builder: Builder, word: str, rest: str, location: SourceLocation) ->
 
 
 def _common(builder: Builder, word: str, rest: str, location: SourceLocation) -> None:
-    """Handles .comm and .lcomm.
-
-    A .comm symbol is weak, so that the units that declare it share one copy.
-    """
+    """Handles .comm and .lcomm. The units that declare a .comm symbol share one copy."""
     name, operands = _name_and_value(word, rest)
     size, boundary = numbers(builder, word, operands, 2)
     outer = builder.previous, builder.index
-    builder.switch(builder.open_section(f".bss.{name}"))
+    builder.switch(builder.open_section(f".bss.{name}", "", "", ("", "", "common")))
     try:
+        # A name may be declared again, and then has the larger size and alignment.
+        earlier = len(builder.section.data)
+        builder.section.data.clear()
         DATA_DIRECTIVES[".align"](builder, ".align", str(boundary or 8), location)
-        builder.scope.define_label(f'"{name}"', location)
+        if name not in builder.commons:
+            builder.scope.define_label(f'"{name}"', location)
         DATA_DIRECTIVES[".space"](builder, word, str(size), location)
+        size = max(earlier, len(builder.section.data))
+        builder.section.data[:] = bytes(size)
     finally:
         for index in outer:
             builder.switch(index)
-    builder.kinds[name], builder.sizes[name] = "object", size or 0
+    builder.kinds[name], builder.sizes[name] = "object", size
     if word == ".comm" and builder.bindings.get(name) != "local":
-        builder.bindings[name] = "weak"
+        builder.commons.add(name)
 
 
 SYMBOL_DIRECTIVES: dict[str, Directive] = {

@@ -107,6 +107,11 @@ class Image:
         return info.origin.context if info else ""
 
     @property
+    def files(self) -> set[str]:
+        """Gives the files from which the linked code and data were read."""
+        return {file for placed in self.sections for file in placed.unit.files}
+
+    @property
     def runtime_symbols(self) -> list[str]:
         """Lists the global symbols of the runtime routines that were linked in."""
         return [

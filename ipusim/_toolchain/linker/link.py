@@ -66,6 +66,11 @@ class _Linker:
         raise_errors(table.duplicates)
         self._units, self._target, self._absolutes = units, target, absolutes
         self._definitions = table.definitions
+        self._alignments = {
+            unit.sections[symbol.section]: table.alignments[name]
+            for name, (unit, symbol) in table.definitions.items()
+            if symbol.is_common
+        }
         self._refusals = {name: why for unit in units for name, why in unit.refusals.items()}
         self._runtime: dict[str, Unit] = {}
         self._entries: dict[str, Definition] = {}
@@ -179,7 +184,8 @@ class _Linker:
         for _, section in sections:
             # Every section starts on an 8-byte boundary, so that its neighbours cannot change
             # how its bundles and 64-bit data are aligned.
-            address = self._addresses[section] = round_up(address, max(section.alignment, 8))
+            alignment = self._alignments.get(section, section.alignment)
+            address = self._addresses[section] = round_up(address, max(alignment, 8))
             address += len(section.data)
         return address
 

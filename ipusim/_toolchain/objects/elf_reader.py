@@ -35,6 +35,12 @@ def _damaged(why: str) -> AsmError:
     return AsmError(f"the object is damaged: {why}", "object")
 
 
+def _alignment(name: str, alignment: int) -> int:
+    if alignment & (alignment - 1) or alignment > limits.ALIGNMENT:
+        raise _damaged(f"{name} asks for an alignment of {alignment:,}")
+    return alignment or 1
+
+
 def read_elf(data: bytes, name: str, architecture: str) -> Unit:
     """Reads the unit in an ELF object.
 
@@ -82,6 +88,7 @@ class _Reader:
         self._location = SourceLocation(name)
         self._indices: dict[int, int] = {}  # from the file's section numbers to the unit's
         self._symbol_names: list[str] = []
+        self._commons: list[Section] = []
         self._bytes = 0
 
     def read(self) -> Unit:
@@ -110,6 +117,7 @@ class _Reader:
         unit.compiled = any(s.name == ".comment" and b"clang" in s.data for s in unit.sections)
         if own_notes is not None:
             notes.read_notes(unit, own_notes)
+        unit.sections += self._commons
         unit.stack_sizes = declared_stack_sizes(unit)
         return unit
 
@@ -146,9 +154,8 @@ class _Reader:
     def _section(self, name: str, header: Any) -> Section:
         flags = "".join(c for c, bit in elf.SECTION_FLAGS.items() if header.sh_flags & bit)
         section = Section(name, flags, _SECTION_KINDS[header.sh_type])
-        section.alignment, section.entry_size = header.sh_addralign or 1, header.sh_entsize & 0xFFFF
-        if section.alignment & (section.alignment - 1) or section.alignment > limits.ALIGNMENT:
-            raise _damaged(f"{name} asks for an alignment of {section.alignment:,}")
+        section.alignment = _alignment(name, header.sh_addralign)
+        section.entry_size = header.sh_entsize & 0xFFFF
         if header.sh_size > limits.SECTION_BYTES:
             raise limits.exceeded(f"{name} has too many bytes", limits.SECTION_BYTES)
         if section.kind == "nobits":
@@ -183,11 +190,7 @@ class _Reader:
         kind = (*elf.SYMBOL_KINDS, "file", "")[min(info & 15, 5)]
         sections = self._unit.sections
         if number == elf.COMMON_INDEX:
-            size = min(size, limits.SECTION_BYTES)
-            self._spend(size + 256)
-            sections.append(Section(f".bss.{name}", "aw", "nobits"))
-            sections[-1].data, sections[-1].alignment = bytearray(size), 16
-            return Symbol(name, len(sections) - 1, 0, "weak", "object", size)
+            return self._common(name, size, alignment=value)
         if number == elf.ABSOLUTE_INDEX:
             return Symbol(name, ABSOLUTE, value, binding, kind)
         if number >= len(self._headers):
@@ -199,6 +202,17 @@ class _Reader:
         if value >= 1 << 31:  # a label may lie before the start of its section
             value -= 1 << 32
         return Symbol(name, self._indices[number], value, binding, kind, min(size, 1 << 21))
+
+    def _common(self, name: str, size: int, alignment: int) -> Symbol:
+        """Gives a common symbol a section, which will follow those of the file."""
+        if size > limits.SECTION_BYTES:
+            raise limits.exceeded(f"{name} has too many bytes", limits.SECTION_BYTES)
+        self._spend(size + 256)
+        section = Section(f".bss.{name}", "aw", "nobits")
+        section.data, section.alignment = bytearray(size), _alignment(name, alignment)
+        self._commons.append(section)
+        index = len(self._unit.sections) + len(self._commons) - 1
+        return Symbol(name, index, 0, "weak", "object", size, is_common=True)
 
     def _read_relocations(self, header: Any) -> None:
         if header.sh_info not in self._indices:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 from typing import NamedTuple
 
 from ipusim._base.target import ARCHITECTURES
 from ipusim._toolchain.objects import elf, notes
 from ipusim._toolchain.objects.relocations import KINDS
 from ipusim._toolchain.objects.units import ABSOLUTE, UNDEFINED, ZERO, Section, Symbol, Unit
+
+_COMMON = -3
+_SPECIAL_INDICES = {ABSOLUTE: elf.ABSOLUTE_INDEX, UNDEFINED: 0, _COMMON: elf.COMMON_INDEX}
 
 
 class _ElfSection(NamedTuple):
@@ -40,6 +44,7 @@ def elf_bytes(unit: Unit, *, with_source: bool = True) -> bytes:
 
     The sections come in this order: groups, the unit's own, relocations, and then the tables.
     """
+    unit = _without_common_sections(unit)
     groups: dict[str, list[int]] = {s.group: [] for s in unit.sections if s.group}
     first = 1 + len(groups)
     relocated = [i for i, section in enumerate(unit.sections, first) if section.relocations]
@@ -77,6 +82,26 @@ def elf_bytes(unit: Unit, *, with_source: bool = True) -> bytes:
     return _file(parts, strings, unit.architecture)
 
 
+def _without_common_sections(unit: Unit) -> Unit:
+    """Returns the unit as ELF has it, where a common symbol has an alignment for its value."""
+    dropped = unit.common_sections()
+    kept = [index for index in range(len(unit.sections)) if index not in dropped]
+    numbers = {old: new for new, old in enumerate(kept)}
+    result = copy.copy(unit)
+    result.sections, result.symbols = [unit.sections[index] for index in kept], {}
+    for name, symbol in unit.symbols.items():
+        if symbol.section not in dropped:
+            result.symbols[name] = symbol._replace(
+                section=numbers.get(symbol.section, symbol.section)
+            )
+        elif symbol.is_common:
+            alignment = unit.sections[symbol.section].alignment
+            result.symbols[name] = symbol._replace(
+                section=_COMMON, value=alignment, binding="global"
+            )
+    return result
+
+
 def _ordered_symbols(unit: Unit, groups: list[str]) -> list[Symbol]:
     """Lists the symbols with locals first, as ELF requires, and adds one to name each group."""
     symbols = [symbol for name, symbol in unit.symbols.items() if name != ZERO]
@@ -109,7 +134,7 @@ def _relocation_section(
 
 
 def _symbol_record(symbol: Symbol, strings: _StringTable, first: int) -> bytes:
-    index = {ABSOLUTE: elf.ABSOLUTE_INDEX, UNDEFINED: 0}.get(symbol.section, first + symbol.section)
+    index = _SPECIAL_INDICES.get(symbol.section, first + symbol.section)
     name = 0 if symbol.kind == "section" else strings.add(symbol.name)
     info = elf.BINDINGS.index(symbol.binding) << 4 | elf.SYMBOL_KINDS.index(symbol.kind)
     return elf.SYMBOL.pack(name, symbol.value & 0xFFFFFFFF, symbol.size, info, 0, index)

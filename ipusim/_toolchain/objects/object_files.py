@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from ipusim._base.target import ARCHITECTURES, TARGETS, Target
 from ipusim._toolchain.objects import elf
@@ -14,7 +15,7 @@ from ipusim._toolchain.source import limits
 from ipusim._toolchain.source.diagnostics import AsmError
 
 _PACKAGE_MARK, _PACKAGE_VERSION = b"ipusimgp", 1
-_MOST_OBJECTS = 8
+_MOST_OBJECTS = 1000
 _SET_BITS = [[bit for bit in range(8) if tag >> bit & 1] for tag in range(256)]
 
 
@@ -26,8 +27,7 @@ def package_bytes(objects: Sequence[bytes]) -> bytes:
 
 def read_objects(data: bytes, name: str, target: Target) -> list[Unit]:
     """Reads the units for a target from an ELF object, or from a .gp file of several objects."""
-    is_ours = data.startswith(_PACKAGE_MARK)
-    if is_ours:
+    if data.startswith(_PACKAGE_MARK):
         found = [(architecture_of(each), each) for each in _objects_in_package(data)]
     elif data.startswith(elf.MAGIC):
         found = [(architecture_of(data), data)]
@@ -52,9 +52,7 @@ def read_objects(data: bytes, name: str, target: Target) -> list[Unit]:
             advice = f"{ARCHITECTURES[present[0]].title} is not simulated"
         message = f"this object is for {' and '.join(present)}, not {target.architecture}; {advice}"
         raise AsmError(message, "architecture")
-    return [
-        read_elf(each, name, target.architecture) for each in (wanted if is_ours else wanted[:1])
-    ]
+    return [read_elf(each, name, target.architecture) for each in wanted]
 
 
 def _objects_in_package(data: bytes) -> list[bytes]:
@@ -81,18 +79,19 @@ def _objects_in_message(data: bytes) -> list[tuple[str, bytes]]:
     """
     # An unpacked message starts with its number of segments, less one, in four bytes.
     message = data if data[1:4] == bytes(3) else _unpack(data)
-    found, last_named = [], ""
+    starts: dict[int, str] = {}
+    last_named = ""
     for mark in re.finditer(rb"(ipu(?:1|2|21))\0|\x7fELF\x01\x01.{12}\xf8\0", message, re.DOTALL):
         if mark.start() % 8:
             continue
         if mark[1]:
             last_named = mark[1].decode()
         else:
-            data = message[mark.start() :]
-            found.append((architecture_of(data) or last_named, data))
-            if len(found) == _MOST_OBJECTS:
-                break
-    return found
+            starts[mark.start()] = last_named
+            if len(starts) > _MOST_OBJECTS:
+                raise limits.exceeded("the .gp file holds too many objects", _MOST_OBJECTS)
+    objects = ((starts[a], message[a:b]) for a, b in pairwise([*starts, len(message)]))
+    return [(architecture_of(each) or named, each) for named, each in objects]
 
 
 def _unpack(packed: bytes) -> bytes:

@@ -54,6 +54,7 @@ class Symbol(NamedTuple):
     kind: str = ""  # "function" or "object" as .type says; "section" for a section's own name
     size: int = 0
     location: SourceLocation | None = None
+    is_common: bool = False  # from .comm: it is weak here, and has a section to itself
 
 
 class StackSize(NamedTuple):
@@ -109,6 +110,12 @@ class Unit:
         self.compiled = False  # a compiler wrote it, so it follows the calling convention
         self.names_contexts = False  # its source says .worker or .supervisor somewhere
         self.checks_repeats = True  # False after .allow_invalid_repeat
+
+    def common_sections(self) -> set[int]:
+        """Returns the sections that only stand for a common symbol. An alias makes one real."""
+        named = [symbol for symbol in self.symbols.values() if symbol.kind != "section"]
+        others = {symbol.section for symbol in named if not symbol.is_common}
+        return {symbol.section for symbol in named if symbol.is_common} - others
 
     def global_functions(self) -> list[Symbol]:
         """Returns the symbols in code that other units can see."""

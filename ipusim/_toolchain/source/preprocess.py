@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 
 from ipusim._base.target import Target
 from ipusim._base.text import decode_text
@@ -37,6 +38,8 @@ class Preprocessor:
         self._conditions = Conditions("#")
         self._once: set[str] = set()
         self.included: list[str] = []
+        # A few files may each be read thousands of times, and many large ones must not be held.
+        self._read_once = lru_cache(maxsize=8)(text.read_bytes)
         self.annotated: dict[str, str] = {}
         self._characters = 0
 
@@ -103,7 +106,7 @@ class Preprocessor:
         if len(self.included) > limits.INCLUDES:
             raise limits.exceeded("too many files are included", limits.INCLUDES)
         try:
-            return text.read_bytes(path)
+            return self._read_once(os.path.realpath(path))
         except OSError as error:
             raise FatalAsmError(f"cannot read {path}: {error.strerror}", "include") from None
 
