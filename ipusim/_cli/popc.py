@@ -101,7 +101,8 @@ def _load(arguments: argparse.Namespace, target: Target) -> Program:
     flags += [f"-W{name}" for name in arguments.warnings]
     flags += [f"-f{name}" for name in arguments.features]
     flags += [f"-std={arguments.std}"] if arguments.std else []
-    options = source_options(arguments) | {"target": target}
+    options = source_options(arguments)
+    options["target"] = target
     program = diagnose(arguments.files, cxx_flags=flags, **options)
     raise_errors(diagnostics_of(program))
     return program

@@ -58,6 +58,8 @@ int h() { return TWICE(1); }"""
         ("struct V : MultiVertex { void compute() {} };", "takes the worker's number"),
         ("struct V : Vertex { void compute(unsigned) {} };", "takes no argument"),
         ('void f() { asm("" ::: "$m16"); }', "unknown register name '$m16'"),
+        ("struct V : Vertex { virtual void compute() {} };", "virtual functions"),
+        ("struct V : Vertex { int n : 3; void compute() {} };", "bit-field"),
         ("void f() { throw 1; }", "exceptions disabled"),
     ],
 )
@@ -65,6 +67,19 @@ def test_errors_name_the_users_line(write, text, words):
     error = error_of(write(text))
     assert (error.file, error.line) == ("codelets.cpp", 3)
     assert words in str(error)
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "text"),
+    [
+        ("_MEMORY_MIB", 256, "#define D(x) x x\n" + "D(" * 40 + "x" + ")" * 40),
+        ("_OUTPUT_MIB", 1, "".join(f"#define M{n} M{n + 1} M{n + 1}\n" for n in range(40)) + "M0"),
+    ],
+    ids=["memory", "output"],
+)
+def test_a_source_cannot_exhaust_the_host(write, monkeypatch, limit, value, text):
+    monkeypatch.setattr(clang, limit, value)
+    assert f"{value} MiB" in str(error_of(write(text)))
 
 
 def test_code_for_the_first_sdks_may_point_at_its_inputs(write):

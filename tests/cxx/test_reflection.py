@@ -1,5 +1,7 @@
 """The classes that C++ declares. Offsets are worked out on paper, from C's rules."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -124,13 +126,29 @@ def test_compact_layouts_are_shorter_on_ipu1():
 
 def test_what_cannot_be_honoured_gets_a_warning(write):
     text = """
+    struct Tail { double d; int n; };
+    struct Even { double d[2]; int m, n; };
     struct [[poplar::constraint("region(*a) != region(*b)", "elem(*a) != elem(*c)")]] V : Vertex {
       Input<float> a, b;
       int n;
       double d;
+      Input<Vector<Tail>> tails;
+      Even even;
       void compute() {}
     };"""
     warnings = "\n".join(ipusim.assemble(write(text)).warnings)
     assert "'region(*a) != region(*b)' is ignored" in warnings
     assert "the class has no field c" in warnings
-    assert "popc would put the double d 4 bytes earlier" in warnings
+    assert re.findall(r"the layout of (\w+) is not popc's", warnings) == ["Tail", "V"]
+
+
+def test_odd_template_arguments_run(write):
+    text = """
+    namespace { struct Hidden { static const int n = 5; }; }
+    template <typename T, int I, char C, typename... Rest> struct V : Vertex {
+      Output<int> n;
+      int compute() { return n = T::n + I + C + sizeof...(Rest); }
+    };
+    template struct V<Hidden, -1, 'a', const char *, uint2>;"""
+    name = "V<Hidden, -1, 97, const char *, uint2>"
+    assert ipusim.run(write(text), name, state={"n": 0})["n"] == 5 - 1 + 97 + 2

@@ -25,6 +25,9 @@ from ipusim._toolchain.source.predefined import compiler_macros
 _HEADERS = KERNELS / "include"
 _GENERATED = "<ipusim>"  # This stands for the temporary folder of the generated headers.
 
+_CPU_SECONDS, _MEMORY_MIB, _OUTPUT_MIB = 120, 4096, 256
+_MESSAGE_BYTES = 1 << 20
+
 _TILE = (
     "-target hexagon-unknown-linux-musl -fsigned-char -fno-short-enums -fno-pic -fno-math-errno"
     " -ffp-contract=off -Xclang -fnative-half-type -Xclang -fnative-half-arguments-and-returns"
@@ -159,14 +162,34 @@ def _run(language: str, flags: Sequence[str], text: bytes | None) -> Output:
     command = [str(_executable()), "clang", *f"{_TILE} {_LANGUAGES[language]}".split(), *flags]
     # These would add the host's headers to the search path.
     environment = {k: v for k, v in os.environ.items() if not k.endswith(("CPATH", "INCLUDE_PATH"))}
-    try:
-        done = subprocess.run(command, input=text or b"", capture_output=True, env=environment)
-    except OSError as error:
-        raise UsageError(f"cannot run the C++ compiler {command[0]}: {error.strerror}") from None
-    messages = os.fsdecode(done.stderr)
-    if done.returncode < 0:
-        messages += f"\nerror: clang was stopped by signal {-done.returncode}"
-    return Output(None if done.returncode else done.stdout, messages)
+    with tempfile.TemporaryFile() as product, tempfile.TemporaryFile() as printed:
+        status = subprocess.run(
+            ["/bin/sh", "-c", _limited_command(), "clang", *command],
+            input=text or b"",
+            stdout=product,
+            stderr=printed,
+            env=environment,
+        ).returncode
+        product.seek(0)
+        printed.seek(0)
+        messages = os.fsdecode(printed.read(_MESSAGE_BYTES))
+        # clang exits with 1 for a fault in the source.
+        if status not in (0, 1):
+            messages += f"\nerror: clang stopped with status {status}; {_describe_limits()}"
+        return Output(None if status else product.read(), messages)
+
+
+def _limited_command() -> str:
+    """Returns a shell command that runs its arguments, so that no source can exhaust the host."""
+    limits = {"c": 0, "t": _CPU_SECONDS, "d": _MEMORY_MIB << 10, "f": _OUTPUT_MIB << 11}
+    return "".join(f"ulimit -{k} {n} 2>/dev/null; " for k, n in limits.items()) + 'exec "$@"'
+
+
+def _describe_limits() -> str:
+    return (
+        f"it may use {_CPU_SECONDS} s of CPU time and {_MEMORY_MIB:,} MiB of memory, and write"
+        f" {_OUTPUT_MIB} MiB"
+    )
 
 
 def _predefined(source: Input) -> list[str]:

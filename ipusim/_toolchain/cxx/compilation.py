@@ -61,8 +61,8 @@ def optimised_ir(
             product = clang.run_on_preprocessed(text, source.language, plain).product or product
         return product or b""
 
-    key = ["ir", clang.identity(), source.language, *flags, text]
-    return cached(key, optimise).decode(errors="surrogateescape")
+    key = ["ir", clang.identity(), source.language, *flags]
+    return cached([*key, text], optimise).decode(errors="surrogateescape")
 
 
 def generate(ir: str, file: str, target: Target, roots: Sequence[str] | None) -> Assembly:

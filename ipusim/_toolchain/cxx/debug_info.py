@@ -84,6 +84,11 @@ class Node:
         return node
 
     @property
+    def element(self) -> Node:
+        """This is the plain type of an array's elements, or else the plain type itself."""
+        return self.plain["baseType"].element if self.plain.tag == "array_type" else self.plain
+
+    @property
     def bases(self) -> list[Node]:
         return [e["baseType"].plain for e in self.items("elements") if e.tag == "inheritance"]
 

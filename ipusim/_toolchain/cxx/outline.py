@@ -33,12 +33,14 @@ class Outline(NamedTuple):
 def outline_of(source: clang.Input, preprocessed: bytes) -> Outline:
     """Returns the outline of a file's preprocessed text, from the cache if it is there."""
     stamp = code_stamp(Path(__file__).parent)
-    key = ["outline", stamp, clang.identity(), source.language, *source.flags, preprocessed]
-    stored = json.loads(cached(key, lambda: json.dumps(_read(source, preprocessed)).encode()))
+    key = ["outline", stamp, clang.identity(), source.language, *source.flags]
+    stored = json.loads(
+        cached([*key, preprocessed], lambda: json.dumps(_read(source, preprocessed)).encode())
+    )
     stored["vertices"] = [class_from_json(each) for each in stored.get("vertices", ())]
     stored["diagnostics"] = [
-        Diagnostic(SourceLocation(*location), *rest, notes=tuple(notes))
-        for location, *rest, notes in stored["diagnostics"]
+        Diagnostic(SourceLocation(*location), severity, rule, message, tuple(notes))
+        for location, severity, rule, message, notes in stored["diagnostics"]
     ]
     return Outline(**stored)
 

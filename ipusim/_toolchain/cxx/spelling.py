@@ -21,7 +21,8 @@ def brief_name(type: Node) -> str:
 
 def source_name(type: Node) -> str:
     """Returns clang's own spelling of a class, which it can read back."""
-    return "".join(f"::{scope.name}" for scope in [*_scopes(type), type])
+    name = "".join(f"::{scope.name}" for scope in [*_scopes(type), type])
+    return name.replace("(anonymous namespace)::", "")
 
 
 def template_name(type: Node) -> str:

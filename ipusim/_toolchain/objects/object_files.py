@@ -60,7 +60,7 @@ def _objects_in_package(data: bytes) -> list[bytes]:
     if (version := int.from_bytes(file.read(4), "little")) != _PACKAGE_VERSION:
         message = f"the file has format version {version}, and this ipusim reads {_PACKAGE_VERSION}"
         raise AsmError(f"{message}; compile it again, or upgrade ipusim", "object")
-    objects = []
+    objects: list[bytes] = []
     while (header := file.read(4)) or not objects:
         size = int.from_bytes(header, "little")
         objects.append(file.read(min(size, len(data))))
