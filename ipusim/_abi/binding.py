@@ -134,12 +134,7 @@ def _pointer(field: VertexField, given: Any) -> Field:
     if isinstance(given, Field):
         _check_wrapper(field, given, align)
         wrapper = type(given)
-    if isinstance(spec.value, str):
-        value = spec.value
-    elif len(field.layouts) == 2:
-        value = [_data(field, row) for row in _rows(field, spec.value)]
-    else:
-        value = _data(field, spec.value)
+    value = spec.value if isinstance(spec.value, str) else _contents(field, spec.value)
     is_pair = len(field.layouts) == 2 and field.layouts[1] != "entry"
     declared = FieldSpec(
         value=value,
@@ -166,6 +161,12 @@ def _check_wrapper(field: VertexField, given: Field, align: int) -> None:
         raise _Mismatch(f"whose offsets count in steps of {align}; leave align out")
 
 
+def _contents(field: VertexField, given: Any) -> Any:
+    if len(field.layouts) == 2:
+        return [_data(field, row) for row in _rows(field, given)]
+    return _data(field, given)
+
+
 def _rows(field: VertexField, given: Any) -> list[Any]:
     """Returns the rows of a nested field: a list's items, or an array's along its first axis."""
     if isinstance(given, list | tuple):
@@ -174,13 +175,14 @@ def _rows(field: VertexField, given: Any) -> list[Any]:
     if isinstance(given, Sharded) and shards_of(given).ndim > least:
         return [Sharded(rows) for rows in shards_of(given).swapaxes(0, 1)]
     if getattr(given, "ndim", 0) >= least:
-        return list(given if isinstance(given, TileData) else np.asarray(given))
+        return list(given)
     raise _Mismatch(f"so it takes a list of rows, or an array of at least {least} dimensions")
 
 
 def _data(field: VertexField, given: Any) -> Any:
     """Returns what one pointer leads to: an array, its shards or a tensor."""
     element = field.dtype
+    data: Any
     if isinstance(given, TileData):
         _check_dtype(element, given.dtype, field.type)
         data, size = given, given.size * given.dtype.itemsize
@@ -292,7 +294,7 @@ def _leaves(dtype: np.dtype, start: int = 0) -> dict[int, np.dtype]:
     """Maps the offset of each scalar member of a struct to its type."""
     if not dtype.fields:
         return {start: dtype}
-    leaves = {}
+    leaves: dict[int, np.dtype] = {}
     for member, offset, *_ in dtype.fields.values():
         leaves |= _leaves(member.base, start + offset)
     return leaves

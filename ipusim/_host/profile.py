@@ -164,7 +164,7 @@ class Profile:
 
     def _samples_by_line(self) -> list[list[Sample]]:
         """Groups the samples in the order of the code, or for a C++ function of its source."""
-        lines = []
+        lines: list[list[Sample]] = []
         own = (sample for sample in self._samples if not sample.is_runtime)
         for samples in _grouped(own, lambda sample: sample.function).values():
             if samples[0].assembly:
