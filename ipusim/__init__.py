@@ -11,6 +11,7 @@ import lazy_loader as _lazy_loader
 from ipusim._base.errors import AssemblyError, Error, OutOfMemory, TileError, UsageError
 
 if _typing.TYPE_CHECKING:
+    from ipusim._base.target import Target
     from ipusim._check import Finding, check
     from ipusim._debug import Debugger
     from ipusim._host.profile import Profile
@@ -32,6 +33,7 @@ __all__ = [
     "Profile",
     "Program",
     "Result",
+    "Target",
     "TileError",
     "UsageError",
     "assemble",
@@ -46,6 +48,7 @@ __getattr__, _, _lazy_names = _lazy_loader.attach(
     __name__,
     submodules=["graph", "ops", "sweep", "tessellate"],
     submod_attrs={
+        "_base.target": ["Target"],
         "_check": ["Finding", "check"],
         "_debug": ["Debugger"],
         "_host.profile": ["Profile"],

@@ -33,6 +33,7 @@ _VECTOR_LISTS = ("delta_n_elements", "delta_n")
 _NAMES = (*_BYTES, "compact_ptr", "compact_delta_n")
 _SPELLINGS = {name.replace("_", ""): name for name in _NAMES} | {"vectorlist": "compact_delta_n"}
 _DELTA_N_OFFSET_BITS = 18
+_SHORT_REACH = 1 << 20  # of an address that shares its word with a 12-bit count
 
 
 class Layout(NamedTuple):
@@ -58,7 +59,7 @@ class Layout(NamedTuple):
 
     def data_limit(self, target: Target) -> int:
         """Returns the address below which the data must start."""
-        return _reach(self.inner or self.outer, target)
+        return _reach("delta_n" if self.outer == "delta_n" else self.inner or self.outer, target)
 
     def table_limit(self, target: Target) -> int:
         """Returns the address below which the table must start."""
@@ -204,6 +205,8 @@ def _origin(layout: str, target: Target) -> int:
 
 
 def _reach(layout: str, target: Target) -> int:
+    if layout in ("short_span", "delta_n"):
+        return min(target.memory_end, _SHORT_REACH)
     if layout not in _SHIFTS:
         return target.memory_end
     return min(target.memory_end, _origin(layout, target) + (1 << 16 + _SHIFTS[layout]))

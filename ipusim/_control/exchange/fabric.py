@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ipusim._base.target import ARCHITECTURES
+from ipusim._base.arithmetic import round_up
+from ipusim._base.target import ARCHITECTURES, original_of
 from ipusim._control.steps import Integers, System
 
 WORD_BYTES = 4
@@ -74,9 +75,13 @@ class Fabric:
         self.system = system
         generation = ARCHITECTURES[system.target.architecture].fabric
         self.parameters = parameters = _GENERATIONS[generation]
+        # A variant with fewer tiles leaves seats empty, and one with more has longer columns.
+        original = original_of(system.target)
+        self._seats = max(original.tiles, round_up(system.target.tiles, COLUMNS * ISLAND_TILES))
+        self._link_factor = system.target.link_bytes_per_second / original.link_bytes_per_second
         tile = np.arange(system.tiles, dtype=np.int64)
         self.ipu, local = np.divmod(tile, system.tiles_per_ipu)
-        self.island, self.column = _places(local % system.target.tiles, system.target.tiles)
+        self.island, self.column = _places(local % self._seats, self._seats)
         self.sync_delay: Integers = (
             parameters.sync_delay
             + parameters.sync_delay_per_island * self.island
@@ -110,7 +115,7 @@ class Fabric:
     def floor_plan(self) -> tuple[Integers, Integers]:
         """Returns where to draw each tile, across and down, with an island's tiles in a row."""
         chip = slice(self.system.tiles_per_ipu)
-        column_tiles = self.system.target.tiles // COLUMNS
+        column_tiles = self._seats // COLUMNS
         column, along = np.divmod(np.arange(self.system.tiles_per_ipu), column_tiles)
         seat = along % 2 + 2 * (along >= column_tiles // 2)
         down = np.where(column < COLUMNS // 2, -1 - self.island[chip], self.island[chip] + 1)
@@ -125,7 +130,8 @@ class Fabric:
         return list(pairwise(stops))
 
     def link(self, hop: tuple[int, int]) -> Link:
-        return self.parameters.rung if hop[0] // 2 == hop[1] // 2 else self.parameters.rail
+        link = self.parameters.rung if hop[0] // 2 == hop[1] // 2 else self.parameters.rail
+        return link._replace(bytes_per_second=link.bytes_per_second * self._link_factor)
 
     def external_sync_delay(self, ipus: list[int]) -> int:
         """Returns the cycles that a sync across these IPUs takes beyond a sync on one."""
