@@ -19,7 +19,9 @@ enum Row {
     ROW_EXIT_STATUS = 83,
     ROW_LAUNCHES = 84,
     ROW_LAST_BR = 85, /* to blame if control goes astray */
-    ROWS = 86,
+    ROW_FP_NFMT = 86, /* the supervisor's two are $FP_INFMT and $FP_ISCL */
+    ROW_FP_SCL = 87,
+    ROWS = 88,
     /* The supervisor has no accumulators, and keeps these in their place. */
     ROW_TILE_ID = 51,
     ROW_CCCSLOAD = 52,

@@ -4,6 +4,7 @@
 #include "instructions/amp.h"
 #include "instructions/compare.h"
 #include "instructions/control.h"
+#include "instructions/fp8.h"
 #include "instructions/half.h"
 #include "instructions/integer.h"
 #include "instructions/memory.h"

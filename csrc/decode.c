@@ -41,8 +41,7 @@ static Summary decode_word(const Chip *chip, uint32_t word, Instruction *instruc
         return (Summary){.decode_fault = REASON_UNDEFINED};
     const FormInfo *form = &ipu_forms[index];
     if (form->since > chip->architecture)
-        return (Summary){.decode_fault = form->since > NEWEST_SIMULATED ? REASON_NO_BEHAVIOUR
-                                                                        : REASON_UNDEFINED};
+        return (Summary){.decode_fault = REASON_LATER_ARCHITECTURE};
     Summary summary = {.traits = form->traits, .turns = form->turns};
     instruction->form = (uint16_t)index;
     int results = 0, immediates = 0;

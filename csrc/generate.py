@@ -9,7 +9,7 @@ from __future__ import annotations
 import tomllib
 from pathlib import Path
 
-from ipusim._base.target import ARCHITECTURES, NEWEST_SIMULATED
+from ipusim._base.target import ARCHITECTURES
 from ipusim._encoding.table import Form, Operand, parse_table, refuse_overlaps
 
 _KINDS = {"m": "KIND_M", "a": "KIND_A", "u": "KIND_UNSIGNED", "s": "KIND_SIGNED", "hi": "KIND_HIGH"}
@@ -17,7 +17,7 @@ _BROADCASTS = {"": "{}", "B": "{}", "BL": "twice_low({})", "BU": "twice_high({})
 _BITWISE = ("and", "andc", "or", "xor", "xnor", "not")
 _FLOWS = (
     *("word", "half", "bits", "shift", "carry", "equal", "clamp16", "clamp32", "class16"),
-    *("class32", "widen", "narrow", "sums", "fresh", "memory"),
+    *("class32", "class8", "widen", "widen8", "narrow", "narrow8", "sums", "fresh", "memory"),
 )
 _BUCKET_SHIFT, _BUCKETS = 24, 128
 
@@ -28,9 +28,11 @@ def generate(isa: Path) -> dict[str, str]:
     timing = tomllib.loads((isa / "timing.toml").read_text(encoding="utf-8"))
     refuse_overlaps(table)
     rules = "".join(f"#define TIMING_{name.upper()} {value}\n" for name, value in timing.items())
+    architectures = ", ".join(f"ARCHITECTURE_{name.upper()}" for name in ARCHITECTURES)
     return {
         "timing.gen.h": rules,
         "behaviours.gen.h": _system_behaviours(table),
+        "architectures.gen.h": f"enum {{ {architectures} }};\n",
         "forms.gen.h": _form_table(table) + _buckets(table),
         "handlers.gen.h": _handlers(table),
         "flows.gen.h": _flows(table),
@@ -47,10 +49,7 @@ def _does(form: Form) -> str:
 
 def _form_table(table: tuple[Form, ...]) -> str:
     rows = "".join(map(_form_info, table))
-    return (
-        f"enum {{ NEWEST_SIMULATED = {ARCHITECTURES[NEWEST_SIMULATED].number} }};\n"
-        f"const FormInfo ipu_forms[] = {{\n{rows}}};\n"
-    )
+    return f"const FormInfo ipu_forms[] = {{\n{rows}}};\n"
 
 
 def _form_info(form: Form) -> str:
@@ -130,9 +129,8 @@ def _handlers(table: tuple[Form, ...]) -> str:
     names: dict[str, str] = {}
     entries = []
     for index, form in enumerate(table):
-        simulated = ARCHITECTURES[form.since].is_simulated
         name = f"handle_{form.mnemonic}_{index}"
-        entries.append(names.setdefault(_body(form), name) if simulated else "NULL")
+        entries.append(names.setdefault(_body(form), name))
     shapes = {_shape_name(form): _shape(form) for form in table if form.accesses}
     return (
         "".join(f"DEFINE_SHAPE({name}, {shape})\n" for name, shape in shapes.items())

@@ -29,7 +29,7 @@
     X(WORKERS_ACTIVE, "invalid_instr", "runall while a worker is still active; sync first") \
     X(TRAP_EVEN, "pbrk0", "the code executed a trap") \
     X(TRAP_ODD, "pbrk1", "the code executed a trap") \
-    X(NO_BEHAVIOUR, "unsupported", "this instruction belongs to ipu21 (FP8), which is not simulated") \
+    X(LATER_ARCHITECTURE, "invalid_instr", "this instruction needs a later architecture than the target's") \
     X(PRIVATE_CSR, "unsupported", "what this control register does is not public, so it is not simulated") \
     X(FINDING, "sanitizer", "the sanitizer has a finding")
 /* clang-format on */

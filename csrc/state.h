@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "api.h"
+#include "architectures.gen.h"
 #include "reasons.h"
 #include "timing.gen.h"
 
@@ -42,6 +43,9 @@ enum {
     FP_NANOO = 1 << 20,
     FP_CTL_FIELDS = FP_FLAGS | FP_ESR | FP_NANOO
 };
+
+/* These are the bits of $FP_NFMT, each set for 1-4-3 and clear for 1-5-2, and of $FP_SCL. */
+enum { NFMT_WEIGHTS = 1, NFMT_REGISTERS = 2, NFMT_FIELDS = 3, SCALE_FIELD = 63 };
 
 /* An Instruction is one decoded word. Registers are byte offsets into a context's rows. */
 typedef struct {
@@ -114,6 +118,13 @@ typedef enum {
     EVENT_STOPPED   /* the group has a new status, or waits to reconverge */
 } Event;
 
+/* This is a cache of one weight register as eight singles. `source` has the two words that they
+ * were made from and then the format, so nothing that changes the weights needs to know of it. */
+typedef struct {
+    Row source[3];
+    Row values[8];
+} WidenedQuarters;
+
 typedef struct Gang {
     Row rows[CONTEXTS][ROWS] ALIGNED;
 
@@ -157,6 +168,8 @@ typedef struct Gang {
     Row gathered[MAX_ACCESSES][4] ALIGNED;
     Row noise[4];
     Row saved[ROWS + 1]; /* a context, then $DBG_DATA */
+
+    WidenedQuarters quarter_weights[WEIGHT_COLUMNS][MAX_UNITS];
 } Gang;
 
 enum { WEIGHT_ROWS = WEIGHT_COLUMNS * MAX_UNITS * (2 + 4 + 1) };
@@ -168,6 +181,8 @@ _Static_assert(offsetof(Gang, active) - offsetof(Gang, weights) == WEIGHT_ROWS *
                "a checkpoint must hold all of the weights");
 
 INLINE Gang *gang_of(const Chip *chip, int64_t index) { return (Gang *)chip->gang_state + index; }
+
+INLINE bool has_fp8(const Gang *gang) { return gang->chip->architecture >= ARCHITECTURE_IPU21; }
 
 INLINE int64_t *tile_field(const Gang *gang, int field) {
     return gang->chip->tile_fields + field * gang->chip->gangs * GANG_LANES + gang->first_tile;

@@ -161,6 +161,14 @@ RARE void flush_addends(Issue x, Step step, int sets) {
     x.context->sums_are_normal = !subnormal;
 }
 
+/* On ipu21 these results are never rounded stochastically. */
+INLINE Vec read_out_products(Issue x, int word, const Vec sums[2]) {
+    if (unlikely(rounds_stochastically(x)) && has_fp8(x.gang))
+        return settle_halves(x, (Pair){as_real(sums[0]), as_real(sums[1])}, false,
+                             FP_OFLO | FP_INV);
+    return read_out_halves(x, word, sums[0], sums[1]);
+}
+
 /* Partials and results are each singles or halves. Only the form with two sets has four halves. */
 INLINE void half_engine(Issue x, Step step, int sets, bool single_in, bool single_out, Vec d[],
                         const Vec s[], const Vec p[]) {
@@ -180,7 +188,7 @@ INLINE void half_engine(Issue x, Step step, int sets, bool single_in, bool singl
         if (single_out)
             d[0] = read_out_single(x, out[0]), d[1] = read_out_single(x, out[1]);
         else
-            d[set] = read_out_halves(x, set, out[0], out[1]);
+            d[set] = read_out_products(x, set, out);
     }
 }
 

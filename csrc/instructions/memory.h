@@ -36,6 +36,7 @@ BEHAVIOUR void do_ld(Issue x, Vec d[], const Vec data[]) {
 BEHAVIOUR void do_st(Issue x, const Vec s[], Vec data[]) { do_ld(x, data, s); }
 BEHAVIOUR void do_ldz8(Issue x, Vec d[], const Vec data[]) { d[0] = data[0] & 0xFF; }
 BEHAVIOUR void do_ldz16(Issue x, Vec d[], const Vec data[]) { d[0] = data[0] & 0xFFFF; }
+BEHAVIOUR void do_ldb8(Issue x, Vec d[], const Vec data[]) { d[0] = (data[0] & 0xFF) * 0x01010101; }
 BEHAVIOUR void do_ldb16(Issue x, Vec d[], const Vec data[]) { d[0] = twice_low(data[0]); }
 
 INLINE Vec sign_extend(Vec value, int bits) {

@@ -21,6 +21,8 @@ enum {
     CSR_SUPERVISOR = 256,
     CSR_TILE_ID = CSR_SUPERVISOR + 3,
     CSR_FP_ICTL = CSR_SUPERVISOR + 32,
+    CSR_FP_INFMT = CSR_SUPERVISOR + 49,
+    CSR_FP_ISCL = CSR_SUPERVISOR + 51,
     CSR_CCCSLOAD = CSR_SUPERVISOR + 80,
     CSR_CTXT_STS = CSR_SUPERVISOR + 114,
     CSR_CR = CSR_SUPERVISOR + 254 /* the real number is not public */
@@ -32,11 +34,18 @@ enum {
     UPPER_FP_CTL,
     UPPER_PRNG_0_0,
     UPPER_PRNG_SEED = UPPER_PRNG_0_0 + 4,
-    UPPER_TAS
+    UPPER_TAS,
+    UPPER_FP_NFMT,
+    UPPER_FP_SCL
 };
 
 enum { ROW_WORKER_BASE = ROW_M + 12, ROW_VERTEX_BASE = ROW_M + 13 };
-enum { ADDRESS_MASK = 0xFFFFF, CR_CLEAR_WEIGHTS = 4, SYNC_LOCAL = 0 };
+enum { CR_CLEAR_WEIGHTS = 4, SYNC_LOCAL = 0 };
+
+/* A register holds 20 bits of an address, or 21 on a variant whose memory needs them. */
+INLINE uint32_t address_mask(const Gang *gang) {
+    return gang->chip->memory_end > 1 << 20 ? 0x1FFFFF : 0xFFFFF;
+}
 
 static uint32_t csr_named(const Context *context, uint32_t number) {
     bool is_common = number == CSR_PC || number == CSR_COUNT_L || number == CSR_COUNT_U ||
@@ -81,6 +90,8 @@ static bool read_csr(Issue x, uint32_t csr, Vec *value) {
     case CSR_DBG_DATA: *value = load(shared_debug_data(x)); return true;
     case CSR_TILE_ID: *value = get_row(x, ROW_TILE_ID); return true;
     case CSR_FP_ICTL: *value = get_row(x, ROW_FP_CTL); return true;
+    case CSR_FP_INFMT: *value = get_row(x, ROW_FP_NFMT); return has_fp8(x.gang);
+    case CSR_FP_ISCL: *value = get_row(x, ROW_FP_SCL); return has_fp8(x.gang);
     case CSR_CCCSLOAD: *value = get_row(x, ROW_CCCSLOAD); return true;
     case CSR_CTXT_STS: *value = splat(context_statuses(x.gang->group)); return true;
     case CSR_REPEAT_COUNT: /* `get` is barred from a rpt body */
@@ -129,8 +140,12 @@ BEHAVIOUR const Op *do_put(Issue x, const Op *next, Argument number, Argument s)
             commit(x, shared_debug_data(x), value);
         else if (csr == CSR_FP_ICTL)
             put_row(x, ROW_FP_CTL, value & FP_CTL_FIELDS);
+        else if (csr == CSR_FP_INFMT && has_fp8(x.gang))
+            put_row(x, ROW_FP_NFMT, value & NFMT_FIELDS);
+        else if (csr == CSR_FP_ISCL && has_fp8(x.gang))
+            put_row(x, ROW_FP_SCL, value & SCALE_FIELD);
         else if (csr == CSR_CCCSLOAD)
-            put_row(x, ROW_CCCSLOAD, value & ADDRESS_MASK);
+            put_row(x, ROW_CCCSLOAD, value & address_mask(x.gang));
         else if (csr == CSR_CR)
             clear_weights(x, ~is_zero(value & CR_CLEAR_WEIGHTS));
         else if (!read_csr(x, csr, &value))
@@ -142,13 +157,18 @@ BEHAVIOUR const Op *do_put(Issue x, const Op *next, Argument number, Argument s)
 /* Returns the row behind an upper control register, or -1 for one that only acts and reads as
  * zero. */
 static int upper_row(uint32_t csr) {
-    static const int8_t rows[] = {ROW_FP_STS,   -1,           ROW_FP_CTL, ROW_PRNG, ROW_PRNG + 1,
-                                  ROW_PRNG + 2, ROW_PRNG + 3, -1,         ROW_TAS};
+    static const int8_t rows[] = {ROW_FP_STS,   -1,           ROW_FP_CTL,   ROW_PRNG,
+                                  ROW_PRNG + 1, ROW_PRNG + 2, ROW_PRNG + 3, -1,
+                                  ROW_TAS,      ROW_FP_NFMT,  ROW_FP_SCL};
     return rows[csr];
 }
 
+INLINE bool has_upper_csr(Issue x, uint32_t csr) {
+    return csr <= (has_fp8(x.gang) ? UPPER_FP_SCL : UPPER_TAS);
+}
+
 BEHAVIOUR const Op *do_uget(Issue x, const Op *next, Argument d, Argument number) {
-    if (number.value > UPPER_TAS)
+    if (!has_upper_csr(x, number.value))
         return fault(x.gang, x.context, REASON_NO_SUCH_CSR);
     int row = upper_row(number.value);
     EACH_VECTOR (x)
@@ -166,7 +186,7 @@ static void clear_float_state(Issue x, Vec request) {
 /* $FP_CTL is part of a group's schedule, so that instructions can branch on it. */
 BEHAVIOUR const Op *do_uput(Issue x, const Op *next, Argument number, Argument s) {
     uint32_t csr = number.value, fp_ctl;
-    if (csr > UPPER_TAS)
+    if (!has_upper_csr(x, csr))
         return fault(x.gang, x.context, REASON_NO_SUCH_CSR);
     if (csr == UPPER_FP_CTL) {
         if (!uniform_value(x, s, FP_CTL_FIELDS, &fp_ctl))
@@ -179,6 +199,11 @@ BEHAVIOUR const Op *do_uput(Issue x, const Op *next, Argument number, Argument s
             clear_float_state(x, value);
         else if (csr == UPPER_PRNG_SEED)
             seed_generator(x, value);
+        else if (csr == UPPER_FP_NFMT) /* Only the supervisor chooses the weights' format. */
+            put_row(x, ROW_FP_NFMT,
+                    (get_row(x, ROW_FP_NFMT) & NFMT_WEIGHTS) | (value & NFMT_REGISTERS));
+        else if (csr == UPPER_FP_SCL)
+            put_row(x, ROW_FP_SCL, value & SCALE_FIELD);
         else if (csr != UPPER_FP_STS)
             put_row(x, upper_row(csr), csr == UPPER_FP_CTL ? value & FP_CTL_FIELDS : value);
     }
@@ -211,10 +236,14 @@ static const Op *launch(Issue x, const Op *next, unsigned workers, Argument entr
         EACH_VECTOR (x) {
             worker.lane = x.lane;
             Vec base = get(x, state.from, 0) + offset + id * spacing;
-            put_row(worker, ROW_VERTEX_BASE, base & ADDRESS_MASK);
+            put_row(worker, ROW_VERTEX_BASE, base & address_mask(x.gang));
             put_row(worker, ROW_FP_STS, splat(0));
             put_row(worker, ROW_LAST_BR, splat(0));
             put_row(worker, ROW_FP_CTL, splat(fp_ctl));
+            if (has_fp8(x.gang)) {
+                put_row(worker, ROW_FP_NFMT, get_row(x, ROW_FP_NFMT));
+                put_row(worker, ROW_FP_SCL, get_row(x, ROW_FP_SCL));
+            }
             put_row(worker, ROW_LAUNCHES, get_row(worker, ROW_LAUNCHES) + 1);
         }
     }

@@ -20,6 +20,19 @@ INLINE uint32_t whole_halves(uint32_t bits) {
     return (bits & 0xFFFF ? 0xFFFF : 0) | (bits >> 16 ? 0xFFFF0000u : 0);
 }
 
+INLINE uint32_t whole_bytes(uint32_t bits) {
+    return ((((bits & 0x7F7F7F7F) + 0x7F7F7F7F) | bits) >> 7 & 0x01010101) * 0xFF;
+}
+
+/* Returns a whole byte for each of four halves that has an unknown bit. */
+INLINE uint32_t bytes_of_halves(uint32_t first, uint32_t second) {
+    return (first & 0xFFFF ? 0xFF : 0) | (first >> 16 ? 0xFF00 : 0) |
+           (second & 0xFFFF ? 0xFF0000 : 0) | (second >> 16 ? 0xFF000000u : 0);
+}
+
+/* Each unknown half becomes a NaN that also holds FP8's error code, and so spoils either sum. */
+INLINE uint32_t spoilt_halves(uint32_t bits) { return whole_halves(bits) & 0xFF80FF80u; }
+
 static Sources sources_of(const Taint *taints, const Instruction *in) {
     Sources sources = {0};
     EACH_OPERAND (operand, at, &ipu_forms[in->form]) {
@@ -101,10 +114,18 @@ static uint32_t follow_lanes(const Context *context, const Instruction *in, cons
     case FLOW_CLAMP32:
         return whole(own | t[0] | t[1]);
     case FLOW_CLASS16:
-        return (s[0] & 0xFFFF ? 0xFF : 0) | (s[0] >> 16 ? 0xFF00 : 0) |
-               (s[1] & 0xFFFF ? 0xFF0000 : 0) | (s[1] >> 16 ? 0xFF000000u : 0);
+        return bytes_of_halves(s[0], s[1]);
     case FLOW_CLASS32:
         return (s[0] ? 0xFF : 0) | (s[1] ? 0xFF00 : 0);
+    case FLOW_CLASS8:
+        return whole_bytes(s[0]);
+    case FLOW_WIDEN8:
+        return (s[0] >> 16 * word & 0xFF ? 0xFFFF : 0) |
+               (s[0] >> 16 * word & 0xFF00 ? 0xFFFF0000u : 0);
+    case FLOW_NARROW8:
+        if (form->operands[1].words == 1)
+            return bytes_of_halves(s[0], s[0]);
+        return bytes_of_halves(s[2 * word], s[2 * word + 1]);
     case FLOW_WIDEN:
         return whole(s[0] >> 16 * word & 0xFFFF);
     case FLOW_NARROW:
@@ -186,6 +207,10 @@ INLINE uint32_t whole_lanes(const Flow *flow, int operand, uint32_t bits) {
     return flow->singles >> operand & 1 ? whole(bits) : whole_halves(bits);
 }
 
+INLINE uint32_t spoilt_lanes(const Flow *flow, int operand, uint32_t bits) {
+    return flow->singles >> operand & 1 ? whole(bits) : spoilt_halves(bits);
+}
+
 /* Follows the accumulators and the AMP unit. The taint of ROW_ACC sums up all of the
  * accumulators. */
 static __attribute__((noinline)) void follow_units(const Gang *gang, const Context *context,
@@ -195,7 +220,7 @@ static __attribute__((noinline)) void follow_units(const Gang *gang, const Conte
     Context probe = probe_context(gang, context);
     for (int read = 0; read < flow->read_count; read++) {
         int row = row_of(in->from[flow->reads[read].operand]) + flow->reads[read].word;
-        *value_at(&probe, row) = whole_lanes(flow, flow->reads[read].operand, taints[row].bits);
+        *value_at(&probe, row) = spoilt_lanes(flow, flow->reads[read].operand, taints[row].bits);
         if (taints[row].bits)
             *sums = (Taint){~0u, .origin = likelier(sums->origin, taints[row].origin)};
     }

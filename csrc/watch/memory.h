@@ -234,7 +234,7 @@ static void follow_weights(const Gang *gang, const Context *context, const Taint
     TileWatch *tile = gang->watched;
     Context probe = probe_context(gang, context);
     for (int word = 0; word < MAX_WORDS; word++)
-        tile->probe->gathered[0][word][0] = whole_halves(loaded[word].bits);
+        tile->probe->gathered[0][word][0] = spoilt_halves(loaded[word].bits);
     run_probe(gang, &probe, tile->instruction);
     tile->shadow.weights_origin = likelier(origin, tile->shadow.weights_origin);
 }

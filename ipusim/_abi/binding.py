@@ -30,6 +30,7 @@ from ipusim._abi.fields import (
 )
 from ipusim._abi.layout import c_alignment, means_layouts
 from ipusim._base.errors import UsageError
+from ipusim._base.fp8 import is_fp8
 from ipusim._base.text import counted, suggestion
 
 WRAPPERS: dict[str, type[Field]] = {"input": Input, "output": Output, "inout": InOut, "": InOut}
@@ -278,7 +279,8 @@ def _check_dtype(element: np.dtype, given: np.dtype, spelling: str) -> None:
     is_bytes = given.kind in "iu" and given.itemsize == 1
     if wanted.kind != "V":
         is_plain_char = is_bytes and re.search(r"(?<!signed )\bchar\b", spelling)
-        if given != wanted and not is_plain_char:
+        is_quarter = is_fp8(given) and re.search(r"\bquarter\b", spelling)
+        if given != wanted and not (is_plain_char or is_quarter):
             raise _Mismatch(f"so it takes {wanted.name}, not {given}")
     elif not (is_bytes or _same_struct(wanted, given) or set(_leaves(wanted).values()) == {given}):
         raise _Mismatch(f"so it takes bytes or the dtype {wanted}, not {given}")

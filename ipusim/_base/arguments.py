@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ipusim._base.errors import UsageError
+from ipusim._base.fp8 import FORMAT_BITS, fp8_dtype
 
 
 def is_integer(value: object) -> bool:
@@ -52,14 +53,19 @@ def check_shape(shape: Any) -> tuple[int, ...]:
 
 def check_dtype(dtype: Any) -> np.dtype[Any]:
     """Returns a dtype in native byte order, or raises UsageError if tiles have no such type."""
+    if isinstance(dtype, str) and dtype in FORMAT_BITS:
+        return fp8_dtype(dtype)
     try:
         found = None if dtype is None else np.dtype(dtype)
     except (TypeError, ValueError):
         found = None
-    if found is None or not (found.kind in "biu" or found.name in ("float16", "float32")):
+    if found is None or not (
+        found.kind in "biu" or found.name in ("float16", "float32", *FORMAT_BITS)
+    ):
         raise UsageError(
             f"tiles have no type {dtype if found is None else found.name!r};"
-            " use np.float16, np.float32, np.bool_ or an integer type"
+            " use np.float16, np.float32, np.bool_ or an integer type,"
+            f" or for FP8, ml_dtypes' {' or '.join(FORMAT_BITS)}"
         )
     native: np.dtype[Any] = found.newbyteorder("=")
     return native

@@ -16,22 +16,19 @@ class Architecture(NamedTuple):
 
     name: str
     number: int  # its place in the order of release, as the core knows it
-    title: str  # its name in messages
     elf_flags: int
     fabric: str  # the generation of its exchange fabric
-    is_simulated: bool  # if not, its instructions are only decoded and named
 
 
 ARCHITECTURES = {
     architecture.name: architecture
     for architecture in (
-        Architecture("ipu1", 0, "ipu1", elf_flags=0x01, fabric="mk1", is_simulated=True),
-        Architecture("ipu2", 1, "ipu2", elf_flags=0x02, fabric="mk2", is_simulated=True),
-        Architecture("ipu21", 2, "ipu21 (FP8)", elf_flags=0x21, fabric="mk2", is_simulated=False),
+        Architecture("ipu1", 0, elf_flags=0x01, fabric="mk1"),
+        Architecture("ipu2", 1, elf_flags=0x02, fabric="mk2"),
+        Architecture("ipu21", 2, elf_flags=0x21, fabric="mk2"),
     )
 }
 OLDEST, *_, NEWEST = ARCHITECTURES
-NEWEST_SIMULATED = [name for name, entry in ARCHITECTURES.items() if entry.is_simulated][-1]
 
 
 def includes(architecture: str, other: str) -> bool:
@@ -57,6 +54,7 @@ class _Chip(NamedTuple):
 _BOW = _Chip("ipu2", 1472, 1.85e9, 0x4C000, 0x80000, 0xE8000, 21, amp_sets=2, repeat_bits=16)
 _CHIPS = {
     "ipu2": _BOW,
+    "ipu21": _BOW._replace(architecture="ipu21", clock_hz=1.5e9),
     "gc200": _BOW._replace(clock_hz=1.325e9),
     "ipu1": _Chip("ipu1", 1216, 1.6e9, 0x40000, 0x60000, 0x80000, 20, amp_sets=1, repeat_bits=12),
 }
@@ -69,7 +67,7 @@ _KIB = 1024
 class Target:
     """Describes a chip, or a variant of one. Every `target=` takes it, or its `name`.
 
-    name: "ipu2", "gc200", "ipu1", or the name of a variant.
+    name: "ipu2", "ipu21", "gc200", "ipu1", or the name of a variant.
     tiles: on each IPU.
     memory_bytes: on each tile. The interleaved region grows or shrinks.
     clock_hz: of the tiles. Links and the host keep their speed, and so take other cycles.

@@ -49,7 +49,8 @@ def check_symbols(code: DecodedProgram, roots: Iterable[DecodedSection]) -> Iter
                 continue  # the assembler reports a missing local label itself
             if name not in hints and len(hints) < _MOST_SUGGESTIONS:
                 defined = (s.name for s in section.unit.symbols.values() if s.section != UNDEFINED)
-                hints[name] = suggestion(name, [*defined, *code.globals]) or header_hint(name)
+                similar = suggestion(name, [*defined, *code.globals])
+                hints[name] = similar or header_hint(name, code.target.architecture)
             user = section.function_at(relocation.offset)
             message = (
                 f"{user.name if user else section.raw.name} uses {written_name(name)},"

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ipusim._base.errors import UsageError
-from ipusim._base.target import NEWEST, NEWEST_SIMULATED, OLDEST, TARGETS, find_target
+from ipusim._base.target import NEWEST, OLDEST, TARGETS, find_target
 from ipusim._base.text import suggestion
 from ipusim._encoding import control_registers, forms
 from ipusim._encoding.aliases import LOAD_CONSTANT, mnemonics, spellings
@@ -36,12 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.target:
-        architecture = find_target(arguments.target).architecture
-    elif arguments.name:
-        architecture = NEWEST  # An instruction that is not simulated is explained, but not listed.
-    else:
-        architecture = NEWEST_SIMULATED
+    architecture = find_target(arguments.target).architecture if arguments.target else NEWEST
     instructions, registers = _instructions(architecture), _registers(architecture)
     if arguments.name:
         instructions, registers = _select(arguments.name, instructions, registers)

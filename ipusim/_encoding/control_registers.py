@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 from typing import NamedTuple
 
-from ipusim._base.target import NEWEST_SIMULATED, includes
+from ipusim._base.target import NEWEST, includes
 from ipusim._encoding.table import read_isa
 
 
@@ -26,7 +26,7 @@ class ControlRegister(NamedTuple):
 
 
 @cache
-def control_registers(architecture: str = NEWEST_SIMULATED) -> dict[str, ControlRegister]:
+def control_registers(architecture: str = NEWEST) -> dict[str, ControlRegister]:
     """Returns the control registers of an architecture, by name."""
     registers = {}
     for line in read_isa("registers.txt").splitlines():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cache
 
-from ipusim._base.target import ARCHITECTURES, OLDEST
+from ipusim._base.target import OLDEST
 from ipusim._encoding.table import Form, read_isa
 
 _STATE = {
@@ -12,6 +12,7 @@ _STATE = {
     "tas": "$TAS",
     "weights": "the weights",
     "prng": "the random generator",
+    "fp8": "$FP_NFMT and $FP_SCL",
     "noise": "the random generator when rounding stochastically",
 }
 
@@ -37,11 +38,9 @@ def pattern(form: Form) -> str:
 def facts(form: Form) -> list[str]:
     """Lists what a programmer needs to know of a form, besides its effect."""
     accesses = [f"{'writes' if a.store else 'reads'} {a.size} B" for a in form.accesses]
-    first = ARCHITECTURES[form.since]
-    since = f"from {first.name}" if first.is_simulated else f"{first.title}: not simulated"
     optional = [
         (form.context != "both", f"{form.context} only"),
-        (form.since != OLDEST, since),
+        (form.since != OLDEST, f"from {form.since}"),
         (form.turns > 1, f"{form.turns} turns"),
         (form.gap > 1, f"{form.gap} cycles in the supervisor"),
         (not form.bundles, "never in a bundle"),

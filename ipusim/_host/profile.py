@@ -174,14 +174,15 @@ class Profile:
 
     def _summary(self) -> Summary:
         existing = (form for form in forms() if form.exists_on(self._target.architecture))
+        widest = max((sample.flops for sample in self._samples), default=0)
         return Summary(
             name=self._name,
             tiles=self._tiles,
             cycles=self.cycles,
             flops=self.flops,
             bytes=self.bytes,
-            peak_flops=self._target.peak_flops_per_cycle,
-            widest_flops=max((sample.flops for sample in self._samples), default=0),
+            peak_flops=max(self._target.peak_flops_per_cycle, widest),  # FP8 has twice f16's rate.
+            widest_flops=widest,
             peak_bytes=max(sum(access.size for access in form.accesses) for form in existing),
             idle_workers=self.idle_workers,
             lines=self.lines,

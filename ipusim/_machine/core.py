@@ -42,6 +42,8 @@ ROW: dict[str, int] = {
     "fp_ctl": lib.ROW_FP_CTL,
     "exit_status": lib.ROW_EXIT_STATUS,
     "launches": lib.ROW_LAUNCHES,
+    "fp_nfmt": lib.ROW_FP_NFMT,
+    "fp_scl": lib.ROW_FP_SCL,
     "fp_ictl": lib.ROW_FP_CTL,
     "tile_id": lib.ROW_TILE_ID,
     "cccsload": lib.ROW_CCCSLOAD,

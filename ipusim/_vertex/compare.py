@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ipusim._base.errors import UsageError
+from ipusim._base.fp8 import is_fp8
 
 
 def flatten_rows(fields: Mapping[str, Any]) -> dict[str, np.ndarray]:
@@ -54,7 +55,7 @@ def differences(
 
 def close(name: str, got: np.ndarray, wanted: np.ndarray, rtol: float, atol: float) -> np.ndarray:
     """Says which elements of the field `name` are within the tolerances. NaNs equal each other."""
-    kinds = {got.dtype.kind, wanted.dtype.kind}
+    kinds = {"f" if is_fp8(dtype) else dtype.kind for dtype in (got.dtype, wanted.dtype)}
     if not kinds <= set("biufc") and got.dtype != wanted.dtype:
         raise UsageError(f"{name} is {got.dtype}, which cannot be compared with {wanted.dtype}")
     if not kinds & set("fc") and not (rtol or atol) or "V" in kinds:

@@ -11,6 +11,7 @@ from ipusim._abi.binding import bind
 from ipusim._abi.classes import VertexClass
 from ipusim._abi.fields import Field, InOut, Output, Sharded, from_spec, shards_of, spec_of
 from ipusim._base.errors import TileError
+from ipusim._base.fp8 import is_float
 from ipusim._host.modes import random_words
 from ipusim._toolchain import Program
 from ipusim._vertex.compare import close, flatten_rows
@@ -123,7 +124,7 @@ def _compare(
     wanted, got = _parts(field, cpp), _parts(field, assembly)
     wrong = {}
     for name, array in wanted.items():
-        tolerances = (rtol, atol) if array.dtype.kind == "f" else (0.0, 0.0)
+        tolerances = (rtol, atol) if is_float(array.dtype) else (0.0, 0.0)
         wrong[name] = ~close(name, got[name], array, *tolerances)
     name = next((name for name, flags in wrong.items() if flags.any()), "")
     if not name:

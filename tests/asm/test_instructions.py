@@ -125,7 +125,7 @@ def test_half_literals(real):
         (".supervisor\nf32add $a0, $a0, $a0", "context", "worker code only"),
         (".supervisor\nget $m0, $WSR", "context", "only worker code"),
         ("runall $m0, $m1, 0", "context", "supervisor code only"),
-        ("f8v4class $a0, $a1", "architecture", "f8v4class needs ipu21 (FP8)"),
+        ("f8v4class $a0, $a1", "architecture", "f8v4class needs ipu21"),
         ("swap8 $a0, $a1", "architecture", "this form of swap8 needs ipu21"),
         ("uget $a0, $FP_SCL", "architecture", "ipu21"),
         ("{ nop }", "bundle", "not 1"),
@@ -156,8 +156,6 @@ def test_refusals(text, rule, reason):
 
 def test_the_first_chip_lacks_the_later_forms():
     assert "needs ipu2" in str(refusal("f32sisov2amp $a0:1, $a2, $a4:5, 0", target="ipu1"))
-    with pytest.raises(ipusim.UsageError, match="FP8"):
-        ipusim.assemble(text="nop", target="ipu21")
 
 
 def test_a_bundle_sets_the_top_bit_of_both_words():

@@ -28,12 +28,16 @@ from tests.support.reference_tile import BEHAVIOURS
 from tests.support.reference_tile.formats import single_words
 from tests.support.reference_tile.machine import ESR, NANOO
 
-MODELLED = [form for form in forms() if form.exists_on("ipu2") and form.mnemonic in BEHAVIOURS]
+MODELLED = [form for form in forms() if form.mnemonic in BEHAVIOURS]
 DATA_FORMS = [form for form in MODELLED if not form.role and not form.accesses]
 
 
 def each_of(chosen):
     return pytest.mark.parametrize("form", chosen, ids=form_name)
+
+
+def target_of(form):
+    return "ipu2" if form.exists_on("ipu2") else form.since
 
 
 def placements(subject):
@@ -45,8 +49,8 @@ def placements(subject):
             yield {"issues": [bundled(subject)], "passes": 2}
 
 
-def check_in_worker(random, subject, placement, target="ipu2", count=FEW):
-    cases = random_cases(random, data_type(subject.form), target, count)
+def check_in_worker(random, subject, placement, target=None, count=FEW):
+    cases = random_cases(random, data_type(subject.form), target or target_of(subject.form), count)
     if "weights" in subject.form.state:
         give_weights(random, cases, data_type(subject.form))
     prepare(random, cases, subject)
@@ -96,6 +100,13 @@ def test_on_mk1(form):
     check_in_worker(random, subject, {"issues": [(subject,)]}, "ipu1")
 
 
+@each_of([form for form in DATA_FORMS if form.mnemonic in ("f16v4hihov4amp", "f16v4sihoslic")])
+def test_that_ipu21_rounds_no_product_stochastically(form):
+    random = seeded(form_name(form), "ipu21")
+    subject = choose_operands(random, form)
+    check_in_worker(random, subject, {"issues": [(subject,)]}, "ipu21")
+
+
 @each_of([form for form in DATA_FORMS if form.operands[-1].words and len(form.operands) > 1])
 def test_corners_crossed(form):
     """All lanes of a case hold the same pair, so that no lane's flags hide another's."""
@@ -110,7 +121,7 @@ def test_corners_crossed(form):
         sources[1] = ["tas"]
     crossed = np.array(list(itertools.product(corners, repeat=2))).T
     for mode in MODES[1:5] if "noise" in form.state else [0]:
-        cases = random_cases(random, data_type(form), count=MANY)
+        cases = random_cases(random, data_type(form), target_of(form), MANY)
         cases["fp_ctl"] = mode
         for names, values in zip(sources, crossed, strict=False):
             for name in names:
@@ -121,7 +132,7 @@ def test_corners_crossed(form):
 @each_of([form for form in DATA_FORMS if "noise" in form.state])
 def test_stochastic_rounding_at_every_exponent(form):
     random = seeded(form_name(form), "noise")
-    cases = random_cases(random, data_type(form), count=MANY)
+    cases = random_cases(random, data_type(form), target_of(form), MANY)
     cases["fp_ctl"] = ESR | NANOO * by_gang(random, [0, 1], MANY)
     singles = single_words(
         random.normal(size=(40, MANY)) * 2.0 ** random.integers(-28, 18, (40, MANY))
@@ -160,4 +171,5 @@ def test_immediates(form):
     for value in immediates(form):
         subject = choose_operands(random, form)
         subject = subject._replace(values=(*subject.values[:-1], value))
-        check_in_worker(random, subject, {"issues": [(subject,)]})
+        for target in ["ipu2", "ipu21"] if form.mnemonic in ("uget", "uput") else [None]:
+            check_in_worker(random, subject, {"issues": [(subject,)]}, target)

@@ -332,8 +332,8 @@ IN_A_WORKER = "run $m1, $mzero, 0\nsync 0\nsync 1\n.worker\nnop\nexitz $mzero", 
 def test_later_forms_are_refused_by_name(target, since):
     later = [form for form in forms() if form.since == since]
     for found, reasons in causes_of_words(later, *IN_A_WORKER, target):
-        assert found == {"unsupported" if since == "ipu21" else "invalid_instr"}
-        assert since == "ipu2" or all("FP8" in reason for reason in reasons)
+        assert found == {"invalid_instr"}
+        assert all("later architecture" in reason for reason in reasons)
     for form in later:
         with pytest.raises(AssemblyError, match=f"{form.mnemonic}.*{since}"):
             assemble(text=str(plain(form)), target=target)

@@ -56,9 +56,14 @@ INTEGER_CORNERS = _both_signs(
     + [0x7FFF8000, 0x7FFFFFC0, 0x7FFFFFFF],
     1 << 31,
 )
+# Zero, the ends of each format's subnormals, ones, the largest and, as -0, the error code.
+QUARTER_CORNERS = _both_signs(
+    [0, 1, 2, 3, 4, 5, 7, 8, 9, 0x3F, 0x40, 0x41, 0x78, 0x7C, 0x7E, 0x7F], 0x80
+)
 CORNERS = {
     "half": HALF_CORNERS * 0x10001,
     "single": SINGLE_CORNERS,
+    "quarter": QUARTER_CORNERS * 0x01010101,
     "integer": INTEGER_CORNERS,
 }
 
@@ -68,6 +73,8 @@ def seeded(*key):
 
 
 def data_type(form):
+    if form.mnemonic.startswith("f8"):
+        return "quarter"
     if form.mnemonic[:3] not in ("f16", "f32") or "from" in form.mnemonic:
         return "integer"
     return "half" if form.mnemonic.startswith("f16") else "single"
@@ -89,6 +96,10 @@ def _pool(kind, count):
     if kind == "half":
         ordinary = normal.astype(np.float16).view(np.uint16)
         corners, anything = HALF_CORNERS, anything & 0xFFFF
+    elif kind == "quarter":
+        ordinary = anything >> 8 & 0xFF
+        ordinary, anything = ordinary + (ordinary == 0x80), anything & 0xFF
+        corners = QUARTER_CORNERS
     elif kind == "single":
         ordinary = normal.astype(np.float32).view(np.uint32)
         corners = np.concatenate([SINGLE_CORNERS, SINGLE_CORNERS, SINGLE_EDGES])
@@ -96,7 +107,7 @@ def _pool(kind, count):
         ordinary, corners = anything >> random.integers(32, size=shape), INTEGER_CORNERS
     lanes = np.where(gang % 7 >= (2 if kind == "integer" else 6), anything, ordinary)
     lanes = np.where(random.random(shape) < rate, random.choice(corners, shape), lanes)
-    return join(lanes, 16) if kind == "half" else lanes
+    return join(lanes, {"half": 16, "quarter": 8}.get(kind, 32))
 
 
 def sample(random, kind, rows, count):
@@ -115,6 +126,9 @@ def random_cases(random, kind, target="ipu2", count=FEW):
     cases.group("prng0", 4)[:] = random.integers(1 << 32, size=(4, count))
     modes = by_gang(random, [*MODES, -1, -1], count)
     cases["fp_ctl"] = np.where(modes < 0, random.choice(MODES, count), modes)
+    if target == "ipu21":
+        cases["fp_nfmt"] = random.integers(4, size=count)
+        cases["fp_scl"] = random.integers(64, size=count) * by_gang(random, [0, 1], count)
     return cases
 
 
@@ -221,6 +235,8 @@ def prepare(random, cases, subject):
             _set(cases, subject, "s", [cases[f"m{subject.value('s')}"] * ~zeros])
     elif "siso" in name or "siho" in name:
         _set(cases, subject, "t", sample(random, "single", 2, cases.count))
+    elif name.startswith("f8v8"):
+        _set(cases, subject, "t", sample(random, "half", 2, cases.count))
     elif name.endswith("rmask"):
         _set(cases, subject, "t", sample(random, "integer", 1, cases.count))
 

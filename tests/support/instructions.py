@@ -171,6 +171,8 @@ def check(cases, issues, *, context=0, passes=None, idle=False):
             tiles.set(SUPERVISOR, "m1", base + ENTRY)
             tiles.set(SUPERVISOR, "m2", (cases["m13"] - base) % 2**32)
             tiles.set(SUPERVISOR, "fp_ictl", cases["fp_ctl"])
+            for name in ("fp_nfmt", "fp_scl"):
+                tiles.set(SUPERVISOR, name, cases[name])
         if cases.memory:
             tiles.write_spans(_spans(cases), cases.memory.contents.reshape(-1))
         _run(tiles, words, pc, context % SUPERVISOR, cases["m0"])

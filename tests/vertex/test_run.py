@@ -201,7 +201,7 @@ def test_a_result_shows_itself_and_can_be_pickled():
         ({"fill": 0.5}, "fill"),
         ({"placement": "kind"}, "hostile"),
         ({"stack_size": 1 << 20}, "stack size"),
-        ({"target": "ipu21"}, "FP8"),
+        ({"target": "ipu3"}, "ipu21"),
     ],
 )
 def test_wrong_arguments_are_refused_with_the_fix(keywords, message):

@@ -14,7 +14,7 @@ from tests.support.vertices import worker
 
 TILES, TRIALS, WORDS = 32, 5, 17
 JUNK = np.array([0, 0xFFFF, 0x7FFF, 0x7C00, 0xFBFF, 0x8000, 1, 0x3C00, 0x4700], np.uint16)
-FORMS = [f for f in forms() if f.exists_on("ipu2") and not f.role and not f.accesses]
+FORMS = [f for f in forms() if not f.role and not f.accesses]
 # Whether junk shows in their result depends on the known lanes, so it may be assumed and not seen.
 CAUTIOUS = (
     "cmp",
@@ -66,7 +66,7 @@ def codelet(form):
             f"f32v2gina $a0:1, $azeros, {pair // 5}",
             f"st64 $a0:1, $mworker_base, $mzero, {pair}",
         ]
-    return worker("\n".join(lines))
+    return worker("\n".join(lines), target="ipu2" if form.exists_on("ipu2") else form.since)
 
 
 def experiment(device, random):
@@ -96,7 +96,9 @@ def experiment(device, random):
 def test_the_sanitizer_distrusts_what_varies_and_little_else(form):
     random = np.random.default_rng(zlib.crc32(form_id(form).encode()))
     device = ipusim.Device(codelet(form), tiles=TILES)
-    is_of_halves = form.flow in ("half", "narrow", "bits") or re.search("hiho|stacc", form.mnemonic)
+    is_of_halves = form.flow in ("half", "narrow", "narrow8", "widen8", "bits") or re.search(
+        "hiho|stacc", form.mnemonic
+    )
     shown = slice(2) if is_of_halves else slice(None)
     for _ in range(TRIALS):
         distrusted, varying = experiment(device, random)

@@ -14,6 +14,7 @@ from ipusim._abi.contexts import KINDS
 from ipusim._abi.fields import ByValue, Field, InOut, spec_of, with_value
 from ipusim._base.arguments import check_count, check_dtype, check_name, check_shape
 from ipusim._base.errors import UsageError
+from ipusim._base.fp8 import is_struct
 from ipusim._base.target import find_target
 from ipusim._graph.ir.codelets import add_codelets, class_of, misspelt_class
 from ipusim._graph.ir.contents import Contents
@@ -272,7 +273,7 @@ class Graph(Tiling):
 
 def as_tensor_data(row: Any) -> Any:
     """Returns an array of structs or doubles as bytes, since no tensor has such a type."""
-    if isinstance(row, np.ndarray) and (row.dtype.kind == "V" or row.dtype == np.float64):
+    if isinstance(row, np.ndarray) and (is_struct(row.dtype) or row.dtype == np.float64):
         return np.frombuffer(row.tobytes(), np.uint8)
     return row
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ipusim._base.errors import UsageError
+from ipusim._base.fp8 import is_float
 
 _Found = TypeVar("_Found")
 
@@ -64,10 +65,10 @@ def _cast(values: Any, dtype: np.dtype[Any], what: str) -> np.ndarray:
         raise
     except ValueError as error:
         raise UsageError(f"the values of {what} are not an array: {error}") from None
-    if given.dtype.kind not in "biuf":
+    if given.dtype.kind not in "biu" and not is_float(given.dtype):
         raise UsageError(f"the values of {what} must be real numbers, not {given.dtype}")
     with np.errstate(all="ignore"):
         array = given.astype(dtype)
-    if dtype.kind != "f" and given.dtype != dtype and (array != given).any():
+    if not is_float(dtype) and given.dtype != dtype and (array != given).any():
         raise UsageError(f"{what} is {dtype}, which cannot hold {given[array != given].flat[0]}")
     return array

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 from typing import NamedTuple
 
-from ipusim._base.target import ARCHITECTURES, NEWEST, NEWEST_SIMULATED
+from ipusim._base.target import NEWEST
 from ipusim._base.text import suggestion
 from ipusim._encoding import Form, Operand, control_registers
 from ipusim._encoding.aliases import LOAD_CONSTANT, Spelling, mnemonics, spellings
@@ -154,11 +154,9 @@ def known_mnemonics() -> frozenset[str]:
     return frozenset(mnemonics())
 
 
-def usable_mnemonics() -> list[str]:
-    """Lists the mnemonics that are worth suggesting: those of simulated architectures."""
-    return [
-        name for name in mnemonics() if name == LOAD_CONSTANT or _choices(name, NEWEST_SIMULATED)
-    ]
+def usable_mnemonics(architecture: str) -> list[str]:
+    """Lists the mnemonics that are worth suggesting: those that the architecture has."""
+    return [name for name in mnemonics() if name == LOAD_CONSTANT or _choices(name, architecture)]
 
 
 @cache
@@ -222,10 +220,7 @@ def _mismatch(
     if shapes in later or not usable:
         since = (later.get(shapes) or next(iter(later.values())))[0].form.since
         what = f"this form of {mnemonic}" if usable else mnemonic
-        if ARCHITECTURES[since].is_simulated:
-            message = f"{what} needs {since} but the target is {architecture}"
-        else:
-            message = f"{what} needs {ARCHITECTURES[since].title}, which is not simulated"
+        message = f"{what} needs {since} but the target is {architecture}"
         return AsmError(message, "architecture")
     for text, shape in zip(texts, shapes, strict=True):
         if shape is IMMEDIATE and text[:1] == "$" and text[1:] not in control_registers():

@@ -131,7 +131,7 @@ class Scope:
         why = "is not defined yet" if unknown else "is an address, which only the linker knows"
         message = f"{what} must be a number that is known here, and {quoted(name)} {why}"
         if unknown:
-            message += header_hint(name)
+            message += header_hint(name, self.architecture)
         return AsmError(message, "not-constant", near=name)
 
     def _spend(self, terms: int) -> None:

@@ -177,7 +177,8 @@ class _Linker:
             own = [s.name for s in unit.symbols.values() if s.section != UNDEFINED]
             known = [*own, *self._definitions, *sorted(runtime_index())]
             hint = suggestion(name, known) if len(self._missing) < 20 else ""
-        message = f"undefined symbol {quoted(name)}, needed by {caller}{hint or header_hint(name)}"
+        hint = hint or header_hint(name, self._target.architecture)
+        message = f"undefined symbol {quoted(name)}, needed by {caller}{hint}"
         return AsmError(message, "undefined-symbol", near=name).at(relocation.location)
 
     def _place(self, sections: list[tuple[Unit, Section]], address: int) -> int:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from ipusim._base.target import ARCHITECTURES, TARGETS, Target
+from ipusim._base.target import Target
 from ipusim._toolchain.objects import elf
 from ipusim._toolchain.objects.elf_reader import architecture_of, read_elf
 from ipusim._toolchain.objects.units import Unit
@@ -45,11 +45,7 @@ def read_objects(data: bytes, name: str, target: Target) -> list[Unit]:
     wanted = [data for architecture, data in found if architecture in ("", target.architecture)]
     if not wanted:
         present = sorted({architecture for architecture, _ in found})
-        usable = [architecture for architecture in present if architecture in TARGETS]
-        if usable:
-            advice = f"choose the target {usable[0]}"
-        else:
-            advice = f"{ARCHITECTURES[present[0]].title} is not simulated"
+        advice = f"choose the target {present[0]}"
         message = f"this object is for {' and '.join(present)}, not {target.architecture}; {advice}"
         raise AsmError(message, "architecture")
     return [read_elf(each, name, target.architecture) for each in wanted]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from functools import cache
+from itertools import product
 
-from ipusim._base.target import BANK_BYTES, WORKERS, Target
+from ipusim._base.target import ARCHITECTURES, BANK_BYTES, TARGETS, WORKERS, Target, includes
 from ipusim._encoding import control_registers
 from ipusim._toolchain.source.c_macros import Macro
 
@@ -12,8 +13,11 @@ _AUX_SPACE_BASE = 256
 _HEADER_PREFIXES = ("CSR_", "CTXT_", "TAMP_", "TEXCH_", "TFPU_", "TMEM_", "TREG_", "TSLIC_")
 
 
-def header_hint(name: str) -> str:
-    """Returns a hint to include the SDK's header, if an unknown name looks like one of its own."""
+def header_hint(name: str, architecture: str) -> str:
+    """Returns a hint on an unknown name, if it looks like one of the SDK header's own."""
+    since = next((each for each in ARCHITECTURES if name in header_macros(TARGETS[each])), None)
+    if since and not includes(architecture, since):
+        return f"; that name needs {since}, and the target is {architecture}"
     if name.startswith(_HEADER_PREFIXES):
         return '; is #include "poplar/TileConstants.hpp" missing?'
     return ""
@@ -34,7 +38,7 @@ def compiler_macros(target: Target) -> dict[str, Macro]:
 @cache
 def header_macros(target: Target) -> dict[str, Macro]:
     """Returns the macros that `#pragma ipusim target_constants` adds to our stand-in headers."""
-    return _as_macros(_memory(target) | _register_fields(target) | _amp_flags())
+    return _as_macros(_memory(target) | _register_fields(target) | _amp_flags(target))
 
 
 def _as_macros(values: dict[str, int]) -> dict[str, Macro]:
@@ -77,13 +81,14 @@ def _register_fields(target: Target) -> dict[str, int]:
     return values
 
 
-def _amp_flags() -> dict[str, int]:
+def _amp_flags(target: Target) -> dict[str, int]:
     values = {}
+    types = ["F16V4", "F8V8"] if includes(target.architecture, "ipu21") else ["F16V4"]
     for engines in range(1, 5):
         enable = (engines - 1) * 16
-        for step in range(4):
-            values[f"TAMP_F16V4_E{engines}_P{step}"] = enable + step
-            values[f"TSLIC_F16V4_1x{engines}_W{step}"] = enable + 2 * step
+        for inputs, step in product(types, range(4)):
+            values[f"TAMP_{inputs}_E{engines}_P{step}"] = enable + step
+            values[f"TSLIC_{inputs}_1x{engines}_W{step}"] = enable + 2 * step
         for step in range(8):
             values[f"TAMP_F32_E{engines}_P{step}"] = enable + step
             values[f"TSLIC_F32_1x{engines}_W{step // 2}_P{step % 2}"] = enable + step

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tests.support.reference_tile import fp8
 from tests.support.reference_tile.accumulators import (
     EVEN,
     ODD,
@@ -12,7 +13,7 @@ from tests.support.reference_tile.accumulators import (
     read_out,
     write_chain,
 )
-from tests.support.reference_tile.formats import single_values, single_words
+from tests.support.reference_tile.formats import single_values, single_words, split
 from tests.support.reference_tile.machine import behaviour
 from tests.support.reference_tile.operands import halves, singles
 
@@ -29,6 +30,11 @@ class _Set:
         words = self.weights[:, 2 * column : 2 * column + 2]
         weights = halves(self.step, words.reshape(-1, words.shape[-1]))
         return half_dot([weights[lane::4] for lane in range(4)], x)
+
+    def quarter_terms(self, x, column):
+        words = self.weights[:, 2 * column : 2 * column + 2]
+        weights = fp8.quarters(self.step, split(words.reshape(-1, words.shape[-1]), 8), fp8.WEIGHTS)
+        return half_dot([weights[lane::8] for lane in range(8)], x)
 
     def single_terms(self, x, word):
         return multiply(self.step, x, singles(self.step, self.weights[:, word]))
@@ -54,19 +60,24 @@ class _Set:
         f"f16v4{types}{kind}"
         for types in ("siso", "hiho", "siho", "hihov4")
         for kind in ("amp", "slic")
-    )
+    ),
+    *("f8v8hihov4amp", "f8v8hihov4slic"),
 )
-def _half_inputs(step, source, partials, flags):
+def _narrow_inputs(step, source, partials, flags):
     name = step.instruction.form.mnemonic
-    x = halves(step, source)
+    if name.startswith("f8"):
+        x = fp8.quarters(step, split(source, 8), fp8.REGISTERS) * fp8.scale(step)
+        terms = _Set.quarter_terms
+    else:
+        x, terms = halves(step, source), _Set.half_terms
     partials = single_words(halves(step, partials) if "hi" in name else singles(step, partials))
     leaving = []
     for number in range(len(partials) // 2):
         units, entering = _Set(step, number, flags), partials[2 * number : 2 * number + 2]
         if name.endswith("amp"):
-            leaving.extend(units.amp(units.half_terms(x, flags % 4), entering, flags % 4))
+            leaving.extend(units.amp(terms(units, x, flags % 4), entering, flags % 4))
         else:
-            leaving.extend(units.slic(units.half_terms(x, flags // 2 % 4), entering))
+            leaving.extend(units.slic(terms(units, x, flags // 2 % 4), entering))
     return read_out(step, np.array(leaving), as_halves="ho" in name)
 
 

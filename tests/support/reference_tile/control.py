@@ -64,21 +64,29 @@ def _trap(step, number):
     step.fault(f"pbrk{number % 2}")
 
 
+def _last_upper(step):
+    return 10 if step.cases.target.architecture == "ipu21" else 8
+
+
 @behaviour("uget")
 def _get_upper(step, number):
-    step.fault("invalid_op", number > 8)
-    names = _PLAIN_REGISTERS | {_FP_STS: "fp_sts", _FP_CTL: "fp_ctl"}
+    step.fault("invalid_op", number > _last_upper(step))
+    names = _PLAIN_REGISTERS | {_FP_STS: "fp_sts", _FP_CTL: "fp_ctl", 9: "fp_nfmt", 10: "fp_scl"}
     return step.cases.group(names.get(number, "a15"), 1).copy()
 
 
 @behaviour("uput")
 def _put_upper(step, number, source):
     cases, (value,) = step.cases, source
-    step.fault("invalid_op", number > 8)
+    step.fault("invalid_op", number > _last_upper(step))
     if number in _PLAIN_REGISTERS:
         step.writes[_PLAIN_REGISTERS[number]] = value
     elif number == _FP_CTL:
         step.writes["fp_ctl"] = value & FP_CTL_BITS
+    elif number == 9:
+        step.writes["fp_nfmt"] = cases["fp_nfmt"] & 1 | value & 2
+    elif number == 10:
+        step.writes["fp_scl"] = value % 64
     elif number == _PRNG_SEED:
         step.writes.update({f"prng{index}": word for index, word in enumerate(seeded_state(value))})
     elif number == _FP_CLR:

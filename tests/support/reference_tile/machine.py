@@ -16,7 +16,7 @@ REGISTERS = (
     *(f"a{number}" for number in range(16)),
     *(f"acc{number}" for number in range(32)),
     *(f"prng{number}" for number in range(4)),
-    *("tas", "fp_sts", "fp_ctl", "exit_status"),
+    *("tas", "fp_sts", "fp_ctl", "exit_status", "fp_nfmt", "fp_scl"),
 )
 INDEX = {name: index for index, name in enumerate(REGISTERS)}
 READ_ONLY = {f"m{number}" for number in range(12, 16)} | {f"a{number}" for number in range(8, 16)}

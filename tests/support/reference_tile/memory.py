@@ -70,6 +70,7 @@ _LOADS = {
     "lds8": (1, lambda byte: signed(byte, 8)),
     "ldz16": (2, np.positive),
     "lds16": (2, lambda half: signed(half, 16)),
+    "ldb8": (1, lambda byte: byte * 0x01010101),
     "ldb16": (2, _twice),
     "ld32": (4, np.positive),
     "ld64": (8, np.positive),

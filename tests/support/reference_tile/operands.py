@@ -47,7 +47,9 @@ def to_halves(step, exact):
     step.flag(INV, np.isinf(exact))
     exact = np.where(np.isinf(exact), np.nan, exact)
     rounded = formats.nearest_half(exact)
-    if (is_stochastic := step.mode(ESR)).any():
+    is_product = "weights" in step.instruction.form.state
+    is_stochastic = step.mode(ESR) & (not is_product or step.cases.target.architecture != "ipu21")
+    if is_stochastic.any():
         noise = rounding_noise(step, is_stochastic)[: len(exact)]
         noisy = formats.stochastic_half(formats.nearest_single(exact), noise)
         rounded = np.where(is_stochastic, noisy, rounded)
