@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ipusim._base.arguments import check_names
 from ipusim._base.errors import UsageError
+from ipusim._base.target import Target
 from ipusim._base.text import suggestion
 from ipusim._check.program import DecodedProgram
 from ipusim._check.routines import check_routines
@@ -40,7 +41,7 @@ def check(
     text: str | None = None,
     include: Path | Iterable[Path] = (),
     defines: Mapping[str, object] | None = None,
-    target: str | None = None,
+    target: str | Target | None = None,
     entries: str | Iterable[str] = (),
     ignore: str | Iterable[str] = (),
 ) -> list[Finding]:

@@ -11,6 +11,7 @@ from ipusim._abi.contexts import CONTEXTS
 from ipusim._base.arguments import is_integer
 from ipusim._base.errors import TileError, UsageError
 from ipusim._base.tables import TextTable
+from ipusim._base.target import Target
 from ipusim._debug import names
 from ipusim._host.faults import describe_location, instruction_text
 from ipusim._host.modes import FloatMode, float_control
@@ -75,7 +76,7 @@ class Debugger:
         kind: str = "worker",
         tiles: int | None = None,
         tile: int = 0,
-        target: str | None = None,
+        target: str | Target | None = None,
         max_cycles: int = DEFAULT_MAX_CYCLES,
         seed: int = 0,
         start_cycle: Any = 0,

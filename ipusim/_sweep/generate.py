@@ -14,7 +14,7 @@ import numpy as np
 
 from ipusim._base.arguments import check_count
 from ipusim._base.errors import OutOfMemory, UsageError
-from ipusim._base.target import find_target
+from ipusim._base.target import Target, find_target
 from ipusim._sweep.dispatch import MOST_DISPATCHES, Dispatch, Operation
 from ipusim._sweep.products import DTYPES, Conv2d, Matmul, Problem, ProductTask, Types, check_fits
 from ipusim.graph import Graph
@@ -40,7 +40,7 @@ def matmul(
     dtypes: Any = DEFAULT_DTYPES,
     partials: Any = None,
     plans: Plans = DEFAULT_PLANS,
-    target: str = "ipu2",
+    target: str | Target = "ipu2",
     tiles: int | None = None,
 ) -> list[Dispatch]:
     """Makes the dispatches of [m, k] @ [k, n], for every combination of sizes, types and plans.
@@ -64,7 +64,7 @@ def batch_matmul(
     dtypes: Any = DEFAULT_DTYPES,
     partials: Any = None,
     plans: Plans = DEFAULT_PLANS,
-    target: str = "ipu2",
+    target: str | Target = "ipu2",
     tiles: int | None = None,
 ) -> list[Dispatch]:
     """Makes the dispatches of [batch, m, k] @ [batch, k, n]. The keywords are `matmul`'s."""
@@ -84,7 +84,7 @@ def conv2d(
     dtypes: Any = DEFAULT_DTYPES,
     partials: Any = None,
     plans: Plans = DEFAULT_PLANS,
-    target: str = "ipu2",
+    target: str | Target = "ipu2",
     tiles: int | None = None,
 ) -> list[Dispatch]:
     """Makes the dispatches that convolve images of m pixels and k channels into n channels.
@@ -120,7 +120,9 @@ def conv2d_problems(
 class DispatchGenerator:
     """Checks the types, plans and chip of a sweep, and turns each problem into dispatches."""
 
-    def __init__(self, dtypes: Any, partials: Any, plans: Any, target: str, tiles: Any) -> None:
+    def __init__(
+        self, dtypes: Any, partials: Any, plans: Any, target: str | Target, tiles: Any
+    ) -> None:
         self._target = find_target(target)
         most = self._target.tiles
         self._tiles = most if tiles is None else check_count(tiles, "tiles", 1, most)

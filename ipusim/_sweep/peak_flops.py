@@ -57,7 +57,7 @@ def numpy_products(operands: Operands) -> np.ndarray:
     return products
 
 
-def matmul_device(tiles: int, target: str = "ipu2") -> Device:
+def matmul_device(tiles: int, target: str | Target = "ipu2") -> Device:
     return Device(assemble(KERNELS / "amp_matmul.S", target=target), tiles=tiles, target=target)
 
 
@@ -93,7 +93,7 @@ def peak_flops(
     sizes: Sequence[int],
     *,
     tiles: int | None = None,
-    target: str = "ipu2",
+    target: str | Target = "ipu2",
     threads: int | None = None,
     seed: int = 0,
     advance: Callable[[float], None] = lambda rows: None,

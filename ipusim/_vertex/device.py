@@ -9,6 +9,7 @@ from typing import Any
 
 from ipusim._base.arguments import is_integer
 from ipusim._base.errors import UsageError
+from ipusim._base.target import Target
 from ipusim._host.modes import FloatMode, float_control
 from ipusim._host.tool_request import TracePath, read_request
 from ipusim._machine.tiles import SUPERVISOR
@@ -30,7 +31,7 @@ class Device:
         program: Source,
         *,
         tiles: int | None = None,
-        target: str | None = None,
+        target: str | Target | None = None,
         seed: int = 0,
         lockstep: bool = True,
         stack_size: int | None = None,
@@ -116,7 +117,7 @@ def run(
     *,
     kind: str = "worker",
     tiles: int | None = None,
-    target: str | None = None,
+    target: str | Target | None = None,
     threads: int | None = None,
     max_cycles: int = DEFAULT_MAX_CYCLES,
     seed: int = 0,
@@ -140,7 +141,7 @@ def run(
     state: the vertex's fields in order. The arrays given are never changed.
     kind: "worker" (one worker), "multi" (all six) or "supervisor".
     tiles: how many run it. Gives the result a leading tile axis.
-    target: "ipu2", "gc200" or "ipu1"; by default, what the program was assembled for.
+    target: a `Target` or its name; by default, what the program was assembled for.
     threads: host threads; by default, all cores for a large run.
     max_cycles: stops a vertex that takes more.
     seed: of the workers' generators, a random fill and a hostile placement.

@@ -59,7 +59,7 @@ class VertexLoader:
         program: Source,
         *,
         tiles: int | None,
-        target: str | None,
+        target: str | Target | None,
         seed: int,
         stack_size: int | None,
         lockstep: bool = True,

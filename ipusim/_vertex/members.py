@@ -112,4 +112,4 @@ def _read_array(name: str, value: Any, tiles: int | None) -> HostArray:
 
 def _has_size(dtype: np.dtype) -> bool:
     """Says whether a type has a portable size, which a long double has not."""
-    return dtype.itemsize > 0 and dtype.char not in "gG"
+    return dtype.itemsize > 0 and dtype.type not in (np.longdouble, np.clongdouble)

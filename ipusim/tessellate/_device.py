@@ -14,7 +14,7 @@ from cachetools import LRUCache
 
 from ipusim._base.arguments import check_count, is_integer
 from ipusim._base.errors import OutOfMemory, UsageError
-from ipusim._base.target import WORKERS, find_target
+from ipusim._base.target import WORKERS, Target, find_target
 from ipusim._graph.ir.runs import Integers
 from ipusim._graph.runtime.occupancy import ResidentBuffer
 from ipusim._graph.runtime.persistent import Executable, PersistentDevice
@@ -33,7 +33,9 @@ class IpuDevice:
     `use_device` makes one. Calls from several threads take turns.
     """
 
-    def __init__(self, target: str = "ipu2", *, seed: int = 0, max_cycles: int = 10**9) -> None:
+    def __init__(
+        self, target: str | Target = "ipu2", *, seed: int = 0, max_cycles: int = 10**9
+    ) -> None:
         self._target = find_target(target)
         self._seed = check_seed(seed)
         self._max_cycles = check_count(max_cycles, "max_cycles", 1)
@@ -122,7 +124,9 @@ class IpuDevice:
 _current = IpuDevice()
 
 
-def use_device(target: str = "ipu2", *, seed: int = 0, max_cycles: int = 10**9) -> IpuDevice:
+def use_device(
+    target: str | Target = "ipu2", *, seed: int = 0, max_cycles: int = 10**9
+) -> IpuDevice:
     """Makes a fresh chip the one that gets new arrays. Older arrays stay on theirs.
 
     seed: of the workers' generators.

@@ -15,7 +15,7 @@ from ipusim._abi.fields import ByValue, Field, InOut, spec_of, with_value
 from ipusim._base.arguments import check_count, check_dtype, check_name, check_shape
 from ipusim._base.errors import UsageError
 from ipusim._base.fp8 import is_struct
-from ipusim._base.target import find_target
+from ipusim._base.target import Target, find_target
 from ipusim._graph.ir.codelets import add_codelets, class_of, misspelt_class
 from ipusim._graph.ir.contents import Contents
 from ipusim._graph.ir.host_data import convert
@@ -43,7 +43,7 @@ class Graph(Tiling):
 
     def __init__(
         self,
-        target: str = "ipu2",
+        target: str | Target = "ipu2",
         ipus: int = 1,
         *,
         tiles_per_ipu: int | None = None,

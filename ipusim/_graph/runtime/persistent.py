@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ipusim._base.errors import OutOfMemory, UsageError
-from ipusim._base.target import BANK_BYTES
+from ipusim._base.target import BANK_BYTES, Target
 from ipusim._graph.compiler.driver import Compiled
 from ipusim._graph.compiler.residents import Footprint, Residents
 from ipusim._graph.ir.graph import Graph, contents_of
@@ -74,7 +74,7 @@ class PersistentDevice:
 
     def __init__(
         self,
-        target: str = "ipu2",
+        target: str | Target = "ipu2",
         ipus: int = 1,
         *,
         tiles_per_ipu: int | None = None,

@@ -129,7 +129,7 @@ class _Assembler:
         elif word in _CPP_WORDS:
             hint = "; if this is C++, give the file a name that ends in .cpp"
         elif self._log.wants_suggestions:
-            hint = suggestion(word.lower(), usable_mnemonics(self._scope.architecture))
+            hint = suggestion(word.lower(), usable_mnemonics(self._builder.scope.architecture))
             hint = suggestion(word, self._expander.macros) or hint or "; `ipusim isa` lists them"
         notes = []
         if location.text[: location.column - 1].rstrip().endswith(";"):
