@@ -122,7 +122,7 @@ def test_a_gp_file_gives_the_object_of_the_target(store, tmp_path):
         (lambda data: data[:18] + b"\x3e" + data[19:], "not for the IPU"),
         (lambda data: data[:16] + b"\2" + data[17:], "linked"),
         (lambda data: data[:36] + b"\1" + data[37:], "is for ipu1"),
-        (lambda data: data[:36] + b"\x21" + data[37:], "FP8"),
+        (lambda data: data[:36] + b"\x21" + data[37:], "choose the target ipu21"),
         (lambda data: data.replace(b"\1\0\0\0x\x9c", b"\2\0\0\0x\x9c"), "format version 2"),
     ],
 )
@@ -181,7 +181,7 @@ def test_isa(capsys):
     assert "3 turns" in capsys.readouterr().out
     assert main(["isa", "--json"]) == 0
     listed = json.loads(capsys.readouterr().out)["instructions"]
-    assert sum(not form["alias_of"] for entry in listed for form in entry["forms"]) == 341
+    assert sum(not form["alias_of"] for entry in listed for form in entry["forms"]) == 360
     assert main(["isa", "--markdown"]) == 0
     assert "| `xor $mD, $mS, $mT` | D = S ^ T. |" in capsys.readouterr().out
     assert main(["isa"]) == main(["isa", "$FP_CTL"]) == main(["isa", "f8*"]) == 0

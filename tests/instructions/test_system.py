@@ -35,15 +35,14 @@ def covers(*mnemonics):
 
 def test_every_form_has_a_test():
     """test_every_form.py runs each row that the reference tile has a behaviour for."""
-    mk2 = [form for form in forms() if form.exists_on("ipu2")]
-    missing = [form for form in mk2 if form.mnemonic not in BEHAVIOURS and form not in TESTED_HERE]
+    missing = [f for f in forms() if f.mnemonic not in BEHAVIOURS and f not in TESTED_HERE]
     assert [form_name(form) for form in missing] == []
-    assert BEHAVIOURS.keys() <= {form.mnemonic for form in mk2}
+    assert BEHAVIOURS.keys() <= {form.mnemonic for form in forms()}
 
 
 def test_the_docs_explain_every_form_that_is_not_documented():
     page = (Path(__file__).parents[2] / "docs/reference/fidelity.md").read_text(encoding="utf-8")
-    marked = {f.mnemonic for f in forms() if f.exists_on("ipu2") and f.fidelity != "documented"}
+    marked = {f.mnemonic for f in forms() if f.fidelity != "documented"}
     assert {mnemonic for mnemonic in marked if f"`{mnemonic}`" not in page} == set()
 
 
