@@ -10,7 +10,7 @@ import numpy as np
 
 from ipusim._base.arguments import check_dtype, is_integer
 from ipusim._base.errors import UsageError
-from ipusim._library.kernel import BOOL, EVERY_DTYPE, DType
+from ipusim._library.kernel import BOOL, EVERY_DTYPE, FLOAT32, INT32, DType
 
 
 class Checks:
@@ -53,6 +53,12 @@ class Checks:
             raise self.error(f"the operation must be {either(map(repr, choices))}, not {value!r}")
         return value
 
+    def flag(self, value: Any, what: str) -> bool:
+        """Checks that a value is True or False."""
+        if not isinstance(value, bool | np.bool_):
+            raise self.error(f"{what} must be True or False, not {value!r}")
+        return bool(value)
+
     def integers(self, values: Any, what: str) -> list[int]:
         """Checks that a value is one integer or several, and returns them as a list."""
         several = isinstance(values, list | tuple | range | set) or (
@@ -67,6 +73,14 @@ class Checks:
 def is_number(value: object) -> bool:
     """Returns whether a value is a real scalar of Python or NumPy."""
     return isinstance(value, int | float | np.integer | np.floating | np.bool_)
+
+
+def dtype_of_numbers(numbers: list[Any]) -> DType:
+    """Returns the dtype that numbers take when there is no tensor to give them one."""
+    dtype = np.result_type(*numbers)
+    if dtype in EVERY_DTYPE:
+        return dtype
+    return FLOAT32 if dtype.kind == "f" else INT32
 
 
 def either(items: Iterable[Any]) -> str:

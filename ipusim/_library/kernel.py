@@ -27,7 +27,8 @@ PACK_BYTES = 8
 class Vertex(NamedTuple):
     """Names a codelet and gives the state to run it with."""
 
-    file: str | None  # This is in `_kernels/ops`, or None for a codelet that the user has added.
+    # This is a file in `_kernels/ops`, compiled code, or None for a codelet that the user added.
+    source: str | Program | None
     entry: str
     state: dict[str, Any]
     defines: Mapping[str, Any] | None = None
@@ -41,9 +42,9 @@ class Vertex(NamedTuple):
 
     def program(self, target: Target) -> Program | None:
         """Returns the assembled kernel, or None if the codelet is the user's."""
-        if self.file is None:
-            return None
-        return assemble_kernel(f"ops/{self.file}", target, self.defines)
+        if isinstance(self.source, str):
+            return assemble_kernel(f"ops/{self.source}", target, self.defines)
+        return self.source
 
 
 def assemble_kernel(path: str, target: Target, defines: Mapping[str, Any] | None = None) -> Program:

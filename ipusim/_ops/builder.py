@@ -22,6 +22,7 @@ from ipusim._graph.ir.tiling import target_of
 from ipusim._graph.ir.views import Shape
 from ipusim._library.checks import Checks
 from ipusim._library.elementwise import OPERATIONS, Operand, elementwise_vertex, value
+from ipusim._library.fused import ElementFunction, FusedKernel
 from ipusim._library.kernel import DType, Vertex
 from ipusim.graph import ComputeSet, Execute, Graph, Sequence, Tensor
 
@@ -74,6 +75,10 @@ class Builder(Checks, ABC, Generic[_AnyPartition]):
         self, inputs: list[Tensor], out: Tensor | None, dtype: DType, shape: Shape
     ) -> tuple[Tensor, _AnyPartition]:
         """Returns an element-wise result, which is `out` or a new variable, and its partition."""
+
+    @abstractmethod
+    def place_beside(self, result: Tensor, partition: _AnyPartition, dtype: DType) -> Tensor:
+        """Returns a new variable that has the shape and the partition of a result."""
 
     @abstractmethod
     def connect(self, tensor: Tensor, out: Tensor, partition: _AnyPartition) -> Operand:
@@ -130,6 +135,24 @@ class Builder(Checks, ABC, Generic[_AnyPartition]):
             )
             self.execute(vertex, partition.tiles, operation)
         return out
+
+    def fuse(
+        self, step: str, function: ElementFunction, *inputs: Tensor, out: Tensor | None = None
+    ) -> list[Tensor]:
+        """Adds one vertex that applies a function to the elements, and returns its results.
+
+        The inputs are broadcast. The first result is `out`, if that is given.
+        """
+        kernel = FusedKernel.of(function, [each.dtype for each in inputs])
+        shape = self.broadcast_shape(inputs) if out is None else self.shape_of(out)
+        out, partition = self.place_result(list(inputs), out, kernel.results[0], shape)
+        outs = [out, *(self.place_beside(out, partition, dtype) for dtype in kernel.results[1:])]
+        if out.size:
+            operands = [self.connect(each, out, partition) for each in inputs]
+            regions = [partition.regions(each) for each in outs]
+            vertex = kernel.vertex(step, operands, regions, partition.counts, self.target)
+            self.execute(vertex, partition.tiles, step)
+        return outs
 
     def cast(self, tensor: Tensor, dtype: DType) -> Tensor:
         """Returns the tensor converted to a dtype, or the tensor itself if it has that dtype."""

@@ -63,6 +63,18 @@ class OpContext(Builder[Shares]):
             raise self.error(f"the result is {dtype}{list(shape)}, but out is {tensor!r}")
         return tensor
 
+    def result_shape(self, inputs: list[Tensor], out: Any) -> Shape:
+        """Returns the shape of an element-wise result: that of `out`, if the inputs can fill it."""
+        shape = self.broadcast_shape(inputs)
+        return out.shape if isinstance(out, Tensor) and _broadcasts(shape, out.shape) else shape
+
+    def gradient(self, value: Any, dtype: DType, shape: Shape) -> Tensor:
+        """Checks that an argument is the gradient at a result of this dtype and shape."""
+        tensor = self.tensor(value, [dtype])
+        if tensor.shape != shape:
+            raise self.error(f"the gradient needs the result's shape, {shape}, unlike {tensor!r}")
+        return tensor
+
     def step_name(self, step: str) -> str:
         return self.name if step == self.operation else f"{self.name}/{step}"
 
@@ -84,6 +96,9 @@ class OpContext(Builder[Shares]):
         if out is None:
             out = shares.add_variable(self.graph, dtype, shape, self.name)
         return out, shares
+
+    def place_beside(self, result: Tensor, partition: Shares, dtype: DType) -> Tensor:
+        return partition.add_variable(self.graph, dtype, result.shape, self.name)
 
     def connect(self, tensor: Tensor, out: Tensor, partition: Shares) -> Operand:
         spread = tensor.broadcast_to(out.shape)
@@ -113,6 +128,11 @@ class OpContext(Builder[Shares]):
         )
         self.execute(vertex, shares.tiles, "broadcast")
         return out
+
+
+def _broadcasts(shape: Shape, to: Shape) -> bool:
+    pairs = zip(shape[::-1], to[::-1], strict=False)
+    return len(shape) <= len(to) and all(length in (1, other) for length, other in pairs)
 
 
 def _same_elements(first: Tensor, second: Tensor) -> bool:

@@ -12,9 +12,9 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from ipusim._graph.ir.tensor import label_of
-from ipusim._library.checks import is_number
+from ipusim._library.checks import dtype_of_numbers, is_number
 from ipusim._library.elementwise import OPERATIONS
-from ipusim._library.kernel import BOOL, EVERY_DTYPE, FLOAT32, INT32, DType
+from ipusim._library.kernel import BOOL, EVERY_DTYPE, DType
 from ipusim._ops.context import OpContext
 from ipusim.graph import Graph, Sequence, Tensor
 
@@ -206,7 +206,7 @@ def select(
         raise op.error("the condition comes first, as in np.where, and not last, as in PopLibs")
     condition = op.tensor(condition, [BOOL])
     if is_number(a) and is_number(b):
-        dtype = _dtype_of_numbers([a, b]) if out is None else op.tensor(out).dtype
+        dtype = dtype_of_numbers([a, b]) if out is None else op.tensor(out).dtype
         choices = [op.scalar(number, dtype) for number in (a, b)]
     else:
         choices = _unify(op, [a, b], EVERY_DTYPE)
@@ -242,16 +242,9 @@ def _check_and_apply(op: OpContext, given: list[Any], out: Tensor | None) -> Ten
 
 
 def _write(op: OpContext, operands: list[Any], dtype: DType, out: Tensor | None) -> Tensor:
-    shape = op.broadcast_shape(each for each in operands if isinstance(each, Tensor))
-    if isinstance(out, Tensor) and _broadcasts(shape, out.shape):
-        shape = out.shape
+    shape = op.result_shape([each for each in operands if isinstance(each, Tensor)], out)
     out = op.output(out, dtype, shape)
     return op.apply(op.operation, *operands, out=out, dtype=dtype, shape=shape)
-
-
-def _broadcasts(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:
-    pairs = zip(shape[::-1], to[::-1], strict=False)
-    return len(shape) <= len(to) and all(length in (1, other) for length, other in pairs)
 
 
 def _unify(op: OpContext, given: list[Any], dtypes: Collection[DType]) -> list[Any]:
@@ -267,10 +260,3 @@ def _unify(op: OpContext, given: list[Any], dtypes: Collection[DType]) -> list[A
                 " convert one with ops.cast"
             )
     return [op.scalar(each, first.dtype) if is_number(each) else each for each in given]
-
-
-def _dtype_of_numbers(numbers: list[Any]) -> DType:
-    dtype = np.result_type(*numbers)
-    if dtype in EVERY_DTYPE:
-        return dtype
-    return FLOAT32 if dtype.kind == "f" else INT32

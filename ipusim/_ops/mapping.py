@@ -14,6 +14,7 @@ import numpy as np
 from ipusim._base.arguments import check_count
 from ipusim._base.arithmetic import ceil_div, round_up
 from ipusim._base.errors import UsageError
+from ipusim._base.target import WORKERS
 from ipusim._graph.ir.regions import Regions
 from ipusim._graph.ir.runs import Integers, integers, sums
 from ipusim._graph.ir.tiling import (
@@ -61,6 +62,13 @@ class Boxes(NamedTuple):
 
     lower: Integers
     upper: Integers
+
+    @classmethod
+    def covering(cls, shape: Any, box: Any) -> Boxes:
+        """Cuts a shape into boxes of one size, in row-major order. The last may be smaller."""
+        shape, box = integers(shape), integers(box)
+        lower = np.indices(ceil_div(shape, box)).reshape(3, -1).T * box
+        return cls(lower, np.minimum(lower + box, shape))
 
     @property
     def tiles(self) -> Integers:
@@ -138,6 +146,11 @@ def useful_tiles(graph: Graph, size: int, dtype: DType) -> int:
     return max(1, min(graph.num_tiles, size * dtype.itemsize // _MIN_WORK_BYTES))
 
 
+def worker_tiles(graph: Graph, vertices: int) -> Integers:
+    """Returns a tile for each of some worker vertices, and fills the workers of each tile used."""
+    return np.arange(vertices) // round_up(ceil_div(vertices, graph.num_tiles), WORKERS)
+
+
 def split_boxes(
     shape: tuple[int, int, int], dtype: DType, tiles: int, rows_needed: Callable[[Any], Any]
 ) -> Boxes:
@@ -158,9 +171,7 @@ def split_boxes(
     # The last factor prefers fewer tiles unless more are a clear gain.
     cost = depths * rows_needed(heights) * row_cost * used**0.1
     best = np.unravel_index(np.where(used <= tiles, cost, np.inf).argmin(), cost.shape)
-    box = integers([depths[best[1], 0], heights[best], widths[0, best[2]]])
-    lower = np.indices(ceil_div(integers(shape), box)).reshape(3, -1).T * box
-    return Boxes(lower, np.minimum(lower + box, shape))
+    return Boxes.covering(shape, [depths[best[1], 0], heights[best], widths[0, best[2]]])
 
 
 def split_shape(shape: tuple[int, ...], first: int, last: int) -> tuple[int, int, int]:

@@ -51,7 +51,7 @@ def matmul(
     memory: the share of each tile's memory that the planner may use for scratch.
     """
     op = OpContext("matmul", graph, program, name)
-    options = MatmulOptions.check(op, op.tensor(a, NUMBERS), b, partials, dtype, plan, memory)
+    options = MatmulOptions.check(op, a, b, partials, dtype, plan, memory)
     if not a.ndim or not b.ndim:
         raise op.error(f"{a!r} @ {b!r}: to scale by a scalar, use ops.mul")
     left, right = a if a.ndim > 1 else a[None], b if b.ndim > 1 else b[:, None]
@@ -115,7 +115,7 @@ class MatmulOptions(NamedTuple):
         cls, op: OpContext, a: Tensor, b: Tensor, partials: Any, dtype: Any, plan: Any, memory: Any
     ) -> MatmulOptions:
         """Checks the operands' dtypes and the keywords, and chooses the kernel."""
-        op.tensor(b, [a.dtype])
+        op.tensor(b, [op.tensor(a, NUMBERS).dtype])
         kernel = MatmulKernel.choose(op, op.target, a.dtype, partials)
         results = dict.fromkeys([a.dtype, FLOAT32 if kernel.uses_amp else a.dtype])
         dtype = a.dtype if dtype is None else op.dtype(dtype, results)

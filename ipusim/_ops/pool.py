@@ -1,18 +1,24 @@
-"""Pools images, one axis at a time."""
+"""Pools images, one axis at a time, and takes gradients back through that."""
 
 from __future__ import annotations
 
-from functools import reduce
+from functools import partial, reduce
+from itertools import product
 from typing import Any
 
 import numpy as np
 
+from ipusim._graph.ir.tensor import view_of, with_view
+from ipusim._graph.ir.views import Shape, View
 from ipusim._library.kernel import FLOAT32, FLOATS, NUMBERS
 from ipusim._library.window import Windows
 from ipusim._ops.context import OpContext
 from ipusim._ops.mapping import map_tensor_linearly, split_shape
+from ipusim._ops.pad import embedded
 from ipusim._ops.padding import for_each_axis, padding_per_axis
 from ipusim._ops.reduce import combine_axes, combine_windows
+from ipusim._toolchain.codegen.tracing import where
+from ipusim._toolchain.codegen.types import F32
 from ipusim.graph import Graph, Sequence, Tensor
 
 _POOLINGS = {"max": ("max", NUMBERS), "average": ("add", FLOATS), "sum": ("add", NUMBERS)}
@@ -44,6 +50,99 @@ def pool(
     if not images.size:
         shape = (images.shape[0], *(windows.count for windows in plan), images.shape[-1])
         return graph.add_variable(images.dtype, shape, op.name)
+    total = _combine(op, images, combination, plan)
+    if operation == "average":
+        op.apply("div", total, _divisor(op, plan, images.shape[1:-1]), out=total)
+    return op.cast(total, images.dtype)
+
+
+def pool_grad(
+    graph: Graph,
+    images: Tensor,
+    gradient: Tensor,
+    operation: str,
+    window: Any,
+    program: Sequence,
+    name: str = "",
+    *,
+    stride: Any = None,
+    padding: Any = 0,
+) -> Tensor:
+    """Returns the gradient at `pool`'s images, from the gradient at its result.
+
+    Elements that tie for a window's maximum share its gradient equally.
+    """
+    op = OpContext("pool_grad", graph, program, name)
+    op.choice(operation, _POOLINGS)
+    images = op.tensor(images, FLOATS)
+    plan = _plan(op, images, window, window if stride is None else stride, padding)
+    shape = (len(images), *(windows.count for windows in plan), images.shape[-1])
+    gradient = op.gradient(gradient, images.dtype, shape)
+    if not images.size:
+        return graph.add_variable(images.dtype, images.shape, op.name)
+    phases, shares = _Phases(plan, images.shape), op.cast(gradient, FLOAT32)
+    if operation == "average":
+        shares = op.apply("div", shares, _divisor(op, plan, images.shape[1:-1]))
+    total = op.fill(np.float32(0), phases.padded_shape)
+    if operation == "max":
+        _add_at_maxima(op, phases, total, images, phases.per_window(shares))
+    else:
+        for part in phases.of(total):
+            op.apply("add", part, phases.per_window(shares), out=part)
+    return op.cast(total[phases.inside], images.dtype)
+
+
+class _Phases:
+    """Cuts every window into pieces as long as the stride. Like pieces of all make a phase.
+
+    No element is twice in one phase, so one step can update them all.
+    """
+
+    def __init__(self, plan: list[Windows], shape: Shape) -> None:
+        self.plan, lengths = plan, list(zip(plan, shape[1:-1], strict=True))
+        ends = (max((w.count - 1) * w.stride + w.size, n - w.first) for w, n in lengths)
+        self.padded_shape = (shape[0], *ends, shape[-1])
+        self.inside = (slice(None), *(slice(-w.first, n - w.first) for w, n in lengths))
+        self.window_axes = list(range(2, 2 * len(plan) + 1, 2))
+
+    def of(self, padded: Tensor) -> list[Tensor]:
+        """Returns each phase as [batch, windows, piece, ..., windows, piece, channels]."""
+        view, phases = view_of(padded), []
+        steps = [w.stride if w.count > 1 else w.size for w in self.plan]
+        pairs = list(zip(self.plan, steps, view.strides[1:-1], strict=True))
+        for starts in product(*(range(0, w.size, step) for w, step, _ in pairs)):
+            offset, shape, strides = view.offset, [len(padded)], [view.strides[0]]
+            for start, (windows, step, pitch) in zip(starts, pairs, strict=True):
+                offset += start * pitch
+                shape += [windows.count, min(step, windows.size - start)]
+                strides += [step * pitch, pitch]
+            layout = (*shape, padded.shape[-1]), (*strides, view.strides[-1])
+            phases.append(with_view(padded, View(view.source, offset, *layout)))
+        return phases
+
+    def per_window(self, pooled: Tensor) -> Tensor:
+        """Returns a tensor that is shaped like the result, so that it broadcasts to a phase."""
+        return pooled[:, *[slice(None), None] * len(self.plan)]
+
+
+def _add_at_maxima(
+    op: OpContext, phases: _Phases, total: Tensor, images: Tensor, shares: Tensor
+) -> None:
+    greatest = phases.per_window(op.cast(_combine(op, images, "max", phases.plan), images.dtype))
+    if phases.padded_shape != images.shape:  # A NaN is never the maximum.
+        images = embedded(op, images, phases.padded_shape, phases.inside, images.dtype.type("nan"))
+    hits = [op.apply("equal", part, greatest) for part in phases.of(images)]
+    ties = reduce(
+        partial(op.apply, "add"), (combine_axes(op, hit, phases.window_axes, "add") for hit in hits)
+    )
+    (shares,) = op.fuse("share", lambda share, count: share / count.to(F32), shares, ties)
+    for part, hit in zip(phases.of(total), hits, strict=True):
+        op.fuse(
+            "add", lambda old, hit, new: where(hit, old + new, old), part, hit, shares, out=part
+        )
+
+
+def _combine(op: OpContext, images: Tensor, combination: str, plan: list[Windows]) -> Tensor:
     total = images
     for axis, windows in enumerate(plan, 1):
         idle = windows.size == windows.stride == 1
@@ -54,9 +153,7 @@ def pool(
             shape = (*total.shape[:axis], windows.count, *total.shape[axis + 1 :])
             planes = total.reshape(split_shape(total.shape, axis, axis))
             total = combine_windows(op, planes, combination, windows).reshape(shape)
-    if operation == "average":
-        op.apply("div", total, _divisor(op, plan, images.shape[1:-1]), out=total)
-    return op.cast(total, images.dtype)
+    return total
 
 
 def _plan(op: OpContext, images: Tensor, window: Any, stride: Any, padding: Any) -> list[Windows]:

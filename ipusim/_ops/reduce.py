@@ -1,4 +1,4 @@
-"""Reduces tensors over axes, over replicas, and to the index of an extreme."""
+"""Reduces tensors over axes, and to the index of an extreme."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ import numpy as np
 
 from ipusim._base.arithmetic import ceil_div, round_up
 from ipusim._base.target import WORKERS
-from ipusim._graph.ir.graph import unreplicated
 from ipusim._library.kernel import BOOL, FLOATS, INT32, NUMBERS, PACK_BYTES, DType
 from ipusim._library.window import Windows, identity, total_dtype, window_vertex
 from ipusim._ops.context import OpContext
 from ipusim._ops.mapping import map_tensor_linearly, split_boxes, split_shape, useful_tiles
-from ipusim.graph import Copy, Graph, Sequence, Tensor
+from ipusim._ops.resident import combine_resident
+from ipusim.graph import Graph, Sequence, Tensor
 
 # The kernel's operation, and the dtypes allowed.
 _REDUCTIONS = {
@@ -55,41 +55,13 @@ def reduce(
     otherwise. Adding Booleans counts them, in int32.
     """
     op = OpContext("reduce", graph, program, name)
-    tensor = op.tensor(tensor, _REDUCTIONS[op.choice(operation, _REDUCTIONS)][1])
+    tensor, natural = check_reduction(op, tensor, operation)
     axes = list(range(tensor.ndim)) if axes is None else op.axes(axes, tensor)
-    dtype = _result_dtype(tensor, operation) if dtype is None else op.dtype(dtype)
+    dtype = natural if dtype is None else op.dtype(dtype)
     if operation not in ("add", "mul", "square_add") and tensor.dtype != BOOL:
         _require_elements(op, tensor, axes, f"the {operation}")
-    result = _reduce_to(op, tensor, axes, operation, dtype)
+    result = reduce_to(op, tensor, axes, operation, dtype)
     return result if keepdims else result.squeeze(axes)
-
-
-def all_reduce(
-    graph: Graph,
-    tensor: Tensor,
-    operation: str,
-    program: Sequence,
-    name: str = "",
-    *,
-    out: Tensor | None = None,
-) -> Tensor:
-    """Combines each element over the graph's replicas, and gives every replica the result.
-
-    `operation` is as for `reduce`. `out` may be the tensor itself.
-    """
-    op = OpContext("all_reduce", graph, program, name)
-    tensor = op.tensor(tensor, _REDUCTIONS[op.choice(operation, _REDUCTIONS)][1])
-    dtype = _result_dtype(tensor, operation)
-    out = op.output(out, dtype, tensor.shape)
-    if out is None:
-        out = graph.add_variable(dtype, tensor.shape, op.name)
-        map_tensor_linearly(graph, out)
-    # Each replica's tiles combine a part of the tensor, and then send it to all the others.
-    everywhere = op.on(unreplicated(graph))
-    parts, copies = map(graph.get_non_replicated_tensor, (tensor, out))
-    total = _reduce_to(everywhere, parts, [0], operation, dtype)
-    program.add(Copy(total.broadcast_to(copies.shape), copies, name=op.name))
-    return out
 
 
 def argmax(graph: Graph, tensor: Tensor, axis: int, program: Sequence, name: str = "") -> Tensor:
@@ -109,15 +81,11 @@ def combine_axes(op: OpContext, tensor: Tensor, axes: list[int], operation: str)
         return op.fill(identity(operation, total_dtype(tensor.dtype)), shape)
     for first, last in _axis_runs(tensor.shape, axes):
         planes = tensor.reshape(split_shape(tensor.shape, first, last))
-        while True:
-            rows = planes.shape[1]
-            size = _stage_rows(op.graph, planes)
-            planes = combine_windows(
-                op, planes, operation, Windows(ceil_div(rows, size), size, size)
-            )
-            operation = operation.removeprefix("square_")
-            if size == rows:
-                break
+        begun = combine_resident(op, planes, operation)
+        planes = _stage(op, planes, operation) if begun is None else begun
+        operation = operation.removeprefix("square_")
+        while planes.shape[1] > 1:
+            planes = _stage(op, planes, operation)
         kept = (1 if first <= axis <= last else n for axis, n in enumerate(tensor.shape))
         tensor = planes.reshape(tuple(kept))
     return tensor
@@ -148,9 +116,10 @@ def indices(op: OpContext, length: int, dtype: DType) -> Tensor:
     return tensor
 
 
-def _reduce_to(
+def reduce_to(
     op: OpContext, tensor: Tensor, axes: list[int], operation: str, dtype: DType
 ) -> Tensor:
+    """Reduces axes to length 1 by one of `reduce`'s operations, into a tensor of `dtype`."""
     total = combine_axes(op, tensor, axes, _REDUCTIONS[operation][0])
     if operation == "mean":
         count = math.prod(tensor.shape[axis] for axis in axes)
@@ -160,8 +129,10 @@ def _reduce_to(
     return op.cast(total, dtype)
 
 
-def _result_dtype(tensor: Tensor, operation: str) -> DType:
-    return INT32 if (tensor.dtype, operation) == (BOOL, "add") else tensor.dtype
+def check_reduction(op: OpContext, tensor: Tensor, operation: str) -> tuple[Tensor, DType]:
+    """Checks that an operation suits a tensor. Returns the tensor and the dtype of the result."""
+    tensor = op.tensor(tensor, _REDUCTIONS[op.choice(operation, _REDUCTIONS)][1])
+    return tensor, INT32 if (tensor.dtype, operation) == (BOOL, "add") else tensor.dtype
 
 
 def _require_elements(op: OpContext, tensor: Tensor, axes: list[int], what: str) -> None:
@@ -174,7 +145,7 @@ def _index_of(op: OpContext, tensor: Tensor, axis: int, operation: str) -> Tenso
     axis = op.axis(axis, tensor)
     _require_elements(op, tensor, [axis], f"the {op.operation}")
     length = tensor.shape[axis]
-    extreme = _reduce_to(op, tensor, [axis], operation, tensor.dtype)
+    extreme = reduce_to(op, tensor, [axis], operation, tensor.dtype)
     places = indices(op, length, INT32).reshape(length, *[1] * (tensor.ndim - 1 - axis))
     found = op.apply("equal", tensor, extreme)
     candidates = op.apply("select", found, places, np.int32(length - 1))
@@ -189,6 +160,12 @@ def _axis_runs(shape: tuple[int, ...], axes: list[int]) -> list[tuple[int, int]]
         runs.append((runs.pop()[0] if joins else axis, axis))
     # With nothing to reduce, a run of no axes still copies, widens and squares.
     return sorted(runs, key=lambda run: -split_shape(shape, *run)[1]) or [(0, -1)]
+
+
+def _stage(op: OpContext, planes: Tensor, operation: str) -> Tensor:
+    size = _stage_rows(op.graph, planes)
+    windows = Windows(ceil_div(planes.shape[1], size), size, size)
+    return combine_windows(op, planes, operation, windows)
 
 
 def _stage_rows(graph: Graph, planes: Tensor) -> int:

@@ -1,6 +1,16 @@
 """Provides operations that add vertices to a graph and steps to a program, like PopLibs."""
 
-from ipusim._ops.conv import conv2d
+from ipusim._ops.activations import (
+    dropout,
+    dropout_grad,
+    erf,
+    erf_grad,
+    gelu,
+    gelu_grad,
+    swish,
+    swish_grad,
+)
+from ipusim._ops.conv import conv2d, conv2d_filter_grad, conv2d_input_grad
 from ipusim._ops.dynamic import dynamic_slice, dynamic_update
 from ipusim._ops.elementwise import (
     abs,
@@ -59,12 +69,33 @@ from ipusim._ops.elementwise import (
     tanh_grad,
     trunc,
 )
+from ipusim._ops.expression import map
+from ipusim._ops.indexed import gather, map_tensor_for_gather, scatter_add
 from ipusim._ops.mapping import map_tensor_linearly
 from ipusim._ops.matmul import matmul, matmul_plans
 from ipusim._ops.matmul_plan import MatmulPlan
-from ipusim._ops.pool import pool
+from ipusim._ops.norms import (
+    batch_norm,
+    batch_norm_grad,
+    batch_norm_statistics,
+    group_norm,
+    group_norm_grad,
+    layer_norm,
+    layer_norm_grad,
+)
+from ipusim._ops.pad import pad
+from ipusim._ops.pool import pool, pool_grad
 from ipusim._ops.random import bernoulli, normal, uniform
-from ipusim._ops.reduce import all_reduce, argmax, argmin, reduce
+from ipusim._ops.recurrent import gru_cell, lstm_cell
+from ipusim._ops.reduce import argmax, argmin, reduce
+from ipusim._ops.replicas import (
+    all_gather,
+    all_reduce,
+    cross_replica_copy,
+    reduce_scatter,
+    replica_index,
+)
+from ipusim._ops.scan import cumsum
 from ipusim._ops.softmax import (
     cross_entropy,
     cross_entropy_grad,
@@ -73,14 +104,19 @@ from ipusim._ops.softmax import (
     softmax,
     softmax_grad,
 )
+from ipusim._ops.sort import sort, top_k
 
 __all__ = [
     "MatmulPlan",
     "abs",
     "add",
+    "all_gather",
     "all_reduce",
     "argmax",
     "argmin",
+    "batch_norm",
+    "batch_norm_grad",
+    "batch_norm_statistics",
     "bernoulli",
     "bitwise_and",
     "bitwise_not",
@@ -90,22 +126,38 @@ __all__ = [
     "ceil",
     "clip",
     "conv2d",
+    "conv2d_filter_grad",
+    "conv2d_input_grad",
     "cos",
     "cross_entropy",
     "cross_entropy_grad",
+    "cross_replica_copy",
+    "cumsum",
     "div",
+    "dropout",
+    "dropout_grad",
     "dynamic_slice",
     "dynamic_update",
     "equal",
+    "erf",
+    "erf_grad",
     "exp",
     "exp2",
     "fill",
     "floor",
+    "gather",
+    "gelu",
+    "gelu_grad",
     "greater",
     "greater_equal",
+    "group_norm",
+    "group_norm_grad",
+    "gru_cell",
     "isfinite",
     "isinf",
     "isnan",
+    "layer_norm",
+    "layer_norm_grad",
     "left_shift",
     "less",
     "less_equal",
@@ -116,6 +168,9 @@ __all__ = [
     "logical_not",
     "logical_or",
     "logical_xor",
+    "lstm_cell",
+    "map",
+    "map_tensor_for_gather",
     "map_tensor_linearly",
     "matmul",
     "matmul_plans",
@@ -126,17 +181,22 @@ __all__ = [
     "normal",
     "not_equal",
     "one_hot",
+    "pad",
     "pool",
+    "pool_grad",
     "pow",
     "reciprocal",
     "reduce",
+    "reduce_scatter",
     "relu",
     "relu_grad",
     "rem",
+    "replica_index",
     "right_shift",
     "rint",
     "rsqrt",
     "scaled_add",
+    "scatter_add",
     "select",
     "sigmoid",
     "sigmoid_grad",
@@ -144,11 +204,15 @@ __all__ = [
     "sin",
     "softmax",
     "softmax_grad",
+    "sort",
     "sqrt",
     "square",
     "sub",
+    "swish",
+    "swish_grad",
     "tanh",
     "tanh_grad",
+    "top_k",
     "trunc",
     "uniform",
 ]

@@ -110,6 +110,9 @@ class ShardContext(Builder[_RowPartition]):
             out = self.new(dtype, shape)
         return out, _RowPartition(self.tile_numbers, shard_size(out))
 
+    def place_beside(self, result: Tensor, partition: _RowPartition, dtype: DType) -> Tensor:
+        return self.new(dtype, result.shape[1:])
+
     def connect(self, tensor: Tensor, out: Tensor, partition: _RowPartition) -> Operand:
         if tensor is out:
             return Operand("output", tensor.dtype)

@@ -10,6 +10,7 @@ import numpy as np
 
 from ipusim._base.arguments import check_shape, is_integer
 from ipusim._library.elementwise import OPERATIONS
+from ipusim._library.functions import FUNCTIONS
 from ipusim._library.kernel import (
     BOOL,
     EVERY_DTYPE,
@@ -22,7 +23,7 @@ from ipusim._library.kernel import (
     DType,
 )
 from ipusim._library.rotation import can_rotate, rotation_vertex
-from ipusim._ops.formulas import FORMULAS, Term, population_count
+from ipusim._toolchain.codegen.tracing import Traced, apply
 from ipusim.graph import Tensor
 from ipusim.tessellate._array import TileShardedArray as Array
 from ipusim.tessellate._array import tile_dtype
@@ -50,6 +51,9 @@ _KERNELS = {name: name for name in _SAME_NAMES.split()} | {
     "xor": "bitwise_xor",
     "shift_left": "left_shift",
 }
+# JAX's names, and NumPy's, of the functions that are compiled.
+_COMPILED = {name: name for name in ("tan", "expm1", "log1p", "cbrt", "erf")}
+_COMPILED |= {"asin": "arcsin", "atan2": "arctan2"}
 _AWAY_FROM_ZERO, _TO_NEAREST_EVEN = 0, 1
 
 # Takes a call, tensors, and as `out` the tensor to write, if it can, or None.
@@ -129,15 +133,18 @@ def _kernel(operation: str, op: ShardContext, *tensors: Tensor, out: Tensor | No
     return op.apply(operation, *tensors, out=out if keeps_dtype else None)
 
 
-def _formula(name: str, op: ShardContext, *tensors: Tensor, out: Tensor | None) -> Tensor:
-    terms = [Term(op, op.cast(tensor, FLOAT32)) for tensor in tensors]
-    return op.cast(FORMULAS[name](*terms).tensor, tensors[0].dtype)
+def _compiled(
+    body: Callable[..., Traced], op: ShardContext, *tensors: Tensor, out: Tensor | None
+) -> Tensor:
+    return op.fuse("map", body, *tensors, out=out)[0]
 
 
 def _round(op: ShardContext, x: Tensor, *, out: Tensor | None, method: Any) -> Tensor:
     if not is_integer(method) or method not in (_AWAY_FROM_ZERO, _TO_NEAREST_EVEN):
         raise op.error(f"rounding_method is 0 (away from zero) or 1 (to even), not {method!r}")
-    return op.apply("rint", x, out=out) if method else _formula("round", op, x, out=out)
+    if method == _TO_NEAREST_EVEN:
+        return op.apply("rint", x, out=out)
+    return _compiled(partial(apply, "round"), op, x, out=out)
 
 
 def _shift_right(
@@ -151,23 +158,20 @@ def _not(op: ShardContext, x: Tensor, *, out: Tensor | None) -> Tensor:
     return op.apply("logical_not" if x.dtype == BOOL else "bitwise_not", x, out=out)
 
 
-def _population_count(op: ShardContext, x: Tensor, *, out: Tensor | None) -> Tensor:
-    return population_count(Term(op, x.reinterpret(UINT32))).tensor.reinterpret(x.dtype)
-
-
 def _register_all() -> None:
     for name, operation in _KERNELS.items():
         _, arity, dtypes, *_ = OPERATIONS[operation]
         _register(name, arity, dtypes, partial(_kernel, operation))
         for suffix in ("", "_inplace"):
             OTHER_NAMES[operation + suffix] = LIBRARY[name + suffix]
-    for name in FORMULAS:
-        function = _round if name == "round" else partial(_formula, name)
-        _register(name, 2 if name == "atan2" else 1, FLOATS, function)
+    for name, function in _COMPILED.items():
+        body = FUNCTIONS[function].body
+        _register(name, 2 if name == "atan2" else 1, FLOATS, partial(_compiled, body))
+    _register("round", 1, FLOATS, _round)
     _register("shift_right_logical", 2, INTEGERS, partial(_shift_right, UINT32))
     _register("shift_right_arithmetic", 2, INTEGERS, partial(_shift_right, INT32))
     _register("not", 1, (*INTEGERS, BOOL), _not)
-    _register("population_count", 1, INTEGERS, _population_count)
+    _register("population_count", 1, INTEGERS, partial(_compiled, partial(apply, "ctpop")))
 
 
 _register_all()
@@ -194,6 +198,10 @@ def _scaled_sub(op: ShardContext, a: Array, b: Array, scale: Array, /) -> Tensor
     return _scaled(op, a, b, scale, subtract=True)
 
 
+def _rotate(x: Traced, y: Traced, cosine: Traced, sine: Traced) -> tuple[Traced, Traced]:
+    return x * cosine - y * sine, x * sine + y * cosine
+
+
 @primitive("rotation2d")
 def _rotation(op: ShardContext, cs: Array, row0: Array, row1: Array, /) -> tuple[Tensor, Tensor]:
     _require_alike(op, [cs, row0, row1], FLOATS)
@@ -204,8 +212,8 @@ def _rotation(op: ShardContext, cs: Array, row0: Array, row1: Array, /) -> tuple
         )
     both, x, y = op.tensor(cs.tile_reshape(2)), op.tensor(row0), op.tensor(row1)
     if not can_rotate(x.dtype, shard_size(x)):
-        c, s, first, second = (Term(op, each) for each in (both[:, 0], both[:, 1], x, y))
-        return (first * c - second * s).tensor, (first * s + second * c).tensor
+        u, v = op.fuse("rotation", _rotate, x, y, both[:, 0], both[:, 1])
+        return u, v
     u, v = (op.new(FLOAT32, row0.tile_shape) for _ in range(2))
     op.map_vertex(rotation_vertex(rows(both), rows(x), rows(y), rows(u), rows(v), shard_size(x)))
     return u, v

@@ -5,16 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
-from ipusim._base.errors import UsageError
 from ipusim._library.indexed import Indices, Table, gather_vertex, scatter_vertex
-from ipusim._library.kernel import (
-    EVERY_DTYPE,
-    INTEGERS,
-    NUMBERS,
-    UINT32,
-)
+from ipusim._library.kernel import EVERY_DTYPE, INTEGERS, NUMBERS
 from ipusim._library.window import total_dtype
 from ipusim.graph import Tensor
 from ipusim.tessellate._array import TileShardedArray as Array
@@ -47,10 +39,10 @@ def _gather(
         return op.new(operand.dtype, (count, *row))
     if not length:
         raise op.error(f"{operand!r} has no rows to take")
-    table = _as_words(op, op.tensor(operand))
-    listed = op.new(UINT32, (count, table.shape[2]))
-    op.map_vertex(gather_vertex(_table(table), _indices(op, indices), rows(listed)))
-    return _from_words(op, listed, operand, count)
+    out = op.new(operand.dtype, (count, *row))
+    table, chosen = _table(op.tensor(operand)), _indices(op, indices)
+    op.map_vertex(gather_vertex(table, chosen, rows(out), op.target))
+    return out
 
 
 def _register_scatter(name: str, operation: str) -> None:
@@ -75,23 +67,12 @@ def _register_scatter(name: str, operation: str) -> None:
             )
         if not operand.size or not count:
             return operand
-
-        def widen(tensor: Tensor) -> Tensor:
-            if operation == "set":
-                return _as_words(op, tensor)
-            return op.cast(tensor, total_dtype(dtype)).reshape(*tensor.shape[:2], -1)
-
-        in_place = dtype.itemsize == 4
-        original = op.overwrite(operand) if in_place else op.tensor(operand)
-        shares_memory = not in_place and operation == "set" and _has_whole_words(operand)
-        table = widen(op.copy(original) if shares_memory else original)
-        chosen, listed = _indices(op, indices), widen(op.tensor(updates))
-        op.map_vertex(scatter_vertex(operation, _table(table), chosen, rows(listed)))
-        if in_place:
-            return original
-        if operation == "set":
-            return _from_words(op, table, operand, length)
-        return op.cast(table, dtype).reshape(operand.shape)
+        # Halves are combined in single precision, and rounded once.
+        wide = dtype if operation == "set" else total_dtype(dtype)
+        table = op.overwrite(operand) if wide == dtype else op.cast(op.tensor(operand), wide)
+        chosen, listed = _indices(op, indices), rows(op.cast(op.tensor(updates), wide))
+        op.map_vertex(scatter_vertex(operation, _table(table), chosen, listed, op.target))
+        return op.cast(table, dtype)
 
 
 _register_scatter("scatter", "set")
@@ -127,30 +108,8 @@ def _check_mode(op: ShardContext, mode: Any, *modes: str) -> None:
         raise op.error(f"mode must be 'promise_in_bounds' or {modes[0]!r}, not {mode!r}")
 
 
-def _has_whole_words(table: Array | Tensor) -> bool:
-    return math.prod(table.shape[2:]) * table.dtype.itemsize % 4 == 0
-
-
-def _as_words(op: ShardContext, table: Tensor) -> Tensor:
-    """Returns the bits as [tiles, rows, words]. If rows share words, each element gets one."""
-    table = table.reshape(*table.shape[:2], -1)
-    if not _has_whole_words(table):
-        return op.cast(table.reinterpret(f"u{table.dtype.itemsize}"), UINT32)
-    try:
-        return table.reinterpret(UINT32)
-    except UsageError:  # The table is a slice that starts within a word.
-        return op.copy(table).reinterpret(UINT32)
-
-
-def _from_words(op: ShardContext, words: Tensor, like: Array, length: int) -> Tensor:
-    if not _has_whole_words(like):
-        words = op.cast(words, np.dtype(f"u{like.dtype.itemsize}"))
-    return words.reinterpret(like.dtype).reshape(len(like), length, *like.tile_shape[1:])
-
-
-def _table(words: Tensor) -> Table:
-    _, length, width = words.shape
-    return Table(rows(words), words.dtype, length, width)
+def _table(tensor: Tensor) -> Table:
+    return Table(rows(tensor), tensor.dtype, tensor.shape[1], math.prod(tensor.shape[2:]))
 
 
 def _indices(op: ShardContext, array: Array) -> Indices:

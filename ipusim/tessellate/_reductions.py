@@ -16,6 +16,7 @@ from ipusim._library.kernel import (
 )
 from ipusim._library.scan import scan_vertex
 from ipusim._library.window import Windows, identity, total_dtype, window_vertex
+from ipusim._ops.mapping import split_shape
 from ipusim.graph import Tensor
 from ipusim.tessellate._array import TileShardedArray as Array
 from ipusim.tessellate._array import tile_dtype
@@ -48,13 +49,10 @@ def _register_reduction(name: str, operation: str) -> None:
 def _register_scan(name: str, operation: str) -> None:
     @primitive(f"cum{name}")
     def scan(op: ShardContext, x: Array, /, *, axis: int = 0, reverse: bool = False) -> Tensor:
-        order = list(range(x.ndim))
-        along = op.axis(axis, x) + 1
-        order[along], order[-1] = order[-1], order[along]
-        direction = (..., slice(None, None, -1 if reverse else 1))
+        along = op.axis(axis, x)
+        direction = (*[slice(None)] * (along + 1), slice(None, None, -1 if reverse else 1))
         wide = op.cast(op.tensor(x, NUMBERS), total_dtype(x.dtype))
-        totals = _scan(op, operation, wide.transpose(order)[direction])
-        return op.cast(totals[direction].transpose(order), x.dtype)
+        return op.cast(_scan(op, operation, wide[direction], along)[direction], x.dtype)
 
 
 for _name, _operation in (_OPERATIONS | _LOGICAL).items():
@@ -69,7 +67,7 @@ def _iota(op: ShardContext, /, *, dtype: Any, shape: Any, dimension: int = 0) ->
     if not is_integer(dimension) or not 0 <= dimension < len(shape):
         raise op.error(f"shards of shape {shape} have no dimension {dimension!r}")
     one = INT32.type(1)
-    counts = _scan(op, "add", op.fill(one, [shape[dimension]]))
+    counts = _scan(op, "add", op.fill(one, [shape[dimension]]), 0)
     line = op.cast(op.apply("sub", counts, one, out=counts), dtype)
     return broadcast(line.reshape(*line.shape, *[1] * (len(shape) - dimension - 1)), shape)
 
@@ -99,10 +97,10 @@ def combine(op: ShardContext, operation: str, tensor: Tensor) -> Tensor:
     return tensor
 
 
-def _scan(op: ShardContext, operation: str, tensor: Tensor) -> Tensor:
-    """Computes running totals of 32-bit elements along the last axis."""
+def _scan(op: ShardContext, operation: str, tensor: Tensor, axis: int) -> Tensor:
+    """Computes running totals of 32-bit elements along an axis of the shards."""
     out = op.new(tensor.dtype, tensor.shape[1:])
     if out.size:
-        lines, length = math.prod(tensor.shape[1:-1]), tensor.shape[-1]
-        op.map_vertex(scan_vertex(operation, rows(tensor), rows(out), tensor.dtype, lines, length))
+        shape = split_shape(tensor.shape[1:], axis, axis)
+        op.map_vertex(scan_vertex(operation, rows(tensor), rows(out), out.dtype, shape, op.target))
     return out

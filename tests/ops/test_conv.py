@@ -6,7 +6,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ipusim import ops
 from ipusim.graph import Graph, Sequence
-from tests.support.ops import Bench
+from tests.support.ops import Bench, benches
+from tests.support.ops_oracles import assert_gradient
 
 
 def convolve(images, filters, stride=(1, 1), padding=((0, 0), (0, 0)), dilation=(1, 1)):
@@ -48,6 +49,44 @@ def test_any_shape_and_mapping(
     tensors = bench.put(images), bench.put(filters)
     out = ops.conv2d(bench.graph, *tensors, bench.program, partials=types[1], **options)
     np.testing.assert_array_equal(bench.run(out), convolve(images, filters, **options), strict=True)
+
+
+@pytest.mark.parametrize(("groups", "ins"), [(1, 5), (3, 2), (6, 1), (5, 1)])
+@settings(max_examples=6)
+@given(
+    bench=benches(),
+    spare=pairs(0, 6),
+    taps=pairs(1, 3),
+    outs=st.integers(1, 3),
+    stride=pairs(1, 3),
+    padding=st.tuples(pairs(0, 3), pairs(0, 3)),
+    dilation=pairs(1, 2),
+    dtype=st.sampled_from(["f2", "f4"]),
+)
+def test_groups_and_gradients(
+    groups, ins, bench, spare, taps, outs, stride, padding, dilation, dtype
+):
+    sliding = {"stride": stride, "padding": padding, "dilation": dilation}
+
+    def grouped(images, filters):
+        parts = zip(np.split(images, groups, 3), np.split(filters, groups, 3), strict=True)
+        return np.concatenate([convolve(*part, **sliding) for part in parts], 3)
+
+    sides = np.maximum((np.array(taps) - 1) * dilation + 1 + spare - np.sum(padding, axis=1), 1)
+    images, filters = operands(bench, (2, *sides, groups * ins), (*taps, ins, groups * outs), dtype)
+    expected = grouped(images, filters)
+    slopes = bench.rng.integers(-2, 3, expected.shape).astype(dtype)
+    x, w, g = map(bench.put, (images, filters, slopes))
+    result, at_images, at_filters = bench.run(
+        ops.conv2d(bench.graph, x, w, bench.program, groups=groups, **sliding),
+        ops.conv2d_input_grad(bench.graph, x, w, g, bench.program, groups=groups, **sliding),
+        ops.conv2d_filter_grad(bench.graph, x, w, g, bench.program, groups=groups, **sliding),
+    )
+    np.testing.assert_array_equal(result, expected, strict=True)
+    assert_gradient(at_images, lambda v: grouped(v, filters), images, slopes, bench.rng)
+    assert_gradient(
+        at_filters, lambda v: grouped(images.astype(float), v), filters, slopes, bench.rng
+    )
 
 
 @pytest.mark.parametrize(
@@ -98,6 +137,9 @@ def test_windows_larger_than_memory_run_in_passes():
         ((9, 3, 4, 2), {}, "does not fit"),
         ((0, 3, 4, 2), {}, "does not fit"),
         ((3, 3, 4, 2), {"dilation": 4}, "dilated by 4, does not fit"),
+        ((3, 3, 4, 2), {"groups": 2}, r"filters \[height, width, in / 2, out\]"),
+        ((3, 3, 2, 3), {"groups": 2}, "do not divide into 2 groups"),
+        ((3, 3, 4, 2), {"groups": 0}, "groups"),
         ((3, 3, 4, 2), {"stride": 0}, "stride must be at least 1"),
         ((3, 3, 4, 2), {"stride": 1.5}, "stride must be an integer"),
         ((3, 3, 4, 2), {"padding": -1}, "padding must be at least 0"),

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ipusim import ops
 from ipusim._graph.ir.graph import unreplicated
 from tests.support.ops import Bench, benches, shapes
-from tests.support.ops_oracles import sample
+from tests.support.ops_oracles import assert_gradient, sample
 
 NUMBERS = ["f2", "f4", "i4", "u4"]
 REDUCTIONS = {
@@ -102,9 +104,17 @@ def window_axes(draw):
     return length, size, draw(st.integers(1, 5)), margins
 
 
-@pytest.mark.parametrize(
-    ("operation", "function"), [("max", np.nanmax), ("average", np.nanmean), ("sum", np.nansum)]
-)
+def pooled(function, images, window, stride, padding):
+    padded = np.pad(images.astype(float), [(0, 0), *padding, (0, 0)], constant_values=np.nan)
+    windows = sliding_window_view(padded, window, tuple(range(1, images.ndim - 1)))
+    windows = windows[(slice(None), *(slice(None, None, step) for step in stride))]
+    return function(windows, axis=tuple(range(-len(window), 0)))
+
+
+POOLINGS = [("max", np.nanmax), ("average", np.nanmean), ("sum", np.nansum)]
+
+
+@pytest.mark.parametrize(("operation", "function"), POOLINGS)
 @settings(max_examples=15)
 @given(benches(), st.lists(window_axes(), min_size=1, max_size=3), st.data())
 def test_pooling(operation, function, bench, axes, data):
@@ -121,11 +131,62 @@ def test_pooling(operation, function, bench, axes, data):
         stride=stride,
         padding=padding,
     )
-    padded = np.pad(images.astype(float), [(0, 0), *padding, (0, 0)], constant_values=np.nan)
-    windows = sliding_window_view(padded, window, tuple(range(1, len(shape) - 1)))
-    windows = windows[(slice(None), *(slice(None, None, step) for step in stride))]
-    expected = function(windows, axis=tuple(range(-len(window), 0))).astype(dtype)
+    expected = pooled(function, images, window, stride, padding).astype(dtype)
     np.testing.assert_array_equal(bench.run(result), expected, strict=True)
+
+
+@pytest.mark.parametrize(("operation", "function"), POOLINGS)
+@settings(max_examples=7)
+@given(benches(), st.lists(window_axes(), min_size=1, max_size=2), st.sampled_from(["f2", "f4"]))
+def test_the_gradient_of_pooling(operation, function, bench, axes, dtype):
+    lengths, window, stride, padding = zip(*axes, strict=True)
+    shape, rng = (2, *lengths, 3), bench.rng
+    images = rng.permutation(np.prod(shape)).reshape(shape).astype(dtype)  # There are no ties.
+    oracle = partial(pooled, function, window=window, stride=stride, padding=padding)
+    slopes = rng.standard_normal(oracle(images).shape).astype(dtype)
+    tensors, options = map(bench.put, (images, slopes)), {"stride": stride, "padding": padding}
+    result = ops.pool_grad(bench.graph, *tensors, operation, window, bench.program, **options)
+    assert_gradient(bench.run(result), oracle, images, slopes, rng)
+
+
+def test_equal_maxima_share_the_gradient():
+    bench = Bench()
+    images, slopes = np.float16([[[5], [5], [1], [0], [2], [1]]]), np.float16([[[3], [4]]])
+    result = ops.pool_grad(bench.graph, *map(bench.put, (images, slopes)), "max", 3, bench.program)
+    assert bench.run(result).ravel().tolist() == [1.5, 1.5, 0, 0, 4, 0]
+
+
+@pytest.mark.parametrize("dtype", ["f2", "i4"])
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [
+        ((9001,), 0),
+        ((3, 3001), 1),
+        ((301, 29), 1),
+        ((301, 28), 0),
+        ((2, 905, 5), 1),
+        ((90, 9, 12), 1),
+    ],
+)
+def test_long_intervals_are_reduced_where_they_lie(shape, axes, dtype):
+    bench = Bench(tiles=3 if dtype == "f2" else 7)
+    x = bench.rng.integers(-9, -1, shape).astype(dtype)
+    tensor, operations = bench.put(x, "linear"), ("max", "square_add")
+    results = [
+        ops.reduce(bench.graph, tensor, axes, each, bench.program, dtype="f4")
+        for each in operations
+    ]
+    greatest, squares = bench.run(*results)
+    np.testing.assert_array_equal(greatest, x.max(axes))
+    np.testing.assert_array_equal(squares, (x.astype(float) ** 2).sum(axes))
+
+
+@pytest.mark.parametrize("axes", [None, 0, 1])
+def test_an_operand_that_fills_most_of_the_memory_is_not_copied(axes):
+    bench = Bench(tiles=4)
+    x = bench.rng.integers(-9, 9, (1999, 251)).astype("f4")
+    result = ops.reduce(bench.graph, bench.put(x, "linear"), axes, "add", bench.program)
+    np.testing.assert_array_equal(bench.run(result), x.sum(axes))
 
 
 def test_pooling_strides_by_its_window_unless_told():

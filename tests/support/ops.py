@@ -3,7 +3,9 @@
 import numpy as np
 from hypothesis import strategies as st
 
+import ipusim
 from ipusim import ops
+from ipusim._library import compiled
 from ipusim.graph import Engine, Graph, Sequence
 
 LAYOUTS = ("linear", "one tile", "runs", "scattered", "transposed", "offset")
@@ -18,6 +20,12 @@ def shapes(least=0, most=4, longest=37, largest=1500):
 def benches():
     seeds, tiles = st.integers(0, 2**32), st.sampled_from([1, 3, 7, 34])
     return st.builds(Bench, seeds, tiles)
+
+
+def check_compiled_kernels(checked=set()):  # noqa: B006 (it remembers them between calls)
+    for program in set(compiled._PROGRAMS.values()) - checked:
+        checked.add(program)
+        assert [str(finding) for finding in ipusim.check(program)] == []
 
 
 class Bench:
@@ -64,6 +72,7 @@ class Bench:
         options.setdefault("sanitize", self.graph.num_tiles == 3)  # the others run in gangs
         self.engine = Engine(self.graph, self.program, **options)
         self.engine.run()
+        check_compiled_kernels()
         values = [self.engine.read_tensor(str(i)) for i in range(len(tensors) + len(borders))]
         assert all((border == 1).all() for border in values[len(tensors) :]), "a stray write"
         return values[0] if len(tensors) == 1 else values[: len(tensors)]

@@ -95,3 +95,13 @@ def assert_matches(operation, result, *operands):
         assert result.dtype == precision.dtype
         tolerances = {"rtol": 3 * precision.eps, "atol": 2 * precision.smallest_subnormal}
         np.testing.assert_allclose(result, np.broadcast_to(expected, result.shape), **tolerances)
+
+
+def assert_gradient(found, function, x, slopes, rng):
+    """Holds a gradient of sum(function(x) * slopes) to central differences in a few directions."""
+    assert found.shape == x.shape
+    x, step, tolerance = x.astype(float), 1e-6, 4e-3 if found.dtype == np.float16 else 1e-4
+    for direction in rng.standard_normal((3, *x.shape)):
+        change = function(x + step * direction) - function(x - step * direction)
+        expected, terms = (change * slopes).sum() / (2 * step), found * direction
+        assert abs(terms.sum() - expected) <= tolerance * (np.sqrt((terms**2).sum()) + 1)
