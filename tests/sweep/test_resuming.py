@@ -125,6 +125,11 @@ def test_a_spreadsheet_may_save_the_file(finished, tmp_path, save, form):
     (tmp_path / "rows.csv").write_bytes(save(lines, **form))
     results = sweep.run(made, output=tmp_path / "rows.csv")
     assert (results.resumed, results.rows) == (2, rows)
+    if form.get("delimiter") == ";":
+        lines = [
+            [cell.replace(".", ",") if cell[:1].isdigit() else cell for cell in line]
+            for line in lines
+        ]
     assert (tmp_path / "rows.csv").read_bytes() == saved(lines, lineterminator="\n", **form)
 
 
