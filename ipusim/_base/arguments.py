@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable
-from typing import Any
-
-import numpy as np
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
 
 from ipusim._base.errors import UsageError
 from ipusim._base.fp8 import FORMAT_BITS, fp8_dtype
 
+if TYPE_CHECKING:
+    import numpy as np
+
 
 def is_integer(value: object) -> bool:
     """Returns whether a value is one of Python's or NumPy's integers, and not a bool."""
-    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+    return isinstance(value, int | Integral) and not isinstance(value, bool)
 
 
 def check_count(value: Any, what: str, least: int, greatest: int | None = None) -> int:
@@ -53,6 +55,8 @@ def check_shape(shape: Any) -> tuple[int, ...]:
 
 def check_dtype(dtype: Any) -> np.dtype[Any]:
     """Returns a dtype in native byte order, or raises UsageError if tiles have no such type."""
+    import numpy as np  # `ipusim check` uses this module, and has no other need of NumPy.
+
     if isinstance(dtype, str) and dtype in FORMAT_BITS:
         return fp8_dtype(dtype)
     try:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
+if TYPE_CHECKING:
+    import numpy as np
 
 # The value of each format's bit in $FP_NFMT.
 FORMAT_BITS = {"float8_e5m2fnuz": 0, "float8_e4m3fnuz": 1}
@@ -27,4 +28,5 @@ def is_struct(dtype: np.dtype[Any]) -> bool:
 def fp8_dtype(name: str) -> np.dtype[Any]:
     import ml_dtypes
 
-    return np.dtype(getattr(ml_dtypes, name))
+    dtype: np.dtype[Any] = getattr(ml_dtypes, name).dtype
+    return dtype
