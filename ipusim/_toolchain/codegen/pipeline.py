@@ -23,6 +23,7 @@ from ipusim._toolchain.codegen.simplify import (
     hoist_invariants,
     remove_dead_code,
     share_common_values,
+    sink_tests,
 )
 
 _MOST_REPEATED_BUNDLES = 256
@@ -57,6 +58,7 @@ def _tidy(function: Function, graph: FlowGraph) -> None:
     remove_dead_code(function)
     hoist_invariants(graph)
     share_common_values(function, graph)
+    sink_tests(function)
 
 
 def _rename_callees(function: Function, callee_for: Callable[[str], str]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ipusim._toolchain.codegen.cfg import FlowGraph
+from ipusim._toolchain.codegen.folding import COMPARISONS
 from ipusim._toolchain.codegen.ir import Block, Function, Instruction, Value, Var
 
 
@@ -74,3 +75,19 @@ def drop_assumptions(function: Function) -> None:
         block.instructions = [
             each for each in block.instructions if not each.op.startswith("assume")
         ]
+
+
+def sink_tests(function: Function) -> None:
+    """Moves a comparison that only its block's branch uses to just before that branch."""
+    users = function.users()
+    for block in function.blocks:
+        condition = block.terminator.args[0] if block.terminator.op == "branch" else None
+        test = condition.definition if isinstance(condition, Var) else None
+        if (
+            test
+            and test.op in COMPARISONS
+            and len(users[test.result]) == 1
+            and test in block.instructions
+        ):
+            block.instructions.remove(test)
+            block.instructions.insert(-1, test)

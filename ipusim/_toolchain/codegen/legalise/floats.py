@@ -56,7 +56,7 @@ _NATIVE_PREDICATES = {"oeq": "eq", "une": "ne", "olt": "lt", "ole": "le", "ogt":
 _OPPOSITES = {"uge": "olt", "ugt": "ole", "ule": "ogt", "ult": "oge", "ueq": "one", "uno": "ord"}
 _OPPOSITES |= {"true": "false"}
 # These neither tell NaNs apart nor give one a sign, and flush what is subnormal.
-_ARITHMETIC = frozenset(("fadd", "fsub", "fmul", "fdiv"))
+_ARITHMETIC = frozenset(("fadd", "fsub", "fmul", "fdiv", "sqrt"))
 _UNCHANGED = frozenset(
     ("load", "store", "ret", "and", "andc", "or", "not", "part", "combine", "half_lane")
     + ("pack_halves",)
@@ -120,6 +120,8 @@ class _Floats(Rewriter):
         return [self._low_half(v) if t is F16 else v for v, t in zip(made, types, strict=True)]
 
     def _calculate(self, op: str, args: Sequence[Value]) -> Value | None:
+        if op == "fmul" and args[1] == float_constant(args[1].type, 2):
+            return self._native("add", args[0], args[0])
         if op in _FOR_EVERY_TYPE:
             return self._native(_FOR_EVERY_TYPE[op], *args)
         if args[0].type is F16:
@@ -178,11 +180,17 @@ class _Floats(Rewriter):
         if op == "copysign":
             other = self.op("and", instruction.args[1], sign)
             return self.op("or", self.op("andc", value, sign), other)
-        users = self._users.get(instruction.result, ())
-        if value in self._computed or all(user.op in _ARITHMETIC for user in users):
+        if value in self._computed or self._feeds_only_arithmetic(instruction.result):
             # One instruction does, where nothing can see what it makes of a NaN or a subnormal.
             return self._native("sub", sign, value)
         return self.op("andc", self.op("or", value, sign), self.op("and", value, sign))
+
+    def _feeds_only_arithmetic(self, value: Value) -> bool:
+        return all(
+            user.op in _ARITHMETIC
+            or (user.op == "select" and self._feeds_only_arithmetic(user.result))
+            for user in self._users.get(value, ())
+        )
 
     def _compare(self, predicate: str, type: Type, first: Value, second: Value) -> Value:
         is_opposite = predicate in _OPPOSITES

@@ -36,7 +36,11 @@ class Facts:
         if (number := literal(value)) is not None:
             return number != 0
         for op, first, second in self._true:
-            if op == "ne" and (first, literal(second)) == (value, 0):
+            if op == "ne" and first.type is value.type:
+                difference = _as_sum(first) - _as_sum(second)
+                if any((difference * sign - _as_sum(value)).number == 0 for sign in (1, -1)):
+                    return True
+            if op == "ne" and literal(second) == 0 and operands_if(first, "zext") == [value]:
                 return True
             if second is value and (op == "ult" or (op == "slt" and literal(first) == 0)):
                 return True
@@ -82,6 +86,13 @@ class Facts:
             if not holds and op not in ("eq", "ne"):
                 first, second = second, first
             self._true.append((op, first, second))
+
+
+def _as_sum(value: Value, depth: int = 0) -> Linear:
+    for op, sign in (("add", 1), ("sub", -1)):
+        if (terms := operands_if(value, op)) and depth < _DEEPEST:
+            return _as_sum(terms[0], depth + 1) + _as_sum(terms[1], depth + 1) * sign
+    return Linear.of(value)
 
 
 _BOUNDS: dict[str, Callable[..., int]] = {

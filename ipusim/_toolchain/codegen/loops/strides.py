@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 from ipusim._toolchain.codegen.builder import Builder
 from ipusim._toolchain.codegen.cfg import FlowGraph, Loop
-from ipusim._toolchain.codegen.ir import Block, Function, Instruction, Value, Var, constant
+from ipusim._toolchain.codegen.folding import COMPARISONS
+from ipusim._toolchain.codegen.ir import Block, Function, Instruction, Value, Var, constant, literal
 from ipusim._toolchain.codegen.loops.recurrences import Linear, Recurrences
 from ipusim._toolchain.codegen.machine.addresses import LARGEST_INDEX, access_size, is_narrow_store
 from ipusim._toolchain.codegen.types import I32
@@ -56,7 +57,8 @@ def _from_window_fronts(accesses: list[_Access], step: Linear) -> list[_Access]:
         return accesses
     moved = []
     for access in accesses:
-        front = max(each.start.offset for each in accesses if each.start.key == access.start.key)
+        kind = access.start.key, access.instruction.op
+        front = max(e.start.offset for e in accesses if (e.start.key, e.instruction.op) == kind)
         lag = (front - access.start.offset) // step.number * step.number
         moved.append(access._replace(start=access.start + lag, lag=lag))
     return moved
@@ -73,8 +75,11 @@ class _Stride:
         self._stepper = self._choose_stepper(graph, accesses)
         self._accesses = self._as_seen(accesses, self._stepper)
         self._bases = self._choose_bases()
-        # With one base, the offset may as well be the pointer.
+        # The offset may as well be the pointer that the loop tests, or else its only pointer.
+        self._tested = self._tested_pointer()
         self._origin = self._bases[0] if len(self._bases) == 1 else Linear(I32, {})
+        if self._tested:
+            self._origin = self._tested[1]
         self._offset, self._next = Var(I32), Var(I32)
 
     def _as_seen(self, accesses: list[_Access], stepper: int | None) -> list[_Access]:
@@ -100,6 +105,16 @@ class _Stride:
                 break
         return None
 
+    def _tested_pointer(self) -> tuple[Instruction, Linear] | None:
+        """Finds the latch's comparison of a value that moves as these do, and where that starts."""
+        latch = self._loop.latches[0]
+        test = latch.instructions[-2] if len(latch.instructions) > 1 else None
+        if test and test.op in COMPARISONS and latch.terminator.args == test.results:
+            moving = self._recurrences.of(test.args[0])
+            if moving and (moving.step - self._step).number == 0:
+                return test, moving.start - self._step
+        return None
+
     def _choose_bases(self) -> list[Linear]:
         bases: list[Linear] = []
         for access in sorted(self._accesses, key=lambda each: each.start.offset):
@@ -122,7 +137,7 @@ class _Stride:
             pointer: Value = offset
             if access.lag:
                 pointer = builder.append("add", [I32], [offset, constant(I32, -access.lag)]).result
-            if len(registers) > 1:
+            if literal(registers[chosen]) != 0:
                 pointer = builder.append("add", [I32], [registers[chosen], pointer]).result
             immediate = constant(I32, access.start.offset - self._bases[chosen].offset)
             if immediate.bits or not is_narrow_store(access.instruction):
@@ -136,7 +151,9 @@ class _Stride:
             access.block.instructions[position : position + 1] = builder.instructions
         if self._stepper is None:
             advance.location = loop.latches[0].terminator.location
-            loop.latches[0].instructions.insert(-1, advance)
+            loop.latches[0].instructions.insert(-2 if self._tested else -1, advance)
+        if self._tested:
+            self._tested[0].args[0] = self._next
 
     def rewrite_final_values(self, users: dict[Value, list[Instruction]]) -> None:
         """Computes after the loop the pointers that only later code needs."""

@@ -26,7 +26,7 @@ _UNSPLITTABLE = 1e30
 # Added to each length, so that the number of uses counts among short intervals.
 _LENGTH_BIAS = 16
 # A register that was idle for so many points around an interval leaves the bundler a free hand.
-_MARGINS = (12, 4)
+_MARGINS = (32, 12, 4)
 
 
 def allocate(machine: MachineFunction) -> None:

@@ -6,6 +6,8 @@ registers and large variables.
 
 from __future__ import annotations
 
+import re
+
 from ipusim._abi.stacks import MAX_STACK_BYTES
 from ipusim._base.arithmetic import round_up
 from ipusim._toolchain.codegen.ir import Unsupported
@@ -101,9 +103,9 @@ def _prologue(
 ) -> list[MachineInstruction]:
     function, size = machine.function, machine.frame_bytes
     location, code = function.location, []
-    ops = {each.op for block in function.blocks for each in block.code}
     if machine.is_worker_entry:
-        if size or machine.has_frame_pointer or ops & {"call", "call_indirect", "asm"}:
+        body = (each for block in function.blocks for each in block.code)
+        if size or machine.has_frame_pointer or any(map(_may_use_stack, body)):
             code += _move_stack_pointer(WORKER_BASE, -size, location)
     elif size:
         code += _move_stack_pointer(STACK_POINTER, -size, location)
@@ -117,6 +119,10 @@ def _prologue(
             code += machine.materialise(Bits((word,)), _SCRATCH, location)
             code += machine.move_to_or_from_frame("st", _SCRATCH, slot, 4 * index, location)
     return code
+
+
+def _may_use_stack(each: MachineInstruction) -> bool:
+    return each.op.startswith("call") or bool(re.search(r"\b(sp|m11|call|br)\b", each.text))
 
 
 def _epilogue(

@@ -33,6 +33,7 @@ from ipusim._toolchain.codegen.machine.convention import (
     select_return,
 )
 from ipusim._toolchain.codegen.machine.function import MachineFunction
+from ipusim._toolchain.codegen.machine.overlap import can_overlap, overlap
 from ipusim._toolchain.codegen.machine.values import Values, words_of
 from ipusim._toolchain.codegen.machine_code import (
     MZERO,
@@ -70,6 +71,7 @@ class _Selector(Values):
         self._architecture, self._repeated = architecture, repeated
         self._users = machine.function.users()
         self._incoming: dict[Instruction, Register] = {}
+        self._overlapped: list[tuple[Block, Block]] = []
         self._block = Block()
         self._rules: dict[str, Callable[[Instruction], None]] = {
             **dict.fromkeys(_MNEMONICS, self._binary),
@@ -99,6 +101,8 @@ class _Selector(Values):
                 if instruction.has_effect or any(map(self.is_wanted, instruction.results)):
                     pieces.append(self._code_for(instruction))
             block.code = [each for piece in reversed(pieces) for each in piece]
+        for preheader, body in self._overlapped:
+            overlap(preheader, body)
         self.code, self.location = [], function.location
         receive_parameters(self)
         function.blocks[0].code[:0] = self.code
@@ -292,13 +296,19 @@ class _Selector(Values):
             counter = self.register(instruction.args[0])
             self.emit("brnzdec", [counter], counter, 0)
         elif op == "jump" and block.successors[0] in self._repeated:
-            counter_args = operands_if(block.successors[0].terminator.args[0], "counter")
-            assert counter_args
-            passes = counter_args[1]
-            number = literal(passes)
-            self.emit("rpt", [], number if number and number < 4096 else self.register(passes), 0)
+            self._repeat(block.successors[0])
         else:
             self.pseudo(op, [])
+
+    def _repeat(self, body: Block) -> None:
+        counts = operands_if(body.terminator.args[0], "counter")
+        assert counts
+        one_fewer, passes = counts
+        if can_overlap(body):
+            self._overlapped.append((self._block, body))
+            passes = one_fewer
+        number = literal(passes)
+        self.emit("rpt", [], number if number and number < 4096 else self.register(passes), 0)
 
     def _condition(self, condition: Value) -> tuple[str, Register]:
         """Returns the branch that is taken if the condition holds, and its register."""
