@@ -31,6 +31,15 @@ def test_a_counted_loop_spends_nothing_on_addresses(count, loop, turns, tmp_path
     assert turns_for_each(path, *states) == turns
 
 
+def test_a_sum_adds_one_element_while_it_loads_the_next(tmp_path):
+    body = "float s = 0; for (rptsize_t i = 0; i < rptsize_t(x.size()); ++i) s += x[i]; *sum = s;"
+    path = write_vertex(tmp_path, "Input<Vector<float>> x; Output<float> sum;", body)
+    sizes = (8, 40, 0, 1, 2)
+    states = [{"x": np.arange(1, n + 1, dtype=np.float32), "sum": np.float32(7)} for n in sizes]
+    assert [run_checked(path, state)["sum"] for state in states] == [36, 820, 0, 1, 3]
+    assert turns_for_each(path, *states[:2]) == 1
+
+
 def test_loads_and_arithmetic_share_bundles(tmp_path):
     body = "for (unsigned i = 0; i < x.size(); i += 2) x[i] = (x[i] * x[i] + x[i + 1]) * 3;"
     path = write_vertex(tmp_path, "InOut<Vector<float>> x;", body)
@@ -62,7 +71,8 @@ def test_a_scalar_that_the_loop_overwrites_is_read_again(tmp_path):
 
 def test_a_body_too_long_for_rpt_branches(tmp_path):
     steps = "".join(f"v = (v >> 3) * {2 * n + 3};" for n in range(140))
-    body = f"rptsize_t n = x.size(); for (int i = 0; i < n; ++i) {{ auto v = x[i]; {steps} x[i] = v; }}"
+    loop = f"for (int i = 0; i < n; ++i) {{ auto v = x[i]; {steps} x[i] = v; }}"
+    body = f"rptsize_t n = x.size(); {loop}"
     path = write_vertex(tmp_path, "InOut<Vector<unsigned>> x;", body)
     assert "rpt" not in listing_of(path).replace(str(tmp_path), "")
     wanted = x = np.uint32([0xDEADBEEF, 0x12345678])

@@ -10,7 +10,7 @@ from ipusim._abi.routines import supervisor_name
 from ipusim._base.target import Target
 from ipusim._toolchain.codegen.ir import Const, Function, Unsupported
 from ipusim._toolchain.codegen.llvm.module import Module
-from ipusim._toolchain.codegen.machine.emit import Emitter
+from ipusim._toolchain.codegen.machine.emit import AssemblyWriter
 from ipusim._toolchain.codegen.machine.function import MachineFunction
 from ipusim._toolchain.codegen.pipeline import compile_function
 
@@ -70,18 +70,18 @@ class _ModuleCompiler:
 
     def finish(self) -> Compiled:
         self._spread_refusals()
-        emitter, module = Emitter(), self._module
-        emitter.lines += [f"\t{line}" for line in module.assembly]
+        writer, module = AssemblyWriter(), self._module
+        writer.lines += [f"\t{line}" for line in module.assembly]
         for name in self._needs:
             if name in self._refusals:
                 continue
             if name in self._functions:
-                emitter.function(self._functions[name])
+                writer.function(self._functions[name])
             elif name in module.aliases:
-                emitter.alias(name, *module.aliases[name])
+                writer.alias(name, *module.aliases[name])
             else:
-                emitter.variable(module.variable(name))
-        return Compiled(emitter.text(), self._refusals)
+                writer.variable(module.variable(name))
+        return Compiled(writer.text(), self._refusals)
 
     def _variable(self, name: str) -> list[str]:
         if name in self._uninitialised:

@@ -18,7 +18,7 @@ from ipusim._toolchain.linker.runtime import runtime_index
 from ipusim._toolchain.source.diagnostics import Diagnostic, SourceLocation, raise_errors
 from ipusim._toolchain.source.text import STRING
 
-# For each kind of vertex: the entry's attributes, its parameters, and what it gives to compute().
+# For each kind of vertex: the entry's attributes, its parameters, and its state and arguments.
 _ENTRIES = {
     "worker": ("", "", "__builtin_ipu_get_vertex_base()"),
     "multi": ("", "", "__builtin_ipu_get_vertex_base(), __builtin_ipu_get_worker_id()"),
@@ -92,5 +92,5 @@ def _entry(number: int, vertex: VertexClass, source_name: str) -> str:
     return (
         f"\n# {vertex.line} {clang.quote(vertex.file)}\n"
         f'{function} __asm__("{vertex.symbol}");'
-        f" {function} {{ return ::poplar::detail::compute<{source_name}>({arguments}); }}\n"
+        f" {function} {{ return ::poplar::detail::compute(*({source_name} *){arguments}); }}\n"
     )

@@ -7,7 +7,7 @@ from collections.abc import Container
 from ipusim._abi.routines import USED_PREFIX, supervisor_name
 from ipusim._base.target import Target
 from ipusim._toolchain.codegen import ir
-from ipusim._toolchain.codegen.machine.emit import Emitter
+from ipusim._toolchain.codegen.machine.emit import AssemblyWriter
 from ipusim._toolchain.codegen.pipeline import compile_function
 from ipusim._toolchain.codegen.tracing import Traced, store, trace
 from ipusim._toolchain.codegen.types import I32
@@ -17,7 +17,7 @@ from ipusim._toolchain.libc.doubles import TWO_OVER_PI_TABLE
 
 def routine_assembly(name: str, target: Target, runtime: Container[str]) -> str:
     """Returns a file that defines one routine. `runtime` holds the symbols of all of them."""
-    routine, emitter = routines()[name], Emitter()
+    routine, writer = routines()[name], AssemblyWriter()
     mark = ir.Variable(USED_PREFIX + name, ir.constant(I32, 0), 4)
 
     def marked(*args: Traced) -> Traced | None:
@@ -35,8 +35,8 @@ def routine_assembly(name: str, target: Target, runtime: Container[str]) -> str:
     function.checks_stack = False  # Assembly may call it on a stack of its own.
     args = (value for each in function.instructions() for value in each.args)
     named = {value.symbol for value in args if isinstance(value, ir.Const)}
-    emitter.function(compile_function(function, target, callee_for))
+    writer.function(compile_function(function, target, callee_for))
     for variable in (mark, TWO_OVER_PI_TABLE):
         if variable.name in named:
-            emitter.variable(variable)
-    return emitter.text()
+            writer.variable(variable)
+    return writer.text()

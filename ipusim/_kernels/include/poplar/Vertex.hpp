@@ -33,13 +33,14 @@ using SupervisorVertexIf = std::conditional_t<IsSupervisor, SupervisorVertex, Ve
 namespace detail {
 
 // Each entry calls this. A compute() that returns nothing has succeeded.
+// It is static so that it is inlined last, once the optimiser has used the fact that all of
+// `vertex` may be read.
 template <typename V, typename... Arguments>
-__IPUSIM_INLINE bool compute(void *state, Arguments... arguments) {
-  V &vertex = *static_cast<V *>(state);
+static bool compute(V &vertex, Arguments... arguments) {
   if constexpr (std::is_void_v<decltype(vertex.compute(arguments...))>)
-    return vertex.compute(arguments...), true;
+    [[clang::always_inline]] return vertex.compute(arguments...), true;
   else
-    return vertex.compute(arguments...);
+    [[clang::always_inline]] return vertex.compute(arguments...);
 }
 
 } // namespace detail

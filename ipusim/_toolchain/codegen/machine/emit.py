@@ -38,7 +38,7 @@ def symbol(name: str) -> str:
     return name if re.fullmatch(r"[A-Za-z_.][\w.]*", name, re.ASCII) else quote(name)
 
 
-class Emitter:
+class AssemblyWriter:
     """Collects the lines of one file of assembly."""
 
     def __init__(self) -> None:
