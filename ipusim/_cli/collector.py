@@ -1,4 +1,4 @@
-"""Pauses Python's cycle collector while a command assembles or checks code.
+"""Pauses Python's cycle collector while a command loads, or assembles or checks code.
 
 The collector's switch belongs to the whole process, so only the command line may touch it: in a
 library call, two threads could race and leave it off for good.

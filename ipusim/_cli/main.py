@@ -15,6 +15,7 @@ from collections.abc import Sequence
 
 from ipusim import __version__
 from ipusim._base.errors import Error, UsageError
+from ipusim._cli.collector import collector_paused
 
 COMMANDS = {
     "run": "run a codelet, with fields from flags, .npy or .npz",
@@ -78,7 +79,8 @@ def _run_command(words: list[str]) -> int:
     if not words or words[0] not in parsers:
         parser.parse_args(words)  # exits, with the help, the version or what is wrong
         parser.error("the command comes first")
-    module = importlib.import_module(f"ipusim._cli.{words[0].replace('-', '_')}")
+    with collector_paused():
+        module = importlib.import_module(f"ipusim._cli.{words[0].replace('-', '_')}")
     command = parsers[words[0]]
     module.add_arguments(command)
     # Flags may stand between the files. That kind of parsing would lose a `--`.

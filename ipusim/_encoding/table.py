@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import pkgutil
 import re
 from functools import cache
-from importlib.resources import files
 from typing import NamedTuple
 
 from ipusim._base.target import OLDEST, includes
@@ -77,7 +77,10 @@ class Form(NamedTuple):
 
 def read_isa(name: str) -> str:
     """Returns the text of a file in `isa/`."""
-    return files("ipusim._isa").joinpath(name).read_text(encoding="utf-8")
+    # `importlib.resources` would add a tenth to the time of a short command.
+    data = pkgutil.get_data("ipusim._isa", name)
+    assert data is not None
+    return data.decode()
 
 
 @cache
