@@ -249,7 +249,7 @@ class _Channels(NamedTuple):
         weighted = map_blocks(
             op, "weigh", lambda a, b, g: (a * g, b * g), [*sums, weights], [FLOAT32] * 2
         )
-        operands = [*common, weights, *self._pooled(weighted)]
+        operands: list[Operand] = [*common, weights, *self._pooled(weighted)]
         at_x = _input_gradient(op, operands, self.population, self.x.dtype)
         if len(self.x) > 1:
             sums = [combine_axes(op, each, [0], "add") for each in sums]

@@ -12,9 +12,14 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 def example(name, *arguments):
     """What the tutorial prints."""
+    return script(f"tutorial_{name}", *arguments)
+
+
+def script(name, *arguments):
+    """What the script prints."""
     with (
         patch.multiple(sys, argv=[name, *arguments], path=[str(EXAMPLES), *sys.path]),
         contextlib.redirect_stdout(io.StringIO()) as printed,
     ):
-        runpy.run_path(str(EXAMPLES / f"tutorial_{name}.py"), run_name="__main__")
+        runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
     return printed.getvalue()
