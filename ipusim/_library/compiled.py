@@ -25,7 +25,7 @@ from ipusim._toolchain import CODELET_PREFIX, Program, assemble
 from ipusim._toolchain.codegen import tracing as t
 from ipusim._toolchain.codegen.cfg import normalise
 from ipusim._toolchain.codegen.ir import VOLATILE, Function
-from ipusim._toolchain.codegen.machine.emit import Emitter
+from ipusim._toolchain.codegen.machine.emit import AssemblyWriter
 from ipusim._toolchain.codegen.pipeline import compile_function
 from ipusim._toolchain.codegen.simplify import hoist_invariants
 from ipusim._toolchain.codegen.tracing import Traced
@@ -81,9 +81,9 @@ def _digest(function: Function) -> str:
 def _compile(function: Function, target: Target) -> Program:
     # The compiler leaves floats in their loops for fear of traps, which our kernels do not mind.
     hoist_invariants(normalise(function))
-    emitter = Emitter()
-    emitter.function(compile_function(function, target))
-    return assemble(text=emitter.text(), target=target)
+    writer = AssemblyWriter()
+    writer.function(compile_function(function, target))
+    return assemble(text=writer.text(), target=target)
 
 
 def worker() -> Traced:
