@@ -9,8 +9,8 @@ from pathlib import Path
 from ipusim._base.errors import UsageError
 from ipusim._base.files import OBJECT_SUFFIXES, check_output, write_atomically
 from ipusim._cli.collector import collector_paused
-from ipusim._cli.sources import add_source_arguments, source_options
-from ipusim._toolchain import assemble, diagnostics_of, units_of
+from ipusim._cli.sources import add_source_arguments, only_unit, source_options, whole_units
+from ipusim._toolchain import assemble, diagnostics_of
 from ipusim._toolchain.asm.listing import listing
 from ipusim._toolchain.objects.elf_writer import elf_bytes
 
@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
     program = assemble(arguments.file, **source_options(arguments))
     for warning in diagnostics_of(program):
         print(warning, file=sys.stderr)
-    (unit,) = units_of(program)
+    unit = only_unit(whole_units(program))
     output = arguments.output or f"{Path(arguments.file).stem}.o"
     check_output(output, inputs=unit.files, makes=OBJECT_SUFFIXES)
     if arguments.listing not in (None, "-"):

@@ -11,8 +11,8 @@ from ipusim._base.errors import AssemblyError
 from ipusim._base.files import ASSEMBLY_SUFFIXES, write_atomically
 from ipusim._check.contexts import name_contexts
 from ipusim._cli.collector import collector_paused
-from ipusim._cli.sources import add_source_arguments, source_options
-from ipusim._toolchain import Program, assemble, units_of
+from ipusim._cli.sources import add_source_arguments, source_options, whole_units
+from ipusim._toolchain import Program, assemble
 from ipusim._toolchain.asm.disassembly import disassemble
 
 
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     program = _load(arguments)
     name_contexts(program)
-    units = units_of(program)
+    units = whole_units(program)
     text = "\n// The file's next object follows.\n".join(map(disassemble, units))
     if arguments.output:
         inputs = [file for unit in units for file in unit.files]

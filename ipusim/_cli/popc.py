@@ -10,8 +10,8 @@ from ipusim._base.errors import UsageError
 from ipusim._base.files import write_atomically
 from ipusim._base.target import Target, find_target
 from ipusim._cli.collector import collector_paused
-from ipusim._cli.sources import add_source_arguments, source_options
-from ipusim._toolchain import Program, Unit, diagnose, diagnostics_of, parts_of, units_of
+from ipusim._cli.sources import add_source_arguments, only_unit, source_options, whole_units
+from ipusim._toolchain import Program, diagnose, diagnostics_of, parts_of
 from ipusim._toolchain.cxx.files import CxxFile
 from ipusim._toolchain.objects.elf_writer import elf_bytes
 from ipusim._toolchain.objects.object_files import package_bytes
@@ -70,9 +70,9 @@ def run(arguments: argparse.Namespace) -> int:
             print(warning, file=sys.stderr)
     inputs = [file for each in programs for part in parts_of(each) for file in part.files]
     if form == ".gp":
-        data = package_bytes([elf_bytes(unit) for p in programs for unit in _whole_units(p)])
+        data = package_bytes([elf_bytes(unit) for p in programs for unit in whole_units(p)])
     elif form == ".o":
-        data = elf_bytes(_only(_whole_units(programs[0])))
+        data = elf_bytes(only_unit(whole_units(programs[0])))
     else:
         data = _text(programs[0], form).encode(errors="surrogateescape")
     if output == "-":
@@ -108,24 +108,11 @@ def _load(arguments: argparse.Namespace, target: Target) -> Program:
     return program
 
 
-def _whole_units(program: Program) -> tuple[Unit, ...]:
-    """Compiles everything. A file must not lack a vertex, so here any refusal is an error."""
-    units = units_of(program)
-    raise_errors(list(dict.fromkeys(why for unit in units for why in unit.refusals.values())))
-    return units
-
-
-def _only(units: tuple[Unit, ...]) -> Unit:
-    if len(units) > 1:
-        raise UsageError("the input holds several objects, which only a .gp file can")
-    return units[0]
-
-
 def _text(program: Program, form: str) -> str:
-    file = _only(parts_of(program))
+    file = only_unit(parts_of(program))
     if not isinstance(file, CxxFile):
         raise UsageError(f"{file.name} is not C++; `ipusim disasm` prints it as assembly")
     if form == ".ll":
         return file.ir(file.entries, is_whole=True)
-    _whole_units(program)
+    whole_units(program)
     return file.assembly(file.entries, is_whole=True)[0]

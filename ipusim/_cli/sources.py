@@ -5,7 +5,10 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
+from ipusim._base.errors import UsageError
 from ipusim._base.target import TARGETS
+from ipusim._toolchain import Program, Unit, units_of
+from ipusim._toolchain.source.diagnostics import raise_errors
 
 
 def add_source_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,3 +42,17 @@ def read_defines(definitions: list[str]) -> dict[str, str]:
     """Returns the macros that words such as NAME and NAME=VALUE define."""
     parts = (definition.partition("=") for definition in definitions)
     return {name: value if equals else "1" for name, equals, value in parts}
+
+
+def whole_units(program: Program) -> tuple[Unit, ...]:
+    """Compiles all of a program. A written file must lack no vertex, so any refusal is an error."""
+    units = units_of(program)
+    raise_errors(list(dict.fromkeys(why for unit in units for why in unit.refusals.values())))
+    return units
+
+
+def only_unit(units: tuple[Unit, ...]) -> Unit:
+    """Returns the one unit of an input that is to become one object or one text."""
+    if len(units) > 1:
+        raise UsageError("the input holds several objects, which only a .gp file can")
+    return units[0]

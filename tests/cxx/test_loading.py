@@ -122,6 +122,13 @@ def test_cxx_c_and_assembly_call_one_another(write):
         add(main)
 
 
+def test_a_class_may_be_defined_in_another_file(write):
+    shape = "struct Shape { Shape(int); virtual int area(); int side; };\n"
+    members = "Shape::Shape(int n) : side(n) {} int Shape::area() { return side * side; }"
+    files = [write(shape + ADD.replace("STEP", "Shape(n).area()")), write(shape + members, "b.cpp")]
+    assert add(files) == 110
+
+
 def test_a_vertex_is_defined_once(write):
     write(ONE, "shared.hpp")
     both = [write('#include "shared.hpp"', name) for name in ("a.cpp", "b.cpp")]

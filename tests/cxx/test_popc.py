@@ -75,3 +75,9 @@ def test_a_failure_writes_nothing(write, capsys, text, flags, status, words):
     assert main(["popc", write(text), *flags]) == status
     assert words in capsys.readouterr().err
     assert [path.name for path in Path().iterdir()] == ["codelets.cpp"]
+
+
+@pytest.mark.parametrize("command", ["asm", "disasm"])
+def test_no_command_writes_a_file_that_lacks_a_function(write, capsys, command):
+    assert main([command, write("void f(int n) { __builtin_ipu_get(n); }")]) == 1
+    assert "[unsupported]" in capsys.readouterr().err

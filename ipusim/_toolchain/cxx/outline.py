@@ -70,11 +70,13 @@ def _read(source: clang.Input, preprocessed: bytes) -> dict[str, Any]:
         for name, each in module.definitions.items()
         if not each.is_discardable and name not in reflection.computes
     }
-    in_assembly = re.findall(_EXPORTED, "\n".join(module.assembly))
+    # A constructor has two symbols, one of which is an alias.
+    others = [name for name, (_, binding) in module.aliases.items() if binding != "local"]
+    others += re.findall(_EXPORTED, "\n".join(module.assembly))
     return Outline(
         diagnostics + reflection.diagnostics,
         source_names=reflection.source_names,
-        functions=[name for name in exported if exported[name].is_function] + in_assembly,
+        functions=[name for name in exported if exported[name].is_function] + others,
         variables=[name for name in exported if not exported[name].is_function],
         named_entries=sorted(set(re.findall(_ENTRY, preprocessed.decode("latin-1")))),
     )._asdict() | {"vertices": [class_to_json(vertex) for vertex in reflection.vertices]}
