@@ -4,12 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
+from ipusim._base.text import printable
+
 
 class Error(Exception):
     """Every error that ipusim raises derives from this class."""
 
     # Where this is set, the message is a diagnostic that begins with a location in that file.
     file: str | None = None
+
+    def __str__(self) -> str:
+        # Messages quote users' names, which a terminal must not obey.
+        return printable(super().__str__(), keep="\n\t")
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Errors cross process boundaries in sweeps, and subclasses take keyword arguments.

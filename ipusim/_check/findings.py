@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ipusim._base.arguments import check_names
 from ipusim._base.errors import UsageError
 from ipusim._base.target import Target
-from ipusim._base.text import suggestion
+from ipusim._base.text import printable, suggestion
 from ipusim._check.program import DecodedProgram
 from ipusim._check.routines import check_routines
 from ipusim._check.rules import RULES
@@ -33,7 +33,7 @@ class Finding(NamedTuple):
 
     def __str__(self) -> str:
         location = f"{self.file}:{self.line}:{self.column}" if self.line else self.file
-        return f"{location}: {self.severity}: {self.message} [{self.rule}]"
+        return printable(f"{location}: {self.severity}: {self.message} [{self.rule}]")
 
 
 def check(

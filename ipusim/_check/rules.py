@@ -5,6 +5,7 @@ from __future__ import annotations
 from ipusim._check.program import Issue
 from ipusim._toolchain import RULES as ASSEMBLER_RULES
 from ipusim._toolchain import Diagnostic
+from ipusim._toolchain.objects.demangling import cpp_names
 
 SEVERITIES = {
     "branch-target": "error",
@@ -47,4 +48,6 @@ def finding(issue: Issue, rule: str, message: str, severity: str = "") -> Diagno
         message = f"at {issue.name}: {message}"
     source = None if issue.origin.is_cpp else issue.origin.compiled_from
     notes = (f"compiled from {source[0]}:{source[1]}",) if source else ()
-    return Diagnostic(issue.location, severity or SEVERITIES[rule], rule, message, notes)
+    return Diagnostic(
+        issue.location, severity or SEVERITIES[rule], rule, message, (*notes, *cpp_names([message]))
+    )

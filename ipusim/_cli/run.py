@@ -14,6 +14,7 @@ import numpy as np
 from ipusim._abi.contexts import KINDS
 from ipusim._base.errors import AssemblyError, Error, OutOfMemory, TileError, UsageError
 from ipusim._base.files import check_output
+from ipusim._base.text import printable
 from ipusim._cli import ranges
 from ipusim._cli.arrays import load_arrays, save_arrays
 from ipusim._cli.collector import collector_paused
@@ -141,7 +142,7 @@ def run(arguments: argparse.Namespace) -> int:
         print(report)
     sys.stdout.flush()
     for failure in failures:
-        print(f"ipusim: error: {failure}", file=sys.stderr)
+        print(f"ipusim: error: {printable(failure)}", file=sys.stderr)
     return 1 if failures else 0
 
 

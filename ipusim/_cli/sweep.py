@@ -11,6 +11,7 @@ from typing import Any
 from ipusim._base.errors import UsageError
 from ipusim._base.files import check_output
 from ipusim._base.target import TARGETS
+from ipusim._base.text import printable
 from ipusim._cli.ranges import sizes
 from ipusim._records.sweep import DOES_NOT_FIT, OK
 from ipusim._report.figures import new_figure
@@ -113,7 +114,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.list:
         names = [dispatch.name for dispatch in dispatches]
         listing = json.dumps({"version": JSON_VERSION, "dispatches": names}, indent=2)
-        print(listing if arguments.json else "\n".join(names))
+        print(listing if arguments.json else "\n".join(map(printable, names)))
         return 0
     output = arguments.output
     sweep = Sweep(dispatches, verify=arguments.verify, output=output, resume=arguments.resume)
@@ -136,7 +137,7 @@ def run(arguments: argparse.Namespace) -> int:
     if bad := [row for row in results.rows if row.status not in (OK, DOES_NOT_FIT)]:
         print(
             f"ipusim: error: {len(bad)} of {len(dispatches)} dispatches failed; the first is"
-            f" {bad[0].dispatch}: {bad[0].reason}",
+            f" {printable(bad[0].dispatch)}: {bad[0].reason}",
             file=sys.stderr,
         )
     return 1 if bad else 0

@@ -51,7 +51,7 @@ class Commands:
             inspect.signature(command).bind(*words[1:])
         except TypeError:
             raise UsageError(f"use: {name} {_help(command)[0]}".rstrip()) from None
-        return command(*words[1:])
+        return printable(command(*words[1:]), keep="\n\t")
 
     def describe(self, halt: Halt) -> str:
         """Returns what was printed since the last halt, and then why this one happened."""
@@ -138,12 +138,16 @@ class Commands:
     def do_memory(self, what: str, kind: str | None = None, count: str | None = None) -> str:
         """FIELD [TYPE [COUNT]]: show a field, FIELD[INDEX], a data symbol or 0xADDRESS"""
         name, index = _element(what)
-        found = self._debugger.memory(name, kind, None if count is None else _integer(count))
+        first, wanted = index or 0, None if count is None else _integer(count)
+        if wanted is not None and wanted >= 0:
+            wanted += first
+        elif index is not None and name not in (member.name for member in self._run.plan.members):
+            wanted = first + 1  # A symbol or an address has no size of its own.
+        found = self._debugger.memory(name, kind, wanted)
         rows = found if isinstance(found, list) else [found]
         values = np.concatenate([np.ravel(row) for row in rows] or [np.zeros(0)])
         if index is not None and index >= len(values):
             raise UsageError(f"{name} has {len(values)} elements")
-        first = index or 0
         if count:
             shown = values[first:]
         elif index is None:

@@ -16,6 +16,7 @@ from ipusim._encoding import Instruction, decode
 from ipusim._host.stops import Stop
 from ipusim._machine.tiles import ROW, SUPERVISOR, Tiles
 from ipusim._toolchain import AddressInfo, Image
+from ipusim._toolchain.objects.demangling import cpp_names
 
 _NEAR_BYTES = 64
 _MAX_FRAME_BYTES = 1 << 18
@@ -55,6 +56,7 @@ def tile_error(
     lines += [f"  {line}" for line in (*_advice(stop, regions, image, target), *notes)]
     if stop.cause == "cycle_limit":
         lines += _contexts(image, tiles.pcs[stop.tile])
+    lines += [f"  {line}" for line in cpp_names(lines)]
     if shows_registers:
         lines += _register_dump(stop.context, registers)
     lines += _last_printed(printed, stop.tile)
@@ -138,7 +140,7 @@ def _is_near_null(stop: Stop) -> bool:
 def describe_location(image: Image, pc: int) -> str:
     """Returns the source location and function of an address, or else the address."""
     info = image.locate(pc)
-    return f"{info.origin.location} in {info.function}" if info else f"{pc:#x}"
+    return printable(f"{info.origin.location} in {info.function}") if info else f"{pc:#x}"
 
 
 def instruction_at(image: Image, address: int) -> Instruction | None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from ipusim._base.arithmetic import ceil_div, round_up
-from ipusim._base.text import counted
+from ipusim._base.text import counted, printable
 from ipusim._host.faults import describe_location
 from ipusim._host.reachability import reachable_code
 from ipusim._toolchain import Image
@@ -38,10 +38,11 @@ def single_worker_warnings(image: Image, entry: str, name: str) -> list[str]:
     info = None if address is None else image.locate(address)
     if info is None:
         return []
-    return [
+    warning = (
         f"{name} reads its worker's id from $WSR at {info.origin.location},"
         ' but runs on one worker; if it shares work among six, pass kind="multi"'
-    ]
+    )
+    return [printable(warning)]
 
 
 def false_exit_notes(image: Image, exits: np.ndarray) -> list[str]:

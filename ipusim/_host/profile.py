@@ -15,13 +15,14 @@ from ipusim._abi.contexts import CONTEXTS
 from ipusim._base.errors import UsageError
 from ipusim._base.files import write_atomically
 from ipusim._base.target import WORKERS, Target, find_target
+from ipusim._check.labels import LoopLabel, loop_labels
 from ipusim._encoding import Instruction
 from ipusim._encoding.table import forms
 from ipusim._host.faults import instruction_at, instruction_text
 from ipusim._machine.watch import CALLED, ISSUES, STALLS
 from ipusim._records.profile import Call, Line, Total
 from ipusim._report.line_profile import Difference, Summary, listing, profile_report
-from ipusim._toolchain import Image
+from ipusim._toolchain import Image, Program
 
 PROFILE_VERSION = 2  # The samples of version 1 have no `assembly`.
 
@@ -153,8 +154,8 @@ class Profile:
             raise UsageError(f"cannot read {path}: {error.strerror}") from None
         except UsageError as error:
             raise UsageError(f"cannot read {path}: {error}") from None
-        except (ValueError, TypeError, KeyError, RecursionError):
-            raise UsageError(f"cannot read {path}: it is not a line profile, or damaged") from None
+        except (ValueError, RecursionError) as error:
+            raise UsageError(f"cannot read {path}: it is not a whole profile: {error}") from None
 
     def __repr__(self) -> str:
         return profile_report(self._summary()).text()
@@ -214,12 +215,30 @@ def build_profile(
     estimated: Iterable[str],
 ) -> Profile:
     """Builds a profile from the core's counts, which are [word of code, context, column]."""
-    samples = [
-        sample
-        for word in np.flatnonzero(counts.any(axis=(1, 2))).tolist()
-        for sample in _samples_at(image, target.memory_base + 4 * word, counts[word].tolist())
-    ]
+    words = np.flatnonzero(counts.any(axis=(1, 2))).tolist()
+    loops = _loop_labels(image, target, [target.memory_base + 4 * word for word in words])
+    samples = []
+    for word in words:
+        pc = target.memory_base + 4 * word
+        for sample in _samples_at(image, pc, counts[word].tolist()):
+            loop = loops.get(pc)
+            samples.append(
+                sample._replace(label=loop.name, starts_label=loop.is_first) if loop else sample
+            )
     return Profile(name, target, cycles, tiles, estimated, samples)
+
+
+def _loop_labels(image: Image, target: Target, pcs: list[int]) -> dict[int, LoopLabel]:
+    """Returns the labels of those addresses that lie in assembly's unnamed loops."""
+    places = {}
+    for pc in pcs:
+        placed = image.section_at(pc)
+        origin = placed.section.code.get(pc - placed.address) if placed else None
+        if placed and origin and not placed.is_runtime and not origin.is_cpp:
+            places[pc] = placed
+    labels = loop_labels(Program(list(dict.fromkeys(p.unit for p in places.values())), target))
+    keys = {pc: (placed.section, pc - placed.address) for pc, placed in places.items()}
+    return {pc: labels[key] for pc, key in keys.items() if key in labels}
 
 
 def _samples_at(image: Image, pc: int, counts: list[list[int]]) -> Iterator[Sample]:
@@ -314,26 +333,21 @@ def _total(label: str, context: str, samples: list[Sample]) -> Total:
 
 
 def _from_document(document: Any) -> Profile:
-    """Raises ValueError, TypeError or KeyError at anything that `save` would not have written."""
-    if document["format"] != _FORMAT:
-        raise ValueError
-    if document["version"] not in range(1, PROFILE_VERSION + 1):
+    """Raises UsageError, with the key, at anything that `save` would not have written."""
+    if not isinstance(document, dict) or document.get("format") != _FORMAT:
+        raise UsageError(f'it is not a line profile: its "format" is not "{_FORMAT}"')
+    if document.get("version") not in range(1, PROFILE_VERSION + 1):
         raise UsageError(
             f"it has another version than those this ipusim reads, 1 to {PROFILE_VERSION}"
         )
-    samples = [Sample(**fields) for fields in document["samples"]]
-    name, cycles, tiles = (document[key] for key in ("name", "cycles", "tiles"))
-    template = Sample("", 0, "", "", "", False, False, "", 0, False, 0, 0, {}, "", 0)
-    pairs = [(name, ""), (cycles, 0), (tiles, 0), *((each, "") for each in document["estimated"])]
-    for sample in samples:
-        pairs += [
-            *zip(sample, template, strict=True),
-            *((n, 0) for n in dict(sample.stalls).values()),
-        ]
-    for value, example in pairs:
-        if type(value) is not type(example) or (type(value) is int and not 0 <= value < 1 << 64):
-            raise ValueError
-    if any(sample.context not in CONTEXTS for sample in samples):
-        raise ValueError
-    target = find_target(document["target"])
-    return Profile(name, target, cycles, tiles, document["estimated"], samples)
+    import msgspec
+
+    from ipusim._host.profile_schema import StoredProfile
+
+    try:
+        stored = msgspec.convert(document, StoredProfile)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"the profile is damaged: {error}") from None
+    samples = [Sample(**msgspec.structs.asdict(sample)) for sample in stored.samples]
+    target = find_target(stored.target)
+    return Profile(stored.name, target, stored.cycles, stored.tiles, stored.estimated, samples)

@@ -88,6 +88,7 @@ OPERATIONS = {
     "relu_grad": Operation("relu_grad", 2, FLOATS),
     "sigmoid_grad": Operation("sigmoid_grad", 2, FLOATS, constant=1),
     "tanh_grad": Operation("tanh_grad", 2, FLOATS, constant=1),
+    "narrow": Operation("narrow", 1, (FLOAT32,), FLOAT16),  # It is a cast that keeps infinities.
     "clip": Operation("clip", 3, NUMBERS),
     "scaled_add": Operation("scaled_add", 3, NUMBERS),
     # The result's dtype is the caller's choice from here on.

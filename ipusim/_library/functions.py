@@ -27,11 +27,21 @@ class Function(NamedTuple):
     dtypes: Collection[DType]
 
 
-def in_singles(function: Callable[..., Traced]) -> Callable[..., Traced]:
-    """Returns a function that widens halves for this one, and rounds its result once."""
+def in_singles(
+    function: Callable[..., Traced], *, is_bounded: bool = False
+) -> Callable[..., Traced]:
+    """Returns a function that widens halves for this one, and rounds its result once.
+
+    The chip rounds an infinity to a NaN. That is put right, unless the function `is_bounded`: it
+    gives no infinity for a finite half.
+    """
 
     def widened(*operands: Traced) -> Traced:
-        return function(*(each.to(F32) for each in operands)).to(operands[0].type.scalar)
+        exact = function(*(each.to(F32) for each in operands))
+        rounded = exact.to(operands[0].type.scalar)
+        if is_bounded or rounded.type is exact.type:
+            return rounded
+        return t.where(exact == math.inf, math.inf, t.where(exact == -math.inf, -math.inf, rounded))
 
     return widened
 
@@ -40,7 +50,7 @@ def sigmoid(x: Traced) -> Traced:
     """Returns 1 / (1 + e^-x), by the tile's own instruction."""
     if x.type is F16X2:
         return t.emit("ipu.f16v2sigm", F16X2, x)
-    return in_singles(partial(_on_lanes, "f32sigm"))(x)
+    return in_singles(partial(_on_lanes, "f32sigm"), is_bounded=True)(x)
 
 
 def integer_power(x: Traced, exponent: int) -> Traced:

@@ -52,6 +52,12 @@ def identity(operation: str, dtype: DType) -> Any:
     return dtype.type(np.iinfo(dtype).min if operation == "max" else np.iinfo(dtype).max)
 
 
+def neutral(operation: str, dtype: DType) -> Any:
+    """Returns what leaves any total as it is. For an extreme, only a NaN leaves a NaN."""
+    is_extreme = dtype == FLOAT32 and operation in ("max", "min")
+    return dtype.type(np.nan) if is_extreme else identity(operation, dtype)
+
+
 def window_vertex(
     operation: str, x: Any, dtype: DType, shape: tuple[Any, Any, Any], windows: Windows, out: Any
 ) -> Vertex:
@@ -101,7 +107,7 @@ def window_vertex(
     state = {
         "x": Input(x, align=PACK_BYTES if lanes > 1 else dtype.itemsize),
         "out": Output(out, align=PACK_BYTES),
-        "identity": bits(identity(operation, total_dtype(dtype))),
+        "identity": bits(neutral(operation, total_dtype(dtype))),
         **{field: word(size) for field, size in sizes.items()},
     }
     return Vertex.variant("window.S", defines, state)

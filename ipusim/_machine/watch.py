@@ -196,6 +196,13 @@ class Watch:
         pointer = ffi.cast("int64_t *", spans.ctypes.data)
         lib.ipu_watch_define(self._chip, pointer, len(spans), is_defined)
 
+    def initialised(self, spans: np.ndarray) -> np.ndarray:
+        """Says of each byte of some spans, end to end, whether all its bits are initialised."""
+        by_tile = self._memory["defined"].reshape(self._tiles.count, -1)
+        starts = spans[:, 1] - self._target.memory_base
+        pieces = zip(spans[:, 0], starts, starts + spans[:, 2], strict=True)
+        return np.concatenate([by_tile[tile, start:end] == 0xFF for tile, start, end in pieces])
+
     def guard_reads(self, guards: bool) -> None:
         self._watch.guards_reads = guards
 

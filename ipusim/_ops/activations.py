@@ -117,7 +117,7 @@ def _apply(
 ) -> Tensor:
     x = op.tensor(operands[0], FLOATS)
     out = op.output(out, x.dtype, x.shape)
-    return op.fuse(op.operation, in_singles(function), *operands, out=out)[0]
+    return op.fuse(op.operation, in_singles(function, is_bounded=True), *operands, out=out)[0]
 
 
 def _gradient(op: OpContext, slope: Callable[[Traced], Traced], x: Tensor, given: Any) -> Tensor:

@@ -155,7 +155,16 @@ class Builder(Checks, ABC, Generic[_AnyPartition]):
         return outs
 
     def cast(self, tensor: Tensor, dtype: DType) -> Tensor:
-        """Returns the tensor converted to a dtype, or the tensor itself if it has that dtype."""
+        """Returns the tensor converted to a dtype, or the tensor itself if it has that dtype.
+
+        Unlike the chip's own conversion, this takes an infinity to a half's infinity.
+        """
+        if (tensor.dtype, dtype) == (np.float32, np.float16):
+            return self.apply("narrow", tensor)
+        return self.cast_finite(tensor, dtype)
+
+    def cast_finite(self, tensor: Tensor, dtype: DType) -> Tensor:
+        """Converts by the chip's own instruction, which is quicker where no value is infinite."""
         return tensor if tensor.dtype == dtype else self.apply("cast", tensor, dtype=dtype)
 
     def fill(self, scalar: np.generic, shape: Iterable[int]) -> Tensor:

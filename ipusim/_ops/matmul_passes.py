@@ -60,10 +60,10 @@ class Product(NamedTuple):
         blocks = self._add_up(partials, tiles) if grid[2] > 1 else partials[:, :, 0]
         wanted = (batch, m, sizes[3])
         if blocks.size >= MAX_PADDING_RATIO * math.prod(wanted):
-            return self.op.cast(self._copied(_assembled(blocks, wanted)), self.dtype)
+            return self.op.cast_finite(self._copied(_assembled(blocks, wanted)), self.dtype)
         if grid[2] == 1 and blocks.dtype == self.dtype and sizes != self.problem.sizes:
             blocks = self._copied(blocks)  # The other passes need the interleaved memory.
-        return _assembled(self.op.cast(blocks, self.dtype), wanted)
+        return _assembled(self.op.cast_finite(blocks, self.dtype), wanted)
 
     def _copied(self, sums: Tensor) -> Tensor:
         """Copies the sums to a new variable on the same tiles."""

@@ -58,7 +58,7 @@ def reduce(
     tensor, natural = check_reduction(op, tensor, operation)
     axes = list(range(tensor.ndim)) if axes is None else op.axes(axes, tensor)
     dtype = natural if dtype is None else op.dtype(dtype)
-    if operation not in ("add", "mul", "square_add") and tensor.dtype != BOOL:
+    if operation == "mean":
         _require_elements(op, tensor, axes, f"the {operation}")
     result = reduce_to(op, tensor, axes, operation, dtype)
     return result if keepdims else result.squeeze(axes)
@@ -149,7 +149,13 @@ def _index_of(op: OpContext, tensor: Tensor, axis: int, operation: str) -> Tenso
     places = indices(op, length, INT32).reshape(length, *[1] * (tensor.ndim - 1 - axis))
     found = op.apply("equal", tensor, extreme)
     candidates = op.apply("select", found, places, np.int32(length - 1))
-    return combine_axes(op, candidates, [axis], "min").squeeze(axis)
+    if tensor.dtype not in FLOATS:
+        return combine_axes(op, candidates, [axis], "min").squeeze(axis)
+    # As in NumPy, a NaN beats every number. The sign bit puts its index first.
+    marked = op.apply("bitwise_or", places, np.int32(-(2**31)))
+    op.apply("select", op.apply("isnan", tensor), marked, candidates, out=candidates)
+    first = combine_axes(op, candidates, [axis], "min")
+    return op.apply("bitwise_and", first, np.int32(2**31 - 1), out=first).squeeze(axis)
 
 
 def _axis_runs(shape: tuple[int, ...], axes: list[int]) -> list[tuple[int, int]]:

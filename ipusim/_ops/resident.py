@@ -16,7 +16,7 @@ from ipusim._graph.ir.regions import Regions
 from ipusim._graph.ir.runs import Integers, expand, offsets_within, starts_of
 from ipusim._graph.ir.tiling import map_regions
 from ipusim._library.kernel import PACK_BYTES
-from ipusim._library.window import Windows, identity, total_dtype, window_vertex
+from ipusim._library.window import Windows, neutral, total_dtype, window_vertex
 from ipusim._ops.context import OpContext
 from ipusim._ops.mapping import own_shares
 from ipusim.graph import Tensor, concat
@@ -83,13 +83,13 @@ def _by_rows(op: OpContext, x: Tensor, operation: str, spans: _Spans) -> Tensor:
     given = Regions.slices(x, spans.begin * columns, spans.end * columns)
     totals = _combine(op, x, operation, given, (1, lengths), windows, spans.tiles)
 
-    # The planes with fewer totals than the others are filled up with the identity.
+    # The planes with fewer totals than the others are filled up with what changes none.
     owners = (spans.begin // rows)[expand(windows.count)[0]]
     slots = offsets_within(owners, np.ones_like(owners))
     chosen = np.full((planes, slots.max() + 1), len(totals))
     chosen[owners, slots] = np.arange(len(totals))
     if chosen.size > len(totals):
-        totals = concat([totals, op.fill(identity(operation, totals.dtype), (1, columns))])
+        totals = concat([totals, op.fill(neutral(operation, totals.dtype), (1, columns))])
     return totals[chosen]
 
 

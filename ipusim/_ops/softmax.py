@@ -17,7 +17,7 @@ def softmax(
     """Returns exp(logits), scaled to add up to 1 along `axis`."""
     op = OpContext("softmax", graph, program, name)
     logits = op.tensor(logits, FLOATS)
-    return op.cast(_softmax(op, logits, op.axis(axis, logits)), logits.dtype)
+    return op.cast_finite(_softmax(op, logits, op.axis(axis, logits)), logits.dtype)
 
 
 def log_softmax(
@@ -82,7 +82,7 @@ def cross_entropy_grad(
     if labels.dtype in INTEGERS:
         labels = _matches(op, labels, logits.shape[-1])
     op.apply("sub", shares, op.cast(labels, FLOAT32), out=shares)
-    return op.cast(shares, logits.dtype)
+    return op.cast_finite(shares, logits.dtype)
 
 
 def one_hot(

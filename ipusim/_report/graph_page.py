@@ -47,7 +47,7 @@ def page(title: str, graph: ProfileData, execution: ProfileData, pictures: Pictu
     simulation, target, memory = execution["simulation"], graph["target"], graph["memory"]
     by_tile, liveness = simulation["byTile"], memory["liveness"]
     tile_cycles = max(simulation["cycles"] * target["numTiles"], 1)
-    used = memory["byTile"]["total"]
+    used = memory["byTile"]["totalIncludingGaps"]
     peak = max(enumerate(liveness["steps"]), key=lambda step: step[1]["bytes"], default=None)
     return environment.get_template("graph.html").render(
         title=title,

@@ -48,7 +48,7 @@ def echo(printed: str) -> None:
 def run_text(record: RunRecord) -> str:
     lines = [_headline(record), *(f"  {fact}" for fact in _facts(record))]
     lines += TextTable((), _field_rows(record), left=range(len(_HEADINGS))).lines("  ")
-    return "\n".join(lines + [f"  note: {note}" for note in record.notes])
+    return "\n".join(map(printable, lines + [f"  note: {note}" for note in record.notes]))
 
 
 def run_html(record: RunRecord) -> str:

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ipusim._base.tables import TextTable
-from ipusim._base.text import counted
+from ipusim._base.text import counted, printable
 from ipusim._records.sweep import OK, WRONG, Row
 
 _HEADINGS = ("dispatch", "cycles", "time (us)", "GFLOPS", "of peak", "verification", "best")
@@ -27,7 +27,7 @@ def print_rows(rows: Sequence[Row]) -> None:
     print()
     for row in rows:
         if row.reason:
-            print(f"{row.dispatch}: {row.status}: " + row.reason.replace("\n", "\n    "))
+            print(f"{printable(row.dispatch)}: {row.status}: " + row.reason.replace("\n", "\n    "))
     if rated := [row for row in rows if row.best and row.gflops]:
         top = max(rated, key=lambda row: row.gflops or 0)
         print(
@@ -63,7 +63,7 @@ def _print_grouped(rows: Sequence[Row]) -> None:
     for row, line in zip(rows, lines, strict=True):
         if row.operation != operation:
             operation = row.operation
-            print(operation)
+            print(printable(operation))
         print(line)
 
 

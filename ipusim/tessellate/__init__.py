@@ -8,7 +8,7 @@ from typing import Any as _Any
 from ipusim.tessellate import _indexed, _reductions  # noqa: F401 (they register primitives)
 from ipusim.tessellate._array import ShapedArray, TileShardedArray
 from ipusim.tessellate._custom import create_ipu_tile_primitive, declare_ipu_tile_primitive
-from ipusim.tessellate._device import devices, use_device
+from ipusim.tessellate._device import IpuTargetType, devices, is_ipu_model, use_device
 from ipusim.tessellate._dot import IpuConvVertexType
 from ipusim.tessellate._elementwise import tile_copy, tile_fill, tile_sharded_identity
 from ipusim.tessellate._hardware import (
@@ -32,6 +32,7 @@ from ipusim.tessellate._primitive import tile_map
 
 __all__ = [
     "IpuConvVertexType",
+    "IpuTargetType",
     "ShapedArray",
     "TileShardedArray",
     "create_ipu_tile_primitive",
@@ -39,6 +40,7 @@ __all__ = [
     "devices",
     "ipu_cycle_count",
     "ipu_cycle_count_overhead",
+    "is_ipu_model",
     "tile_constant_replicated",
     "tile_constant_sharded",
     "tile_copy",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
+import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from ipusim._library.checks import Checks
 from ipusim._library.kernel import EVERY_DTYPE, DType
 from ipusim.tessellate._buffer import ShardBuffer
 from ipusim.tessellate._device import IpuDevice, Tiles, current_device
+from ipusim.tessellate._host_copy import Origin, empty_copy
 
 Shape = tuple[int, ...]
 
@@ -100,9 +102,17 @@ class TileShardedArray:
     @property
     def array(self) -> np.ndarray:
         """Returns a copy on the host. Reading it takes no cycles."""
-        data = np.empty(self.shape, self._dtype)
+        origin = Origin(self._device, self._tiles, weakref.ref(self))
+        return self._read(empty_copy(self.shape, self._dtype, origin))
+
+    @property
+    def device_array(self) -> np.ndarray:
+        """Returns `array`."""
+        return self.array
+
+    def _read(self, data: np.ndarray) -> np.ndarray:
         buffers, which, starts = self._shards
-        size, into = self._shard_bytes, data.reshape(-1).view(np.uint8)
+        size, into = self._shard_bytes, np.asarray(data).reshape(-1).view(np.uint8)
         with self._device._lock:
             for index, buffer in enumerate(buffers):
                 rows = np.flatnonzero(which == index)
@@ -232,7 +242,8 @@ class TileShardedArray:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
             raise UsageError("a tile array can only be read as a copy")
-        return self.array if dtype is None else self.array.astype(dtype, copy=False)
+        data = self._read(np.empty(self.shape, self._dtype))
+        return data if dtype is None else data.astype(dtype, copy=False)
 
     def __copy__(self) -> TileShardedArray:
         return self._of(self._device, self._tiles, self._dtype, self._tile_shape, self._shards)
@@ -285,8 +296,10 @@ def host_array(checks: Checks, values: Any) -> np.ndarray:
     dtype = tile_dtype(checks, given.dtype)
     with np.errstate(over="ignore"):
         array = given.astype(dtype, copy=False)
-    if dtype.kind != "f" and array is not given and (lost := array != given).any():
-        raise checks.error(f"{given[lost].flat[0]} does not fit {dtype}, a tile's widest integer")
+    if array is not given:
+        lost = np.isinf(array) & np.isfinite(given) if dtype.kind == "f" else array != given
+        if lost.any():
+            raise checks.error(f"{given[lost].flat[0]} does not fit {dtype}, a tile's widest type")
     return array
 
 
@@ -304,8 +317,9 @@ def require_arrays(checks: Checks, values: Iterable[Any]) -> list[TileShardedArr
     arrays = list(values)
     for array in arrays:
         if not isinstance(array, TileShardedArray):
+            kind = "ndarray" if isinstance(array, np.ndarray) else type(array).__name__
             raise checks.error(
-                f"it takes tile arrays, not {type(array).__name__};"
+                f"it takes tile arrays, not {kind};"
                 " make one with tile_put_sharded or tile_put_replicated"
             )
         if array._device is not arrays[0]._device:

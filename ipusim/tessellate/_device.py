@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import threading
 from collections.abc import Hashable, Iterable, Sequence
+from enum import Enum, auto
 from functools import cached_property
 from operator import itemgetter
 from typing import Any
@@ -25,6 +26,13 @@ Tiles = tuple[int, ...]
 
 # The graphs that a device remembers may take about this much of the host's memory.
 _REMEMBERED_BYTES = 128 << 20
+
+
+class IpuTargetType(Enum):
+    """Tells hardware, which ipusim stands for, from Poplar's IPU Model."""
+
+    IPU = auto()
+    IPU_MODEL = auto()
 
 
 class IpuDevice:
@@ -65,6 +73,14 @@ class IpuDevice:
     def is_ipu_model(self) -> bool:
         """Returns False: unlike Poplar's IPU Model, this device executes instructions."""
         return False
+
+    @property
+    def target_type(self) -> IpuTargetType:
+        return IpuTargetType.IPU
+
+    @property
+    def platform(self) -> str:
+        return "ipu"
 
     def __repr__(self) -> str:
         return f"IpuDevice(target={self.target!r}, num_tiles={self.num_tiles})"
@@ -142,6 +158,11 @@ def devices(backend: str = "ipu") -> list[IpuDevice]:
     if not isinstance(backend, str) or backend != "ipu":
         raise UsageError(f"the only backend is 'ipu', not {backend!r}; use_device picks a target")
     return [_current]
+
+
+def is_ipu_model(device: Any) -> bool:
+    """Returns whether a device is Poplar's IPU Model, which none of ipusim's is."""
+    return isinstance(device, IpuDevice) and device.is_ipu_model
 
 
 def current_device() -> IpuDevice:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ipusim._base.arguments import check_shape, is_integer
 from ipusim._library.elementwise import OPERATIONS
-from ipusim._library.functions import FUNCTIONS
+from ipusim._library.functions import FUNCTIONS, in_singles
 from ipusim._library.kernel import (
     BOOL,
     EVERY_DTYPE,
@@ -144,7 +144,7 @@ def _round(op: ShardContext, x: Tensor, *, out: Tensor | None, method: Any) -> T
         raise op.error(f"rounding_method is 0 (away from zero) or 1 (to even), not {method!r}")
     if method == _TO_NEAREST_EVEN:
         return op.apply("rint", x, out=out)
-    return _compiled(partial(apply, "round"), op, x, out=out)
+    return _compiled(in_singles(partial(apply, "round")), op, x, out=out)
 
 
 def _shift_right(
@@ -200,6 +200,10 @@ def _scaled_sub(op: ShardContext, a: Array, b: Array, scale: Array, /) -> Tensor
 
 def _rotate(x: Traced, y: Traced, cosine: Traced, sine: Traced) -> tuple[Traced, Traced]:
     return x * cosine - y * sine, x * sine + y * cosine
+
+
+LIBRARY["scaled_add"].def_impl(lambda a, b, scale: a + scale * b)
+LIBRARY["scaled_sub"].def_impl(lambda a, b, scale: a - scale * b)
 
 
 @primitive("rotation2d")

@@ -40,6 +40,20 @@ class Primitive:
     def __init__(self, name: str, rule: Rule, prepare: Preparer) -> None:
         self.name = name
         self._rule, self._prepare = rule, prepare
+        self._reference: Callable[..., Any] | None = None
+
+    def def_impl(self, impl: Callable[..., Any]) -> Callable[..., Any]:
+        """Sets the function that `impl` calls, and returns it. `tile_map` never does."""
+        self._reference = impl
+        return impl
+
+    def impl(self, *args: Any, **kwargs: Any) -> Any:
+        """Computes the primitive on the host, by the function that `def_impl` was given."""
+        if self._reference is None:
+            raise UsageError(f"{self.name} has no function for the host; give one to def_impl")
+        return self._reference(*args, **kwargs)
+
+    bind = impl
 
     def __repr__(self) -> str:
         return self.name

@@ -497,3 +497,14 @@ def test_poplars_variables_set_the_level_too():
     code = "from ipusim._base.log import log; log.info('hello')"
     environment = {**os.environ, "POPLAR_LOG_LEVEL": "INFO", "POPLAR_LOG_DEST": "stdout"}
     assert b"INFO: hello" in subprocess.check_output([sys.executable, "-c", code], env=environment)
+
+
+def test_the_reports_headline_counts_the_gaps(tmp_path):
+    graph = Graph(tiles_per_ipu=2)
+    graph.set_tile_mapping(a := graph.add_constant("f4", 4, 1), 1)
+    engine = Engine(graph, Copy(a, graph.clone(a)))
+    engine.save_report(tmp_path / "report.html")
+    by_tile = engine.graph_profile()["memory"]["byTile"]
+    assert by_tile["totalIncludingGaps"][1] > by_tile["total"][1] + 1024
+    share = by_tile["totalIncludingGaps"][1] / (624 * 1024)
+    assert f"<b>{share:.1%}</b>\n    of memory on tile 1" in (tmp_path / "report.html").read_text()

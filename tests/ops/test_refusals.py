@@ -49,7 +49,7 @@ CASES = [
     ("reduce", ["single", (0.5,), "add"], {}, "must be an integer"),
     ("reduce", ["single", (0,), "median"], {}, "must be 'add', .* not 'median'"),
     ("reduce", ["ints", (0,), "mean"], {}, "must be float16 or float32"),
-    ("reduce", ["empty", (1,), "max"], {}, "the max of no elements"),
+    ("reduce", ["empty", (1,), "mean"], {}, "the mean of no elements"),
     ("argmax", ["single", (0, 1)], {}, "one integer"),
     ("all_reduce", ["single", "add"], {"out": "half"}, "but out is"),
     ("softmax", ["index"], {}, "must be float16 or float32"),

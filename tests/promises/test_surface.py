@@ -18,6 +18,7 @@ RECEIVED = {
     *(ipusim.Finding, ipusim.Profile, ipusim.Program, ipusim.Result),
     *(graph.ComputeSet, graph.DataStream, graph.Program, graph.RemoteBuffer, graph.Tensor),
     *(sweep.Dispatch, sweep.Results, sweep.Row, tessellate.IpuConvVertexType),
+    tessellate.IpuTargetType,
 }
 CALLER = ".globl f\nf: add $sp, $mworker_base, -8\ncall $lr, g\nexitz $mzero\n.globl g\ng: br $lr"
 

@@ -184,3 +184,14 @@ def test_a_fault_on_the_command_line(session):
 def test_a_wrong_command_is_explained(session, command):
     status, text = session(command)
     assert status == 2 and "ipusim: error: " in text
+
+
+@pytest.mark.parametrize(
+    ("command", "shown"),
+    [("x x[8] f32 4", "[8] 8.0 9.0 10.0 11.0"), ("x x[15]", "[15] 15.0"), ("x table[2]", "[2] 7")],
+)
+def test_memory_counts_from_the_index(command, shown, tmp_path, capsys):
+    text = ".globl f\nf: setzi $m0, table\nexitz $m15\n.data\ntable: .long 5, 6, 7"
+    (tmp_path / "a.S").write_text(text)
+    assert main(["debug", str(tmp_path / "a.S"), "-f", "x=f32[16]:arange", "-c", command]) == 0
+    assert capsys.readouterr().out.splitlines()[-1] == shown

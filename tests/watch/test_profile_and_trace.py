@@ -114,7 +114,7 @@ def test_the_difference_pairs_lines_that_have_moved(tmp_path):
     assert repr(old) == repr(pickle.loads(pickle.dumps(increment(profile=True))).profile)
     new = increment(text=INCREMENT.replace("1:  ld32", "1:  nop\n ld32"), profile=True).profile
     difference = old.diff(new)
-    assert (difference.cycles, difference.labels) == (18, {"increment": (102, 120)})
+    assert (difference.cycles, difference.labels) == (18, {"increment": (30, 30), "1": (72, 90)})
     assert repr(difference).splitlines()[-2].split() == ["-", "18", "+18", "+", "1:", "nop"]
     assert "st32step" not in repr(difference)
 
@@ -236,3 +236,21 @@ def test_the_command_line(tmp_path, monkeypatch, capsys):
     assert status == 1 and "a.S:8:5: error: write past the end of field 'x'" in text
     assert "brnzdec" in text
     assert command(1, "--compare", "a.S")[0] == 2
+
+
+def test_the_profile_has_the_loops_that_analyze_has():
+    body = """
+        setzi $m0, 2
+    1:  setzi $m1, 4
+    2:  brnzdec $m1, 2b
+        brnzdec $m0, 1b
+        setzi $m0, 1
+    1:  brnzdec $m0, 1b
+        .align 8
+        { rpt 7, 0 ; fnop }
+        { nop ; fnop }
+    """
+    labels = ipusim.run(worker(body), profile=True).profile.labels
+    found = {total.label: (total.entries, total.cycles) for total in labels}
+    loops = {"1": (3, 36), "2": (15, 90), "1 (2)": (2, 12), "f+0x20": (7, 42)}
+    assert found == {"f": (1, 24), **loops}

@@ -58,7 +58,7 @@ def require_dtype(array: np.ndarray, dtype: np.dtype[Any], what: str) -> None:
 
 
 def _cast(values: Any, dtype: np.dtype[Any], what: str) -> np.ndarray:
-    """Converts values to a dtype. Floats may be rounded, but an integer must keep its value."""
+    """Converts values to a dtype. Floats may round but not overflow; integers must be exact."""
     try:
         given = np.asarray(values)
     except UsageError:
@@ -69,6 +69,8 @@ def _cast(values: Any, dtype: np.dtype[Any], what: str) -> np.ndarray:
         raise UsageError(f"the values of {what} must be real numbers, not {given.dtype}")
     with np.errstate(all="ignore"):
         array = given.astype(dtype)
-    if not is_float(dtype) and given.dtype != dtype and (array != given).any():
-        raise UsageError(f"{what} is {dtype}, which cannot hold {given[array != given].flat[0]}")
+    if given.dtype != dtype:
+        lost = np.isfinite(given) & ~np.isfinite(array) if is_float(dtype) else array != given
+        if lost.any():
+            raise UsageError(f"{what} is {dtype}, which cannot hold {given[lost].flat[0]}")
     return array

@@ -142,7 +142,7 @@ class Engine(Profiled):
             spans = self._compiled.host_reads[handle]
             self._tiles.read_spans(spans, data.reshape(-1).view(np.uint8))
             if self._runner.sanitizer:
-                self._runner.sanitizer.check_host_read(handle, self._controller.clock)
+                self._runner.sanitizer.check_host_read(handle, tensor, self._controller.clock)
         return data
 
     def connect_stream(self, name: str, buffer: np.ndarray, *, replica: int | None = None) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ipusim._base.errors import TileError
 from ipusim._control import steps
 from ipusim._control.controller import Controller
 from ipusim._graph.compiler.driver import Compiled
@@ -101,7 +102,9 @@ class GraphRunner:
                 on_step=self._before_step if sees_steps else None,
             )
             self._before_step(None)
-        except BaseException:
+        except BaseException as error:
+            if self.sanitizer and isinstance(error, TileError):
+                self.sanitizer.name_sources(error)
             printed = "".join(self.host.printed) + executor.console.text()
             self.summary = RunSummary(printed=printed, trace=executor.trace())
             raise

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -11,12 +12,17 @@ from ipusim._base.errors import TileError
 from ipusim._control import steps
 from ipusim._graph.compiler.dispatch import LoweredComputeSet, UserGroup
 from ipusim._graph.compiler.driver import Compiled
+from ipusim._graph.compiler.liveness import Effects
 from ipusim._graph.ir.programs import PrintTensor
 from ipusim._graph.ir.runs import Integers
+from ipusim._graph.ir.tensor import Tensor
 from ipusim._graph.runtime.locator import region_kind
+from ipusim._graph.runtime.unset import unset_sources
 from ipusim._host.sanitizer import common_ranges, range_flags
 from ipusim._host.stacks import stack_limit
 from ipusim._machine.watch import CAUSE_BITS, AccessMap, RangeFlag, Watch, build_access_map
+
+_SHOWN_SOURCES = 3
 
 
 class GraphSanitizer:
@@ -59,7 +65,7 @@ class GraphSanitizer:
             spans = self._compiled.storage.spans(places, sizes)
             self._watch.define(spans[enabled[spans[:, 0]]], False)
 
-    def check_host_read(self, handle: str, clock: Integers) -> None:
+    def check_host_read(self, handle: str, tensor: Tensor, clock: Integers) -> None:
         """Raises TileError if the host read that has just been made got an uninitialised byte."""
         location = self._watch.take_bad_read()
         if location is None:
@@ -67,7 +73,36 @@ class GraphSanitizer:
         offset = _offset_in(self._compiled.host_reads[handle], *location)
         if offset is not None:
             what = f"the host read {handle!r} gets an uninitialised value, at byte {offset}"
-            raise _host_error(what, location, clock, handle)
+            error = _host_error(what, location, clock, handle)
+            read = self._compiled.storage.bytes_of(tensor)
+            error.args = ("\n  ".join([str(error), *self._unset([Effects(reads=read)]).values()]),)
+            raise error
+
+    def name_sources(self, error: TileError) -> None:
+        """Adds to a finding of the last step the user's variables that its junk may come from.
+
+        In one of the library's operations, those replace the kernel's lines and fields.
+        """
+        step = self._last
+        if step is None or error.cause != "uninitialised":
+            return
+        unset = self._unset(self._compiled.lowering.effects.get(step, ()))
+        heading, *details = str(error).split("\n")
+        if unset and isinstance(step, steps.ComputeStep):
+            lowered = self._compiled.compute_sets[step.compute_set]
+            if all(group.batch.program for group in lowered.groups):
+                heading = (
+                    f"the operation {lowered.name!r} uses an uninitialised value [uninitialised]"
+                )
+                details = [f"  tile {error.tile}, {error.context}, cycle {error.cycle}"]
+                error.file, error.line, error.field = None, None, next(iter(unset))
+        ending = next((i for i, line in enumerate(details) if "registers of" in line), len(details))
+        details[ending:ending] = (f"  {sentence}" for sentence in unset.values())
+        error.args = ("\n".join([heading, *details]),)
+
+    def _unset(self, used: Sequence[Effects]) -> dict[str, str]:
+        found = islice(unset_sources(self._compiled, self._watch, used), _SHOWN_SOURCES)
+        return {variable.name: sentence for variable, sentence in found}
 
     def _check_reads(self, clock: Integers) -> None:
         """Raises TileError if the last step sent out, or branched on, an uninitialised byte."""

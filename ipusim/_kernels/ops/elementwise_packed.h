@@ -124,6 +124,27 @@
   .endif
 .endm
 
+// The chip converts an infinity to a half's NaN. This puts the infinities of a pair back, using
+// that the top six bits of one are the same in both formats.
+.macro KEEP_INFINITIES result, pair, low, high
+  DO and $a6, \low, 0xfc000000
+  DO and $a7, \high, 0xfc000000
+  DO sort4x16hi $a6, $a6, $a7
+  DO or $a7, $azero, 0x7f800000
+  DO f32v2absmax \pair, \pair, $azeros
+  DO f32v2cmpeq \pair, $a7:B, \pair
+  DO sort4x16lo \low, \low, \high
+  DO and $a6, $a6, \low
+  DO andc \result, \result, \low
+  DO or \result, \result, $a6
+.endm
+
+.macro op_narrow
+  op_cast
+  KEEP_INFINITIES $a4, $a0:1, $a0, $a1
+  KEEP_INFINITIES $a5, $a2:3, $a2, $a3
+.endm
+
 .macro op_add
   DO ON_PACK(add) RESULT_PACK, X_PACK, Y_PACK
 .endm

@@ -3,7 +3,7 @@
 // Floats arrive in $a0:1, and their totals are in $a4:7, in single precision.
 
 // Packs of halves need not be widened first: plain sums go through the accumulators, and extremes
-// are exact in half precision, starting from an infinity.
+// are exact in half precision, starting from a NaN, which they ignore.
 .set accumulates, 0
 .set half_identity, 0
 #if TYPE == FLOAT16 && (LANES > 1 || ALONG) && !SQUARED
@@ -11,10 +11,10 @@
   .set accumulates, 1
 .endif
 .ifc OPERATION, max
-  .set half_identity, 0xfc00
+  .set half_identity, 0x7e00
 .endif
 .ifc OPERATION, min
-  .set half_identity, 0x7c00
+  .set half_identity, 0x7e00
 .endif
 #endif
 

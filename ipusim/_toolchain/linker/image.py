@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from typing import NamedTuple
 
+from ipusim._toolchain.objects.demangling import demangle
 from ipusim._toolchain.objects.units import Origin, Section, Symbol, Unit
 from ipusim._toolchain.source.diagnostics import SourceLocation
 
@@ -33,7 +34,14 @@ class AddressInfo(NamedTuple):
     @property
     def routine(self) -> str:
         """Names what was called: the function, or a local label that has a C++ name."""
-        return self.label if self.label.startswith("_Z") else self.function
+        is_own = self.label.startswith("_Z") and not self.origin.is_cpp
+        return self.label if is_own else self.function
+
+
+def _label(named: list[Symbol]) -> str:
+    """Returns the last of some labels. At one address, a compiler's own yields to the author's."""
+    together = [symbol.name for symbol in named if symbol.value == named[-1].value]
+    return next((name for name in reversed(together) if not name.startswith(".L")), together[-1])
 
 
 class Image:
@@ -90,13 +98,13 @@ class Image:
         function = functions[-1].name if functions else placed.section.name
         if origin.is_cpp:
             vertices = placed.unit.vertices.values()
-            function = next((v.name for v in vertices if v.symbol == function), function)
+            function = next((v.name for v in vertices if v.symbol == function), demangle(function))
         return AddressInfo(
             file=origin.location.file,
             line=origin.location.line or None,
             text=origin.location.text.strip(),
             function=function,
-            label=named[-1].name if named else placed.section.name,
+            label=_label(named) if named else placed.section.name,
             is_runtime=placed.is_runtime,
             origin=origin,
         )

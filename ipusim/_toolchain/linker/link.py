@@ -11,6 +11,7 @@ from ipusim._base.text import suggestion
 from ipusim._toolchain.linker.image import Image, PlacedSection
 from ipusim._toolchain.linker.runtime import runtime_index, runtime_unit
 from ipusim._toolchain.objects import relocations
+from ipusim._toolchain.objects.demangling import cpp_names
 from ipusim._toolchain.objects.symbol_table import Definition, SymbolTable
 from ipusim._toolchain.objects.units import (
     ABSOLUTE,
@@ -179,7 +180,9 @@ class _Linker:
             hint = suggestion(name, known) if len(self._missing) < 20 else ""
         hint = hint or header_hint(name, self._target.architecture)
         message = f"undefined symbol {quoted(name)}, needed by {caller}{hint}"
-        return AsmError(message, "undefined-symbol", near=name).at(relocation.location)
+        return AsmError(message, "undefined-symbol", near=name, notes=cpp_names([message])).at(
+            relocation.location
+        )
 
     def _place(self, sections: list[tuple[Unit, Section]], address: int) -> int:
         for _, section in sections:
