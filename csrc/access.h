@@ -202,15 +202,18 @@ INLINE bool reach_each_lane(Gang *gang, Context *context, Shape shape, const Add
 
 /* Prepares a gang that has a checkpoint for accesses to whole rows. */
 INLINE void note_rows(Gang *gang, Shape shape, const Addresses *at) {
+    uint32_t address[MAX_ACCESSES] = {0};
+    addresses_of_lane(at, shape, leading_lane(gang), address);
     UNROLLED
     for (int access = 0; access < shape.count; access++) {
-        uint32_t address = at->address[access][leading_lane(gang)];
         int words = words_of(shape, access);
         for (int word = 0; is_store(shape, access) && word < words; word++)
-            save_word(gang, address + 4 * word);
+            save_word(gang, address[access] + 4 * word);
         if (gang->ahead)
-            note_use(gang->ahead, address, words, is_store(shape, access), gang->lanes);
+            note_use(gang->ahead, address[access], words, is_store(shape, access), gang->lanes);
     }
+    if (!gang->ahead)
+        ipu_watch_rows(gang, shape, address);
 }
 
 typedef bool ReachEachLane(Gang *, Context *, const Addresses *, const char *source);
@@ -239,7 +242,7 @@ INLINE bool reach(Issue x, Shape shape, const Addresses *at, const char *source,
                   ReachEachLane *otherwise, NoteRows *note, Reached *reached) {
     uint32_t address[MAX_ACCESSES] = {0};
     addresses_of_lane(at, shape, leading_lane(x.gang), address);
-#ifdef WATCHED
+#if defined(WATCHED) && LANES == 1
     if (!x.gang->watched)
         return reach_in_probe(x.gang, shape, address, reached);
     if (!watch_access(x.gang, x.context, shape, address))

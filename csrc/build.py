@@ -24,6 +24,7 @@ _AVX512 = f"{_AVX2} -mavx512f -mavx512bw -mavx512dq -mavx512vl"
 _PORTABLE_ENGINES = {
     "gang_baseline": "-DLANES=32",
     "lane_baseline": "-DLANES=1",
+    "gang_watched": "-DLANES=32 -DWATCHED",
     "lane_watched": "-DLANES=1 -DWATCHED",
 }
 _X86_ENGINES = {

@@ -10,7 +10,12 @@
 #include "instructions/memory.h"
 #include "instructions/system.h"
 
+#if defined(WATCHED) && LANES > 1
+/* This build is only a barrel with hooks, which borrows the handlers of the host's gang engine. */
+#define HANDLERS (gang->handlers)
+#else
 #include "handlers.gen.h"
+#endif
 
 INLINE void copy_row(char *to, const char *from) { memcpy(to, from, LANES * sizeof(uint32_t)); }
 

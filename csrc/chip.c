@@ -7,7 +7,7 @@
 #endif
 
 extern const Engine ipu_lane_baseline, ipu_lane_avx2, ipu_lane_watched;
-extern const Engine ipu_gang_baseline, ipu_gang_avx2, ipu_gang_avx512;
+extern const Engine ipu_gang_baseline, ipu_gang_avx2, ipu_gang_avx512, ipu_gang_watched;
 
 int ipu_best_instruction_set(void) {
 #ifdef HAS_X86_ENGINES
@@ -31,9 +31,11 @@ const Engine *ipu_gang_engine(const Chip *chip) {
     return &ipu_gang_baseline;
 }
 
-const Engine *ipu_lane_engine(const Chip *chip) {
+const Engine *ipu_engine_for(const Chip *chip, int lanes) {
     if (chip->watch)
-        return &ipu_lane_watched;
+        return lanes > 1 ? &ipu_gang_watched : &ipu_lane_watched;
+    if (lanes > 1)
+        return ipu_gang_engine(chip);
 #ifdef HAS_X86_ENGINES
     if (chip->instruction_set != SET_BASELINE)
         return &ipu_lane_avx2;

@@ -6,6 +6,7 @@
 
 typedef struct {
     void (*run_group)(Gang *gang, int64_t until);
+    Handler *const *handlers;
     /* Runs the gang's episode. If this returns false, the gang must roll back. */
     bool (*run_ahead)(Gang *gang);
     /* Copy whole words between each chosen lane's own buffer and rows of interleaved memory. */
@@ -18,4 +19,6 @@ typedef struct {
 } Engine;
 
 const Engine *ipu_gang_engine(const Chip *chip);
-const Engine *ipu_lane_engine(const Chip *chip);
+
+/* Returns the engine that runs a group of so many lanes, which is instrumented if need be. */
+const Engine *ipu_engine_for(const Chip *chip, int lanes);

@@ -1,6 +1,8 @@
 /* Forms a gang's lanes into groups that share a schedule, splits them, and reconverges them. */
 #include "groups.h"
 
+#include "scratch.h"
+
 Group *ipu_split(Gang *gang, Group *group, LaneMask lanes) {
     if (lanes == group->lanes)
         return group;
@@ -54,6 +56,15 @@ void ipu_reconverge(Gang *gang) {
     }
 }
 
+/* A sanitized group keeps its checkpoint until it ends, so an interrupted one still has it. */
+static void abandon_checkpoint(Gang *gang) {
+    if (!gang->checkpoint)
+        return;
+    ipu_drop_lanes(gang, gang->lanes);
+    set_tile_field(gang, TILE_STATUS, gang->lanes, STATUS_IDLE);
+    return_scratch(gang);
+}
+
 static void begin_group(Gang *gang, LaneMask lanes, int64_t pc, int64_t now) {
     /* An entry point outside executable memory faults at the first fetch. */
     bool is_valid = pc == (uint32_t)pc && is_executable(gang, (uint32_t)pc);
@@ -83,6 +94,8 @@ void ipu_start(Chip *chip, int64_t index, const int64_t *pcs, const int64_t *cyc
         gang->rows[SUPERVISOR][ROW_M][lane] = (uint32_t)arguments[lane];
         gang->rows[SUPERVISOR][ROW_LAST_BR][lane] = 0;
     }
+    if (waiting)
+        abandon_checkpoint(gang);
     for (int field = TILE_FIRST_WORKER_ISSUE; field <= TILE_CLASHING_ADDRESS; field++)
         set_tile_field(gang, field, waiting, -1);
     set_tile_field(gang, TILE_WORKER_TURNS, waiting, 0);
@@ -91,7 +104,7 @@ void ipu_start(Chip *chip, int64_t index, const int64_t *pcs, const int64_t *cyc
     while (waiting) {
         int leader = __builtin_ctz(waiting);
         LaneMask lanes = 0;
-        EACH_LANE_OF (lane, runs_in_gangs(chip) ? waiting : 1u << leader) {
+        EACH_LANE_OF (lane, chip->lockstep ? waiting : 1u << leader) {
             lanes |= (LaneMask)(pcs[lane] == pcs[leader] && phases[lane] == phases[leader]) << lane;
         }
         begin_group(gang, lanes, pcs[leader], phases[leader]);
@@ -130,6 +143,7 @@ void ipu_resume(Chip *chip, int64_t index, uint32_t lanes) {
 void ipu_abandon(Chip *chip) {
     for (int64_t index = 0; index < chip->gangs; index++) {
         Gang *gang = gang_of(chip, index);
+        abandon_checkpoint(gang);
         gang->group_count = 0;
         set_tile_field(gang, TILE_STATUS, gang->present, STATUS_IDLE);
     }

@@ -3,8 +3,6 @@
 
 #include "state.h"
 
-INLINE bool runs_in_gangs(const Chip *chip) { return chip->lockstep && !chip->watch; }
-
 /* Has the handlers work for a group, on the lanes from `first` up. */
 INLINE void enter_group(Gang *gang, Group *group, size_t first) {
     gang->group = group;

@@ -21,8 +21,6 @@ typedef struct {
     bool full; /* every lane of the gang takes part */
 } Issue;
 
-typedef const Op *Handler(Gang *, Context *, const Instruction *, const Op *next);
-
 #define DEFINE_HANDLER(name)                                                                       \
     static const Op *name(Gang *gang, Context *context, const Instruction *restrict in,            \
                           const Op *next)

@@ -2,6 +2,7 @@
 #include "ahead/episode.h"
 #include "engine.h"
 #include "groups.h"
+#include "scratch.h"
 
 #ifdef __SSE2__
 #include <xmmintrin.h>
@@ -65,7 +66,8 @@ static Group *largest_ready_group(Gang *gang) {
 }
 
 static Group *next_group(Gang *gang) {
-    Group *group = largest_ready_group(gang);
+    /* No other group may run while this one can roll the whole gang back. */
+    Group *group = gang->checkpoint ? gang->group : largest_ready_group(gang);
     if (group)
         return group;
     ipu_reconverge(gang);
@@ -73,7 +75,10 @@ static Group *next_group(Gang *gang) {
 }
 
 static bool is_diverged(const Gang *gang, const Group *group) {
-    for (int at = 0; runs_in_gangs(gang->chip) && at < gang->group_count; at++)
+    /* Watched tiles that have parted differ in more than their schedule. */
+    if (!gang->chip->lockstep || gang->chip->watch)
+        return false;
+    for (int at = 0; at < gang->group_count; at++)
         if (gang->groups[at].status == STATUS_RUNNING && &gang->groups[at] != group)
             return true;
     return false;
@@ -112,18 +117,22 @@ static int64_t advance(Gang *gang, Group *group, int64_t budget) {
     enter(gang, group);
     group->needs_barrel = false;
     gang->reconverges = is_diverged(gang, group);
-    (lanes == 1 ? ipu_lane_engine(chip) : ipu_gang_engine(chip))->run_group(gang, until);
-    int64_t cycles = group->now - start;
+    ipu_engine_for(chip, lanes)->run_group(gang, until);
+    int64_t cycles = group->now - start; /* negative after a roll-back */
     tile_field(gang, TILE_CYCLES)[0] += cycles * lanes;
     tile_field(gang, TILE_GANGED_CYCLES)[0] += lanes > 1 ? cycles * lanes : 0;
-    gang->barrel_debt -= cycles;
     if (gang->event == EVENT_DIVERGED)
         ipu_split(gang, group, gang->diverging);
+    if (cycles < 0)
+        return 0;
+    gang->barrel_debt -= cycles;
     return cycles;
 }
 
 int64_t ipu_run(Chip *chip, int64_t index, int64_t budget) {
     Gang *gang = gang_of(chip, index);
+    if (gang->checkpoint && !chip->watch)
+        return_scratch(gang); /* the sanitizer that took it has been detached */
     Group *group = next_group(gang);
     if (!group)
         return 0;

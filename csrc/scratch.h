@@ -4,10 +4,12 @@
 
 #include "ahead/state.h"
 #include "checkpoint.h"
+#include "watch/state.h"
 
 typedef struct {
     Checkpoint checkpoint;
     Ahead ahead;
+    Sharing sharing;
     bool is_borrowed;
 } Scratch;
 

@@ -125,6 +125,9 @@ typedef struct {
     Row values[8];
 } WidenedQuarters;
 
+struct Gang;
+typedef const Op *Handler(struct Gang *, Context *, const Instruction *, const Op *next);
+
 typedef struct Gang {
     Row rows[CONTEXTS][ROWS] ALIGNED;
 
@@ -158,7 +161,8 @@ typedef struct Gang {
     LaneMask present;
     uint32_t *sram;
     Op *ops;                   /* one for each word of executable memory, and two past its end */
-    struct TileWatch *watched; /* the leader's, in the instrumented build */
+    struct TileWatch *watched; /* the leader's, in the instrumented builds */
+    Handler *const *handlers;  /* that the instrumented gang engine has borrowed */
 
     int64_t clock_offset[GANG_LANES];
     int group_count;

@@ -77,7 +77,8 @@ static void lend_clocks(Gang *gang, int slot) {
 /* Tests whether a control register is beyond the reach of the other contexts. */
 static bool is_own_csr(uint32_t csr) {
     return csr <= CSR_REPEAT_COUNT || csr == CSR_COUNT_L || csr == CSR_COUNT_U ||
-           csr == CSR_TILE_ID || csr == CSR_FP_ICTL || csr == CSR_CCCSLOAD;
+           csr == CSR_TILE_ID || csr == CSR_FP_ICTL || csr == CSR_FP_INFMT || csr == CSR_FP_ISCL ||
+           csr == CSR_CCCSLOAD;
 }
 
 /* Tests whether an op sees and changes nothing but memory and its own context. Such an op may read

@@ -10,6 +10,11 @@ static const uint8_t PRESERVED_ROWS[PRESERVED] = {ROW_STACK, ROW_M + 9, ROW_LINK
 /* These bits index PRESERVED_ROWS. Hand-written code may call hand-written code as it likes. */
 enum { KEPT_BY_SUPERVISOR_VERTICES = 0x07, KEPT_BY_FUNCTIONS = 0x7B };
 
+/* Returns where a group keeps each lane's preserved registers for a call. */
+INLINE Row *preserved_rows(const Gang *gang, const Context *context, const Call *call) {
+    return sharing_of(gang)->preserved[context->id][call - gang->watched->calls[context->id].calls];
+}
+
 static void push_call(Gang *gang, const Context *context, uint32_t target,
                       uint32_t return_address) {
     TileWatch *tile = gang->watched;
@@ -23,6 +28,9 @@ static void push_call(Gang *gang, const Context *context, uint32_t target,
     call->had_stack = taints_of(gang, context)[ROW_STACK].anchor == ANCHOR_STACK;
     for (int at = 0; at < PRESERVED; at++)
         call->preserved[at] = *value_at(context, PRESERVED_ROWS[at]);
+    for (int at = 0; is_sharing(gang) && at < PRESERVED; at++)
+        memcpy(preserved_rows(gang, context, call)[at], gang->rows[context->id][PRESERVED_ROWS[at]],
+               sizeof(Row));
     if (caller & CODE_LAUNCHER) {
         call->checked = KEPT_BY_SUPERVISOR_VERTICES;
         if (tile->defined)
@@ -30,9 +38,21 @@ static void push_call(Gang *gang, const Context *context, uint32_t target,
     }
 }
 
+/* Tests whether every lane of a group gives back the registers that the caller may count on. */
+static bool do_all_preserve(const Gang *gang, const Context *context, const Call *call) {
+    EACH_LANE_OF (at, call->checked | call->had_stack) {
+        if (bits_that_differ(gang, preserved_rows(gang, context, call)[at],
+                             gang->rows[context->id][PRESERVED_ROWS[at]]))
+            return false;
+    }
+    return true;
+}
+
 /* The launcher needs its registers at once. For any other caller, a damaged one becomes junk, which
  * is a finding only if it is used. */
 static bool check_preserved(Gang *gang, const Context *context, const Call *call) {
+    if (is_sharing(gang))
+        return do_all_preserve(gang, context, call) || stop_sharing(gang);
     /* Whatever its convention, a routine gives back the stack that it took. */
     bool keeps_frame = call->had_stack &&
                        taints_of(gang, context)[ROW_STACK].anchor == ANCHOR_STACK &&

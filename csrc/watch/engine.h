@@ -103,17 +103,22 @@ static void begin_launch(Gang *gang, Watch *watch, int64_t index) {
         begin_sanitizing(gang);
 }
 
-static void run_watched_group(Gang *gang, int64_t until) {
+static TileWatch *enter_tile(Gang *gang) {
     Watch *watch = gang->chip->watch;
     int64_t index = gang->first_tile + gang->leader;
     TileWatch *tile = gang->watched = (TileWatch *)watch->tile_state + index;
     if (tile->launch != watch->launch)
         begin_launch(gang, watch, index);
-    if (tile->defined) {
+    tile->lanes = __builtin_popcount(gang->lanes);
+    if (tile->defined)
         tile->probe->leader = gang->leader;
-        if (tile->trapped)
-            take_answer(gang);
-    }
+    return tile;
+}
+
+static void run_watched_group(Gang *gang, int64_t until) {
+    TileWatch *tile = enter_tile(gang);
+    if (tile->trapped)
+        take_answer(gang);
     run_group(gang, until);
     if (tile->trapped && tile->is_replaying)
         take_answer(gang);

@@ -57,7 +57,10 @@ void ipu_watch_move(Chip *chip, const int64_t *moves, int64_t count) {
 
 int64_t ipu_watch_calls(const Chip *chip, int64_t tile, int64_t context, uint32_t *found) {
     const Watch *watch = chip->watch;
-    const Calls *calls = &((const TileWatch *)watch->tile_state)[tile].calls[context];
+    const TileWatch *watched = (const TileWatch *)watch->tile_state + tile;
+    const Calls *calls = &watched->calls[context];
+    if (watched->launch != watch->launch)
+        return 0; /* its leader stood for it to the end */
     for (uint32_t at = 0; at < calls->depth - calls->lost; at++)
         found[at] = calls->calls[(calls->depth - 1 - at) % CALL_DEPTH].pc;
     return calls->depth;

@@ -66,18 +66,22 @@ RARE bool is_race_silenced(const Gang *gang, const Context *context, const Cell 
 }
 
 /* Records a load from outside the fields, unless it is in the padding that follows one. */
-RARE void note_outside_read(const Gang *gang, const Context *context, uint32_t address) {
+RARE void note_outside_read(Gang *gang, const Context *context, uint32_t address) {
     const TileWatch *tile = gang->watched;
     const Watch *watch = tile->watch;
     const Vertex *vertex = vertex_of(tile, context->id);
     FarRead *far = &watch->far_reads[tile->index];
     uint32_t start = address - watch->read_ahead_bytes, end = address + watch->read_ahead_bytes;
-    if (far->pc ||
+    if ((far->pc && !is_sharing(gang)) ||
         overlaps_any(watch->ranges + vertex->first_range, watch->ranges + vertex->last_range, start,
                      end) ||
         overlaps_any(watch->ranges, watch->ranges + watch->common_ranges, start, end) ||
         is_silenced(gang, context, CAUSE_FAR_READ))
         return;
+    if (is_sharing(gang)) {
+        stop_sharing(gang);
+        return;
+    }
     *far =
         (FarRead){users_pc(gang, context), address, tile->shadow.vertex[context->id], context->id};
     for (int row = 0; row < GENERAL_M; row++)
@@ -85,8 +89,7 @@ RARE void note_outside_read(const Gang *gang, const Context *context, uint32_t a
 }
 
 /* Returns what a load gets from one word, of which it wants these bits. */
-static Taint load_taint(const Gang *gang, const Context *context, uint32_t address,
-                        uint32_t wanted) {
+static Taint load_taint(Gang *gang, const Context *context, uint32_t address, uint32_t wanted) {
     TileWatch *tile = gang->watched;
     uint32_t word = word_of(gang, address);
     Rights rights = rights_at(tile, context->id, address);
@@ -95,6 +98,8 @@ static Taint load_taint(const Gang *gang, const Context *context, uint32_t addre
     uint32_t racing = may_race ? note_read(tile, cell, context->id) & wanted : 0;
     if (unlikely(racing) && is_race_silenced(gang, context, cell))
         racing = 0;
+    if (unlikely(racing) && is_sharing(gang))
+        stop_sharing(gang);
     if (unlikely(!rights.readable))
         note_outside_read(gang, context, address);
     uint32_t unset = ~tile->defined[word] & rights.readable & wanted;
@@ -128,8 +133,12 @@ static bool check_store(Gang *gang, const Context *context, uint32_t address, in
     Taint taint = taints_of(gang, context)[row];
     Cell *cell = &tile->cells[word];
     uint32_t *defined = &tile->defined[word];
-    uint32_t changed = (*memory_at(gang, address) ^ *value_at(context, row)) |
-                       (~taint.bits & ~(*defined & rights.readable));
+    /* A change in any lane of a group can only cause a finding or a race, which ends the sharing.
+     */
+    uint32_t changed = is_sharing(gang) ? bits_that_differ(gang, sram_row(gang, address),
+                                                           gang->rows[context->id][row])
+                                        : *memory_at(gang, address) ^ *value_at(context, row);
+    changed |= ~taint.bits & ~(*defined & rights.readable);
     uint32_t foreign = unlikely(taint.bits) && is_foreign(taint.origin, address) ? taint.bits : 0;
     uint32_t stray = rights.writable ? (changed | foreign) & ~rights.writable : ~0u;
     bool is_input = !rights.writable && rights.flags & RANGE_INPUT;

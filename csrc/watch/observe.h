@@ -30,7 +30,7 @@ static void account(const Gang *gang, Record *record) {
         return;
     if (tile->watch->counts)
         counts_at(gang, (int)record->context, record->pc)[record->count] +=
-            record->count == COUNT_ISSUES ? 1 : record->cycles;
+            tile->lanes * (record->count == COUNT_ISSUES ? 1 : record->cycles);
     add_to_trace(gang, record);
 }
 
@@ -62,6 +62,11 @@ static void watch_stall(Gang *gang, const Context *context, int count, int64_t c
 static __attribute__((noinline)) void record_issue(Gang *gang, const Context *context,
                                                    const Op *op) {
     TileWatch *tile = gang->watched;
+    if (context->id != SUPERVISOR && !tile->is_debugged && !tile->watch->trace) {
+        if (!tile->is_replaying)
+            counts_at(gang, context->id, tile->pc)[COUNT_ISSUES] += tile->lanes;
+        return;
+    }
     Record record = {.cycles = context->id == SUPERVISOR ? 1 : TIMING_SLOTS,
                      .context = context->id,
                      .pc = tile->pc,
@@ -87,7 +92,8 @@ static __attribute__((noinline)) void record_issue(Gang *gang, const Context *co
 static void count_call(const Gang *gang, const Context *context, const Call *call) {
     const TileWatch *tile = gang->watched;
     if (tile->watch->counts && !tile->is_replaying)
-        counts_at(gang, context->id, call->pc)[COUNT_CALLED] += tile->now - call->cycle;
+        counts_at(gang, context->id, call->pc)[COUNT_CALLED] +=
+            tile->lanes * (tile->now - call->cycle);
 }
 
 static void ask_for_pause(TileWatch *tile, int pause, const Context *context) {

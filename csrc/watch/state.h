@@ -1,7 +1,7 @@
 /* Defines what the instrumented build keeps beside each tile. */
 #pragma once
 
-#include "../state.h"
+#include "../checkpoint.h"
 #include "api.h"
 
 enum { ROW_LINK = ROW_M + 10, ROW_STACK = ROW_M + 11, PRESERVED = 7, MOST_ANSWERS = 1 << 15 };
@@ -96,6 +96,7 @@ typedef struct {
 typedef struct TileWatch {
     Watch *watch;
     int64_t index, launch;
+    int64_t lanes; /* the tiles that it stands for, itself included */
 
     /* These describe the op that is being issued. */
     const Instruction *instruction;
@@ -103,11 +104,13 @@ typedef struct TileWatch {
     uint32_t pc, addresses[MAX_ACCESSES];
     uint8_t workers_before;
 
-    bool is_recorded, is_debugged, is_ready, is_syncing, is_replaying, needs_replay;
+    bool is_recorded, is_debugged, is_syncing, is_replaying, needs_replay;
     uint8_t trapped; /* one more than the context that waits for the host */
     uint32_t sync_pc;
     int64_t accounted[CONTEXTS]; /* the first cycle that the profile has not counted, or -1 */
 
+    /* The rest is the sanitizer's, apart from the calls. */
+    bool is_ready;
     uint32_t *defined; /* NULL without the sanitizer */
     Gang *probe;
     Workspace *workspace;
@@ -119,6 +122,19 @@ typedef struct TileWatch {
     Shadow shadow;
     Calls calls[CONTEXTS];
 } TileWatch;
+
+enum { SHARED_BLOCK_BYTES = 1024, SHARED_BLOCKS = 4 * ADDRESSABLE_WORDS / SHARED_BLOCK_BYTES };
+
+/* This is what a group keeps while its leader's shadow stands for all of it. */
+typedef struct {
+    Group group;      /* as it started */
+    Context *context; /* that is issuing */
+    bool awaits_access;
+    Row preserved[CONTEXTS][CALL_DEPTH][PRESERVED];
+    /* In these blocks of memory, all the tiles started with the same bits initialised. */
+    uint32_t block_count, blocks[SHARED_BLOCKS];
+    bool is_block_shared[SHARED_BLOCKS];
+} Sharing;
 
 #define NO_WINDOW INT64_MAX
 

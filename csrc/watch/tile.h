@@ -1,8 +1,7 @@
 /* Provides the few things that every tool asks of a watched tile. */
 #pragma once
 
-#include "../barrel.h"
-#include "state.h"
+#include "followers.h"
 
 enum { BROADCAST_NONE, BROADCAST_BL, BROADCAST_BU };
 
@@ -88,8 +87,9 @@ INLINE uint32_t *stack_depth(const TileWatch *tile, int context) {
     return &tile->watch->stack_depths[tile->index * CONTEXTS + context];
 }
 
-static void define_bytes(const Gang *gang, uint32_t start, uint32_t end, bool is_defined) {
-    if (start >= gang->memory_base && start < end && end <= gang->chip->memory_end)
+static void define_bytes(Gang *gang, uint32_t start, uint32_t end, bool is_defined) {
+    if (start >= gang->memory_base && start < end && end <= gang->chip->memory_end &&
+        share_bytes(gang, start, end))
         memset((char *)gang->watched->defined + (start - gang->memory_base), -is_defined,
                end - start);
 }

@@ -10,7 +10,7 @@ static void undefine_registers(TileWatch *tile, int context) {
                 (Taint){~0u, .origin = {row, .context = context, .source = SOURCE_REGISTER}};
 }
 
-static void undefine_stack(const Gang *gang, int context) {
+static void undefine_stack(Gang *gang, int context) {
     const TileWatch *tile = gang->watched;
     uint32_t base = stack_base(tile->watch, context);
     define_bytes(gang, base - *stack_depth(tile, context), base + tile->watch->scratch_bytes,
@@ -116,7 +116,7 @@ static void begin_workers(Gang *gang, unsigned workers) {
     tile->shadow.epoch++;
     EACH_LANE_OF (worker, workers) {
         const Vertex *vertex = vertex_of(tile, (int)worker);
-        uint32_t state = *value_at(&gang->group->contexts[worker], ROW_VERTEX_BASE);
+        uint32_t state = gang->rows[worker][ROW_VERTEX_BASE][gang->leader];
         bool is_in_state =
             state == vertex->state || (state > vertex->state && state < vertex->state_end);
         tile->shadow.launched[worker] = tile->shadow.epoch;
@@ -140,6 +140,8 @@ static bool check_output(Gang *gang, const Context *context, uint32_t vertex, co
     const TileWatch *tile = gang->watched;
     if (range->start < gang->memory_base || range->end > gang->chip->memory_end)
         return true;
+    if (!share_bytes(gang, range->start, range->end))
+        return false;
     Finding *finding = NULL;
     for (uint32_t at = range->start & ~3u; at < range->end; at += 4) {
         uint32_t word = word_of(gang, at);

@@ -254,7 +254,7 @@ class Executor:
         )
 
     def close(self) -> None:
-        """Detaches the tools, so that the tiles run in gangs again."""
+        """Detaches the tools, so that the tiles run at full speed again."""
         if self.tools:
             self.tools.watch.detach()
 

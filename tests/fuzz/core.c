@@ -96,6 +96,8 @@ static Watch *new_watch(const Chip *chip) {
     int64_t code_words = (chip->interleaved_base - chip->memory_base) / 4 + 2;
     Watch *watch = malloc(sizeof *watch);
     *watch = (Watch){.code = calloc(code_words, 1),
+                     .silenced = calloc(code_words, sizeof(uint16_t)),
+                     .far_reads = calloc(TILES, sizeof(FarRead)),
                      .tile_state = calloc(TILES, ipu_watch_tile_bytes()),
                      .defined = calloc(TILES, chip->memory_end - chip->memory_base),
                      .gang_state = zeros(2 * ipu_watch_gang_bytes()),
@@ -119,7 +121,8 @@ static Watch *new_watch(const Chip *chip) {
 }
 
 static void free_watch(Watch *watch) {
-    void *parts[] = {watch->code,         watch->tile_state,
+    void *parts[] = {watch->code,         watch->silenced,
+                     watch->far_reads,    watch->tile_state,
                      watch->defined,      watch->gang_state,
                      watch->workspaces,   watch->ranges,
                      watch->vertices,     watch->first_vertex,
@@ -158,6 +161,19 @@ static void set_tools(Chip *chip, Watch *watch) {
     debugging->stepping = below(128), debugging->steps = below(100);
     debugging->watchpoint_count = 1;
     debugging->watchpoints[0] = (Watchpoint){telling_value(chip), telling_value(chip), 1, 1};
+}
+
+/* Gangs are watched as one only under the profile alone, or the sanitizer alone. */
+static Watch *choose_tools(const Watch *all, Watch *chosen) {
+    int choice = (int)below(3);
+    *chosen = *all;
+    if (choice)
+        chosen->trace = NULL, chosen->debugging = NULL;
+    if (choice == 1)
+        chosen->defined = NULL;
+    if (choice == 2)
+        chosen->counts = NULL;
+    return chosen;
 }
 
 static void run_round(Chip *chip, bool lockstep) {
@@ -216,11 +232,13 @@ static int64_t fuzz(Chip chip, long rounds, bool lockstep, uint64_t digests[]) {
     chip.tile_fields = zeros(2 * GANG_LANES * TILE_FIELDS * sizeof(int64_t));
     chip.scratch = zeros(ipu_scratch_bytes()), chip.scratch_count = 1;
     ipu_prepare(&chip);
-    Watch *watch = new_watch(&chip);
+    Watch *watch = new_watch(&chip), chosen;
     for (long round = 0; round < rounds; round++) {
         chip.watch = below(3) ? NULL : watch;
-        if (chip.watch)
+        if (chip.watch) {
             set_tools(&chip, watch);
+            chip.watch = choose_tools(watch, &chosen);
+        }
         if (round % 8 == 0) {
             write_code(&chip, chip.memory_base);
             write_code(&chip, chip.interleaved_base - 4 * CODE_WORDS);

@@ -520,7 +520,7 @@ def test_a_device_goes_on_after_a_finding():
     device = ipusim.Device(store_at(4), tiles=40)
     with pytest.raises(ipusim.TileError):
         device.run(state={"x": words(4), "y": words(4)}, sanitize=True)
-    assert device.run(state={"x": words(4), "y": words(5)}, sanitize=True).gang_share == 0
+    assert device.run(state={"x": words(4), "y": words(5)}, sanitize=True).gang_share > 0.5
     assert device.run(state={"x": words(4), "y": words(4)}).gang_share > 0.5
 
 
