@@ -19,7 +19,7 @@ class BuildCore(build_ext):
         folder = Path(self.build_temp)
         extension.extra_objects = [str(path) for path in compile_core(folder)]
         binding = FFI()
-        headers = ("api.h", "watch/api.h")
+        headers = ("api.h", "exchange/api.h", "watch/api.h")
         binding.cdef("".join((CSRC / name).read_text(encoding="utf-8") for name in headers))
         includes = "".join(f'#include "{name}"\n' for name in ("stdint.h", *headers))
         binding.cdef("static const char *const ipu_source_digest;")

@@ -23,11 +23,6 @@ typedef struct {
 
 #include "watch/hooks.h"
 
-INLINE uint32_t bank_of(const Gang *gang, uint32_t address) {
-    uint32_t bank = address / BANK_BYTES;
-    return address < gang->interleaved_base ? bank : (bank & ~1u) | (address >> 3 & 1);
-}
-
 /* 128-bit loads use both banks of a pair, and the second of three addresses has no port to
  * executable memory. */
 INLINE bool needs_interleaved(Shape shape, int access) {

@@ -25,7 +25,9 @@ enum Row {
     /* The supervisor has no accumulators, and keeps these in their place. */
     ROW_TILE_ID = 51,
     ROW_CCCSLOAD = 52,
-    ROW_DBG_DATA = 53
+    ROW_DBG_DATA = 53,
+    ROW_INCOMING_BASE = 54,
+    ROW_OUTGOING_BASE = 55
 };
 
 /* The core shares each tile's status and counters with the host. Each field is an int64 for every
@@ -49,11 +51,23 @@ enum TileField {
     TILE_GANGED_CYCLES,
     TILE_AHEAD_CYCLES,
     TILE_ROLL_BACKS,
+    TILE_SYNCS_TO_SIT_OUT,
+    TILE_SANS_CYCLE,
     TILE_PC, /* one for each context */
     TILE_FIELDS = TILE_PC + CONTEXTS
 };
 
-enum Status { STATUS_IDLE, STATUS_RUNNING, STATUS_SYNCED, STATUS_FAULTED, STATUS_TIMED_OUT };
+enum Status {
+    STATUS_IDLE,
+    STATUS_RUNNING,
+    STATUS_SYNCED,
+    STATUS_FAULTED,
+    STATUS_TIMED_OUT,
+    /* From here on, a tile waits for the exchange. */
+    STATUS_AT_BARRIER,
+    STATUS_SITS_OUT,
+    STATUS_AWAITS_DELIVERY
+};
 
 enum InstructionSet { SET_BASELINE, SET_AVX2, SET_AVX512 };
 
@@ -73,6 +87,8 @@ typedef struct Chip {
     void *watch;          /* selects the instrumented build, and holds its state */
     char *scratch;        /* ipu_scratch_bytes() for each gang that may run at once */
     int64_t scratch_count;
+    struct Port *ports; /* one for each tile, or NULL if the exchange cannot be executed */
+    int64_t traffic;    /* how much the ports hold */
 } Chip;
 
 /* Returns the widest instruction set that both this build and this host have. */

@@ -162,15 +162,20 @@ static void step_supervisor(Gang *gang, Group *group) {
         group->supervisor_ready = now + TIMING_REPLAY;
         return;
     }
+    if (unlikely(needs_delivery(group, op))) {
+        wait_for_host(gang, STATUS_AWAITS_DELIVERY);
+        return;
+    }
     context->jumped = false;
     const Op *next = issue(gang, context, op);
     if (!next)
         return;
     EACH_LANE_OF (row, op->writes)
         group->readable_at[row] = now + TIMING_RESULT_READY;
-    /* A branch or a slow instruction holds the supervisor back (rule 5). */
-    group->supervisor_ready =
-        now + (context->jumped ? TIMING_TAKEN_BRANCH : ipu_forms[op->first.form].gap);
+    /* A branch or a slow instruction holds the supervisor back (rule 5), unless it timed itself. */
+    if (likely(group->supervisor_ready <= now))
+        group->supervisor_ready =
+            now + (context->jumped ? TIMING_TAKEN_BRANCH : ipu_forms[op->first.form].gap);
     group->last_issue = now;
     group->now = now + 1;
     context->op = next;

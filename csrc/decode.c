@@ -44,15 +44,15 @@ static Summary decode_word(const Chip *chip, uint32_t word, Instruction *instruc
         return (Summary){.decode_fault = REASON_LATER_ARCHITECTURE};
     Summary summary = {.traits = form->traits, .turns = form->turns};
     instruction->form = (uint16_t)index;
-    int results = 0, immediates = 0;
+    int results = 0;
     for (int at = 0; at < form->operand_count; at++) {
         const OperandInfo *operand = &form->operands[at];
         uint32_t value = field_value(operand, word);
         if (!operand->words) {
-            if (immediates++)
-                instruction->second_immediate = (uint16_t)value;
-            else
+            if (at == form->widest_immediate)
                 instruction->immediate = value;
+            else
+                instruction->from[at] = (uint16_t)value;
             continue;
         }
         /* The hardware ignores the low bits of a misaligned group. */
@@ -147,7 +147,7 @@ void ipu_decode(Gang *gang, Op *op) {
     *op = (Op){.lanes = lanes_like_leader(gang, address)};
     uint32_t word = sram_row(gang, address)[gang->leader];
     Summary summary = decode_word(gang->chip, word, &op->first);
-    if (word & BUNDLE_BIT)
+    if (word & BUNDLE_BIT && !(summary.traits & TRAIT_SOLO))
         summary = add_aux_half(gang, op, address + 4, summary);
     op->decode_fault = (uint8_t)summary.decode_fault;
     op->writes = summary.writes;

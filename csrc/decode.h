@@ -32,7 +32,7 @@ typedef struct {
     uint32_t mask, match;
     uint16_t traits;
     uint8_t does; /* the behaviour of a system form */
-    uint8_t since, turns, gap, first_access_bytes, operand_count;
+    uint8_t since, turns, gap, first_access_bytes, operand_count, widest_immediate;
     OperandInfo operands[MAX_OPERANDS];
 } FormInfo;
 

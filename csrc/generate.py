@@ -36,6 +36,7 @@ def generate(isa: Path) -> dict[str, str]:
         "forms.gen.h": _form_table(table) + _buckets(table),
         "handlers.gen.h": _handlers(table),
         "flows.gen.h": _flows(table),
+        "exchange_forms.gen.h": _exchange_forms(table),
     }
 
 
@@ -50,6 +51,16 @@ def _does(form: Form) -> str:
 def _form_table(table: tuple[Form, ...]) -> str:
     rows = "".join(map(_form_info, table))
     return f"const FormInfo ipu_forms[] = {{\n{rows}}};\n"
+
+
+def _exchange_forms(table: tuple[Form, ...]) -> str:
+    """Names the rows that the compiler's exchange code is made of."""
+    names = (
+        f"FORM_{form.mnemonic.upper()} = {index}"
+        for index, form in enumerate(table)
+        if form.is_timed or form.mnemonic == "sync"
+    )
+    return f"enum {{ {', '.join(names)} }};\n"
 
 
 def _form_info(form: Form) -> str:
@@ -78,7 +89,7 @@ def _form_info(form: Form) -> str:
         f" {' | '.join(f'TRAIT_{name}' for name, has in traits.items() if has) or 0},"
         f" {_does(form)}, {ARCHITECTURES[form.since].number}, {form.turns}, {form.gap},"
         f" {form.accesses[0].size if form.accesses else 0}, {len(form.operands)},"
-        f" {{{operands}}}}},\n"
+        f" {_widest_immediate(form)}, {{{operands}}}}},\n"
     )
 
 
@@ -89,7 +100,7 @@ def _buckets(table: tuple[Form, ...]) -> str:
         members += (
             index
             for index, form in enumerate(table)
-            if not (form.match >> _BUCKET_SHIFT ^ bucket) & form.mask >> _BUCKET_SHIFT
+            if not (form.match >> _BUCKET_SHIFT ^ bucket) & (form.mask >> _BUCKET_SHIFT) % _BUCKETS
         )
         starts.append(len(members))
     return "".join(
@@ -170,9 +181,14 @@ def _to(form: Form, operand: Operand) -> str:
     return f"in->to[{[o for o in form.operands if o.writes].index(operand)}]"
 
 
+def _widest_immediate(form: Form) -> int:
+    widths = [0 if operand.words else len(operand.bits) for operand in form.operands]
+    return widths.index(max(widths))
+
+
 def _immediate(form: Form, operand: Operand) -> str:
-    is_first = operand == next(o for o in form.operands if not o.words)
-    return "in->immediate" if is_first else "in->second_immediate"
+    is_widest = form.operands.index(operand) == _widest_immediate(form)
+    return "in->immediate" if is_widest else _from(form, operand)
 
 
 def _argument(form: Form, operand: Operand) -> str:

@@ -33,7 +33,7 @@ static bool can_reconverge(const Group *a, const Group *b) {
     return a->awaits_others && b->awaits_others &&
            a->contexts[SUPERVISOR].op == b->contexts[SUPERVISOR].op &&
            a->marks_passed == b->marks_passed && a->has_launched == b->has_launched &&
-           slot_of(a->now) == slot_of(b->now) &&
+           a->exchange == b->exchange && slot_of(a->now) == slot_of(b->now) &&
            a->supervisor_ready - a->now == b->supervisor_ready - b->now;
 }
 

@@ -27,6 +27,11 @@
     X(SUPERVISOR_ONLY, "invalid_instr", "a worker cannot issue a supervisor's instruction") \
     X(IN_REPEAT, "invalid_instr", "a rpt body holds only bundles, with no control or system instruction") \
     X(WORKERS_ACTIVE, "invalid_instr", "runall while a worker is still active; sync first") \
+    X(SENDPICP_MISPLACED, "invalid_instr", "sendpicp must start at a multiple of 8 bytes") \
+    X(OUTSIDE_EXCHANGE, "exchange", "no exchange is under way: sync 3 starts one, and the first load, store or launch after its instructions ends it") \
+    X(WORKERS_IN_EXCHANGE, "unsupported", "whether workers may run during an exchange is not public, so it is not simulated; sync 0 first") \
+    X(WIDE_EXCHANGE, "unsupported", "this operand asks for 64-bit transfers, which are not simulated") \
+    X(EXCHANGE_TOO_LONG, "unsupported", "the exchange is past its limit of 16 million sends and controls, or a billion words; look for an endless loop") \
     X(TRAP_EVEN, "pbrk0", "the code executed a trap") \
     X(TRAP_ODD, "pbrk1", "the code executed a trap") \
     X(LATER_ARCHITECTURE, "invalid_instr", "this instruction needs a later architecture than the target's") \

@@ -8,6 +8,7 @@
 
 #include "api.h"
 #include "architectures.gen.h"
+#include "exchange/api.h"
 #include "reasons.h"
 #include "timing.gen.h"
 
@@ -50,9 +51,8 @@ enum { NFMT_WEIGHTS = 1, NFMT_REGISTERS = 2, NFMT_FIELDS = 3, SCALE_FIELD = 63 }
 /* An Instruction is one decoded word. Registers are byte offsets into a context's rows. */
 typedef struct {
     uint16_t form;
-    uint16_t from[MAX_OPERANDS]; /* by operand */
+    uint16_t from[MAX_OPERANDS]; /* by operand; an immediate other than the widest lies here */
     uint16_t to[MAX_RESULTS];    /* by written operand */
-    uint16_t second_immediate;
     uint32_t immediate;
 } Instruction;
 
@@ -103,7 +103,8 @@ typedef struct {
     uint8_t fault_reason, fault_context;
     uint8_t marks_passed;
     uint8_t has_launched;
-    int64_t now; /* the first cycle that has not been simulated */
+    uint8_t exchange; /* the EXCHANGE bits */
+    int64_t now;      /* the first cycle that has not been simulated */
     int64_t supervisor_ready;
     int64_t last_issue; /* of the supervisor, or of an exit */
     int64_t readable_at[GENERAL_M];
@@ -224,6 +225,11 @@ INLINE Op *op_at(const Gang *gang, uint32_t address) {
 /* Returns lane 0 of the word that holds a mapped address. */
 INLINE uint32_t *sram_row(const Gang *gang, uint32_t address) {
     return gang->sram + (size_t)((address - gang->memory_base) / 4) * GANG_LANES;
+}
+
+INLINE uint32_t bank_of(const Gang *gang, uint32_t address) {
+    uint32_t bank = address / BANK_BYTES;
+    return address < gang->interleaved_base ? bank : (bank & ~1u) | (address >> 3 & 1);
 }
 
 INLINE void refresh_mode(Context *context) {

@@ -15,6 +15,7 @@ if _typing.TYPE_CHECKING:
     from ipusim._check import Finding, check
     from ipusim._debug import Debugger
     from ipusim._host.profile import Profile
+    from ipusim._machine.exchange import Route, route
     from ipusim._toolchain import Program, assemble
     from ipusim._vertex import Device, InOut, Input, Output, Result, run, sharded, size_sweep
 
@@ -33,11 +34,13 @@ __all__ = [
     "Profile",
     "Program",
     "Result",
+    "Route",
     "Target",
     "TileError",
     "UsageError",
     "assemble",
     "check",
+    "route",
     "run",
     "sharded",
     "size_sweep",
@@ -52,6 +55,7 @@ __getattr__, _, _lazy_names = _lazy_loader.attach(
         "_check": ["Finding", "check"],
         "_debug": ["Debugger"],
         "_host.profile": ["Profile"],
+        "_machine.exchange": ["Route", "route"],
         "_toolchain": ["Program", "assemble"],
         "_vertex": ["Device", "InOut", "Input", "Output", "Result", "run", "sharded", "size_sweep"],
     },

@@ -17,7 +17,7 @@ enum { MIN_CYCLES = 1 << 14, MAX_CYCLES = 1 << 18 };
 enum { EPISODE_COST = 500, OP_COST = 2, BACKOFF = 4 };
 
 static bool takes_part(const Group *group) {
-    return group->status == STATUS_RUNNING && !group->needs_barrel;
+    return group->status == STATUS_RUNNING && !group->needs_barrel && !group->exchange;
 }
 
 INLINE uint32_t not_before(int64_t cycle, int64_t earliest) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ahead/state.h"
+#include "instructions/exchange.h"
 #include "instructions/random.h"
 
 enum {
@@ -25,6 +26,8 @@ enum {
     CSR_FP_ISCL = CSR_SUPERVISOR + 51,
     CSR_CCCSLOAD = CSR_SUPERVISOR + 80,
     CSR_CTXT_STS = CSR_SUPERVISOR + 114,
+    CSR_INCOMING_BASE = CSR_SUPERVISOR + 164,
+    CSR_OUTGOING_BASE = CSR_SUPERVISOR + 167,
     CSR_CR = CSR_SUPERVISOR + 254 /* the real number is not public */
 };
 
@@ -40,7 +43,7 @@ enum {
 };
 
 enum { ROW_WORKER_BASE = ROW_M + 12, ROW_VERTEX_BASE = ROW_M + 13 };
-enum { CR_CLEAR_WEIGHTS = 4, SYNC_LOCAL = 0 };
+enum { CR_CLEAR_WEIGHTS = 4 };
 
 /* A register holds 20 bits of an address, or 21 on a variant whose memory needs them. */
 INLINE uint32_t address_mask(const Gang *gang) {
@@ -93,6 +96,8 @@ static bool read_csr(Issue x, uint32_t csr, Vec *value) {
     case CSR_FP_INFMT: *value = get_row(x, ROW_FP_NFMT); return has_fp8(x.gang);
     case CSR_FP_ISCL: *value = get_row(x, ROW_FP_SCL); return has_fp8(x.gang);
     case CSR_CCCSLOAD: *value = get_row(x, ROW_CCCSLOAD); return true;
+    case CSR_INCOMING_BASE: *value = get_row(x, ROW_INCOMING_BASE); return true;
+    case CSR_OUTGOING_BASE: *value = get_row(x, ROW_OUTGOING_BASE); return true;
     case CSR_CTXT_STS: *value = splat(context_statuses(x.gang->group)); return true;
     case CSR_REPEAT_COUNT: /* `get` is barred from a rpt body */
     case CSR_DBG_BRK_ID:
@@ -146,11 +151,16 @@ BEHAVIOUR const Op *do_put(Issue x, const Op *next, Argument number, Argument s)
             put_row(x, ROW_FP_SCL, value & SCALE_FIELD);
         else if (csr == CSR_CCCSLOAD)
             put_row(x, ROW_CCCSLOAD, value & address_mask(x.gang));
+        else if (csr == CSR_INCOMING_BASE)
+            put_row(x, ROW_INCOMING_BASE, value & (address_mask(x.gang) & ~3u));
+        else if (csr == CSR_OUTGOING_BASE)
+            put_row(x, ROW_OUTGOING_BASE, value & (address_mask(x.gang) & ~3u));
         else if (csr == CSR_CR)
             clear_weights(x, ~is_zero(value & CR_CLEAR_WEIGHTS));
         else if (!read_csr(x, csr, &value))
             return unknown_csr(x, csr);
     }
+    note_put(x.gang->group);
     return next;
 }
 
@@ -268,13 +278,10 @@ BEHAVIOUR const Op *do_runall(Issue x, const Op *next, Argument entry, Argument 
 
 /* The barrel completes a local sync. Any other zone hands the tile back to the host. */
 BEHAVIOUR const Op *do_sync(Issue x, const Op *next, Argument zone) {
-    if (zone.value == SYNC_LOCAL) {
-        x.gang->group->syncing = true;
-        x.gang->event = EVENT_RESCHEDULE;
-    } else {
-        x.gang->group->status = STATUS_SYNCED;
-        x.gang->event = EVENT_STOPPED;
-    }
+    if (zone.value != SYNC_LOCAL)
+        return sync_with_others(x, zone.value);
+    x.gang->group->syncing = true;
+    x.gang->event = EVENT_RESCHEDULE;
     return NULL;
 }
 

@@ -80,7 +80,8 @@ static __attribute__((noinline)) void record_issue(Gang *gang, const Context *co
         tile->watch->debugging->history[tile->watch->debugging->issues++ % HISTORY] = record;
     if (context->id != SUPERVISOR)
         return;
-    if (FLOWS[op->first.form].flow == FLOW_SYNC)
+    bool is_timed = gang->group->supervisor_ready > tile->now;
+    if (FLOWS[op->first.form].flow == FLOW_SYNC || is_timed)
         tile->sync_pc = tile->pc;
     else if (context->jumped)
         watch_stall(gang, context, COUNT_BRANCH, TIMING_TAKEN_BRANCH - 1);

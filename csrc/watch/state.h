@@ -148,6 +148,5 @@ INLINE uint32_t bits_within(uint32_t word, uint32_t start, uint32_t end) {
            (end < word + 4 ? ~0u >> 8 * (word + 4 - end) : ~0u);
 }
 
-/* These follow the host's transfers, whose rows are known to lie in tile memory. */
+/* This follows the host's reads, whose rows are known to lie in tile memory. */
 void ipu_watch_read(Chip *chip, const int64_t *spans, int64_t count);
-void ipu_watch_move(Chip *chip, const int64_t *moves, int64_t count);

@@ -57,6 +57,8 @@ class Issue:
         self.origin = origin
         words = (section.raw.word(at) for at in range(offset, offset + size, 4))
         decoded = [operation(word) for word in words]
+        if decoded[0] and decoded[0].form.has_inline_word:
+            del decoded[1:]
         # Empty where the bytes are no instruction.
         self.operations = () if None in decoded else tuple(filter(None, decoded))
         self.first = self.operations[0] if self.operations else None

@@ -116,7 +116,13 @@ def _encoding_problems(issue: Issue, code: DecodedProgram) -> Iterator[str]:
     for op in issue.operations:
         if not op.form.exists_on(code.target.architecture):
             yield f"{op.mnemonic} does not exist on {code.target.architecture}"
-    if issue.section.raw.word(issue.offset) & BUNDLE_BIT:
+    if first.form.has_inline_word:
+        if issue.offset % 8 or issue.section.raw.alignment < 8:
+            yield f"{first.mnemonic} must start on an 8-byte boundary"
+        following = issue.section.raw.code.get(issue.offset + 4)
+        if issue.size < 8 or (following and following.context):
+            yield f"{first.mnemonic} needs a word of data after it: .long source << 18 | pointer"
+    elif issue.section.raw.word(issue.offset) & BUNDLE_BIT:
         is_marked = issue.size == 8 and last.instruction.bundled
         if not is_marked or (first.form.pipeline, last.form.pipeline) != ("main", "aux"):
             yield "a bundle is a main instruction and then an aux one, both marked as bundled"

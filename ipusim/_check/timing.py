@@ -90,6 +90,8 @@ class _Supervisor:
         if op.mnemonic == "sync":
             quiet = max(self.last_issue + rules["sync_quiet"] - self.now, 0)
             gap, reason = quiet + rules["sync_resume"], "sync"
+        elif op.form.is_timed:
+            gap = op.numbers["k"] + 1
         elif step.is_taken:
             gap, reason = rules["taken_branch"], "branch"
         if gap > 1:

@@ -42,6 +42,7 @@ class Opcode(IntEnum):
     JUMP = 14
     CALL = 15
     RETURN = 16
+    EXECUTE = 17  # action: have Python run its exchange code
 
 
 class Condition(IntEnum):
@@ -77,6 +78,7 @@ class ExitReason(IntEnum):
     CYCLE_LIMIT = 8
     BAD_SLOT = 9
     DIVERGENT_EXCHANGE = 10
+    EXECUTE = 11
 
 
 def _record(*fields: str) -> np.dtype[np.void]:

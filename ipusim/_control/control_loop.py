@@ -82,6 +82,8 @@ def _advance(
                 return ExitReason.LONG_MOVE.value
             else:
                 copy_moves(handle, code.moves[action["first_move"] : action["end_move"]])
+        elif opcode == Opcode.EXECUTE:
+            return ExitReason.EXECUTE.value
         elif opcode == Opcode.PICK:
             if not _transfer_is_enabled(code, state, code.transfers[operand]):
                 registers["pc"] = instruction["target"]

@@ -17,6 +17,7 @@ from ipusim._base.target import WORKERS
 from ipusim._control import control_code as layout
 from ipusim._control import control_loop
 from ipusim._control.control_code import ActionKind, ControlState, ExitReason, Records, Stats
+from ipusim._control.exchange.executed import follow_moves, run_overlay
 from ipusim._control.exchange.fabric import Fabric
 from ipusim._control.flatten import Flattened
 from ipusim._control.steps import ComputeStep, ControlStep, System
@@ -40,11 +41,18 @@ class Controller:
     """A controller runs programs on `tiles`. `clock` has each tile's cycle; `stats` what ran."""
 
     def __init__(
-        self, tiles: Tiles, system: System, programs: Iterable[ControlStep], channels: int = 0
+        self,
+        tiles: Tiles,
+        system: System,
+        programs: Iterable[ControlStep],
+        channels: int = 0,
+        *,
+        executes_exchanges: bool = False,
     ) -> None:
         self.tiles = tiles
         self.fabric = Fabric(system)
-        self.flat = flat = Flattened(self.fabric, programs)
+        self.flat = flat = Flattened(self.fabric, programs, executes=executes_exchanges)
+        tiles.number_tiles(system.tiles_per_ipu)
         self.clock = np.zeros(system.tiles, np.int64)
         self.starts_together = True  # or else each tile goes on from its own `clock`
         self._fuel = layout.LONG_WORK
@@ -185,11 +193,13 @@ class Controller:
             ActionKind.LINKS: "between IPUs",
             ActionKind.HOST: "with the host",
         }
-        for index, (kind, _, members, sent, received) in enumerate(self.flat.actions):
+        for index, action in enumerate(self.flat.actions):
+            kind, _, members, sent, received, *_ = action
             if kind in ways and sent is not None and received is not None:
                 cycles = self.flat.code.members["finish"][members].max()
                 details = self._name(index), ways[kind], sent.sum(), received.sum(), cycles
-                log.debug("%s %s: %d bytes sent, %d received, %d modelled cycles", *details)
+                message = "%s %s: %d bytes sent, %d received, %d %s cycles"
+                log.debug(message, *details, action.timing)
 
     def _advance(self) -> ExitReason:
         tiles, began = self.tiles, time.monotonic()
@@ -209,10 +219,10 @@ class Controller:
         """Does what the loop cannot: uses threads, calls callbacks and raises errors."""
         code, handle = self.flat.code, self.tiles.handle
         if reason == ExitReason.DIVERGENT_EXCHANGE:
-            raise Error(
-                f"replicas took different branches, and then met at {self._name(operand)}; "
-                "a copy between replicas must run on all of them"
-            )
+            raise self._divergent_exchange(operand)
+        if reason == ExitReason.EXECUTE:
+            self._execute_exchange(operand, threads)
+            return
         if reason == ExitReason.LONG_MOVE:
             action = code.actions[operand]
             moves = code.moves[action["first_move"] : action["end_move"]]
@@ -234,6 +244,26 @@ class Controller:
             in_parallel(control_loop.copy_spans, copies, threads)
         elif callback is not None:
             callback(buffer[slot])
+
+    def _execute_exchange(self, index: int, threads: int | None) -> None:
+        """Runs an exchange's code, and puts the cycles that it took in place of the schedule's."""
+        code, enabled, overlay = self.flat.code, self.enabled, self.flat.actions[index].overlay
+        assert overlay is not None
+        action = code.actions[index]
+        moves = code.moves[action["first_move"] : action["end_move"]]
+        if (enabled[moves["source"]] != enabled[moves["destination"]]).any():
+            raise self._divergent_exchange(index)
+        cycles = run_overlay(self.tiles, self.fabric, overlay, enabled, threads)
+        follow_moves(self.tiles, moves[enabled[moves["source"]]])
+        members = code.members[action["first_member"] : action["end_member"]]
+        ran = enabled[members["tile"]]
+        members["finish"][ran] = (members["release"] + cycles[members["tile"]])[ran]
+
+    def _divergent_exchange(self, action: int) -> Error:
+        return Error(
+            f"replicas took different branches, and then met at {self._name(action)}; "
+            "a copy between replicas must run on all of them"
+        )
 
     def _cycle_limit(self, action: int, limit: int) -> TileError:
         tile = int(self.clock.argmax())

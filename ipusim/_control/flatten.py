@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +18,11 @@ from ipusim._control.control_code import (
     Opcode,
     as_records,
 )
-from ipusim._control.exchange import model as exchange
+from ipusim._control.exchange import model
+from ipusim._control.exchange.executed import Overlay, place_overlay
 from ipusim._control.exchange.fabric import WORD_BYTES, Fabric
-from ipusim._control.exchange.model import Schedule
+from ipusim._control.exchange.routed import emit_code, schedule_routed
+from ipusim._control.exchange.schedule import ExchangeCode, Schedule, join_adjacent, schedule_sync
 from ipusim._control.steps import (
     DESTINATION,
     SIZE,
@@ -34,13 +37,27 @@ _LARGEST_COUNT = 2**63 - 1
 
 
 class Action(NamedTuple):
-    """An action is all or part of a step that takes time. `members` are its rows in the code."""
+    """An action is all or part of a step that takes time. `members` are its rows in the code.
+
+    An exchange on real routes has `code_bytes` and can make its `code`. If that is to be executed,
+    it has an `overlay`.
+    """
 
     kind: ActionKind
     step: ControlStep
     members: slice
     sent: Integers | None = None
     received: Integers | None = None
+    code_bytes: Integers | None = None
+    code: Callable[[], ExchangeCode] | None = None
+    overlay: Overlay | None = None
+
+    @property
+    def timing(self) -> str:
+        """Says whether the action's cycles are "executed", "scheduled" or "modelled"."""
+        if self.kind == ActionKind.COMPUTE or self.overlay is not None:
+            return "executed"
+        return "modelled" if self.code is None else "scheduled"
 
 
 class _Table:
@@ -64,10 +81,15 @@ class _Table:
 class Flattened:
     """This holds programs as `code`, in which every step is a subroutine and is stored once.
 
-    `steps` lists each step after those inside it.
+    `steps` lists each step after those inside it. With `executes`, exchanges on a chip run their
+    code, but for those in `unexecuted`, whose code has no place.
     """
 
-    def __init__(self, fabric: Fabric, programs: Iterable[ControlStep]) -> None:
+    def __init__(
+        self, fabric: Fabric, programs: Iterable[ControlStep], *, executes: bool = False
+    ) -> None:
+        self.executes = executes
+        self.unexecuted: list[ControlStep] = []
         self.programs = list(programs)
         self.steps = _post_order(self.programs)
         self.actions: list[Action] = []
@@ -140,15 +162,26 @@ class Flattened:
             self._emit(Opcode.COLLECT, action)
 
     def _add_exchange(self, step: ControlStep, moves: Integers, *, moving: bool) -> None:
-        moves = exchange.join_adjacent(moves)
-        far = self._fabric.ipu[moves[:, SOURCE]] != self._fabric.ipu[moves[:, DESTINATION]]
-        for kind, schedule, part in (
-            (ActionKind.ON_CHIP, exchange.schedule_on_chip, moves[~far] if far.any() else moves),
-            (ActionKind.LINKS, exchange.schedule_links, moves[far]),
-        ):
-            if len(part):
-                rows = _sort_by_gang(part, DESTINATION) if moving else None
-                self._add_timed(kind, step, schedule(self._fabric, part), rows)
+        fabric = self._fabric
+        is_far = fabric.ipu[moves[:, SOURCE]] != fabric.ipu[moves[:, DESTINATION]]
+        self._add_on_chip(step, moves[~is_far] if is_far.any() else moves, moving=moving)
+        if len(far := join_adjacent(moves[is_far])):
+            rows = _sort_by_gang(far, DESTINATION) if moving else None
+            self._add_timed(ActionKind.LINKS, step, model.schedule_links(fabric, far), rows)
+
+    def _add_on_chip(self, step: ControlStep, given: Integers, *, moving: bool) -> None:
+        fabric, moves = self._fabric, join_adjacent(given)
+        if not len(moves):
+            return
+        schedule = (schedule_routed if fabric.has_routes else model.schedule_on_chip)(fabric, moves)
+        code = partial(emit_code, fabric, given) if fabric.has_routes else None
+        overlay = None
+        if self.executes and moving:
+            overlay = place_overlay(fabric, moves)
+            if overlay is None:
+                self.unexecuted.append(step)
+        rows = _sort_by_gang(moves, DESTINATION) if moving else None
+        self._add_timed(ActionKind.ON_CHIP, step, schedule, rows, code, overlay)
 
     def _add_host_copy(self, step: steps.HostCopyStep) -> None:
         spans = [_rows(transfer.spans, 4) for transfer in step.transfers]
@@ -159,7 +192,7 @@ class Flattened:
             else:
                 outward.add(rows)
         if any(as_records(rows, layout.SPAN)["size"].any() for rows in spans):
-            schedule = exchange.schedule_host(self._fabric, inward.join(), outward.join())
+            schedule = model.schedule_host(self._fabric, inward.join(), outward.join())
             self._add_timed(ActionKind.HOST, step, schedule)
         for transfer, rows in zip(step.transfers, spans, strict=True):
             operand = len(self._transfers)
@@ -182,7 +215,7 @@ class Flattened:
     def _add_sync(self, step: steps.SyncStep) -> None:
         tiles = np.arange(self._fabric.system.tiles) if step.tiles is None else step.tiles
         if len(tiles):
-            schedule = exchange.schedule_sync(self._fabric, np.asarray(tiles), step.external)
+            schedule = schedule_sync(self._fabric, np.asarray(tiles), step.external)
             self._add_timed(
                 ActionKind.EXTERNAL_SYNC if step.external else ActionKind.SYNC, step, schedule
             )
@@ -244,7 +277,7 @@ class Flattened:
         if len(moves):
             self._add_exchange(step, moves, moving=False)
         else:
-            self._add_timed(ActionKind.SYNC, step, exchange.schedule_sync(fabric, tiles, False))
+            self._add_timed(ActionKind.SYNC, step, schedule_sync(fabric, tiles, False))
 
     def _add_scalar(self, scalar: steps.Scalar) -> int:
         tile, address, size, offset = np.atleast_1d(scalar.tile), scalar.address, scalar.size, 0
@@ -254,15 +287,27 @@ class Flattened:
         return len(self._scalars) - 1
 
     def _add_timed(
-        self, kind: ActionKind, step: ControlStep, schedule: Schedule, moves: Integers | None = None
+        self,
+        kind: ActionKind,
+        step: ControlStep,
+        schedule: Schedule,
+        moves: Integers | None = None,
+        code: Callable[[], ExchangeCode] | None = None,
+        overlay: Overlay | None = None,
     ) -> None:
         members = np.stack([schedule.tiles, schedule.release, schedule.finish], axis=1)
         action = self._add_action(kind, step, members, schedule.groups, moves)
         self.actions[action] = self.actions[action]._replace(
-            sent=schedule.sent, received=schedule.received
+            sent=schedule.sent,
+            received=schedule.received,
+            code_bytes=schedule.code_bytes,
+            code=code,
+            overlay=overlay,
         )
+        if overlay is not None:
+            self._emit(Opcode.EXECUTE, action)
         self._emit(Opcode.SYNC, action)
-        if moves is not None:
+        if moves is not None and overlay is None:
             self._emit(Opcode.MOVE, action)
 
     def _add_action(

@@ -28,7 +28,7 @@ _ALIASES = {"bp": "m8", "fp": "m9", "lr": "m10", "sp": "m11", "mzero": "m15", "a
 _ALIASES |= {"mworker_base": "m12", "mvertex_base": "m13"}
 _MAIN = [f"m{number}" for number in range(16)]
 _SUPERVISOR_REGISTERS = (*_MAIN, "fp_ictl", "cccsload")
-_NOT_IN_WORKERS = ("fp_ictl", "cccsload", "tile_id", "launches")
+_NOT_IN_WORKERS = ("fp_ictl", "cccsload", "tile_id", "launches", "incoming_base", "outgoing_base")
 
 
 def context_number(name: Any) -> int:

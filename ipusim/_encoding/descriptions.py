@@ -28,7 +28,8 @@ def descriptions() -> dict[str, str]:
 def pattern(form: Form) -> str:
     """Spells a form's word from bit 31 down, in bytes. Operand bits show their letters."""
     bits = [str(form.match >> position & 1) for position in range(32)]
-    bits[31] = "c" if form.bundles else "0"
+    if form.bundles:
+        bits[31] = "c"
     for operand in form.operands:
         for position in operand.bits:
             bits[position] = operand.letter
@@ -43,6 +44,7 @@ def facts(form: Form) -> list[str]:
         (form.since != OLDEST, f"from {form.since}"),
         (form.turns > 1, f"{form.turns} turns"),
         (form.gap > 1, f"{form.gap} cycles in the supervisor"),
+        (form.is_timed, "k + 1 cycles"),
         (not form.bundles, "never in a bundle"),
         (bool(form.role), "not in a rpt body"),
         (bool(accesses), " and ".join(accesses)),

@@ -80,7 +80,7 @@ def decode(word: int) -> Instruction | None:
             values = tuple(_extract(operand, word) for operand in form.operands)
             if any(o.words and v % o.words for o, v in zip(form.operands, values, strict=True)):
                 return None
-            return Instruction(form, values, bool(word & BUNDLE_BIT))
+            return Instruction(form, values, form.bundles and bool(word & BUNDLE_BIT))
     return None
 
 
@@ -123,7 +123,9 @@ def _runs(bits: tuple[int, ...]) -> tuple[tuple[int, int, int], ...]:
 def _forms_by_opcode() -> dict[int, list[Form]]:
     by_opcode: dict[int, list[Form]] = {}
     for form in forms():
-        by_opcode.setdefault(form.match >> 24 & 0x7F, []).append(form)
+        first, free = form.match >> 24 & 0x7F, ~form.mask >> 24 & 0x7F
+        for opcode in range(first, first + free + 1):
+            by_opcode.setdefault(opcode, []).append(form)
     return by_opcode
 
 

@@ -12,7 +12,7 @@ from ipusim._base.target import OLDEST, includes
 _OPERAND = re.compile(r"([a-z]):(?:([ma])([24]?)(?::(B[LU]?))?|(u|s|hi)(\d+))(\+=|\+\+|@|>>)?")
 _SWITCHES = frozenset(
     ("main", "aux", "worker", "supervisor", "control", "system")
-    + ("each", "float", "quick_on_zero", "late_overflow", "inferred", "assumed")
+    + ("each", "float", "quick_on_zero", "late_overflow", "timed", "inferred", "assumed")
 )
 _SETTINGS = frozenset(
     ("since", "updates", "reloc", "turns", "gap", "does", "at", "access", "flops", "state", "flow")
@@ -60,6 +60,7 @@ class Form(NamedTuple):
     turns: int
     quick_on_zero: bool
     gap: int
+    is_timed: bool
     behaviour: str
     each: bool
     addressing: str
@@ -73,6 +74,11 @@ class Form(NamedTuple):
 
     def exists_on(self, architecture: str) -> bool:
         return includes(architecture, self.since)
+
+    @property
+    def has_inline_word(self) -> bool:
+        """Says whether the next word is the instruction's data. Bit 31 then marks no bundle."""
+        return bool(self.match >> 31)
 
 
 def read_isa(name: str) -> str:
@@ -129,8 +135,8 @@ def _parse_row(line: str, family: str, shared: str) -> Form:
     syntax, pattern, own = line.split("|")
     mnemonic, *written = syntax.replace(",", " ").split()
     pattern = pattern.replace(" ", "")
-    if len(pattern) != 32 or pattern[0] not in "c0":
-        raise ValueError("a pattern has 32 bits and starts with c or 0")
+    if len(pattern) != 32 or pattern[0] not in "c01":
+        raise ValueError("a pattern has 32 bits and starts with c, 0 or 1")
     given = _parse_attributes(f"{shared} {own}")
     operands = tuple(_parse_operand(text, pattern, given.get("updates", "")) for text in written)
     letters = {operand.letter for operand in operands}
@@ -160,6 +166,7 @@ def _parse_row(line: str, family: str, shared: str) -> Form:
         turns=int(given.get("turns", 1)),
         quick_on_zero="quick_on_zero" in given,
         gap=int(given.get("gap", 1)),
+        is_timed="timed" in given,
         behaviour=given.get("does", mnemonic),
         each="each" in given,
         addressing=given.get("at", ""),

@@ -4,7 +4,7 @@ Its owner loads the tiles and drives them. Everything else follows one sequence:
 
     executor.begin_run(max_cycles)
     executor.begin_launch()      # each time that tiles are started at the launcher
-    executor.serve()             # each time that they stop: prints, or raises for a fault
+    executor.serve()             # each time that they stop: prints, exchanges, or raises
     executor.check_syncs()       # when they seem to have ended
     executor.end_launch()        # each time that they have
     summary = executor.finish(name, entries)
@@ -23,12 +23,14 @@ import numpy as np
 from ipusim._abi.regions import Region
 from ipusim._abi.stacks import Stacks
 from ipusim._base.errors import TileError
+from ipusim._control.exchange.fabric import Fabric
+from ipusim._control.steps import System
 from ipusim._host import faults, notes, stops
 from ipusim._host.console import Console
 from ipusim._host.stacks import stack_notes
 from ipusim._host.stops import Stop, Stopped
 from ipusim._host.tool_request import ToolRequest
-from ipusim._machine.tiles import Tiles
+from ipusim._machine.tiles import Status, Tiles
 from ipusim._report.trace import full_trace_note
 from ipusim._toolchain import Image
 
@@ -80,6 +82,7 @@ class Executor:
     request: the tools to attach, from now until `close`.
     watch: holds an earlier executor's sanitizer, if this one is to go on with what that knew.
     loaded_tiles: the tiles that hold the image, unless all do.
+    fabric: what joins the tiles, unless they are all on one chip.
     """
 
     def __init__(
@@ -93,9 +96,11 @@ class Executor:
         request: ToolRequest | None = None,
         watch: Watch | None = None,
         loaded_tiles: np.ndarray | None = None,
+        fabric: Fabric | None = None,
     ) -> None:
         self.tiles, self.image, self.stacks = tiles, image, stacks
         self._locator = locator
+        self._fabric = fabric
         self._loaded_tiles = np.arange(tiles.count) if loaded_tiles is None else loaded_tiles
         placed = image.section_at(image.symbols[launcher])
         assert placed is not None
@@ -118,6 +123,8 @@ class Executor:
         self.console.clear()
         self._far_reads.clear()
         self.tiles.false_exit[:] = 0
+        if self.tiles.ports:
+            self.tiles.ports.reset()
         if self.tools:
             self.tools.begin_run(trace_origin)
 
@@ -150,7 +157,7 @@ class Executor:
         return asked
 
     def serve(self) -> bool:
-        """Prints for the tiles that wait to, resumes them, and returns whether there were any.
+        """Resumes the tiles that wait to print or for the exchange, and says whether any did.
 
         Raises TileError if any tile has faulted.
         """
@@ -161,7 +168,7 @@ class Executor:
         if stop := stops.find_fault(self.tiles, among=~served):
             raise self.explain(stop)
         if not served.any():
-            return False
+            return self._serve_exchange()
         self._discard_own_reads()
         self.tiles.resume(served)
         return True
@@ -257,6 +264,22 @@ class Executor:
         """Detaches the tools, so that the tiles run at full speed again."""
         if self.tools:
             self.tools.watch.detach()
+
+    def _serve_exchange(self) -> bool:
+        """Serves the tiles that wait for the exchange, once none is paused at its deadline."""
+        tiles = self.tiles
+        is_needed = tiles.chip.traffic or tiles.status.max() >= Status.AT_BARRIER
+        if not is_needed or (tiles.status == Status.TIMED_OUT).any():
+            return False
+        # Most runs have no exchange of their own, and do not pay for importing this.
+        from ipusim._host.exchange import serve_exchange
+
+        self.check_syncs()
+        self._fabric = self._fabric or Fabric(System(tiles.target, 1, tiles.count))
+        try:
+            return serve_exchange(tiles, self._fabric)
+        except Stopped as stopped:
+            raise self.explain(stopped.stop) from None
 
     def _discard_own_reads(self) -> None:
         """Discards uninitialised reads made by the host itself, for printf or a fault's report."""

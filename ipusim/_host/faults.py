@@ -13,14 +13,13 @@ from ipusim._base.errors import TileError
 from ipusim._base.target import Target
 from ipusim._base.text import printable
 from ipusim._encoding import Instruction, decode
-from ipusim._host.stops import Stop
+from ipusim._host.stops import Stop, describe_tiles
 from ipusim._machine.tiles import ROW, SUPERVISOR, Tiles
 from ipusim._toolchain import AddressInfo, Image
 from ipusim._toolchain.objects.demangling import cpp_names
 
 _NEAR_BYTES = 64
 _MAX_FRAME_BYTES = 1 << 18
-_SHOWN_TILE_RUNS = 6
 _SHOWN_PRINTED_LINES = 10
 _SHOWN_WIDTH = 200
 _ABORT_REASONS = {"abort": "the program called abort", "__assert_fail": "an assertion failed"}
@@ -53,7 +52,9 @@ def tile_error(
     if text := instruction_text(image, stop.pc):
         lines.append(f"  instruction: {text}")
     lines += [f"  {_describe_address(a, regions, image, target)}" for a in stop.addresses]
-    lines += [f"  {line}" for line in (*_advice(stop, regions, image, target), *notes)]
+    lines += [
+        f"  {line}" for line in (*stop.details, *_advice(stop, regions, image, target), *notes)
+    ]
     if stop.cause == "cycle_limit":
         lines += _contexts(image, tiles.pcs[stop.tile])
     lines += [f"  {line}" for line in cpp_names(lines)]
@@ -244,10 +245,7 @@ def _expansions(info: AddressInfo) -> list[str]:
 def _other_tiles(stop: Stop) -> list[str]:
     lines = []
     if len(stop.tiles) > 1:
-        runs = np.split(stop.tiles, np.flatnonzero(np.diff(stop.tiles) != 1) + 1)
-        shown = [f"{r[0]}-{r[-1]}" if len(r) > 1 else str(r[0]) for r in runs[:_SHOWN_TILE_RUNS]]
-        more = ", ..." if len(runs) > len(shown) else ""
-        lines.append(f"  the same on {len(stop.tiles)} tiles: {', '.join(shown)}{more}")
+        lines.append(f"  the same on {len(stop.tiles)} tiles: {describe_tiles(stop.tiles)}")
     if stop.others:
         lines.append(f"  tiles that stopped for another cause, or elsewhere: {stop.others}")
     return lines

@@ -103,7 +103,7 @@ def _walk(image: Image, start: int) -> Iterator[tuple[int, Instruction]]:
         if instruction.form.mnemonic == "setzi" and instruction.form.pipeline == "main":
             worklist.append(instruction.values[-1])
         if _falls_through(image, address, instruction):
-            worklist.append(address + 4)
+            worklist.append(address + (8 if instruction.form.has_inline_word else 4))
 
 
 def _falls_through(image: Image, address: int, instruction: Instruction) -> bool:

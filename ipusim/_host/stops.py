@@ -11,6 +11,7 @@ from ipusim._machine.tiles import CAUSES, REASONS, SUPERVISOR, Status, Tiles
 from ipusim._toolchain import Image
 
 _LOCAL_SYNC_ZONE = 0
+_SHOWN_TILE_RUNS = 6
 
 
 class Stop(NamedTuple):
@@ -25,14 +26,24 @@ class Stop(NamedTuple):
     addresses: tuple[int, ...] = ()  # the one at fault; in a conflict, both
     tiles: tuple[int, ...] = ()  # all that stopped in the same way
     others: int = 0  # how many stopped in another way
+    details: tuple[str, ...] = ()  # further lines for its error
 
 
 class Stopped(Exception):
-    """Carries a Stop from the console to the executor, which explains it."""
+    """Carries a Stop from the console or the exchange to the executor, which explains it."""
 
     def __init__(self, stop: Stop) -> None:
         super().__init__(stop.reason)
         self.stop = stop
+
+
+def describe_tiles(tiles: tuple[int, ...]) -> str:
+    """Lists the first few runs of some rising tile numbers, such as "0-3, 7"."""
+    runs = np.split(tiles, np.flatnonzero(np.diff(tiles) != 1) + 1)
+    shown = [f"{r[0]}-{r[-1]}" if len(r) > 1 else str(r[0]) for r in runs[:_SHOWN_TILE_RUNS]]
+    if len(runs) > len(shown):
+        shown.append("...")
+    return ", ".join(shown)
 
 
 def find_fault(tiles: Tiles, among: np.ndarray | bool = True) -> Stop | None:
@@ -78,9 +89,14 @@ def find_external_sync(tiles: Tiles, launcher_code: range, among: np.ndarray | b
     if not waiting.any():
         return None
     reason = (
-        "a vertex cannot sync with other tiles: only the local sync, sync 0, is simulated."
-        " Use a graph to exchange data"
+        "this sync is not simulated: a vertex may use sync 0 for its workers, sync 3 for the chip,"
+        " and sync 1 after sans"
     )
+    if tiles.ports is None:
+        reason = (
+            f"a vertex cannot sync with other tiles on {tiles.target.name}, whose routes are not"
+            " known: only sync 0 is simulated. Use a graph to exchange data"
+        )
     return _stop_of(
         tiles, waiting & (pcs == pcs[waiting.argmax()]), "unsupported", reason, SUPERVISOR
     )

@@ -3,7 +3,7 @@
 // The host sets $m0 to the vertex state, $m1 to the entry and $sp. `run` and `runall` come first,
 // so the counter at launch decides which worker starts.
 //
-// Each ends at a `sync 1`, from which the host never resumes it. ipusim: ignore-file[falls-off-end]
+// Each ends at a `sync 7`, from which the host never resumes it. ipusim: ignore-file[falls-off-end]
 
 .section .text.__ipusim_launch, "ax", @progbits
 .supervisor
@@ -17,13 +17,13 @@
 __ipusim_launch_worker:
     run $m1, $m0, 0
     sync 0
-    sync 1
+    sync 7
 
 .globl __ipusim_launch_multi
 __ipusim_launch_multi:
     runall $m1, $m0, 0
     sync 0
-    sync 1
+    sync 7
 
 .globl __ipusim_launch_supervisor
 .globl __ipusim_launch_return
@@ -32,7 +32,7 @@ __ipusim_launch_supervisor:
     br $m1
 __ipusim_launch_return:
     sync 0
-    sync 1
+    sync 7
 
 // This is no launcher: it loads every AMP weight from the 256 bytes at $m0, for `fill`.
 .globl __ipusim_launch_fill
@@ -50,4 +50,4 @@ __ipusim_launch_fill:
     .set .Lweight, .Lweight + 1
   .endr
 .endr
-    sync 1
+    sync 7

@@ -25,6 +25,10 @@ class Status(IntEnum):
     SYNCED = lib.STATUS_SYNCED
     FAULTED = lib.STATUS_FAULTED
     TIMED_OUT = lib.STATUS_TIMED_OUT
+    # From here on, a tile waits for the exchange.
+    AT_BARRIER = lib.STATUS_AT_BARRIER
+    SITS_OUT = lib.STATUS_SITS_OUT
+    AWAITS_DELIVERY = lib.STATUS_AWAITS_DELIVERY
 
 
 def _numbered(name: str, first: int, count: int) -> dict[str, int]:
@@ -48,6 +52,8 @@ ROW: dict[str, int] = {
     "tile_id": lib.ROW_TILE_ID,
     "cccsload": lib.ROW_CCCSLOAD,
     "dbg_data": lib.ROW_DBG_DATA,
+    "incoming_base": lib.ROW_INCOMING_BASE,
+    "outgoing_base": lib.ROW_OUTGOING_BASE,
 }
 
 

@@ -24,6 +24,7 @@ from ipusim._machine.core import (
     lib,
 )
 from ipusim._machine.drive import drive_gangs
+from ipusim._machine.exchange import Ports, has_routes, physical_tiles
 from ipusim._machine.pages import WORTH_A_HUGE_PAGE, Pages
 from ipusim._machine.threads import in_parallel, thread_count
 
@@ -106,7 +107,15 @@ class Tiles:
         # This holds the address of the last exit that was false, until the host clears it.
         self.false_exit: Integers = fields[lib.TILE_FALSE_EXIT]
         self.deadline[:] = NO_DEADLINE
-        self.set(SUPERVISOR, "tile_id", np.arange(count))
+        self.ports = Ports(chip, fields) if has_routes(target) else None
+        self.number_tiles(target.tiles)
+
+    def number_tiles(self, chip_tiles: int) -> None:
+        """Tells each tile its physical number, given how many tiles of each chip are in use."""
+        numbers = np.arange(self.count)
+        if self.ports:
+            numbers = physical_tiles()[numbers % chip_tiles]
+        self.set(SUPERVISOR, "tile_id", numbers)
 
     # Memory
 

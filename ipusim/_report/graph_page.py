@@ -31,8 +31,14 @@ _MEMORY_COLOURS = {
     "copyDescriptor": "#6b4fbb",
     "controlCode": "#30343b",
     "vertexCode": "#757d8a",
+    "internalExchangeCode": "#b3261e",
 }
 _OTHER_MEMORY = "#8fae3c"
+_EXCHANGE_NOTES = {
+    "executed": "So are exchanges on a chip.",
+    "scheduled": "Exchanges on a chip follow the schedule of their instructions.",
+    "modelled": "Exchanges on a chip are modelled.",
+}
 
 
 def page(title: str, graph: ProfileData, execution: ProfileData, pictures: Pictures) -> str:
@@ -56,8 +62,9 @@ def page(title: str, graph: ProfileData, execution: ProfileData, pictures: Pictu
         microseconds=microseconds(simulation["cycles"], target),
         activities=[
             (name, colour, sum(by_tile[key]) / tile_cycles)
-            for key, (name, colour) in ACTIVITIES.items()
+            for key, name, colour in _activities(simulation)
         ],
+        exchange_note=_EXCHANGE_NOTES.get(simulation["timing"]["doExchange"], ""),
         steps_drawn=len(pictures.step_programs),
         steps_run=pictures.steps_run,
         waited_for=_waited_for(graph, simulation),
@@ -73,6 +80,11 @@ def page(title: str, graph: ProfileData, execution: ProfileData, pictures: Pictu
         always_live=Counter(liveness["alwaysLive"]["variables"]).most_common(_TABLE_ROWS),
         data=_packed(_drawing_data(graph, simulation, pictures)),
     )
+
+
+def _activities(simulation: ProfileData) -> list[tuple[str, str, str]]:
+    timing = simulation["timing"]["doExchange"]
+    return [(key, title.format(timing), colour) for key, (title, colour) in ACTIVITIES.items()]
 
 
 def _waited_for(graph: ProfileData, simulation: ProfileData) -> list[ProfileData]:
@@ -111,7 +123,7 @@ def _drawing_data(
     return {
         "target": graph["target"],
         "programs": [program_title(program) for program in graph["programs"]],
-        "activities": [[key, *style] for key, style in ACTIVITIES.items()],
+        "activities": _activities(simulation),
         "cycles": simulation["cycles"],
         "byTile": simulation["byTile"],
         "stepPrograms": pictures.step_programs.tolist(),

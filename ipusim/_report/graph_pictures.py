@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-# The keys of the execution profile's `byTile`, with their titles and colours.
+# The keys of the execution profile's `byTile`, with their titles and colours. The title of the
+# exchange takes its timing.
 ACTIVITIES = {
     "compute": ("Compute (executed)", "#0072b2"),
     "copies": ("Copies within a tile (executed)", "#56c4a9"),
-    "doExchange": ("Exchange (modelled)", "#e69f00"),
+    "doExchange": ("Exchange ({})", "#e69f00"),
     "globalExchange": ("IPU-Links (modelled)", "#d04a00"),
     "streamCopy": ("Host link (modelled)", "#b565a7"),
     "sync": ("Waiting, and sync (modelled)", "#e6e8ec"),

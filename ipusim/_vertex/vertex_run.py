@@ -139,9 +139,9 @@ class VertexRun:
             tiles.resume(paused)
         while True:
             tiles.run(deadline=self.start_cycles + cycles, threads=threads)
-            has_printed = self.executor.serve()
+            has_resumed = self.executor.serve()
             self.executor.check_syncs()
-            if not has_printed:
+            if not has_resumed:
                 return bool((tiles.status == Status.SYNCED).all())
 
     def _vertex_cycles(self) -> np.ndarray:

@@ -181,7 +181,7 @@ def test_isa(capsys):
     assert "3 turns" in capsys.readouterr().out
     assert main(["isa", "--json"]) == 0
     listed = json.loads(capsys.readouterr().out)["instructions"]
-    assert sum(not form["alias_of"] for entry in listed for form in entry["forms"]) == 360
+    assert sum(not form["alias_of"] for entry in listed for form in entry["forms"]) == 368
     assert main(["isa", "--markdown"]) == 0
     assert "| `xor $mD, $mS, $mT` | D = S ^ T. |" in capsys.readouterr().out
     assert main(["isa"]) == main(["isa", "$FP_CTL"]) == main(["isa", "f8*"]) == 0

@@ -16,7 +16,7 @@ def test_a_row_gives_its_fixed_bits_and_fields():
     [
         ("0000dddd", "000xdddd", "unassigned"),
         ("0000dddd", "000dddd", "32 bits"),
-        ("c0100000", "10100000", "starts with c or 0"),
+        ("c0100000", "x0100000", "starts with c, 0 or 1"),
         ("0000dddd", "00000ddd", "needs 4 bits"),
         ("i:u16", "i:u12", "needs 12 bits"),
         ("d:m, i", "d:m, d:m, i", "overlap"),
@@ -40,5 +40,5 @@ def test_two_rows_that_match_one_word_are_refused():
 
 def test_the_real_table_has_every_form_once():
     refuse_overlaps(forms())
-    assert sum(form.exists_on("ipu2") for form in forms()) == 340 + 1  # and sync
+    assert sum(form.exists_on("ipu2") for form in forms()) == 340 + 9  # and sync, and the exchange
     assert sum(form.since == "ipu21" for form in forms()) == 19

@@ -240,10 +240,10 @@ def test_an_endless_vertex_stops_at_the_limit_and_the_engine_runs_again():
     assert engine.read_tensor("x") == 5
 
 
-def test_a_vertex_may_not_sync_with_other_tiles():
+def test_a_vertex_may_not_sync_with_the_host():
     graph = Graph(tiles_per_ipu=2)
-    graph.add_codelets(text=".supervisor\n.globl meet\nmeet: sync 3\nbr $lr")
-    with pytest.raises(ipusim.TileError, match="cannot sync") as caught:
+    graph.add_codelets(text=".supervisor\n.globl meet\nmeet: sync 15\nbr $lr")
+    with pytest.raises(ipusim.TileError, match="sync is not simulated") as caught:
         run(graph, vertex(graph, "meet", {}, kind="supervisor"))
     assert caught.value.cause == "unsupported"
 

@@ -114,7 +114,7 @@ def test_exchanges_list_their_bytes_by_tile(engine):
     assert (inside["bytesSentByTile"], inside["bytesReceivedByTile"]) == (on(0), on(1))
     assert (across["bytesSentByTile"], across["bytesReceivedByTile"]) == (on(1), on(5))
     assert (host["bytesSentByTile"], host["bytesReceivedByTile"]) == (on(None), on(0))
-    assert inside["cyclesByTile"] == [[100, 159, 0, 0, 0, 0, 0, 0]]
+    assert inside["cyclesByTile"] == [[28 + 100, 28 + 24 + 100 + 6, 0, 0, 0, 0, 0, 0]]
     assert engine.execution_profile()["hostExchangeCycles"] == host["estimatedCyclesByTile"]
 
 
@@ -124,7 +124,7 @@ def test_every_tile_cycle_is_counted_once(engine):
     assert 0 < spent.pop("activeCompute") < spent["compute"]
     assert simulation["cycles"] == engine.cycles
     assert sum(spent.values()) == 8 * engine.cycles
-    assert spent["doExchange"] == 3 * 259
+    assert spent["doExchange"] == 3 * (128 + 158)
     assert min(simulation["byTile"]["sync"]) > 0
     assert max(step.get("cyclesTo", 0) for step in simulation["steps"]) == engine.cycles
 
@@ -135,12 +135,12 @@ def test_steps_follow_the_trace_and_say_how_they_were_timed(engine):
     assert [programs[i]["type"] for i in execution["programTrace"]] == [s["type"] for s in steps]
     assert [(step.get("syncType") or step["type"], step.get("timing")) for step in steps] == [
         *[("External", None), ("StreamCopy", "modelled")],
-        *[("OnTileExecute", "executed"), ("Internal", None), ("DoExchange", "modelled")] * 3,
+        *[("OnTileExecute", "executed"), ("Internal", None), ("DoExchange", "scheduled")] * 3,
         *[("OnTileExecute", "executed"), ("External", None), ("GlobalExchange", "modelled")],
     ]
     exchange = steps[4]
     assert (exchange["totalData"], exchange["dataBalance"]) == (400, 2 / 8)
-    assert (exchange["cycles"], exchange["activeTiles"]) == (159, 2)
+    assert (exchange["cycles"], exchange["activeTiles"]) == (158, 2)
     assert exchange["tileBalance"] == pytest.approx(259 / (8 * 159))
 
 
@@ -244,7 +244,7 @@ def test_memory_counts_shared_bytes_once(sharing):
     assert variables["total"] == [8000, 10_000, 256, 0]
     assert variables["nonInterleaved"]["overlapped"] == [0, 10_000, 0, 0]
     assert variables["interleaved"]["nonOverlapped"] == by_tile["interleaved"] == [0, 0, 256, 0]
-    assert by_tile["total"][1] == 8000
+    assert by_tile["total"][1] == 8000 + memory["byCategory"]["internalExchangeCode"]["total"][1]
     assert by_tile["totalIncludingGaps"][2] >= 0x80000 - 0x4C000 + 256
     regions = [by_tile[region] for region in ("interleaved", "nonInterleaved", "overflowed")]
     assert np.sum(regions, axis=0).tolist() == by_tile["total"]
@@ -379,7 +379,7 @@ def test_the_summary_has_the_sections_of_the_guide(engine):
         "Clock Speed (approx): 1,850.0 MHz",
         "0 tile(s) out of memory",
         f"Total cycles: {engine.cycles:,} (approx {engine.cycles / 1850:.1f} microseconds)",
-        "Total IPU exchange cycles: 777 (modelled)",
+        "Total IPU exchange cycles: 858 (scheduled)",
         "Most waited for: tile 2",
         "spin (2 instances):",
         "--- External Sync ---",

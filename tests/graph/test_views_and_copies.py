@@ -137,7 +137,7 @@ def test_bytes_are_copied_exactly_at_every_pair_of_offsets(target, to_tile, size
         pairs.append((source[row, here : here + size], destination[row, there : there + size]))
     engine = run(graph, Copy(*(concat(side) for side in zip(*pairs, strict=True))))
     np.testing.assert_array_equal(engine.read_tensor("out"), expected)
-    assert step_types(engine)[-1] == ("DoExchange" if to_tile else "OnTileExecute")
+    assert ("DoExchange" in step_types(engine)) == bool(to_tile)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -34,8 +34,12 @@ def covers(*mnemonics):
 
 
 def test_every_form_has_a_test():
-    """test_every_form.py runs each row that the reference tile has a behaviour for."""
-    missing = [f for f in forms() if f.mnemonic not in BEHAVIOURS and f not in TESTED_HERE]
+    """test_every_form.py runs each row that the reference tile has a behaviour for.
+
+    tests/vertex/test_exchange_code.py runs the exchange's.
+    """
+    others = [f for f in forms() if f.mnemonic not in BEHAVIOURS and f.family != "Exchange"]
+    missing = [form for form in others if form not in TESTED_HERE]
     assert [form_name(form) for form in missing] == []
     assert BEHAVIOURS.keys() <= {form.mnemonic for form in forms()}
 
@@ -166,9 +170,9 @@ def test_bad_launches(form):
 
 @covers("sync")
 def test_sync(form):
-    """Zone 0 waits for the workers; any other zone hands the tile back."""
+    """Zone 0 waits for the workers; any but it and the exchange's hands the tile back."""
     worker = "1: brnzdec $m0, 1b\nput $DBG_DATA, $m1\nexitz $mzero"
-    for zone in (1, 3, 15):
+    for zone in (1, 7, 15):
         source = f"""
             setzi $m1, 1f
             runall $m1, $mzero, 0
@@ -189,7 +193,7 @@ def test_sync(form):
 
 
 WORKER_REGISTERS = {0, 1, 2, 3, 4, 5, 6, 96, 97, 112, 113}
-SUPERVISOR_REGISTERS = {0, 3, 32, 80, 96, 97, 112, 113, 114, 254}
+SUPERVISOR_REGISTERS = {0, 3, 32, 80, 96, 97, 112, 113, 114, 164, 167, 254}
 
 
 @covers("get", "put")

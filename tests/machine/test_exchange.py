@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from ipusim._base.target import find_target
 from ipusim._control.exchange import model as exchange
 from ipusim._control.exchange.fabric import Fabric
+from ipusim._control.exchange.schedule import join_adjacent, schedule_sync
 from ipusim._control.steps import System
 
 HERE, THERE = 0x60000, 0x70000
@@ -115,7 +116,7 @@ def test_the_size_of_a_batch_changes_no_cycle(monkeypatch):
 def test_rows_that_carry_on_are_joined():
     moves = rows(0, HERE + np.array([2, 0, 4, 8]), 1, THERE + np.array([2, 0, 6, 8]), [2, 2, 2, 0])
     joined = [[0, HERE, 1, THERE, 4], [0, HERE + 4, 1, THERE + 6, 2]]
-    assert exchange.join_adjacent(moves).tolist() == joined
+    assert join_adjacent(moves).tolist() == joined
 
 
 def test_only_zones_that_talk_wait_for_each_other():
@@ -128,8 +129,8 @@ def test_only_zones_that_talk_wait_for_each_other():
     assert groups(inside) == [[0, 1, 2], [4, 5, 6, 7]]
     across = exchange.schedule_links(system, rows(0, HERE, 8, THERE, 4))
     assert groups(across) == [[0, 1, 2, 8, 9, 10, 11]]
-    assert groups(exchange.schedule_sync(system, np.array([3, 7]), False)) == [[3], [7]]
-    assert groups(exchange.schedule_sync(system, np.array([3, 7]), True)) == [[3, 7]]
+    assert groups(schedule_sync(system, np.array([3, 7]), False)) == [[3], [7]]
+    assert groups(schedule_sync(system, np.array([3, 7]), True)) == [[3, 7]]
 
 
 def test_routes_follow_the_ladder():

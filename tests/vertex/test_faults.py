@@ -63,10 +63,10 @@ def test_what_a_wide_load_needs_is_suggested():
     assert ipusim.run(program, state=state, placement="hostile").cycles == 18
 
 
-def test_a_sync_between_tiles_is_refused_by_name():
-    error = fault(supervisor("nop\nsync 3\nbr $lr"), kind="supervisor")
+def test_a_sync_with_the_host_is_refused_by_name():
+    error = fault(supervisor("nop\nsync 15\nbr $lr"), kind="supervisor")
     assert (error.cause, error.context, error.line) == ("unsupported", "supervisor", 3)
-    assert "sync 3" in str(error)
+    assert "sync 15" in str(error)
 
 
 def test_the_wrong_kind_is_pointed_out():

@@ -48,7 +48,7 @@ def error_of(function, *arguments, **keywords):
         ("setzi $m0, 1\nsetzi $m1, 2", "worker", "ran off the end of the code"),
         (".supervisor\nsetzi $m0, 1", "supervisor", "a vertex ends with br $lr"),
         ("ld32 $m0, $mzero, $mzero, 0\nexitz $mzero", "multi", "is a field missing"),
-        (".supervisor\nsync 3\nbr $lr", "supervisor", "cannot sync with other tiles"),
+        (".supervisor\nsync 15\nbr $lr", "supervisor", "this sync is not simulated"),
         ("1: bri 1b", "worker", "still running after 1,000 cycles"),
     ],
 )

@@ -1,8 +1,8 @@
 """Says where tiles and chips lie, and how long signals take between them.
 
-The exchange instructions are not public, so these are the parameters of a model. Those of Mk1 come
-from Jia et al., "Dissecting the Graphcore IPU Architecture via Microbenchmarking"
-(arXiv:1912.03413), whose tables and sections the comments name.
+Mk2's routes are in the core. The rest is not public, so these are the parameters of a model. Those
+of Mk1 come from Jia et al., "Dissecting the Graphcore IPU Architecture via
+Microbenchmarking" (arXiv:1912.03413), whose tables and sections the comments name.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ import numpy as np
 from ipusim._base.arithmetic import round_up
 from ipusim._base.target import ARCHITECTURES, original_of
 from ipusim._control.steps import Integers, System
+from ipusim._machine.exchange import has_routes
 
 WORD_BYTES = 4
 COLUMNS = 16
@@ -81,6 +82,7 @@ class Fabric:
         self._link_factor = system.target.link_bytes_per_second / original.link_bytes_per_second
         tile = np.arange(system.tiles, dtype=np.int64)
         self.ipu, local = np.divmod(tile, system.tiles_per_ipu)
+        self.has_routes = has_routes(system.target)
         self.island, self.column = _places(local % self._seats, self._seats)
         self.sync_delay: Integers = (
             parameters.sync_delay
@@ -102,7 +104,7 @@ class Fabric:
         return link.bytes_per_second / self.system.target.clock_hz
 
     def latency(self, sources: Integers, destinations: Integers) -> Integers:
-        """Returns the cycles from sending a word to receiving it, within a chip."""
+        """Returns the modelled cycles from sending a word to receiving it, within a chip."""
         parameters = self.parameters
         right = self.column[destinations] - self.column[sources]
         across = np.maximum(

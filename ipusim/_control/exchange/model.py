@@ -1,7 +1,6 @@
-"""Schedules exchanges: when each tile leaves the sync, and when it has sent and received all.
+"""Models the exchanges whose instructions are not public: Mk1's, IPU-Links and the host link.
 
-A schedule is worked out once, with a few sorts and passes over the messages. Its times count from
-the cycle at which the last tile of a sync group arrives.
+A schedule is worked out once, with a few sorts and passes over the messages.
 """
 
 from __future__ import annotations
@@ -17,33 +16,24 @@ from numpy.typing import NDArray
 from ipusim._base.arithmetic import ceil_div
 from ipusim._control.control_code import SPAN, as_records
 from ipusim._control.exchange.fabric import WORD_BYTES, Fabric
+from ipusim._control.exchange.schedule import (
+    ADDRESS_BITS,
+    Schedule,
+    changes,
+    schedule_of,
+    sort_key,
+    sync_groups,
+)
 from ipusim._control.steps import (
     DESTINATION,
-    DESTINATION_ADDRESS,
     SIZE,
     SOURCE,
     SOURCE_ADDRESS,
     Integers,
 )
 
-# A tile and an address make one sort key. Addresses and sizes each fit in 20 bits.
-_ADDRESS_BITS = 21
 _TIME_BITS = 40
 _BATCH_ROWS = 1 << 14
-
-
-class Schedule(NamedTuple):
-    """A schedule lists the tiles that take part, by sync group, with their times and bytes.
-
-    `groups` holds the bounds of the sets of tiles that wait for each other.
-    """
-
-    tiles: Integers
-    groups: Integers
-    release: Integers
-    finish: Integers
-    sent: Integers
-    received: Integers
 
 
 class _Blocks(NamedTuple):
@@ -66,34 +56,6 @@ class _Sending(NamedTuple):
     arrivals: Integers
 
 
-def join_adjacent(moves: Integers) -> Integers:
-    """Drops empty moves, and coalesces those that are contiguous at both ends."""
-    moves = moves if moves[:, SIZE].all() else moves[moves[:, SIZE] != 0]
-    if len(moves) < 2:
-        return moves
-    moves = moves.take(
-        np.argsort(_sort_key(moves[:, DESTINATION], moves[:, DESTINATION_ADDRESS])), axis=0
-    )
-    carries_on = np.diff(_sort_key(moves[:, SOURCE], moves[:, SOURCE_ADDRESS])) == moves[:-1, SIZE]
-    carries_on &= (
-        np.diff(_sort_key(moves[:, DESTINATION], moves[:, DESTINATION_ADDRESS])) == moves[:-1, SIZE]
-    )
-    if not carries_on.any():
-        return moves
-    first = np.flatnonzero(np.append(True, ~carries_on))
-    joined = moves.take(first, axis=0)
-    joined[:, SIZE] = np.add.reduceat(moves[:, SIZE], first)
-    return joined
-
-
-def schedule_sync(fabric: Fabric, tiles: Integers, external: bool) -> Schedule:
-    """Schedules a sync of the zones that hold these tiles."""
-    joined = np.full_like(tiles, tiles[0]) if external else tiles
-    group, release = _sync(fabric, tiles, joined)
-    nothing = np.zeros_like(release)
-    return _schedule(group, release, nothing, nothing, nothing)
-
-
 def schedule_on_chip(fabric: Fabric, moves: Integers) -> Schedule:
     """Schedules messages that stay on their chips.
 
@@ -102,12 +64,12 @@ def schedule_on_chip(fabric: Fabric, moves: Integers) -> Schedule:
     may cut and reorder messages, so no tile ends later than the busiest port of its group must.
     """
     tiles = fabric.system.tiles
-    group, release = _sync(fabric, moves[:, SOURCE], moves[:, DESTINATION])
+    group, release = sync_groups(fabric, moves[:, SOURCE], moves[:, DESTINATION])
     received = _totals(moves[:, DESTINATION], moves[:, SIZE], tiles)
     sent, finish, opens, sending_for, receiving_for = np.zeros((5, tiles), np.int64)
     arrivals = []
     order = np.argsort(
-        _sort_key(moves[:, SOURCE], moves[:, SOURCE_ADDRESS]) * tiles + moves[:, DESTINATION]
+        sort_key(moves[:, SOURCE], moves[:, SOURCE_ADDRESS]) * tiles + moves[:, DESTINATION]
     )
     head_starts = _head_starts(moves, order, tiles)
     for batch in _batches(moves[:, SOURCE]):
@@ -122,7 +84,7 @@ def schedule_on_chip(fabric: Fabric, moves: Integers) -> Schedule:
         np.add.at(receiving_for, receiver, length)
     busiest = _greatest_in_group(group, np.maximum(sending_for, receiving_for))
     finish = np.minimum(finish, _greatest_in_group(group, opens) + busiest)
-    return _schedule(group, release, finish, sent, received)
+    return schedule_of(group, release, finish, sent, received)
 
 
 def schedule_links(fabric: Fabric, moves: Integers) -> Schedule:
@@ -133,11 +95,11 @@ def schedule_links(fabric: Fabric, moves: Integers) -> Schedule:
     """
     tiles, ipus = fabric.system.tiles, fabric.system.ipus
     source, address, destination, _, size = moves.T
-    group, release = _sync(fabric, source, destination)
-    start = _sort_key(source * ipus + fabric.ipu[destination], address)
+    group, release = sync_groups(fabric, source, destination)
+    start = sort_key(source * ipus + fabric.ipu[destination], address)
     order = np.argsort(start)
     blocks = _blocks(start[order], size[order])
-    bytes_to_ipu = _totals(blocks.start >> _ADDRESS_BITS, blocks.size, tiles * ipus)
+    bytes_to_ipu = _totals(blocks.start >> ADDRESS_BITS, blocks.size, tiles * ipus)
     bytes_to_ipu = bytes_to_ipu.reshape(tiles, ipus)
     sent, received = bytes_to_ipu.sum(axis=1), _totals(destination, size, tiles)
 
@@ -152,7 +114,7 @@ def schedule_links(fabric: Fabric, moves: Integers) -> Schedule:
     np.maximum.at(
         finish, destination, leaves + _ceil(receiving) + fabric.latency(source, destination)
     )
-    return _schedule(group, release, finish, sent, received)
+    return schedule_of(group, release, finish, sent, received)
 
 
 def schedule_host(fabric: Fabric, inward: Integers, outward: Integers) -> Schedule:
@@ -163,13 +125,13 @@ def schedule_host(fabric: Fabric, inward: Integers, outward: Integers) -> Schedu
     sent = _totals(reads["tile"], reads["size"], tiles)
     busy = np.flatnonzero(sent + received)
     size = (sent + received)[busy]
-    group, release = _sync(fabric, busy, busy)
+    group, release = sync_groups(fabric, busy, busy)
     link = fabric.ipu[busy] // parameters.ipus_per_host_link
     on_link = np.bincount(link, size)[link] / fabric.bytes_per_cycle(parameters.host)
     moving = np.maximum(on_link, size / WORD_BYTES)
     finish = np.zeros_like(release)
     finish[busy] = release[busy] + _ceil(fabric.cycles(parameters.host.nanoseconds) + moving)
-    return _schedule(group, release, finish, sent, received)
+    return schedule_of(group, release, finish, sent, received)
 
 
 def _by_receiver(arrivals: Integers) -> Iterator[tuple[Integers, Integers, Integers]]:
@@ -196,7 +158,7 @@ def _send(
 ) -> _Sending:
     """Times all the moves of some senders, given in order of source and receiver."""
     source, address, destination, target, size = moves.T
-    start = _sort_key(source, address)
+    start = sort_key(source, address)
     blocks = _blocks(start, size)
     aligned = (address | target) % (2 * WORD_BYTES) == 0
     shared = _shares_buses(fabric, blocks, start, size, destination, aligned, received)
@@ -242,31 +204,6 @@ def _link_times(
     return latency, busiest
 
 
-def _sync(fabric: Fabric, sources: Integers, destinations: Integers) -> tuple[Integers, Integers]:
-    """Returns each tile's sync group (-1 for none) and delay. Zones that talk share a group."""
-    pairs = np.bincount(fabric.zone[sources] * fabric.zones + fabric.zone[destinations])
-    group = np.full(fabric.zones, -1)
-    for pair in np.flatnonzero(pairs).tolist():
-        ends = list(divmod(pair, fabric.zones))
-        group[ends] = np.where(group[ends] < 0, ends, group[ends])
-        group[group == group[ends[0]]] = group[ends[1]]
-    delay = np.zeros(fabric.zones, np.int64)
-    for label in set(group.tolist()) - {-1}:
-        zones = np.flatnonzero(group == label)
-        delay[zones] = fabric.external_sync_delay((zones // 2).tolist())
-    return group[fabric.zone], fabric.sync_delay + delay[fabric.zone]
-
-
-def _schedule(
-    group: Integers, release: Integers, finish: Integers, sent: Integers, received: Integers
-) -> Schedule:
-    tiles = np.flatnonzero(group >= 0)
-    tiles = tiles[np.argsort(group[tiles], kind="stable")]
-    groups = np.append(np.flatnonzero(_changes(group[tiles])), len(tiles))
-    finish = np.maximum(release, finish)
-    return Schedule(tiles, groups, release[tiles], finish[tiles], sent[tiles], received[tiles])
-
-
 def _blocks(start: Integers, size: Integers) -> _Blocks:
     """Gathers overlapping ranges, whose starts ascend."""
     reach = np.maximum.accumulate(start + size)
@@ -292,8 +229,8 @@ def _shares_buses(
     """
     if len(blocks.start) == len(start):
         return np.zeros(len(start), bool)
-    same_data = ~(_changes(start) | _changes(size))
-    distinct = ~same_data | _changes(destination)
+    same_data = ~(changes(start) | changes(size))
+    distinct = ~same_data | changes(destination)
     receivers = destination[distinct]
     second = same_data[distinct] & (fabric.neighbour[receivers] == np.roll(receivers, 1))
     paired = (second | np.roll(second, -1))[np.cumsum(distinct) - 1]
@@ -324,7 +261,7 @@ def _sending_order(
     sender: Integers, length: Integers, head_starts: NDArray[np.float64]
 ) -> Integers:
     """Orders each sender's blocks by address, from its head start and round to it again."""
-    begins = _changes(sender)
+    begins = changes(sender)
     first, of_sender = np.flatnonzero(begins), np.cumsum(begins) - 1
     ends = np.cumsum(length)
     skipped = np.rint(np.add.reduceat(length, first) * head_starts[sender[first]])
@@ -345,14 +282,6 @@ def _greatest_in_group(group: Integers, values: Integers) -> Integers:
     greatest = np.zeros(group.max() + 2, np.int64)
     np.maximum.at(greatest, group, values)
     return greatest.take(group)
-
-
-def _sort_key(owner: Integers, address: Integers) -> Integers:
-    return (owner << _ADDRESS_BITS) + address
-
-
-def _changes(values: Integers) -> NDArray[np.bool_]:
-    return np.append(True, values[1:] != values[:-1])
 
 
 def _totals(index: Integers, size: Integers, count: int) -> Integers:

@@ -8,6 +8,7 @@ gang, as much as its largest chunk there. Only where that does not fit is each t
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +50,9 @@ def allocate(storage: Storage, lifetimes: Sequence[int]) -> None:
         granted.interleaved = constraints.interleaved | hints.interleaved
         granted.apart = constraints.apart | hints.apart
         attempts.insert(0, (granted, GANG, False))
+    if movable := {pair for pair in storage.clashing if not constraints.pinned.keys() >= set(pair)}:
+        best = attempts[0][0]
+        attempts.insert(0, (replace(best, apart=best.apart | movable), GANG, False))
     storage.addresses = np.zeros(len(storage.blocks), np.int64)
     unplaced = np.ones(len(tiles), bool)
     for required, width, top_down in attempts:

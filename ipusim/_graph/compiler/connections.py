@@ -132,7 +132,7 @@ class Wiring:
     def before(self) -> tuple[Moves, Effects]:
         """Returns the copies that fill the input buffers, and their effects."""
         reads = self._runs(reads=True, in_place=False)
-        return _joined(self._gathers), Effects(reads=reads, buffers=self._inputs)
+        return Moves.joined(self._gathers), Effects(reads=reads, buffers=self._inputs)
 
     def during(self) -> Effects:
         """Returns the effects of the vertices themselves."""
@@ -142,7 +142,7 @@ class Wiring:
     def after(self) -> tuple[Moves, Effects]:
         """Returns the copies that empty the output buffers, and their effects."""
         writes = self._runs(reads=False, in_place=False)
-        return _joined(self._scatters), Effects(writes=writes, buffers=self._outputs)
+        return Moves.joined(self._scatters), Effects(writes=writes, buffers=self._outputs)
 
     def _runs(self, *, reads: bool, in_place: bool) -> Runs:
         return Runs.joined(
@@ -317,7 +317,3 @@ def _first_equal(tiles: Integers, pieces: Runs, offsets: Integers) -> Integers:
     originals = np.empty(len(tiles), np.int64)
     originals[order] = order[new][np.cumsum(new) - 1]
     return originals
-
-
-def _joined(parts: list[Moves]) -> Moves:
-    return Moves(*(join([part[column] for part in parts]) for column in range(3)))

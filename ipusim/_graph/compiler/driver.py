@@ -9,6 +9,7 @@ from itertools import groupby
 import numpy as np
 
 from ipusim._base.arithmetic import round_up
+from ipusim._base.errors import OutOfMemory
 from ipusim._base.log import log
 from ipusim._base.target import BANK_BYTES
 from ipusim._graph.compiler.allocation import ALWAYS, allocate, out_of_memory
@@ -32,6 +33,7 @@ from ipusim._graph.ir.runs import (
 from ipusim._graph.ir.tensor import Tensor, view_of
 from ipusim._graph.ir.variables import replicas_of, replicate
 from ipusim._graph.ir.views import gather
+from ipusim._machine.exchange import has_routes
 from ipusim._machine.tiles import GANG, Tiles
 
 
@@ -39,6 +41,8 @@ class Compiled:
     """Holds steps with addresses, and what must be in memory before they run.
 
     `residents` are what earlier graphs have left on the tiles, and what this one is to leave.
+    `fits_fabric` says whether the copies are fitted to Mk2's exchange. That takes memory, so a
+    graph that has none to spare is compiled without.
     """
 
     def __init__(
@@ -50,6 +54,27 @@ class Compiled:
     ) -> None:
         began = time.perf_counter()
         self.contents = contents
+        self.fits_fabric = has_routes(contents.target)
+        if self.fits_fabric:
+            try:
+                self._compile(programs, stack_size, residents)
+            except OutOfMemory:
+                self.fits_fabric = False
+        if not self.fits_fabric:
+            self._compile(programs, stack_size, residents)
+        self.seconds = time.perf_counter() - began
+        log.info(
+            "compiled %d variables and %d vertices in %d compute sets in %.3f s",
+            len(contents.variables),
+            sum(len(compute_set.tiles) for compute_set in self.compute_sets),
+            len(self.compute_sets),
+            self.seconds,
+        )
+
+    def _compile(
+        self, programs: Sequence[Program], stack_size: int | None, residents: Residents | None
+    ) -> None:
+        contents = self.contents
         self.storage = storage = Storage(contents)
         kept = residents.pin(storage) if residents else NOTHING
         too_full = np.zeros(contents.tiles, bool)
@@ -58,7 +83,7 @@ class Compiled:
             raise out_of_memory(storage, [ALWAYS] * len(storage.names), too_full)
 
         linker = Linker(contents)
-        self.lowering = lowering = Lowering(storage, linker)
+        self.lowering = lowering = Lowering(storage, linker, fits_fabric=self.fits_fabric)
         self.programs = [lowering.lower(program) for program in programs]
         self.compute_sets = lowering.compute_sets
         self.image, self.stacks = linker.link(stack_size)
@@ -86,14 +111,6 @@ class Compiled:
         self.loads += [Load(self._spans(runs, shared=True), data) for runs, data in initial]
         for compute_set in self.compute_sets:
             self.loads += compute_set.loads(self.image.symbols)
-        self.seconds = time.perf_counter() - began
-        log.info(
-            "compiled %d variables and %d vertices in %d compute sets in %.3f s",
-            len(contents.variables),
-            sum(len(compute_set.tiles) for compute_set in self.compute_sets),
-            len(self.compute_sets),
-            self.seconds,
-        )
 
     def load(self, tiles: Tiles) -> None:
         """Writes `loads`, which are the code, states and initial values, and then forgets them."""
@@ -141,6 +158,10 @@ class Compiled:
         idle = np.setdiff1d(np.arange(self.contents.tiles), self.busy_tiles)
         self._reserve("room for later code", "gap", self.busy_tiles, stacks.end, floor)
         self._reserve("room for later code", "gap", idle, image.base, floor)
+        if not floor:
+            exchanging = idle[self.lowering.exchanges[idle]]
+            end = image.base + BANK_BYTES
+            self._reserve("bank for exchange code", "gap", exchanging, image.base, end)
 
     def _reserve(self, name: str, category: str, tiles: Integers, start: int, end: int) -> None:
         if end > start and len(tiles):

@@ -27,8 +27,8 @@ from ipusim._graph.ir.runs import (
 )
 
 _DESCRIPTOR_WORDS = 6
-_MAX_REPEATS = 4095  # A `rpt` on the first chips counts no higher.
-_MAX_ROW_BYTES = _MAX_REPEATS * 4 & -8
+MAX_REPEATS = 4095  # A `rpt` on the first chips counts no higher.
+_MAX_ROW_BYTES = MAX_REPEATS * 4 & -8
 # A shorter piece is not split between workers, or into 8-byte units and the rest.
 _MIN_SPLIT_BYTES = 32
 _PIECE_COST = 8  # In balancing the workers, a piece costs as much as this many bytes.
@@ -78,14 +78,32 @@ class _Descriptors(NamedTuple):
     destination_strides: Integers
 
 
+class Transposes(NamedTuple):
+    """Lists blocks to transpose, in order of tile. Each lies by columns, and is to lie by rows.
+
+    A column has room for `tall` elements, and a row for `wide`. Both are whole words.
+    """
+
+    sources: Integers
+    destinations: Integers
+    heights: Integers
+    widths: Integers
+    tall: int
+    wide: int
+    itemsize: int
+
+
 class LocalCopies:
     """Plans the work of one copy vertex on each of `tiles`."""
 
-    def __init__(self, storage: Storage, name: str, moves: Moves) -> None:
+    def __init__(self, storage: Storage, name: str, work: Moves | Transposes) -> None:
         self._storage = storage
-        self.moves = moves
-        self.tiles, pieces = _split_among_workers(storage, moves)
-        parts = [_describe(*part) for part in _by_handler(pieces) if len(part[1])]
+        if isinstance(work, Moves):
+            self.tiles, pieces = _split_among_workers(storage, work)
+            parts = [_describe(*part) for part in _by_handler(pieces) if len(part[1])]
+        else:
+            self.tiles, ranks = np.unique(storage.tile_at(work.sources), return_inverse=True)
+            parts = list(_describe_transposes(work, ranks))
         columns = [join(column) for column in zip(*parts, strict=True)]
         order = np.argsort(_Descriptors(*columns).lists, kind="stable")
         self._descriptors = _Descriptors(*(column[order] for column in columns))
@@ -227,6 +245,30 @@ def _describe(pieces: _Pieces, handlers: Integers) -> _Descriptors:
     return _Descriptors(*pieces.where(first), handlers[first], repeats, *strides)
 
 
+def _describe_transposes(blocks: Transposes, ranks: Integers) -> Iterator[_Descriptors]:
+    """Deals the rows out to the workers. A descriptor fills the same bytes of each word of a row.
+
+    `ranks` says which of the vertices has each block.
+    """
+    size = blocks.itemsize
+    per_word = max(4 // size, 1)
+    first_handler = {8: _EACH_64, 4: _EACH_32, 2: _EACH_16, 1: _EACH_8}[size]
+    block, row = expand(blocks.heights)
+    for lane in range(per_word):
+        repeats = ceil_div(blocks.widths[block] - lane, per_word)
+        columns = np.broadcast_arrays(
+            blocks.sources[block] + (lane * blocks.tall + row) * size,
+            blocks.destinations[block] + (row * blocks.wide + lane) * size,
+            size,
+            ranks[block] * WORKERS + row % WORKERS,
+            first_handler + lane,
+            repeats,
+            per_word * blocks.tall * size,
+            per_word * size,
+        )
+        yield _Descriptors(*(column[repeats > 0] for column in columns))
+
+
 def _series(pieces: _Pieces, groups: Integers) -> Integers:
     """Returns where each series of equal pieces at constant strides begins."""
     sources, destinations, sizes, _ = pieces
@@ -237,7 +279,7 @@ def _series(pieces: _Pieces, groups: Integers) -> Integers:
     # The second piece of a series sets its strides, so of bends in a row every other one counts.
     index = np.arange(len(sizes))
     new = forced | bends & ((index - np.maximum.accumulate(np.where(bends, 0, index))) % 2 == 1)
-    return np.flatnonzero((index - np.maximum.accumulate(index * new)) % _MAX_REPEATS == 0)
+    return np.flatnonzero((index - np.maximum.accumulate(index * new)) % MAX_REPEATS == 0)
 
 
 def _period(sample: _Pieces) -> int:

@@ -13,10 +13,12 @@ from ipusim._graph.compiler.dispatch import CopyGroup, Group, LoweredComputeSet,
 from ipusim._graph.compiler.host_copies import HostCopies, PlannedTransfer
 from ipusim._graph.compiler.linking import Linker
 from ipusim._graph.compiler.liveness import Effects
-from ipusim._graph.compiler.local_copies import LocalCopies
+from ipusim._graph.compiler.local_copies import LocalCopies, Transposes
+from ipusim._graph.compiler.staging import clashing_blocks, stage
 from ipusim._graph.compiler.storage import Moves, Storage
+from ipusim._graph.compiler.transposes import BlockTranspose, plan_transpose
 from ipusim._graph.ir import programs
-from ipusim._graph.ir.runs import Runs, distinct, pair_up
+from ipusim._graph.ir.runs import Flags, Runs, distinct, pair_up
 from ipusim._graph.ir.tensor import Tensor, label_of, view_of
 from ipusim._graph.ir.variables import belongs_to, replicas_of
 from ipusim._graph.ir.vertices import ComputeSet, batches_of
@@ -29,9 +31,15 @@ _UNSET = steps.Scalar(0, 0)
 
 
 class Lowering:
-    """Makes steps of programs. The steps hold no addresses until `finish` is called."""
+    """Makes steps of programs. The steps hold no addresses until `finish` is called.
 
-    def __init__(self, storage: Storage, linker: Linker) -> None:
+    With `fits_fabric`, copies are fitted to Mk2's exchange, which may take buffers. `exchanges`
+    then marks the tiles that send or receive.
+    """
+
+    def __init__(self, storage: Storage, linker: Linker, *, fits_fabric: bool) -> None:
+        self._fits_fabric = fits_fabric
+        self.exchanges: Flags = np.zeros(storage.contents.tiles, bool)
         self._storage, self._linker, self._contents = storage, linker, storage.contents
         self.effects: dict[steps.ControlStep, list[Effects]] = {}
         self.compute_sets: list[LoweredComputeSet] = []
@@ -153,15 +161,16 @@ class Lowering:
             return []
         entries = [self._linker.entry(batch, name) for batch in batches]
         wiring = Wiring(self._storage, name, batches, replicas)
-        before = self._move(*wiring.before(), f"{name}/PreArrange", f"{name}/ExchangePre")
+        names = f"{name}/PreArrange", f"{name}/ExchangePre"
+        before = self._move(*wiring.before(), *names, is_padded=True)
         groups = [
             UserGroup(self._storage, name, *group)
             for group in zip(batches, entries, wiring.fields, strict=True)
         ]
         compute = self._add_compute_set(name, groups)
         self.effects[compute] = [wiring.during()]
-        after = self._move(*wiring.after(), f"{name}/PostArrange", f"{name}/ExchangePost")
-        return [*before, compute, *after[::-1]]
+        names = f"{name}/PostArrange", f"{name}/ExchangePost"
+        return [*before, compute, *self._move(*wiring.after(), *names, copies_last=True)]
 
     def _copy(self, source: Tensor, destination: Tensor, name: str) -> list[steps.ControlStep]:
         storage = self._storage
@@ -174,6 +183,8 @@ class Lowering:
             # The order is free, and the destination's own has the fewest intervals.
             axes = np.argsort(-np.abs(view_of(destination).strides), kind="stable")
             source, destination = source.transpose(axes), destination.transpose(axes)
+            if self._fits_fabric and (plan := plan_transpose(storage, name, source, destination)):
+                return self._transpose(plan, writer, name)
         reads, writes = storage.bytes_of(source), storage.bytes_of(destination)
         ordered = storage.check_destination(writes, writer)
         moves = Moves(*pair_up(storage.locate(reads), storage.locate(writes)))
@@ -192,6 +203,17 @@ class Lowering:
             # What stays where it is counts as read here, so that its memory is not given away.
             *self._move(back, Effects(reads, ordered, [block]), f"{name}/PostArrange", ""),
         ]
+
+    def _transpose(self, plan: BlockTranspose, writer: str, name: str) -> list[steps.ControlStep]:
+        before, after = plan.buffers
+        writes = self._storage.check_destination(plan.writes, writer)
+        names = f"{name}/PreArrange", f"{name}/ExchangePre"
+        gather = self._move(plan.gather, Effects(plan.reads, buffers=[before]), *names)
+        transpose = self._add_copies(f"{name}/OnTileCopy", plan.transposes)
+        self.effects[transpose] = [Effects(buffers=plan.buffers)]
+        names = f"{name}/PostArrange", f"{name}/ExchangePost"
+        scatter = self._move(plan.scatter, Effects(writes=writes, buffers=[after]), *names)
+        return [*gather, transpose, *scatter]
 
     def _is_long_on_its_tiles(self, tensor: Tensor) -> bool:
         """Returns whether a pattern repays its extra step, against a multicast of each element."""
@@ -219,32 +241,53 @@ class Lowering:
         ]
 
     def _move(
-        self, moves: Moves, effects: Effects, copy_name: str, exchange_name: str
+        self,
+        moves: Moves,
+        effects: Effects,
+        copy_name: str,
+        exchange_name: str,
+        *,
+        copies_last: bool = False,
+        is_padded: bool = False,
     ) -> list[steps.ControlStep]:
-        """Returns a compute set for what stays on its tile, and then an exchange for the rest."""
+        """Returns a compute set for what stays on its tile, and an exchange for the rest.
+
+        The compute set comes last if that is asked for, or if it finishes what the exchange began.
+        """
         storage, made = self._storage, []
-        local = storage.tile_at(moves.sources) == storage.tile_at(moves.destinations)
-        if local.any():
-            self._linker.use_copies()
-            copies = LocalCopies(storage, copy_name, moves.where(local))
-            made.append(self._add_compute_set(copy_name, [CopyGroup(copies)]))
-        if not local.all():
-            exchange = steps.ExchangeStep(np.zeros((0, 5), np.int64), name=exchange_name)
-            sources, destinations, sizes = moves.where(~local) if local.any() else moves
+        is_local = storage.tile_at(moves.sources) == storage.tile_at(moves.destinations)
+        local, remote = moves.where(is_local), moves.where(~is_local) if is_local.any() else moves
+        staging: list[int] = []
+        if self._fits_fabric and len(remote.sizes):
+            remote, local, staging = stage(storage, copy_name, remote, local, is_padded=is_padded)
+            storage.clashing |= clashing_blocks(storage, remote)
+            self.exchanges[storage.tile_at(remote.sources)] = True
+            self.exchanges[storage.tile_at(remote.destinations)] = True
+        if len(local.sizes):
+            made.append(self._add_copies(copy_name, local))
+        if len(remote.sizes):
+            made.append(self._add_exchange(exchange_name, remote))
+        self.effects.update({step: [effects, Effects(buffers=staging)] for step in made})
+        return made[::-1] if copies_last or staging else made
 
-            def finish() -> None:
-                exchange.moves = np.empty((len(sizes), 5), np.int64)
-                from_tile, from_address, to_tile, to_address, size = exchange.moves.T
-                from_tile[:] = storage.tile_at(sources)
-                from_address[:] = storage.address_at(sources)
-                to_tile[:] = storage.tile_at(destinations)
-                to_address[:] = storage.address_at(destinations)
-                size[:] = sizes
+    def _add_copies(self, name: str, work: Moves | Transposes) -> steps.ControlStep:
+        self._linker.use_copies()
+        return self._add_compute_set(name, [CopyGroup(LocalCopies(self._storage, name, work))])
 
-            self._finishers.append(finish)
-            made.append(exchange)
-        self.effects.update({step: [effects] for step in made})
-        return made
+    def _add_exchange(self, name: str, moves: Moves) -> steps.ControlStep:
+        storage, exchange = self._storage, steps.ExchangeStep(np.zeros((0, 5), np.int64), name=name)
+
+        def finish() -> None:
+            exchange.moves = np.empty((len(moves.sizes), 5), np.int64)
+            from_tile, from_address, to_tile, to_address, size = exchange.moves.T
+            from_tile[:] = storage.tile_at(moves.sources)
+            from_address[:] = storage.address_at(moves.sources)
+            to_tile[:] = storage.tile_at(moves.destinations)
+            to_address[:] = storage.address_at(moves.destinations)
+            size[:] = moves.sizes
+
+        self._finishers.append(finish)
+        return exchange
 
     def _add_compute_set(self, name: str, groups: Sequence[Group]) -> steps.ControlStep:
         self.compute_sets.append(

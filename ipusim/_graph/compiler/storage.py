@@ -7,6 +7,7 @@ and at least 8-byte aligned. Until memory is allocated, a byte is known by its p
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from ipusim._graph.ir.runs import (
     Runs,
     first_overlap,
     firsts,
+    join,
     offsets_within,
     starts_of,
     sums,
@@ -39,6 +41,11 @@ class Moves(NamedTuple):
     sources: Integers
     destinations: Integers
     sizes: Integers
+
+    @classmethod
+    def joined(cls, parts: Sequence[Moves]) -> Moves:
+        """Concatenates lists of moves."""
+        return cls(*(join([part[column] for part in parts]) for column in range(3)))
 
     def where(self, which: Any) -> Moves:
         return Moves(self.sources[which], self.destinations[which], self.sizes[which])
@@ -68,6 +75,8 @@ class Storage:
         self.categories = ["constant" if v.original.constant else "variable" for v in variables]
         self.constraints = AllocationConstraints()
         self.hints = AllocationConstraints()  # Hints are granted only if there is room.
+        # Exchanges are quicker if these pairs of blocks lie apart. That hint is given up first.
+        self.clashing: set[tuple[int, int]] = set()
         self.reserved: set[int] = set()  # These blocks hold code and stacks.
         self.resident: set[int] = set()  # An earlier graph has placed these variables.
         self._constant = np.array([category == "constant" for category in self.categories], bool)

@@ -35,6 +35,13 @@ def activity(action: Action, record: GraphRecord) -> str:
     return _ACTIVITIES.get(action.kind, "sync")
 
 
+def timing_of(controller: Controller, kind: ActionKind) -> str:
+    """Says whether a kind of exchange is "executed", "scheduled" or "modelled"."""
+    if kind != ActionKind.ON_CHIP or not controller.fabric.has_routes:
+        return "modelled"
+    return "executed" if controller.flat.executes else "scheduled"
+
+
 def execution_profile(controller: Controller, record: GraphRecord) -> Profile:
     flat, stats, tiles = controller.flat, controller.stats, len(controller.clock)
     table = ProgramTable(flat)
@@ -62,6 +69,7 @@ def execution_profile(controller: Controller, record: GraphRecord) -> Profile:
             {
                 "program": table.of_action[index][-1],
                 "runs": int(stats.runs[index]),
+                "timing": action.timing,
                 "tileCycles": int(busy.sum()),
                 "slowestTile": int(where[busy.argmax()]),
                 "slowestTileCycles": int(busy.max()),
@@ -89,7 +97,7 @@ def execution_profile(controller: Controller, record: GraphRecord) -> Profile:
         "simulation": {
             "cycles": controller.total_cycles,
             "tileCycles": dict(sorted(tile_cycles.items())),
-            "timing": dict(_TIMING),
+            "timing": _TIMING | {"doExchange": timing_of(controller, ActionKind.ON_CHIP)},
             "byTile": {name: cycles.tolist() for name, cycles in by_tile.items()},
             "byProgram": by_program,
             "steps": _steps(controller, table, trace),
@@ -166,7 +174,7 @@ def _fixed_fields(action: Action, table: ProgramTable, index: int, tiles: int) -
         }
         if entry["type"] != "Sync":
             step["program"] = program
-            step["timing"] = "executed" if action.kind == ActionKind.COMPUTE else "modelled"
+            step["timing"] = action.timing
         if "exchange" in entry and action.sent is not None and action.received is not None:
             data = action.sent + action.received
             step[EXCHANGES[action.kind][2]] = entry["exchange"]

@@ -8,6 +8,8 @@ import numpy as np
 
 from ipusim._control.control_code import ActionKind
 from ipusim._control.steps import Integers
+from ipusim._graph.profile.exchange_code import bytes_by_instruction
+from ipusim._graph.profile.execution import timing_of
 from ipusim._graph.profile.files import GRAPH_FORMAT, VERSION
 from ipusim._graph.profile.memory import all_vertices, memory_profile, tabulate
 from ipusim._graph.profile.programs import EXCHANGES, Profile, ProgramTable
@@ -20,6 +22,9 @@ if TYPE_CHECKING:
 def graph_profile(controller: Controller, record: GraphRecord) -> Profile:
     system, flat = controller.fabric.system, controller.flat
     table = ProgramTable(flat)
+    for action, programs in zip(flat.actions, table.of_action, strict=True):
+        if action.kind == ActionKind.ON_CHIP:
+            table.entries[programs[-1]]["memoryByInstruction"] = bytes_by_instruction(action)
     vertices = all_vertices(record.compute_sets)
     shape = len(record.compute_sets), len(record.vertex_types)
     counts = tabulate(vertices.compute_sets, vertices.types, None, shape)
@@ -84,7 +89,7 @@ def _exchanges(controller: Controller, kind: ActionKind) -> Profile:
     def by_tile(tiles: Integers, values: Integers | None) -> list[int]:
         return np.bincount(tiles, values, len(controller.clock)).astype(np.int64).tolist()  # type: ignore[no-any-return]
 
-    received, sent, cycles = [], [], []
+    received, sent, cycles, code = [], [], [], []
     for action in controller.flat.actions:
         if action.kind == kind:
             members = controller.flat.code.members[action.members]
@@ -92,9 +97,12 @@ def _exchanges(controller: Controller, kind: ActionKind) -> Profile:
             received.append(by_tile(tiles, action.received))
             sent.append(by_tile(tiles, action.sent))
             cycles.append(by_tile(tiles, members["finish"] - members["release"]))
+            if action.code_bytes is not None:
+                code.append(by_tile(tiles, action.code_bytes))
     return {
+        **({"codeBytesByTile": code} if code else {}),
         "bytesReceivedByTile": received,
         "bytesSentByTile": sent,
         "cyclesByTile" if kind == ActionKind.ON_CHIP else "estimatedCyclesByTile": cycles,
-        "timing": "modelled",
+        "timing": timing_of(controller, kind),
     }

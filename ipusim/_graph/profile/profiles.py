@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any, TextIO
 
+from ipusim._base.arguments import check_count
 from ipusim._base.files import write_atomically
+from ipusim._graph.profile.exchange_code import code_listing
 from ipusim._graph.profile.execution import execution_profile
 from ipusim._graph.profile.files import as_path, load_profile, save_profile
 from ipusim._graph.profile.graph import graph_profile
@@ -32,6 +34,11 @@ class Profiled:
     def execution_profile(self) -> dict[str, Any]:
         """Describes all runs since the engine was made or last reset, in Poplar's schema."""
         return execution_profile(self._controller, self._record)
+
+    def exchange_code(self, tile: int) -> str:
+        """Returns the assembly of a tile's exchanges, which is empty where they are modelled."""
+        last = len(self._controller.clock) - 1
+        return code_listing(self._controller, check_count(tile, "the tile", 0, last))
 
     def reset_execution_profile(self) -> None:
         """Forgets the runs so far."""

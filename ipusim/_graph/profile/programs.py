@@ -20,20 +20,6 @@ EXCHANGES = {
     ActionKind.LINKS: ("GlobalExchange", "externalExchanges", "externalExchange"),
     ActionKind.HOST: ("StreamCopy", "hostExchanges", "hostExchange"),
 }
-# Exchanges are modelled, so their instructions take no memory.
-_EXCHANGE_INSTRUCTIONS = (
-    "delay",
-    "exchange",
-    "other",
-    "receiveAddress",
-    "receiveFormat",
-    "receiveMux",
-    "send",
-    "sendWithPutAddress",
-    "sendWithPutFormat",
-    "sendWithPutMux",
-    "total",
-)
 
 
 class ProgramTable:
@@ -74,8 +60,6 @@ class ProgramTable:
             self._exchanges[kind] += 1
             if steps.children(step):
                 self.entries[-1]["name"] = f"{step.name or step.type_name}/Predicate"
-            if kind == ActionKind.ON_CHIP:
-                self.entries[-1]["memoryByInstruction"] = dict.fromkeys(_EXCHANGE_INSTRUCTIONS, 0)
         self.of_action[index] = parts
         return parts
 

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from ipusim._graph.compiler.allocation import tight_addresses
+from ipusim._graph.compiler.allocation import ALWAYS, tight_addresses
 from ipusim._graph.compiler.dispatch import CopyGroup, LoweredComputeSet
 from ipusim._graph.compiler.driver import Compiled
-from ipusim._graph.ir.runs import integers, join
+from ipusim._graph.ir.runs import Integers, integers, join
+from ipusim._graph.profile.exchange_code import code_pieces
 from ipusim._graph.profile.records import ComputeSetRecord, GraphRecord, MemoryRecord, VertexType
 from ipusim._toolchain import Image
 
 
-def graph_record(compiled: Compiled, replicas: int) -> GraphRecord:
+def graph_record(compiled: Compiled, replicas: int, exchange_code_bytes: Integers) -> GraphRecord:
     compute_sets = compiled.compute_sets
     groups = [group for compute_set in compute_sets for group in compute_set.groups]
     entries = {group.batch.codelet: group.entry for group in groups}
@@ -22,7 +23,7 @@ def graph_record(compiled: Compiled, replicas: int) -> GraphRecord:
             VertexType(name, _code_bytes(compiled.image, e)) for name, e in entries.items()
         ],
         compute_sets=[_compute_set(compute_set, types) for compute_set in compute_sets],
-        memory=_memory(compiled),
+        memory=_memory(compiled, exchange_code_bytes),
         edges=sum(len(c.tiles) for group in groups for c in group.connections.values()),
         replicas=replicas,
         optimization_info={"compileSeconds": compiled.seconds},
@@ -59,16 +60,20 @@ def _compute_set(compute_set: LoweredComputeSet, types: dict[str, int]) -> Compu
     )
 
 
-def _memory(compiled: Compiled) -> MemoryRecord:
+def _memory(compiled: Compiled, exchange_code_bytes: Integers) -> MemoryRecord:
     storage = compiled.storage
     shown = np.flatnonzero([category != "gap" for category in storage.categories])
     addresses = tight_addresses(storage, compiled.lifetimes)
     pieces = np.stack([storage.blocks, storage.tiles, addresses, storage.sizes], axis=1)
     pieces = pieces[np.isin(storage.blocks, shown)]
     pieces[:, 0] = np.searchsorted(shown, pieces[:, 0])
-    return MemoryRecord(
-        names=[storage.names[block] for block in shown],
-        categories=[storage.categories[block] for block in shown],
-        live=[compiled.lifetimes[block] for block in shown],
-        pieces=pieces,
-    )
+    names = [storage.names[block] for block in shown]
+    categories = [storage.categories[block] for block in shown]
+    live = [compiled.lifetimes[block] for block in shown]
+    if exchange_code_bytes.any():
+        code = code_pieces(storage, addresses, exchange_code_bytes)
+        pieces = np.vstack([pieces, np.insert(code, 0, len(shown), axis=1)])
+        names.append("internalExchangeCode")
+        categories.append("internalExchangeCode")
+        live.append(ALWAYS)
+    return MemoryRecord(names, categories, live, pieces)

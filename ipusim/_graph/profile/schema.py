@@ -48,6 +48,7 @@ class ComputeSets(TypedDict, total=False):
 class Exchanges(TypedDict, total=False):
     bytesReceivedByTile: Table
     bytesSentByTile: Table
+    codeBytesByTile: Table
     cyclesByTile: Table
     estimatedCyclesByTile: Table
     timing: str
@@ -172,6 +173,7 @@ class CyclesByTile(TypedDict, total=False):
 class ProgramTotals(TypedDict, total=False):
     program: int
     runs: int
+    timing: str
     tileCycles: int
     slowestTile: int
     slowestTileCycles: int

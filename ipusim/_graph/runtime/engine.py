@@ -12,6 +12,7 @@ import numpy as np
 
 from ipusim._base.arguments import check_count
 from ipusim._base.errors import UsageError
+from ipusim._base.target import Target
 from ipusim._base.text import counted
 from ipusim._graph.compiler.driver import Compiled
 from ipusim._graph.ir.graph import Graph, contents_of
@@ -19,12 +20,14 @@ from ipusim._graph.ir.host_data import exact, look_up
 from ipusim._graph.ir.programs import Program, require_program
 from ipusim._graph.ir.tensor import Tensor
 from ipusim._graph.ir.variables import replicas_of
+from ipusim._graph.profile.exchange_code import code_bytes_by_tile, exchange_warnings
 from ipusim._graph.profile.profiles import Profiled
 from ipusim._graph.profile.record import graph_record
 from ipusim._graph.profile.records import GraphRecord
 from ipusim._graph.runtime.runner import GraphRunner
 from ipusim._host import modes
 from ipusim._host.tool_request import TracePath, read_request
+from ipusim._machine.exchange import FABRIC_TILES, has_routes
 from ipusim._machine.tiles import SUPERVISOR, Tiles
 
 if TYPE_CHECKING:
@@ -35,8 +38,9 @@ if TYPE_CHECKING:
 class Engine(Profiled):
     """Compiles a graph with one control program, or a list of them, and runs them.
 
-    Later changes to the graph do not reach the engine. The keywords are as in `ipusim.run`. After
-    a run:
+    Later changes to the graph do not reach the engine. With `exchange="executed"`, the tiles run
+    the code of each exchange on a chip; "scheduled" is quicker, and gives the same values and
+    cycles. The other keywords are as in `ipusim.run`. After a run:
 
     cycles: its length, from the start of the first tile to the end of the last.
     gang_share: the share of its tile cycles that were simulated in gangs, from 0 to 1.
@@ -62,6 +66,7 @@ class Engine(Profiled):
         seed: int = 0,
         float_mode: modes.FloatMode = None,
         stack_size: int | None = None,
+        exchange: str = "scheduled",
         lockstep: bool = True,
         sanitize: bool = False,
         ignore: str | Iterable[str] = (),
@@ -74,6 +79,7 @@ class Engine(Profiled):
             raise UsageError(f"Engine needs a Graph, not {type(graph).__name__}")
         contents = contents_of(graph)
         seed, control = modes.check_seed(seed), modes.float_control(float_mode)
+        _check_exchange(exchange, contents.target)
         request = read_request(
             contents.tiles,
             sanitize=sanitize,
@@ -93,12 +99,17 @@ class Engine(Profiled):
         modes.seed_workers(tiles, seed)
         tiles.set(SUPERVISOR, "fp_ictl", control)
         self._runner = GraphRunner(
-            self._compiled, tiles, request, is_stack_size_chosen=stack_size is not None
+            self._compiled,
+            tiles,
+            request,
+            is_stack_size_chosen=stack_size is not None,
+            executes_exchanges=exchange == "executed",
         )
         self._controller, self._host = self._runner.controller, self._runner.host
         self._lock = threading.RLock()
         self._is_running = False
-        for warning in self._runner.warnings:
+        self._exchange_notes = tuple(exchange_warnings(self._compiled, self._controller))
+        for warning in (*self._exchange_notes, *self._runner.warnings):
             warnings.warn(warning, stacklevel=2)
 
     def __repr__(self) -> str:
@@ -125,7 +136,8 @@ class Engine(Profiled):
                 summary = self._runner.summary
                 self.cycles, self.gang_share = self._runner.cycles, summary.gang_share
                 self.printed, self.estimated = summary.printed, summary.estimated
-                self.notes, self.profile, self.trace = summary.notes, summary.profile, summary.trace
+                self.notes = self._exchange_notes + summary.notes
+                self.profile, self.trace = summary.profile, summary.trace
 
     def write_tensor(self, handle: str, data: Any) -> None:
         """Sets the tensor of a host write. A replicated one has a first axis for the replicas."""
@@ -183,7 +195,17 @@ class Engine(Profiled):
 
     @cached_property
     def _record(self) -> GraphRecord:  # type: ignore[override]
-        return graph_record(self._compiled, self._replicas)
+        return graph_record(self._compiled, self._replicas, code_bytes_by_tile(self._controller))
+
+
+def _check_exchange(exchange: object, target: Target) -> None:
+    if not isinstance(exchange, str) or exchange not in ("scheduled", "executed"):
+        raise UsageError(f'exchange must be "scheduled" or "executed", not {exchange!r}')
+    if exchange == "executed" and not has_routes(target):
+        raise UsageError(
+            f"the exchange of {target.name} is modelled and cannot be executed: routes are known"
+            f" only for Mk2 chips of at most {FABRIC_TILES:,} tiles, with at most 1 MiB on each"
+        )
 
 
 def _host_shape(tensor: Tensor) -> tuple[int, ...]:

@@ -48,8 +48,15 @@ class GraphRunner:
         request: ToolRequest | None = None,
         *,
         is_stack_size_chosen: bool = False,
+        executes_exchanges: bool = False,
     ) -> None:
         self.compiled, self.tiles = compiled, tiles
+        contents, ports = compiled.contents, compiled.lowering.ports
+        io_tiles = sorted(contents.io_tiles)
+        system = steps.System(contents.target, contents.ipus, contents.tiles_per_ipu, io_tiles)
+        self.controller = Controller(
+            tiles, system, compiled.programs, len(ports), executes_exchanges=executes_exchanges
+        )
         stacks = compiled.stacks._replace(is_chosen=is_stack_size_chosen)
         self._locator = ComputeSetLocator(tiles, compiled)
         self.executor = Executor(
@@ -60,6 +67,7 @@ class GraphRunner:
             launcher=DISPATCH,
             request=request,
             loaded_tiles=compiled.busy_tiles,
+            fabric=self.controller.fabric,
         )
         self.sanitizer: GraphSanitizer | None = None
         if (tools := self.executor.tools) and tools.request.sanitize:
@@ -67,10 +75,6 @@ class GraphRunner:
 
             self.sanitizer = GraphSanitizer(tools.watch, compiled, stacks)
 
-        contents, ports = compiled.contents, compiled.lowering.ports
-        io_tiles = sorted(contents.io_tiles)
-        system = steps.System(contents.target, contents.ipus, contents.tiles_per_ipu, io_tiles)
-        self.controller = Controller(tiles, system, compiled.programs, len(ports))
         self.host = HostLink(contents, ports, self.controller)
         compiled.load(tiles)
 

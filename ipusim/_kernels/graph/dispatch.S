@@ -57,4 +57,4 @@ __ipusim_dispatch_worker:
 
 .globl __ipusim_dispatch_end
 __ipusim_dispatch_end:
-    sync 1
+    sync 7

@@ -165,11 +165,15 @@ class _Printer:
         waiting = {relocation.offset: (relocation, text) for relocation, text in references}
         stops = sorted({*labels, *waiting, *section.code, len(section.data)})
         written: set[int] = set()  # the offsets whose relocation became an operand
-        offset = 0
+        offset, inline = 0, -1  # the latter is that of the data after a sendpicp
         while offset < len(section.data):
             yield from (f"{name}:" for name in labels.get(offset, ()))
-            if offset in section.code:
+            if offset in section.code and offset != inline:
+                first = decode(section.word(offset))
+                if first and first.form.has_inline_word:
+                    inline = offset + 4
                 is_bundle = offset + 4 in section.code and section.word(offset) & BUNDLE_BIT
+                is_bundle = is_bundle and inline != offset + 4
                 offsets = [offset, offset + 4] if is_bundle else [offset]
                 yield from self._issue(section, offsets, labels, waiting, written)
                 offset = offsets[-1] + 4
@@ -232,8 +236,9 @@ class _Printer:
         if instruction is None or instruction.bundled != bundled:
             return None
         mnemonic, _, operands = instruction.text().partition(" ")
+        unbundled = word & ~BUNDLE_BIT if bundled else word
         try:
-            is_same = self._encoder.encode(mnemonic, operands).word == word & ~BUNDLE_BIT
+            is_same = self._encoder.encode(mnemonic, operands).word == unbundled
         except AsmError:
             return None
         return instruction if is_same else None
