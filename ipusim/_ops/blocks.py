@@ -27,7 +27,8 @@ from ipusim.graph import Tensor
 _MIN_ELEMENTS = 16
 # Up to this many partial sums of a row are cheaper to add where they are used than in a step.
 _MAX_TERMS = 48
-_MIN_STRIP_ROWS = 8
+# A narrower strip is gathered in shorter messages, and a lower one leaves more partial sums.
+_STRIP_COLUMNS, _MIN_STRIP_ROWS = 16, 8
 _GRAIN = 4  # A block starts at a multiple of 8 bytes in its row.
 
 
@@ -79,7 +80,11 @@ class _Blocks:
         self.shape = np.broadcast_shapes(*map(_shape_of, operands))
         planes, rows, columns = self.shape
         workers = max(WORKERS * op.graph.num_tiles // planes, 1)
-        self._box = integers([1, *(_tall_box if tall else _wide_box)(rows, columns, workers)])
+        terms = sum(each.terms.shape[2] for each in operands if isinstance(each, RowSums))
+        box = (
+            _tall_box(rows, columns, workers) if tall else _wide_box(rows, columns, workers, terms)
+        )
+        self._box = integers([1, *box])
         self.boxes = Boxes.covering(self.shape, self._box)
         self._tiles = worker_tiles(op.graph, len(self.boxes.lower))
 
@@ -127,15 +132,16 @@ def _shape_of(operand: Operand) -> tuple[int, ...]:
     return (*operand.terms.shape[:2], 1) if isinstance(operand, RowSums) else operand.shape
 
 
-def _wide_box(rows: int, columns: int, workers: int) -> tuple[int, int]:
+def _wide_box(rows: int, columns: int, workers: int, terms: int) -> tuple[int, int]:
     """Returns whole rows or a piece of one, which lie together in a row-major result."""
     if workers < 2 * rows or columns <= _MIN_ELEMENTS:
-        return max(ceil_div(rows, workers), _MIN_ELEMENTS // columns), columns
+        return max(ceil_div(rows, workers), _MIN_ELEMENTS // (columns + terms)), columns
     return 1, round_up(max(ceil_div(columns, workers // rows), _MIN_ELEMENTS), _GRAIN)
 
 
 def _tall_box(rows: int, columns: int, workers: int) -> tuple[int, int]:
     """Returns a narrow strip, which leaves few partial sums of each column."""
-    width = round_up(max(ceil_div(columns, workers), _MIN_ELEMENTS), _GRAIN)
+    wanted = min(ceil_div(rows * columns, workers * _MIN_STRIP_ROWS), _STRIP_COLUMNS)
+    width = round_up(max(ceil_div(columns, workers), wanted), _GRAIN)
     height = ceil_div(rows, workers // ceil_div(columns, width))
     return max(height, _MIN_STRIP_ROWS), width

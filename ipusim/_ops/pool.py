@@ -17,7 +17,7 @@ from ipusim._ops.mapping import map_tensor_linearly, split_shape
 from ipusim._ops.pad import embedded
 from ipusim._ops.padding import for_each_axis, padding_per_axis
 from ipusim._ops.reduce import combine_axes, combine_windows
-from ipusim._toolchain.codegen.tracing import where
+from ipusim._toolchain.codegen.tracing import Traced, constant, where
 from ipusim._toolchain.codegen.types import F32
 from ipusim.graph import Graph, Sequence, Tensor
 
@@ -131,15 +131,20 @@ def _add_at_maxima(
     greatest = phases.per_window(op.cast(_combine(op, images, "max", phases.plan), images.dtype))
     if phases.padded_shape != images.shape:  # A NaN is never the maximum.
         images = embedded(op, images, phases.padded_shape, phases.inside, images.dtype.type("nan"))
-    hits = [op.apply("equal", part, greatest) for part in phases.of(images)]
-    ties = reduce(
-        partial(op.apply, "add"), (combine_axes(op, hit, phases.window_axes, "add") for hit in hits)
-    )
-    (shares,) = op.fuse("share", lambda share, count: share / count.to(F32), shares, ties)
-    for part, hit in zip(phases.of(total), hits, strict=True):
-        op.fuse(
-            "add", lambda old, hit, new: where(hit, old + new, old), part, hit, shares, out=part
-        )
+    # The hits are floats, which unlike Booleans are taken several at a time.
+    hits = [op.fuse("hits", _is_equal, part, greatest)[0] for part in phases.of(images)]
+    counts = (combine_axes(op, each, phases.window_axes, "add") for each in hits)
+    shares = op.apply("div", shares, reduce(partial(op.apply, "add"), counts))
+    for part, each in zip(phases.of(total), hits, strict=True):
+        op.fuse("add", _add_if, part, shares, each, out=part)
+
+
+def _is_equal(x: Traced, y: Traced) -> Traced:
+    return where(x == y, constant(x.type, 1), 0)
+
+
+def _add_if(total: Traced, share: Traced, hit: Traced) -> Traced:
+    return total + where(hit.to(F32) > 0, share, 0)
 
 
 def _combine(op: OpContext, images: Tensor, combination: str, plan: list[Windows]) -> Tensor:
