@@ -43,8 +43,11 @@ class State:
 
     def __getitem__(self, name: str) -> Traced:
         """Loads a field. Loading it again where it is needed saves a register."""
-        offset = 4 * list(self._fields).index(name)
-        return t.load(I32, t.emit("ipu.vertex_base", I32) + offset)
+        return t.load(I32, self.address_of(name))
+
+    def address_of(self, name: str) -> Traced:
+        """Returns where a field lies."""
+        return t.emit("ipu.vertex_base", I32) + 4 * list(self._fields).index(name)
 
     @contextmanager
     def repeat(self, name: str, count: Traced | None = None) -> Iterator[Traced]:

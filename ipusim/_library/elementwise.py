@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +11,8 @@ import numpy as np
 from ipusim._abi.fields import InOut, Input, Output
 from ipusim._base.arithmetic import ceil_div
 from ipusim._base.target import WORKERS, Target
+from ipusim._library.functions import FUNCTIONS
+from ipusim._library.fused import ElementFunction, FusedKernel, Operand
 from ipusim._library.kernel import (
     BOOL,
     EVERY_DTYPE,
@@ -20,7 +23,6 @@ from ipusim._library.kernel import (
     INTEGERS,
     NUMBERS,
     PACK_BYTES,
-    UINT32,
     DType,
     Vertex,
     bits,
@@ -28,6 +30,7 @@ from ipusim._library.kernel import (
     type_name,
     word,
 )
+from ipusim._toolchain.codegen.tracing import maximum, minimum
 
 # From this many packs on a tile, the loops with several accesses a turn repay their tests.
 PACED_PACKS = 192
@@ -36,7 +39,7 @@ PACED_PACKS = 192
 class Operation(NamedTuple):
     """Says how the element-wise kernel computes an operation."""
 
-    body: str  # The kernel's macro is "op_" and this.
+    body: str  # The kernel's macro is "op_" and this, unless the operation is compiled.
     arity: int
     dtypes: tuple[DType, ...]
     result: DType | None = None  # None stands for the operands' dtype.
@@ -46,17 +49,6 @@ class Operation(NamedTuple):
     def result_dtype(self, operands: DType) -> DType:
         """Returns the dtype of the result, given that of the operands."""
         return operands if self.result is None else self.result
-
-
-class Operand(NamedTuple):
-    """Describes an input of the kernel. `data` is a buffer, or the NumPy scalar of a "value".
-
-    An "output" is read from the result's own buffer, and has no data.
-    """
-
-    kind: str  # "vector", "scalar", "value" or "output"
-    dtype: DType
-    data: Any = None
 
 
 _SIGNED = (*FLOATS, INT32)
@@ -86,8 +78,8 @@ OPERATIONS = {
     **{f"bitwise_{name}": Operation(name, 2, _BITS) for name in ("and", "or", "xor")},
     **{name: Operation(name, 2, INTEGERS) for name in ("left_shift", "right_shift")},
     "relu_grad": Operation("relu_grad", 2, FLOATS),
-    "sigmoid_grad": Operation("sigmoid_grad", 2, FLOATS, constant=1),
-    "tanh_grad": Operation("tanh_grad", 2, FLOATS, constant=1),
+    "sigmoid_grad": Operation("sigmoid_grad", 2, FLOATS),
+    "tanh_grad": Operation("tanh_grad", 2, FLOATS),
     "narrow": Operation("narrow", 1, (FLOAT32,), FLOAT16),  # It is a cast that keeps infinities.
     "clip": Operation("clip", 3, NUMBERS),
     "scaled_add": Operation("scaled_add", 3, NUMBERS),
@@ -103,13 +95,24 @@ OPERATIONS = {
 
 _PACED = ("add", "sub", "mul", "max", "min")
 _COMMUTATIVE = (*set(_PACED) - {"sub"}, "and", "or", "xor")
-_ROUTINES = {
-    **{(name, dtype): f"{name}f" for name in ("sin", "cos", "pow") for dtype in FLOATS},
-    **{("rem", dtype): "fmodf" for dtype in FLOATS},
-    ("div", INT32): "__divsi3",
-    ("div", UINT32): "__udivsi3",
-    ("rem", INT32): "__modsi3",
-    ("rem", UINT32): "__umodsi3",
+# The compiler does these as quickly as a macro would.
+_COMPILED: dict[str, ElementFunction] = {
+    **{name: FUNCTIONS[name].body for name in ("sin", "cos")},
+    "pow": FUNCTIONS["power"].body,
+    "rem": operator.mod,
+    "clip": lambda x, low, high: minimum(maximum(x, low), high),
+    "scaled_add": lambda x, y, scale: x + y * scale,
+    "sigmoid_grad": lambda y, gradient: (1 - y) * y * gradient,
+    # This keeps its precision near 1, where 1 - y * y loses it.
+    "tanh_grad": lambda y, gradient: (1 - y) * (1 + y) * gradient,
+}
+_COMPILED_FOR_INTEGERS: dict[str, ElementFunction] = {
+    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "abs")},
+    **{name: FUNCTIONS[name].body for name in ("sign", "square")},
+    "div": operator.truediv,
+    "maximum": maximum,
+    "minimum": minimum,
+    "relu": lambda x: maximum(x, 0),
 }
 _ADVANCING = ("vector", "output")
 
@@ -123,6 +126,10 @@ def elementwise_vertex(
     name: str, operands: Sequence[Operand], out: Any, dtype: DType, count: Any, target: Target
 ) -> Vertex:
     """Returns the vertex that writes `count` results of one of OPERATIONS, of `dtype`, to `out`."""
+    function = _COMPILED.get(name, _COMPILED_FOR_INTEGERS.get(name) if dtype in INTEGERS else None)
+    if function:
+        kernel = FusedKernel.of(function, [operand.dtype for operand in operands])
+        return kernel.vertex(name, operands, [out], count, target)
     operation = OPERATIONS[name]
     body, given = operation.body, list(operands)
     if operation.constant is not None:
@@ -136,9 +143,8 @@ def elementwise_vertex(
         carrier = _packable if body in ("copy", "fill") else _unsigned
         given, dtype = [o._replace(dtype=carrier(o.dtype)) for o in given], carrier(dtype)
     slots = dict(zip("yz" if body == "fill" else "xyz", given, strict=False))
-    routine = _ROUTINES.get((body, dtype))
     dtypes = [dtype, *(operand.dtype for operand in given)]
-    packed = not routine and all(each in FLOATS for each in dtypes)
+    packed = all(each in FLOATS for each in dtypes)
     pack = PACK_BYTES // min(each.itemsize for each in dtypes) if packed else 0
     paced = (
         packed
@@ -147,8 +153,6 @@ def elementwise_vertex(
         and int(np.max(count)) >= PACED_PACKS * pack
     )
     defines = _defines(body, dtype, slots, pack, "paced" if paced else "")
-    if routine:
-        defines |= {"OPERATION": "call", "ROUTINE": routine}
     if paced:
         defines |= {"PACED": 1, "INTERLEAVED_BASE": target.interleaved_base}
     state = _state(out, slots, count, pack or 4 // dtype.itemsize, paced)

@@ -20,14 +20,26 @@ from ipusim._library.compiled import (
     worker,
     worker_share,
 )
-from ipusim._library.elementwise import Operand
-from ipusim._library.kernel import FLOAT16, FLOAT32, FLOATS, PACK_BYTES, DType, Vertex
+from ipusim._library.kernel import FLOAT16, FLOAT32, FLOATS, PACK_BYTES, DType, Vertex, bits
 from ipusim._toolchain.codegen import tracing as t
 from ipusim._toolchain.codegen.tracing import Traced
 from ipusim._toolchain.codegen.types import F32, I32
 
 # It takes a traced value for each operand, and gives one or several. It runs more than once.
 ElementFunction = Callable[..., Traced | Sequence[Traced]]
+
+_FIXED = ("scalar", "value")
+
+
+class Operand(NamedTuple):
+    """Describes an input of the kernel. `data` is a buffer, or the NumPy scalar of a "value".
+
+    An "output" is read from the result's own buffer, and has no data.
+    """
+
+    kind: str  # "vector", "scalar", "value" or "output"
+    dtype: DType
+    data: Any = None
 
 
 def results_of(function: ElementFunction, operands: Sequence[Traced]) -> list[Traced]:
@@ -73,9 +85,11 @@ class FusedKernel(NamedTuple):
         in_place = any(operand.kind == "output" for operand in operands)
         for index, (out, dtype) in enumerate(zip(outs, self.results, strict=True)):
             field = InOut if in_place and not index else Output
-            fields[f"out{index}"] = field(out, align=self._alignment(dtype))
+            fields[_out(index)] = field(out, align=self._alignment(dtype))
         for index, (kind, dtype, data) in enumerate(operands):
-            if kind != "output":
+            if kind == "value":
+                fields[f"in{index}"] = bits(data)
+            elif kind != "output":
                 align = self._alignment(dtype) if kind == "vector" else dtype.itemsize
                 fields[f"in{index}"] = Input(data, align=align)
 
@@ -101,11 +115,12 @@ class FusedKernel(NamedTuple):
         lanes: int,
     ) -> None:
         """Traces a loop from element `first`, which takes `lanes` elements in each pass."""
-        outs = [state[f"out{i}"] + first * each.itemsize for i, each in enumerate(self.results)]
+        outs = [state[_out(i)] + first * each.itemsize for i, each in enumerate(self.results)]
         inputs = []  # A scalar is here itself, and anything else by its address.
         for index, (kind, dtype, _) in enumerate(operands):
-            if kind == "scalar":
-                inputs.append(spread(load(dtype, state[f"in{index}"]), lanes))
+            if kind in _FIXED:
+                at = state[f"in{index}"] if kind == "scalar" else state.address_of(f"in{index}")
+                inputs.append(spread(load(dtype, at), lanes))
             elif kind == "output":
                 inputs.append(outs[0])
             else:
@@ -113,9 +128,13 @@ class FusedKernel(NamedTuple):
         with state.repeat(field, passes) as step:
             at = step * lanes
             elements = [
-                each if kind == "scalar" else load(dtype, each + at * dtype.itemsize, lanes)
+                each if kind in _FIXED else load(dtype, each + at * dtype.itemsize, lanes)
                 for each, (kind, dtype, _) in zip(inputs, operands, strict=True)
             ]
             results = results_of(self.function, elements)
             for out, dtype, result in zip(outs, self.results, results, strict=True):
                 store(out + at * dtype.itemsize, spread(result, lanes))
+
+
+def _out(index: int) -> str:
+    return f"out{index or ''}"

@@ -21,8 +21,8 @@ from ipusim._graph.ir.runs import Integers
 from ipusim._graph.ir.tiling import target_of
 from ipusim._graph.ir.views import Shape
 from ipusim._library.checks import Checks
-from ipusim._library.elementwise import OPERATIONS, Operand, elementwise_vertex, value
-from ipusim._library.fused import ElementFunction, FusedKernel
+from ipusim._library.elementwise import OPERATIONS, elementwise_vertex, value
+from ipusim._library.fused import ElementFunction, FusedKernel, Operand
 from ipusim._library.kernel import DType, Vertex
 from ipusim.graph import ComputeSet, Execute, Graph, Sequence, Tensor
 

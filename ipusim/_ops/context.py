@@ -15,7 +15,8 @@ from ipusim._graph.ir.tiling import (
 )
 from ipusim._graph.ir.views import Shape
 from ipusim._library.checks import Checks, either
-from ipusim._library.elementwise import Operand, repeat_vertex
+from ipusim._library.elementwise import repeat_vertex
+from ipusim._library.fused import Operand
 from ipusim._library.kernel import EVERY_DTYPE, DType
 from ipusim._ops.builder import Builder, Shaped
 from ipusim._ops.mapping import Shares, linear_shares, own_shares

@@ -14,7 +14,7 @@ from ipusim._graph.ir.regions import Regions
 from ipusim._graph.ir.runs import Integers, Runs, integers
 from ipusim._graph.ir.tensor import from_runs, view_of
 from ipusim._graph.runtime.persistent import Executable
-from ipusim._library.elementwise import Operand
+from ipusim._library.fused import Operand
 from ipusim._library.kernel import DType, Vertex
 from ipusim._ops.builder import Builder, Shaped
 from ipusim.graph import Copy, Sequence, Tensor

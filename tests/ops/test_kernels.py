@@ -9,13 +9,8 @@ import ipusim
 from ipusim import InOut, Input, Output
 from ipusim._base.target import find_target
 from ipusim._library.checks import Checks
-from ipusim._library.elementwise import (
-    OPERATIONS,
-    Operand,
-    elementwise_vertex,
-    repeat_vertex,
-    value,
-)
+from ipusim._library.elementwise import OPERATIONS, elementwise_vertex, repeat_vertex, value
+from ipusim._library.fused import Operand
 from ipusim._library.random import distribution_operands
 from ipusim._library.slices import Offset, Rows, slice_vertex
 from ipusim._library.window import Windows, total_dtype, window_vertex

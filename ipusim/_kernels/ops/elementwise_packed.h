@@ -238,34 +238,10 @@
   ON_SINGLES f32int, TFPU_ROUND_ZERO
 .endm
 
-.macro op_clip
-  DO ON_PACK(max) RESULT_PACK, X_PACK, Y_PACK
-  DO ON_PACK(min) RESULT_PACK, RESULT_PACK, Z_PACK
-.endm
-
-.macro op_scaled_add
-  DO ON_PACK(mul) RESULT_PACK, Y_PACK, Z_PACK
-  DO ON_PACK(add) RESULT_PACK, X_PACK, RESULT_PACK
-.endm
-
 // In the gradients, x is the function's output, y the gradient that arrives and z is 1.
 .macro op_relu_grad
   DO ON_PACK(cmpgt) RESULT_PACK, X_PACK, $azeros
   DO and64 RESULT_PACK, RESULT_PACK, Y_PACK
-.endm
-
-.macro op_sigmoid_grad
-  DO ON_PACK(sub) RESULT_PACK, Z_PACK, X_PACK
-  DO ON_PACK(mul) RESULT_PACK, RESULT_PACK, X_PACK
-  DO ON_PACK(mul) RESULT_PACK, RESULT_PACK, Y_PACK
-.endm
-
-// (1 - x)(1 + x) keeps its precision near 1, where 1 - x * x loses it.
-.macro op_tanh_grad
-  DO ON_PACK(sub) RESULT_PACK, Z_PACK, X_PACK
-  DO ON_PACK(add) X_PACK, Z_PACK, X_PACK
-  DO ON_PACK(mul) RESULT_PACK, RESULT_PACK, X_PACK
-  DO ON_PACK(mul) RESULT_PACK, RESULT_PACK, Y_PACK
 .endm
 
 // Uniform over a width of x, from y. Rounding could reach the end, so z is the greatest result.

@@ -15,57 +15,15 @@
 
 // COUNT words, at least one.
 .macro UNITS
-#ifdef ROUTINE
-  sub COUNT, COUNT, 1
-1:
-  ONE_WORD
-  brnzdec COUNT, 1b
-#else
   REPEAT COUNT
     ONE_WORD
   END_REPEAT COUNT
-#endif
 .endm
 
 .macro WIDEN type, register
   .if \type == FLOAT16
     AUX f16tof32 \register, \register
   .endif
-.endm
-
-.macro FLOAT_RESULT register
-  .if OUT_TYPE == FLOAT16
-    AUX f32tof16 $a4, \register
-  .else
-    AUX mov $a4, \register
-  .endif
-.endm
-
-// Calls the runtime routine that ROUTINE names.
-.macro op_call
-  .irp index, 0, 1, 2, 3, 4
-    st32 $m\index, SCRATCH(\index)
-  .endr
-  .if IS_FLOAT(X_TYPE)
-    WIDEN X_TYPE, $a0
-    .if Y_KIND != ABSENT
-      WIDEN Y_TYPE, $a2
-      mov $a1, $a2
-    .endif
-  .else
-    mov $m0, X_INT
-    mov $m1, Y_INT
-  .endif
-  mov $sp, $mworker_base
-  call $lr, ROUTINE
-  .if IS_FLOAT(OUT_TYPE)
-    FLOAT_RESULT $a0
-  .else
-    mov RESULT_INT, $m0
-  .endif
-  .irp index, 0, 1, 2, 3, 4
-    ld32 $m\index, SCRATCH(\index)
-  .endr
 .endm
 
 .macro COMPARE_FLOATS relation, other
@@ -177,54 +135,6 @@
 .macro op_select
   MAIN mov RESULT_INT, Z_INT
   MAIN movnz RESULT_INT, X_INT, Y_INT
-.endm
-
-.macro op_add
-  MAIN add RESULT_INT, X_INT, Y_INT
-.endm
-
-.macro op_sub
-  MAIN sub RESULT_INT, X_INT, Y_INT
-.endm
-
-.macro op_mul
-  MAIN mul RESULT_INT, X_INT, Y_INT
-.endm
-
-.macro op_square
-  MAIN mul RESULT_INT, X_INT, X_INT
-.endm
-
-.macro op_scaled_add
-  MAIN mul RESULT_INT, Y_INT, Z_INT
-  MAIN add RESULT_INT, RESULT_INT, X_INT
-.endm
-
-.macro op_max
-  op_copy
-  KEEP_max X_TYPE, RESULT_INT, Y_INT
-.endm
-
-.macro op_min
-  op_copy
-  KEEP_min X_TYPE, RESULT_INT, Y_INT
-.endm
-
-.macro op_clip
-  op_max
-  KEEP_min X_TYPE, RESULT_INT, Z_INT
-.endm
-
-// The `abs` instruction would turn the least integer into 0.
-.macro op_abs
-  MAIN sub RESULT_INT, $mzero, X_INT
-  MAIN max RESULT_INT, RESULT_INT, X_INT
-.endm
-
-// y is 1.
-.macro op_sign
-  MAIN min RESULT_INT, X_INT, Y_INT
-  MAIN max RESULT_INT, RESULT_INT, -1
 .endm
 
 .macro op_and
