@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="rows on each tile: numbers or first:last:step, between commas (%(default)s)",
     )
     parser.add_argument("--tiles", type=int, metavar="N", help="how many tiles run (all)")
-    parser.add_argument("--target", default="ipu2", help="ipu2 or gc200 (%(default)s)")
+    parser.add_argument("--target", default="ipu2", help="ipu2, gc200 or ipu21 (%(default)s)")
     parser.add_argument("--threads", type=int, metavar="N", help="host threads (one for each core)")
     parser.add_argument("--plot", metavar="FILE", help="draw the curves, as .png, .svg or .pdf")
     parser.add_argument("--json", action="store_true", help="print one JSON object")

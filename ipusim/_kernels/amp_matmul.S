@@ -5,11 +5,19 @@
 //         out  half[n][16], in other memory elements than x
 //         n    uint32
 //
+// With FP8 defined, on ipu21, a row of x or w is 32 values in the format 1-4-3.
+//
 // A row is four AMP steps of one worker, so six rows take 24 cycles. Nothing outside the arrays
 // is read or written.
 
 #include "poplar/StackSizeDefs.hpp"
 #include "poplar/TileConstants.hpp"
+
+#ifdef FP8
+#define AMP f8v8hihov4amp
+#else
+#define AMP f16v4hihov4amp
+#endif
 
 #define STATE_X 0
 #define STATE_W 1
@@ -24,6 +32,11 @@ DEF_STACK_USAGE 0 amp_matmul
 amp_matmul:
   ld32 $m1, $m0, $mzero, STATE_W
   setzi $m2, multiply_rows
+#ifdef FP8
+  setzi $m3, 0b11
+  put $FP_ISCL, $mzero
+  put $FP_INFMT, $m3
+#endif
   put $CCCSLOAD, $m1
   // Each step delivers two columns from each set, so pairs of columns alternate between the sets.
   .irp unit, 0, 1, 8, 9, 2, 3, 10, 11, 4, 5, 12, 13, 6, 7, 14, 15
@@ -50,8 +63,8 @@ amp_matmul:
 #define SKIP (5 * 4 + 1)
 
 // A row's sums leave the unit while the next row, or a row of zeros, goes in.
-#define FEED(phase) f16v4hihov4amp $sums, $quarter, $azeros, TAMP_F16V4_E4_P##phase
-#define FLUSH(phase) f16v4hihov4amp $sums, $azeros, $azeros, TAMP_F16V4_E4_P##phase
+#define FEED(phase) AMP $sums, $quarter, $azeros, TAMP_F16V4_E4_P##phase
+#define FLUSH(phase) AMP $sums, $azeros, $azeros, TAMP_F16V4_E4_P##phase
 
 DEF_STACK_USAGE 0 multiply_rows
 .section .text.multiply_rows, "ax", @progbits

@@ -12,11 +12,14 @@ import numpy as np
 from ipusim._abi.fields import InOut, Input, Output
 from ipusim._base.arguments import check_dtype
 from ipusim._base.arithmetic import ceil_div
+from ipusim._base.fp8 import FORMAT_BITS, is_float, is_fp8
 from ipusim._base.target import WORKERS, Target
 from ipusim._library.checks import Checks
+from ipusim._library.fp8 import require_fp8
 from ipusim._library.kernel import (
     FLOAT16,
     FLOAT32,
+    FLOATS,
     INTEGERS,
     NUMBERS,
     DType,
@@ -33,15 +36,23 @@ _STRIDE_BITS = 10
 
 
 class MatmulKernel(NamedTuple):
-    """Describes the product kernel for one chip, operand dtype and dtype of partial sums."""
+    """Describes the product kernel for one chip, operand dtype and dtype of partial sums.
+
+    FP8 operands may have two formats. Then `operands` is that of x, and `weights` that of w.
+    """
 
     target: Target
     operands: DType
     partials: DType
+    weights: DType | None = None
 
     @classmethod
     def choose(cls, checks: Checks, target: Target, operands: Any, partials: Any) -> MatmulKernel:
         """Checks the user's dtypes, and returns the kernel for them."""
+        if is_fp8(fp8 := check_dtype(operands)):
+            require_fp8(checks, target, fp8)
+            checks.dtype(partials, FLOATS)
+            return cls(target, fp8, FLOAT16, fp8)  # The AMP unit has no other partials for FP8.
         operands, partials = checks.dtype(operands, NUMBERS), check_dtype(partials)
         if partials not in (FLOAT32, operands):
             choices = "float16 or float32" if operands == FLOAT16 else operands
@@ -51,7 +62,12 @@ class MatmulKernel(NamedTuple):
     @property
     def uses_amp(self) -> bool:
         """Returns whether the AMP unit multiplies. It takes floats only."""
-        return self.operands.kind == "f"
+        return is_float(self.operands)
+
+    @property
+    def result(self) -> DType:
+        """Returns the dtype of a product, unless the user asks for another."""
+        return FLOAT16 if is_fp8(self.operands) else self.operands
 
     @property
     def sets(self) -> int:
@@ -59,7 +75,7 @@ class MatmulKernel(NamedTuple):
 
         No instruction drives both sets with halves in and floats out.
         """
-        return self.target.amp_sets if self.operands == self.partials else 1
+        return self.target.amp_sets if self.result == self.partials else 1
 
     @property
     def depth(self) -> int:
@@ -129,6 +145,10 @@ class MatmulKernel(NamedTuple):
             "PARTIAL_BYTES": self.partials.itemsize,
             "SETS": self.sets,
         }
+        if self.weights is not None:
+            entry = entry_name("product", self.operands, self.weights)
+            formats = FORMAT_BITS[self.operands.name] << 1 | FORMAT_BITS[self.weights.name]
+            defines |= {"NAME": entry, "FORMATS": formats}
         return Vertex("product.S", entry, state, defines, kind="supervisor")
 
     def transpose_vertex(self, source: Any, out: Any, rows: Any) -> Vertex:
@@ -154,7 +174,7 @@ class MatmulKernel(NamedTuple):
         share, panels = ceil_div(rows, WORKERS), summed // self.depth
         if not self.uses_amp:
             return WORKERS * batches * share * (columns * (32 * panels + 22) + 15)
-        phases = 2 * self.operands.itemsize
+        phases = 2 * self.result.itemsize
         streaming = WORKERS * (phases * (share + 2) + 7)
         loading = 16 * self.sets + 27
         return batches * (100 + panels * (columns // self.width) * (streaming + loading))

@@ -8,6 +8,7 @@ from typing import Any
 
 from ipusim._base.arguments import check_name
 from ipusim._base.arithmetic import ceil_div
+from ipusim._base.fp8 import is_fp8
 from ipusim._graph.ir.regions import Regions
 from ipusim._graph.ir.tensor import label_of, view_of
 from ipusim._graph.ir.tiling import (
@@ -50,7 +51,7 @@ class OpContext(Builder[Shares]):
         tensor = check_tensor(self.graph, value, self.label)
         if tensor.dtype not in dtypes:
             message = f"{label_of(tensor)} is {tensor.dtype}, but must be {either(dtypes)}"
-            if tensor.dtype in EVERY_DTYPE:
+            if tensor.dtype in EVERY_DTYPE or is_fp8(tensor.dtype):
                 message += "; convert it with ops.cast"
             raise self.error(message)
         return tensor

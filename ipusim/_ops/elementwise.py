@@ -11,11 +11,14 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from ipusim._base.arguments import check_dtype
+from ipusim._base.fp8 import is_fp8
 from ipusim._graph.ir.tensor import label_of
 from ipusim._library.checks import dtype_of_numbers, is_number
 from ipusim._library.elementwise import OPERATIONS
 from ipusim._library.kernel import BOOL, EVERY_DTYPE, DType
 from ipusim._ops.context import OpContext
+from ipusim._ops.fp8 import cast_fp8, fp8_tensor
 from ipusim.graph import Graph, Sequence, Tensor
 
 Value = Tensor | float | np.generic
@@ -224,6 +227,8 @@ def cast(
 ) -> Tensor:
     """Returns a copy of `a` in another dtype. Floats become integers by rounding toward zero."""
     op = OpContext("cast", graph, program, name)
+    if fp8_tensor(op, a) is not None or is_fp8(check_dtype(dtype)):
+        return cast_fp8(op, a, check_dtype(dtype), out)
     return _write(op, [op.tensor(a)], op.dtype(dtype), out)
 
 

@@ -20,6 +20,7 @@ from ipusim._library.checks import Checks, is_number
 from ipusim._library.kernel import FLOAT32, NUMBERS, DType
 from ipusim._library.matmul import MatmulKernel
 from ipusim._ops.context import OpContext
+from ipusim._ops.fp8 import fp8_tensor
 from ipusim._ops.matmul_operands import MatrixOperand
 from ipusim._ops.matmul_passes import Product
 from ipusim._ops.matmul_plan import MatmulDims, MatmulPlan, Problem, best_plans, check_plan
@@ -46,7 +47,8 @@ def matmul(
     """Computes `a @ b`, with NumPy's rules for vectors and for batches.
 
     partials: the type in which halves are summed; float16 is faster and less exact.
-    dtype: of the result; the operands' unless told, or float32 from halves.
+        FP8 is always summed in float16.
+    dtype: of the result; the operands' unless told, or float32 from halves. FP8 gives halves.
     plan: how to split the work, in place of the planner's choice.
     memory: the share of each tile's memory that the planner may use for scratch.
     """
@@ -115,10 +117,14 @@ class MatmulOptions(NamedTuple):
         cls, op: OpContext, a: Tensor, b: Tensor, partials: Any, dtype: Any, plan: Any, memory: Any
     ) -> MatmulOptions:
         """Checks the operands' dtypes and the keywords, and chooses the kernel."""
-        op.tensor(b, [op.tensor(a, NUMBERS).dtype])
+        are_fp8 = op.operation == "matmul" and all(fp8_tensor(op, t) is not None for t in (a, b))
+        if not are_fp8:
+            op.tensor(b, [op.tensor(a, NUMBERS).dtype])
         kernel = MatmulKernel.choose(op, op.target, a.dtype, partials)
-        results = dict.fromkeys([a.dtype, FLOAT32 if kernel.uses_amp else a.dtype])
-        dtype = a.dtype if dtype is None else op.dtype(dtype, results)
+        if are_fp8:
+            kernel = kernel._replace(weights=b.dtype)
+        results = dict.fromkeys([kernel.result, FLOAT32 if kernel.uses_amp else a.dtype])
+        dtype = kernel.result if dtype is None else op.dtype(dtype, results)
         if plan is not None and not isinstance(plan, MatmulPlan):
             raise op.error(f"plan must be a MatmulPlan, not {type(plan).__name__}")
         return cls(kernel, dtype, plan, _check_memory(op, memory))

@@ -7,11 +7,13 @@ a share of it each, transpose that if need be, and then all receive the whole in
 from __future__ import annotations
 
 import math
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from ipusim._base.arithmetic import ceil_div
+from ipusim._base.fp8 import is_fp8
 from ipusim._graph.ir.regions import Regions
 from ipusim._graph.ir.runs import Integers
 from ipusim._graph.ir.tensor import byte_runs
@@ -145,8 +147,9 @@ class Staging:
     def finish(self) -> None:
         """Adds the steps that fill the blocks."""
         program = self._op.program
-        if self._copies:
-            sources, destinations = zip(*self._copies, strict=True)
+        # The operands share one copy, unless they are FP8 of two formats.
+        for _, copies in groupby(self._copies, lambda pair: pair[0].dtype):
+            sources, destinations = zip(*copies, strict=True)
             program.add(
                 Copy(concat(sources), concat(destinations), name=f"{self._op.name}/arrange")
             )
@@ -156,6 +159,8 @@ class Staging:
     def _clear(self, regions: Regions, tiles: Integers) -> None:
         """Zeroes a whole variable, which is quicker than finding its padding."""
         dtype, target = regions.dtype, self._kernel.target
+        if is_fp8(dtype):
+            dtype = np.dtype(np.uint8)
         zero = value(dtype.type(0))
         vertex = elementwise_vertex("fill", [zero], regions, dtype, regions.lengths, target)
         self._op.execute(vertex, tiles, "pad")

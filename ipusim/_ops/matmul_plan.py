@@ -226,7 +226,7 @@ def _evaluate(problem: Problem, tiles: Integers, passes: Integers) -> _Candidate
     gathering = out * (1 + straddles * subgrid) // _BYTES_PER_CYCLE + _STEP_CYCLES
     summing = gathering + kernel.estimate_sum(k_tiles, ceil_div(sums, k_tiles))
     parts = passes.prod(axis=0) // passes[2]
-    moved = (k_tiles > 1) | (kernel.partials != kernel.operands) | (parts > 1)
+    moved = (k_tiles > 1) | (kernel.partials != kernel.result) | (parts > 1)
     finish = np.where(k_tiles > 1, summing, moved * out // _BYTES_PER_CYCLE)
     cycles = (one_pass * passes[2] + finish) * parts
 
@@ -235,7 +235,7 @@ def _evaluate(problem: Problem, tiles: Integers, passes: Integers) -> _Candidate
     interleaved = target.memory_end - target.interleaved_base - _APART_BYTES
     possible = _within_reach(problem, block) & (w + out <= interleaved)
     columns = np.where(n < MAX_PADDING_RATIO * problem.sizes[3], n, problem.sizes[3])
-    kept = moved * parts * batch * m * columns * kernel.operands.itemsize // k_tiles
+    kept = moved * parts * batch * m * columns * kernel.result.itemsize // k_tiles
     kept += _PASS_BYTES * passes.prod(axis=0)
     return _Candidates(tiles, passes, cycles, scratch, kept, possible)
 

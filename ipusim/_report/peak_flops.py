@@ -10,8 +10,6 @@ from ipusim._base.tables import TextTable
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_KERNELS_DIFFER = "The silicon ran Graphcore's ConvPartial1x1Out kernel; ipusim runs its own."
-
 
 class PeakFlopsRow(NamedTuple):
     n: int
@@ -27,6 +25,7 @@ class PeakFlops(NamedTuple):
     peak_tflops: float
     rows: Sequence[PeakFlopsRow]
     silicon_tflops: dict[int, float]  # by N, at this tile count and clock
+    is_fp8: bool = False
 
 
 def print_peak_flops(sweep: PeakFlops) -> None:
@@ -49,7 +48,7 @@ def print_peak_flops(sweep: PeakFlops) -> None:
     best = max(sweep.rows, key=lambda row: row.tflops)
     peak = _figure(sweep.peak_tflops)
     print(f"\nBest: {_figure(best.tflops)} TFLOPS at N = {best.n}, of a peak of {peak}.")
-    print(_KERNELS_DIFFER)
+    print(_note(sweep))
 
 
 def plot_peak_flops(sweep: PeakFlops, figure: Figure) -> None:
@@ -66,22 +65,30 @@ def plot_peak_flops(sweep: PeakFlops, figure: Figure) -> None:
         linewidth=1,
         label="ipusim, running its own kernel",
     )
-    axes.plot(
-        list(silicon),
-        list(silicon.values()),
-        linestyle="--",
-        label="Silicon, running Graphcore's kernel",
-    )
+    if sweep.silicon_tflops:
+        axes.plot(
+            list(silicon),
+            list(silicon.values()),
+            linestyle="--",
+            label="Silicon, running Graphcore's kernel",
+        )
     axes.set(title=_title(sweep), xlabel="N (rows on each tile)", ylabel="TFLOPS")
     axes.set(xlim=(0, rows[-1].n * 1.02), ylim=(0, sweep.peak_tflops * 1.06))
     axes.grid(alpha=0.3)
     axes.legend(loc="lower right")
-    figure.supxlabel(_KERNELS_DIFFER, fontsize="small")
+    figure.supxlabel(_note(sweep), fontsize="small")
+
+
+def _note(sweep: PeakFlops) -> str:
+    if sweep.is_fp8:
+        return "No measurement of FP8 on silicon was found."
+    return "The silicon ran Graphcore's ConvPartial1x1Out kernel; ipusim runs its own."
 
 
 def _title(sweep: PeakFlops) -> str:
     tiles = "1 tile" if sweep.tiles == 1 else f"each of {sweep.tiles:,} tiles"
-    return f"f16 [N,16] @ [16,16] on {tiles} ({sweep.target}, {sweep.clock_hz / 1e9:g} GHz)"
+    product = "FP8 [N,32] @ [32,16]" if sweep.is_fp8 else "f16 [N,16] @ [16,16]"
+    return f"{product} on {tiles} ({sweep.target}, {sweep.clock_hz / 1e9:g} GHz)"
 
 
 def _figure(tflops: float) -> str:

@@ -10,7 +10,8 @@ SOURCES = sorted(KERNELS.rglob("*.S"))
 
 @pytest.mark.parametrize("path", SOURCES, ids=lambda path: str(path.relative_to(KERNELS)))
 def test_kernel_has_no_finding(path):
-    assert [str(finding) for finding in ipusim.check(path)] == []
+    target = "ipu21" if "fp8" in path.name else "ipu2"
+    assert [str(finding) for finding in ipusim.check(path, target=target)] == []
 
 
 def test_the_runtime_is_clean_as_a_whole():

@@ -6,7 +6,8 @@
 // w and out lie in interleaved memory, w on a 16-byte boundary, and x in another element than out.
 // A row of x or out is at most 4096 bytes, which is as far as a packed stride reaches.
 //
-// Define INPUT_BYTES and PARTIAL_BYTES (2 or 4), SETS (of AMP engines) and the entry's NAME.
+// Define INPUT_BYTES and PARTIAL_BYTES (2 or 4), SETS (of AMP engines) and the entry's NAME. For
+// FP8, INPUT_BYTES is 1, and FORMATS is the value of $FP_NFMT.
 
 #include "poplar/StackSizeDefs.hpp"
 #include "poplar/TileConstants.hpp"
@@ -20,8 +21,12 @@
 #endif
 
 // The steps that one row takes, and the steps that one 8-byte word of x or of out lasts.
-#define PHASES (2 * INPUT_BYTES)
-#define X_STEPS (INPUT_BYTES / 2)
+#if INPUT_BYTES == 4
+#define PHASES 8
+#else
+#define PHASES 4
+#endif
+#define X_STEPS (PHASES / 4)
 #define OUT_WORDS (SETS * PARTIAL_BYTES)
 #define OUT_STEPS (PHASES / OUT_WORDS)
 
@@ -46,7 +51,9 @@
 
 // One AMP step. Each register pair is given as its two numbers.
 .macro AMP d0, d1, x0, x1, p0, p1
-#if INPUT_BYTES == 2 && PARTIAL_BYTES == 4
+#if INPUT_BYTES == 1
+  f8v8hihov4amp $a\d0:\d1, $a\x0:\x1, $a\p0:\p1, TAMP_F8V8_E4_P0 + .Lphase
+#elif INPUT_BYTES == 2 && PARTIAL_BYTES == 4
   f16v4sisoamp $a\d0:\d1, $a\x0:\x1, $a\p0:\p1, TAMP_F16V4_E4_P0 + .Lphase
 #elif INPUT_BYTES == 2 && SETS == 2
   f16v4hihov4amp $a\d0:\d1, $a\x0:\x1, $a\p0:\p1, TAMP_F16V4_E4_P0 + .Lphase
@@ -251,6 +258,11 @@
 .type NAME, @function
 DEF_STACK_USAGE 0 NAME
 NAME:
+#if INPUT_BYTES == 1
+  setzi $m5, FORMATS
+  put $FP_ISCL, $mzero
+  put $FP_INFMT, $m5
+#endif
   ld32 $m5, $m0, $mzero, STATE_W
   ld32 $m6, $m0, $mzero, STATE_ACCUMULATE
   ld32 $batches_left, $m0, $mzero, STATE_BATCHES

@@ -1,6 +1,6 @@
 // The vertex state of the kernels that compute out = x @ w.T on one tile, in 32-bit words.
 //
-// The summed axis is cut into panels of 32 bytes (16 halves or 8 words), and the columns of the
+// The summed axis is cut into panels of 32 bytes (32 of FP8, 16 halves or 8 words), and the columns of the
 // result into groups as wide as the kernel.
 //
 //   x    [batches][rows][panels][32 bytes] or [batches][panels][rows][32 bytes], by the strides

@@ -1,4 +1,4 @@
-// Transposes a panel: in[16][n] halves, or in[8][n] words, become out[n][32 bytes].
+// Transposes a panel: in[32][n] bytes, in[16][n] halves or in[8][n] words, become out[n][32 bytes].
 //
 // Multi-vertices. The state is `in`, `out` and `strips`, the 8-byte words in a row of `in`.
 // Worker i takes strips i, i + 6, ... and reads nothing else.
@@ -92,6 +92,49 @@ DEF_STACK_USAGE 0 \name
   WORD_BLOCK $next_strip
   { st64step $a6:7, $mzero, $out+=, 6 * 8 - 7; fnop }
 .endm
+
+// Only ipu21 can permute bytes in the $a registers, and only its FP8 needs this.
+#if __IPU_ARCH_VERSION__ >= 21
+
+#define next_row m6 // These are steps in words.
+#define next_half m7
+#define next_byte_strip m8
+#define next_out_strip m9
+
+// A 4 x 4 block.
+.macro BYTE_BLOCK last_load, last_store
+  { ld32step $a0, $mzero, $in+=, $next_row; fnop }
+  { ld32step $a1, $mzero, $in+=, $next_row; fnop }
+  { ld32step $a2, $mzero, $in+=, $next_row; shuf8x8lo $a4, $a0, $a1 }
+  { ld32step $a3, $mzero, $in+=, \last_load; shuf8x8hi $a5, $a0, $a1 }
+  { nop; shuf8x8lo $a6, $a2, $a3 }
+  { nop; sort4x16lo $a0, $a4, $a6 }
+  { st32step $a0, $mzero, $out+=, 8; sort4x16hi $a0, $a4, $a6 }
+  { st32step $a0, $mzero, $out+=, 8; shuf8x8hi $a7, $a2, $a3 }
+  { nop; sort4x16lo $a0, $a5, $a7 }
+  { st32step $a0, $mzero, $out+=, 8; sort4x16hi $a0, $a5, $a7 }
+  { st32step $a0, $mzero, $out+=, \last_store; fnop }
+.endm
+
+.macro FOUR_COLUMNS last_load, last_store
+  .rept 7
+    BYTE_BLOCK $next_row, -23
+  .endr
+  BYTE_BLOCK \last_load, \last_store
+.endm
+
+.macro BYTE_STRIP
+  { shl $next_row, $row, 1; fnop }
+  { shl $next_half, $next_strip, 1; fnop }
+  { add $next_byte_strip, $next_half, -1; fnop }
+  { add $next_half, $next_half, -11; fnop }
+  { setzi $next_out_strip, 6 * 64 - 63; fnop }
+  FOUR_COLUMNS $next_half, 1
+  FOUR_COLUMNS $next_byte_strip, $next_out_strip
+.endm
+
+TRANSPOSE __ipusim_transpose_panel_8, 32, BYTE_STRIP
+#endif
 
 TRANSPOSE __ipusim_transpose_panel_16, 16, HALF_STRIP
 TRANSPOSE __ipusim_transpose_panel_32, 8, WORD_STRIP
