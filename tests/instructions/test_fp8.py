@@ -120,3 +120,26 @@ def test_a_headers_name_for_ipu21_is_not_blamed_on_a_missing_include(name):
         ipusim.assemble(text=f'#include "poplar/TileConstants.hpp"\n{text}')
     with pytest.raises(ipusim.AssemblyError, match="#include"):
         ipusim.assemble(text=text, target="ipu21")
+
+
+def test_a_cpp_vertex_takes_fp8_arrays_and_puts_the_bits_of_a_float():
+    text = """
+    #include <poplar/Vertex.hpp>
+    #include <poplar/TileConstants.hpp>
+    struct Widen : poplar::Vertex {
+      poplar::Input<poplar::Vector<quarter>> x;
+      poplar::Output<poplar::Vector<half>> out;
+      void compute() {
+        const MetadataType metadata = *x.getMetadata();
+        __builtin_ipu_uput(metadata >> 6, CSR_W_FP_NFMT__INDEX & CSR_UPPER_MASK);
+        __builtin_ipu_uput(__builtin_bit_cast(float, +metadata), CSR_W_FP_SCL__INDEX & 0xff);
+        asm volatile("f8v4tof16 %0, %1"
+                     : "=r"(*(half4 *)&out[0])
+                     : "r"(*(const float *)&x[0]), [TAMP_F8V8_E4_P0] "i"(TAMP_F8V8_E4_P0));
+      }
+    };
+    """
+    x = np.array([0.5, -1.25, 3, 240], TYPES[1])
+    state = {"x": x, "x_metadata": 0x83, "out": np.zeros(4, np.float16)}
+    result = ipusim.run(ipusim.assemble(text=text, target="ipu21"), state=state)
+    assert result["out"].tolist() == [4, -10, 24, 1920]

@@ -108,3 +108,15 @@ def test_progress_shows_on_a_terminal(capsys, monkeypatch):
     out, err = capsys.readouterr()
     assert out == ""
     assert "50%" in err
+
+
+def test_fp8_doubles_the_rate_of_each_cycle(capsys):
+    reports = []
+    for target in ("ipu2:clock_hz=1.5e9", "ipu21"):
+        arguments = ["--target", target, "--sizes", "2048", "--tiles", "2", "--json"]
+        assert main(["peak-flops", *arguments]) == 0
+        reports.append(json.loads(capsys.readouterr().out))
+    halves, quarters = reports
+    assert quarters["peak_tflops"] == 2 * halves["peak_tflops"] == 2 * 256 * 1.5e9 / 1e12
+    assert quarters["rows"][0]["tflops"] == pytest.approx(2 * halves["rows"][0]["tflops"], rel=0.01)
+    assert quarters["rows"][0]["silicon_tflops"] is None

@@ -54,7 +54,7 @@ def generated_headers(target: Target) -> dict[str, str]:
     names = [name for name, _ in overloads] + [b.mnemonic for b in builtins if not b.short_name]
     return {
         "target_constants.h": _lines(
-            f"#define {name} {macro.body}" for name, macro in header_macros(target).items()
+            _constant(name, macro.body) for name, macro in header_macros(target).items()
         ),
         "instruction_builtins.h": _lines(
             numbers + [b.declaration(b.mnemonic) for b in builtins if b.short_name not in _BY_HAND]
@@ -68,6 +68,13 @@ def generated_headers(target: Target) -> dict[str, str]:
             if name not in (*_MATHS, "class", "int")
         ),
     }
+
+
+def _constant(name: str, value: str) -> str:
+    # PopLibs names operands of inline assembly after these flags, which rules out macros.
+    if name.startswith(("TAMP_", "TSLIC_")):
+        return f"enum {{ {name} = {value} }};"
+    return f"#define {name} {value}"
 
 
 def _lines(lines: Iterable[str]) -> str:

@@ -11,10 +11,12 @@ struct quarter {
   unsigned char bits;
 };
 
-namespace poplar {
-
 // Bit 7 is an FP8 tensor's format, and bits 5 to 0 are its scale, a signed power of two.
 using MetadataType = unsigned char;
+
+namespace poplar {
+
+using ::MetadataType;
 
 namespace detail {
 

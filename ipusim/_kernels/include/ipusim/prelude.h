@@ -45,8 +45,11 @@ void __ipu_uputf(unsigned, float) __asm__("ipu.uput");
 unsigned __ipu_get_fixed(unsigned) __IPUSIM_PURE("get");
 
 __IPUSIM_INLINE void __builtin_ipu_put(unsigned value, unsigned index) { __ipu_put(index, value); }
-__IPUSIM_INLINE void __builtin_ipu_uput(unsigned value, unsigned index) { __ipu_uput(index, value); }
 __IPUSIM_INLINE void __builtin_ipu_uputf(float value, unsigned index) { __ipu_uputf(index, value); }
+
+// A float goes to the register as its bits.
+#define __builtin_ipu_uput(value, index) \
+  _Generic((value), float: __ipu_uputf, default: __ipu_uput)(index, value)
 
 __IPUSIM_INLINE unsigned __builtin_ipu_get_scount_l(void) { return __builtin_ipu_get(__ipu_COUNT_L); }
 __IPUSIM_INLINE unsigned __builtin_ipu_get_scount_u(void) { return __builtin_ipu_get(__ipu_COUNT_U); }
