@@ -118,7 +118,7 @@ def peak_flops(
 
     fp8 = _has_fp8(chip)
     operands = make_operands(count, max(sizes), seed, fp8=fp8)
-    depth = operands.x.shape[2]
+    depth: int = operands.x.shape[2]
 
     def tflops(n: int, cycles: float) -> float:
         return 2 * n * depth * WIDTH * count * chip.clock_hz / cycles / 1e12
