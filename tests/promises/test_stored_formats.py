@@ -1,4 +1,4 @@
-"""Files that the first release wrote must open in every later one. Never write them anew."""
+"""Files that a release wrote must open in every later one. Never write them anew."""
 
 import shutil
 from pathlib import Path
@@ -22,6 +22,13 @@ def test_an_object_runs_and_keeps_its_source_lines():
     with pytest.raises(ipusim.TileError) as caught:
         ipusim.run(SAMPLES / "double.o", state={"x": np.uint32(0), "n": np.uint32(4)})
     assert (caught.value.file, caught.value.line) == ("double.S", 6)
+
+
+def test_a_gp_file_runs_and_keeps_its_classes():
+    program = ipusim.assemble(SAMPLES.with_name("version_2") / "scale.gp")
+    fields = program.vertices["Scale"].fields
+    assert [(field.name, field.offset) for field in fields] == [("x", 0), ("factor", 8)]
+    assert ipusim.run(program, state={"factor": 3, "x": [1, 2]})["x"].tolist() == [3, 6]
 
 
 def test_a_line_profile():
