@@ -22,7 +22,11 @@ _NEAR_BYTES = 64
 _MAX_FRAME_BYTES = 1 << 18
 _SHOWN_PRINTED_LINES = 10
 _SHOWN_WIDTH = 200
-_ABORT_REASONS = {"abort": "the program called abort", "__assert_fail": "an assertion failed"}
+_ABORT_REASONS = {
+    "abort": "the program called abort",
+    "exit": "the program called exit",
+    "__assert_fail": "an assertion failed",
+}
 
 
 def tile_error(

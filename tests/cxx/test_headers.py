@@ -249,6 +249,12 @@ def test_assert_stops_the_tile_unless_ndebug_is_defined(write):
     assert ipusim.run(ipusim.assemble(name, defines={"NDEBUG": 1}), state={"n": 0}).cycles > 0
 
 
+def test_exit_stops_the_tile(write):
+    name = write("#include <cstdlib>\nstruct V : Vertex { void compute() { exit(1); } };")
+    with pytest.raises(ipusim.TileError, match="called exit"):
+        ipusim.run(name)
+
+
 def test_a_declared_stack_makes_room_for_recursion(write):
     text = """
     #include <poplar/StackSizeDefs.hpp>

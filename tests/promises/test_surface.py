@@ -30,6 +30,8 @@ def codelet_objects():
     yield from (program, result, profile, debugger, debugger.halt, ipusim.Device(program))
     yield from (profile.lines[0], profile.labels[0], profile.calls[0], profile.diff(profile))
     yield from (result.trace, result.trace.events[0], ipusim.check(text="frob")[0])
+    vertex = ipusim.assemble(HERE / "version_2" / "scale.gp").vertices["Scale"]
+    yield from (vertex, vertex.fields[0])
     yield ipusim.size_sweep(program, lambda n: {}, [1, 2], entry="f")
     yield from (kind(np.ones(1)) for kind in (ipusim.Input, ipusim.Output, ipusim.InOut))
     yield from (ipusim.sharded(np.ones(1)), ipusim.AssemblyError(""), ipusim.OutOfMemory(""))

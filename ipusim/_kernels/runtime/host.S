@@ -23,6 +23,12 @@ ROUTINE abort
   bri abort
 END abort
 
+// A vertex has no process to end, so this stops the tile as abort does.
+ROUTINE exit
+  trap 0
+  bri exit
+END exit
+
 ROUTINE __assert_fail
   trap 0
   bri __assert_fail
