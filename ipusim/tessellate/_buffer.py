@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -51,6 +53,17 @@ class ShardBuffer:
         self._held = self._device._persistent.read(stored)
         return ShardBuffer(self._device, self._tiles, stored)
 
+    def keep_apart(self, others: Iterable[ShardBuffer]) -> None:
+        """Moves the buffer, in no cycles, if it shares a memory element with any of the others.
+
+        Poplar sees a whole program, and so places a variable apart from the start.
+        """
+        persistent, stored = self._device._persistent, self.stored()
+        avoided = [other.stored() for other in others if other is not self]
+        if any(stored.footprint.shares_element(b.footprint, persistent.target) for b in avoided):
+            with contextlib.suppress(OutOfMemory):  # The call will then try a copy.
+                self._held = _store(self._device, self._tiles, persistent.read(stored), avoided)
+
     def read(self, starts: Integers, size: int, offsets: Integers, into: np.ndarray) -> None:
         """Copies `size` bytes from each of `starts` to each of `offsets` in the flat `into`."""
         if isinstance(self._held, np.ndarray):
@@ -82,14 +95,23 @@ def add_rows(
     return tensor
 
 
-def _store(device: IpuDevice, tiles: Integers, data: np.ndarray) -> ResidentBuffer:
+def _store(
+    device: IpuDevice, tiles: Integers, data: np.ndarray, avoided: Collection[ResidentBuffer] = ()
+) -> ResidentBuffer:
     with device._lock:
-        key = "put", tiles.tobytes(), data.dtype, data.shape
+        key = "put", tiles.tobytes(), data.dtype, data.shape, *(b.footprint.digest for b in avoided)
         if not (executable := device._recall(key)):
             graph = device._persistent.new_graph()
             tensor = add_rows(graph, tiles, data.dtype, data.shape[1:], "array")
-            is_small = data[0].nbytes <= _SMALL_BYTES
-            executable = device._compile(graph, Sequence(), [tensor], tiles, high=is_small)
+            for buffer in avoided:
+                device._persistent.attach(graph, buffer)
+            if avoided:
+                executable = device._persistent.compile(
+                    graph, Sequence(), [tensor], tiles=tiles, apart=True
+                )
+            else:
+                is_small = data[0].nbytes <= _SMALL_BYTES
+                executable = device._compile(graph, Sequence(), [tensor], tiles, high=is_small)
             device._remember(key, executable, executable)
         (stored,) = device._run(executable)
         device._persistent.write(stored, data)

@@ -16,10 +16,10 @@ from ipusim._graph.ir.codelets import class_of
 from ipusim._graph.ir.graph import contents_of
 from ipusim._library.checks import Checks
 from ipusim._library.kernel import Vertex
-from ipusim._toolchain import Program, as_program
+from ipusim._toolchain import Program, as_program, find_class
 from ipusim.tessellate._array import ShapedArray, TileShardedArray, host_array
 from ipusim.tessellate._context import ShardContext
-from ipusim.tessellate._fields import Pointers, bound_state, constant, described_state
+from ipusim.tessellate._fields import Pointers, bound_state, constant, described_state, separate
 from ipusim.tessellate._primitive import USERS, Primitive
 
 Fields = Sequence[str] | Mapping[str, Any] | None
@@ -169,6 +169,12 @@ class _VertexRule:
             names = ", ".join(self._inputs)
             raise checks.error(f"it takes the arrays ({names}), not {len(arrays)}")
         extra = self._plan([array.tile_aval for array in arrays], dict(keywords))
+        inputs = dict(zip(self._inputs, arrays, strict=True))
+        if arrays:
+            device = arrays[0]._device
+            if vertex := find_class(self._program(checks, device._target), self._entry(inputs)):
+                with device._lock:
+                    separate(vertex, inputs)
         return {"extra": extra, "keywords": keywords}
 
     def __call__(
@@ -180,14 +186,12 @@ class _VertexRule:
         keywords: dict[str, Any],
     ) -> Any:
         inputs = dict(zip(self._inputs, arrays, strict=True))
-        contents_of(op.graph).codelets.append(self._program(op))
+        contents_of(op.graph).codelets.append(self._program(op, op.target))
         fresh = [name for name in extra.outputs if name not in inputs]
         names = [*inputs, *extra.constants, *fresh, *extra.temps]
         given = _names(op, [*names, *keywords], "the fields")
         pointers = _connect(op, inputs, extra)
-        entry = self._name
-        for name, array in inputs.items():
-            entry = entry.replace(f"{{{name}}}", _CPP_TYPES[array.dtype.name])
+        entry = self._entry(inputs)
         # A keyword that is no field may be meant for the functions that make constants.
         if vertex := class_of(contents_of(op.graph), entry):
             declared = {field.name for field in vertex.fields}
@@ -204,12 +208,18 @@ class _VertexRule:
         results = tuple(pointers[name][1] for name in extra.outputs)
         return results[0] if len(results) == 1 else results
 
-    def _program(self, op: ShardContext) -> Program:
+    def _entry(self, inputs: Mapping[str, TileShardedArray]) -> str:
+        entry = self._name
+        for name, array in inputs.items():
+            entry = entry.replace(f"{{{name}}}", _CPP_TYPES[array.dtype.name])
+        return entry
+
+    def _program(self, checks: Checks, target: Target) -> Program:
         if not self._sources:
-            raise op.error(f"Poplar's vertices are not here; give {self._name} in gp_filename=")
-        if op.target not in self._programs:
-            self._programs.setdefault(op.target, as_program(self._sources, op.target.name))
-        return self._programs[op.target]
+            raise checks.error(f"Poplar's vertices are not here; give {self._name} in gp_filename=")
+        if target not in self._programs:
+            self._programs.setdefault(target, as_program(self._sources, target.name))
+        return self._programs[target]
 
     def _order(self, op: ShardContext, given: list[str], needed: list[str]) -> dict[str, Any]:
         if self._fields is None:

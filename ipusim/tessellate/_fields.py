@@ -17,7 +17,7 @@ from ipusim._graph.ir.regions import RowLists
 from ipusim._graph.ir.vertices import is_nested_layout
 from ipusim._library.kernel import FLOAT32, INT32, UINT32
 from ipusim.graph import Tensor
-from ipusim.tessellate._array import tile_dtype
+from ipusim.tessellate._array import TileShardedArray, tile_dtype
 from ipusim.tessellate._context import ShardContext, rows
 
 # For each array, how the primitive uses it, and its tensor with the tile axis first.
@@ -79,6 +79,16 @@ def described_state(
         else:
             state[name] = _scalar(op, name, scalars[name], description)
     return state
+
+
+def separate(vertex: VertexClass, inputs: Mapping[str, TileShardedArray]) -> None:
+    """Moves the arrays that a class wants in different memory elements, which saves a copy."""
+    for field in vertex.fields:
+        if field.name in inputs and not field.interleaved:
+            names = {*field.apart, *(f.name for f in vertex.fields if field.name in f.apart)}
+            others = [b for name in inputs if name in names for b in inputs[name]._shards.buffers]
+            for buffer in inputs[field.name]._shards.buffers if others else ():
+                buffer.keep_apart(others)
 
 
 def constant(op: ShardContext, data: np.ndarray) -> Tensor:

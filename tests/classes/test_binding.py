@@ -203,6 +203,27 @@ def test_a_tile_array_that_is_only_an_input_keeps_its_values(source):
     assert np.array_equal(x, [X])
 
 
+def test_tile_arrays_that_must_be_apart_are_not_copied(tmp_path):
+    def cycles(constraint):
+        path = tmp_path / f"{len(constraint)}.cpp"
+        path.write_text(f"""
+            #include <poplar/Vertex.hpp>
+            struct {constraint} Sum : poplar::Vertex {{
+              poplar::InOut<poplar::Vector<float>> a;
+              poplar::Input<poplar::Vector<float>> b;
+              void compute() {{ a[0] += b[0]; }}
+            }};""")
+        add = tl.create_ipu_tile_primitive("sum", "Sum", ["a", "b"], {"a": 0}, gp_filename=path)
+        tl.use_device()
+        a, b = (tl.tile_put_replicated(np.full(256, n, F32), (0, 2)) for n in (1, 2))
+        _, start = tl.ipu_cycle_count(a)
+        total, end = tl.ipu_cycle_count(tl.tile_map(add, a, b))
+        assert total.array[:, :2].tolist() == [[3, 1]] * 2 and (a.array == 1).all()
+        return int(end.array[0, 0] - start.array[0, 0])
+
+    assert cycles('[[poplar::constraint("elem(*a) != elem(*b)")]]') == cycles("")
+
+
 def test_a_sweep_takes_the_class(source):
     dispatches = sweep.codelet(
         source,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ipusim._abi.layout import resolve_layout
+from ipusim._abi.memory import element_bounds
 from ipusim._base.arithmetic import round_up
 from ipusim._base.errors import UsageError
 from ipusim._graph.compiler.liveness import Effects
@@ -292,7 +293,18 @@ def _separate(storage: Storage, first: Connection, second: Connection) -> None:
         first.in_place &= ~np.isin(ours, theirs[second.in_place])
     else:
         cheaper = second if first.pointer.writes and not second.pointer.writes else first
-        cheaper.in_place &= ~((ours == theirs) & first.in_place & second.in_place)
+        clash = (ours == theirs) & first.in_place & second.in_place
+        if storage.resident:
+            clash &= (ours >= 0) | _share_element(storage, first, second)
+        cheaper.in_place &= ~clash
+
+
+def _share_element(storage: Storage, first: Connection, second: Connection) -> Flags:
+    """Says which edges of two resident fields have a memory element in common."""
+    ours, theirs = storage.address_at(first.places), storage.address_at(second.places)
+    low, high = element_bounds(storage.contents.target, ours, ours + first.sizes)
+    shared: Flags = (theirs < high) & (low < theirs + second.sizes)
+    return shared
 
 
 def _renumbered(pieces: Runs, edges: Flags, base: int) -> Runs:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence, Set
+from itertools import product
 from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
+from ipusim._abi.memory import element_bounds
+from ipusim._base.target import Target
 from ipusim._graph.compiler.allocation import HIGH_ALIGNMENT
 from ipusim._graph.compiler.storage import MIN_ALIGNMENT, Storage
 from ipusim._graph.ir.runs import OFFSET_BITS, Integers, Runs
@@ -36,6 +39,13 @@ class Footprint:
         self.tile_key = self.tiles.tobytes()
         self.digest = hash((self.name, self.dtype, self.shape, self.spans.tobytes()))
 
+    def shares_element(self, other: Footprint, target: Target) -> bool:
+        """Returns whether the two have a memory element in common on any tile."""
+        _, ours, theirs = np.intersect1d(self.tiles, other.tiles, return_indices=True)
+        starts, others = self.addresses[ours], other.addresses[theirs]
+        low, high = element_bounds(target, starts, starts + self.sizes[ours])
+        return bool(((others < high) & (low < others + other.sizes[theirs])).any())
+
     def adjoins(self, later: Footprint) -> bool:
         """Returns whether only padding parts this from a later footprint on the same tiles."""
         alignment = min(self.alignment, later.alignment)
@@ -59,8 +69,9 @@ class Residents:
 
     `stored` has a set of footprints for each set of tiles. `attached` gives the variable by which
     this graph uses each, if it does. `kept` lists the variables that become resident; with `high`,
-    they go to the top of interleaved memory if there is room. No data lies below `floor`, which
-    leaves room for the code of later graphs.
+    they go to the top of interleaved memory if there is room, and with `apart`, they share no
+    memory element with an attached one. No data lies below `floor`, which leaves room for the code
+    of later graphs.
     """
 
     def __init__(
@@ -71,8 +82,9 @@ class Residents:
         kept: Sequence[int],
         *,
         high: bool = False,
+        apart: bool = False,
     ) -> None:
-        self.floor, self._kept, self._high = floor, kept, high
+        self.floor, self._kept, self._high, self._apart = floor, kept, high, apart
         self._attached = {index: footprint.addresses for footprint, index in attached.items()}
         self._reservations = [
             reservation for alike in stored for reservation in _coalesce(alike - set(attached))
@@ -87,6 +99,8 @@ class Residents:
             storage.constraints.pinned[block] = addresses
         if self._high:
             storage.constraints.high += self._kept
+        if self._apart:
+            storage.constraints.apart.update(product(self._kept, self._attached))
         kept = [storage.variables[index] for index in self._kept]
         return Runs.of([v.base for v in kept], [v.size for v in kept])
 

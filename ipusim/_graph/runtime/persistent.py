@@ -118,13 +118,15 @@ class PersistentDevice:
         keep: Sequence[Tensor] = (),
         *,
         high: bool = False,
+        apart: bool = False,
         tiles: Integers | None = None,
     ) -> Executable:
         """Compiles and loads a graph that is to run next, and to leave `keep` resident.
 
         `keep` are whole, new variables. With `high`, they go to the top of interleaved memory if
         there is room. `tiles` may name all that the graph uses beyond those of its attached arrays,
-        which spares the allocator the arrays that lie elsewhere.
+        which spares the allocator the arrays that lie elsewhere. With `apart`, what is kept shares
+        no memory element with an attached array.
         """
         self.occupancy.collect()
         attached = {b.footprint: variable_index(t) for b, t in self.attached(graph).items()}
@@ -132,7 +134,9 @@ class PersistentDevice:
         used = np.zeros(self.tiles.count, bool)
         for some in (slice(None) if tiles is None else tiles, *(each.tiles for each in attached)):
             used[some] = True
-        residents = Residents(self._floor, self.occupancy.touching(used), attached, kept, high=high)
+        residents = Residents(
+            self._floor, self.occupancy.touching(used), attached, kept, high=high, apart=apart
+        )
         compiled = Compiled(contents_of(graph), [program], None, residents)
         self._require_room(compiled)
         # The executable may outlive the buffers that it reads.
