@@ -63,6 +63,14 @@ def test_the_counter_has_64_bits():
     assert high == 3 and 0 < low < 100
 
 
+def test_a_count_is_whole_while_the_low_word_wraps():
+    x = tile_put_sharded(np.zeros(24, F32), range(24))
+    starts = 2**32 - 6 * np.arange(24) - 2**32 % 6
+    tl.devices()[0]._persistent.clock[:24] = starts
+    elapsed = ipu_cycle_count(x)[1].array.view(np.int64)[:, 0] - starts
+    assert ((elapsed > 0) & (elapsed < 100)).all()
+
+
 def test_tiles_keep_their_own_time_until_they_sync():
     x = tile_put_sharded(np.ones((2, 6000), F32), (0, 1))
     _, (busy, idle) = timed(lambda x: tile_map("exp", x[0]), x)

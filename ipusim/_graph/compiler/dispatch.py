@@ -191,7 +191,12 @@ class LoweredComputeSet:
     def loads(self, symbols: Mapping[str, int]) -> Iterator[Load]:
         """Completes the step and yields its tables and states, once there are addresses."""
         storage = self._storage
-        self.step.pcs, self.step.arguments = symbols[DISPATCH], storage.address_at(self._tables)
+        is_alone = self._table_bytes == 2 * RECORD_BYTES
+        is_alone &= self._kinds[self._heads] == KINDS.index("supervisor")
+        self.step.pcs = symbols[DISPATCH]
+        if is_alone.any():
+            self.step.pcs = np.where(is_alone, symbols[f"{DISPATCH}_alone"], symbols[DISPATCH])
+        self.step.arguments = storage.address_at(self._tables)
         yield Load(storage.spans(self._tables, self._table_bytes), self._encode_tables(symbols))
         for group in self.groups:
             yield from group.loads(storage, symbols)

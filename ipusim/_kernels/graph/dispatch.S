@@ -30,6 +30,16 @@ __ipusim_dispatch_supervisor:
     setzi $lr, __ipusim_dispatch_return
     br ENTRY
 
+// A tile whose only vertex is a supervisor vertex starts here, and needs no handler.
+.globl __ipusim_dispatch_alone
+__ipusim_dispatch_alone:
+    add NEXT, $m0, 12
+    ld32 ENTRY, $m0, $mzero, 1
+    ld32 STATE, $m0, $mzero, 2
+    setzi $lr, 2f
+    st32 NEXT, $sp, $mzero, 0
+    br ENTRY
+
 .globl __ipusim_dispatch_multi
 .globl __ipusim_dispatch_return
 __ipusim_dispatch_multi:
@@ -53,6 +63,7 @@ __ipusim_dispatch_worker:
     ld32 STATE, NEXT, $mzero, 2
     add NEXT, NEXT, 12
     brnzdec MORE, 1b
+2:
     sync 0
 
 .globl __ipusim_dispatch_end

@@ -16,16 +16,16 @@
 \name:
 .endm
 
-// Stores the cycle counter, low word first. If the low word wraps between the reads of the high
-// one, it tries again.
+// Stores the cycle counter, low word first. If the low word is so near its end that it may wrap
+// before the high one is read, it tries again. Each stall of a `get` hides a dependency.
 .supervisor
 VERTEX __ipusim_cycle_count
-  get $m3, COUNTER_HIGH
-  get $m1, COUNTER_LOW
-  get $m2, COUNTER_HIGH
+  add $m3, $mzero, -16
   ld32 $m4, $m0, $mzero, 0
-  cmpeq $m3, $m3, $m2
-  brz $m3, __ipusim_cycle_count
+  get $m1, COUNTER_LOW
+  cmpult $m3, $m3, $m1
+  get $m2, COUNTER_HIGH
+  brnz $m3, __ipusim_cycle_count
   st32 $m1, $m4, $mzero, 0
   st32 $m2, $m4, $mzero, 1
   br $lr
