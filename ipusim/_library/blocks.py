@@ -8,6 +8,7 @@ function works in single precision.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from ipusim._library.fused import ElementFunction, results_of
 from ipusim._library.kernel import FLOAT32, DType, Vertex
 from ipusim._toolchain.codegen import tracing as t
 from ipusim._toolchain.codegen.tracing import Local, Traced
+from ipusim._toolchain.codegen.types import I32
 
 ROWS, COLUMNS = "rows", "columns"
 
@@ -78,7 +80,7 @@ class _Loops:
         self._sums = self._inner not in results[0].axes
 
     def trace(self, function: ElementFunction) -> None:
-        with self._state.repeat(self._outer) as line:
+        with self._lines() as line:
             sources = [self._source(i, each, line) for i, each in enumerate(self._operands)]
             outs = [self._addresses(f"out{i}", each, line) for i, each in enumerate(self._results)]
             zero = t.constant(type_of(FLOAT32, self._lanes), 0)
@@ -92,6 +94,12 @@ class _Loops:
                         self._store(index, outs[index](step), value)
             for index, total in enumerate(totals):
                 self._store(index, outs[index](line), total)
+
+    def _lines(self) -> AbstractContextManager[Traced]:
+        """Returns the outer loop. Small blocks are often one line, and then need none."""
+        if self._state.is_always(self._outer, 1):
+            return nullcontext(t.constant(I32, 0))
+        return self._state.repeat(self._outer)
 
     def _addresses(
         self, field: str, buffer: BlockBuffer, line: Traced

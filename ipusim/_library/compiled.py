@@ -49,6 +49,10 @@ class State:
         """Returns where a field lies."""
         return t.emit("ipu.vertex_base", I32) + 4 * list(self._fields).index(name)
 
+    def is_always(self, name: str, number: int) -> bool:
+        """Returns whether a field holds this number in every vertex."""
+        return bool(np.all(self._fields[name] == number))
+
     @contextmanager
     def repeat(self, name: str, count: Traced | None = None) -> Iterator[Traced]:
         """Repeats its body as often as a field says, or `count` times, which is no more."""

@@ -27,6 +27,7 @@ from ipusim.graph import Tensor
 _MIN_ELEMENTS = 16
 # Up to this many partial sums of a row are cheaper to add where they are used than in a step.
 _MAX_TERMS = 48
+_STEP_ELEMENTS = 64  # Such a step takes as long as a worker does for this many elements.
 # A narrower strip is gathered in shorter messages, and a lower one leaves more partial sums.
 _STRIP_COLUMNS, _MIN_STRIP_ROWS = 16, 8
 _GRAIN = 4  # A block starts at a multiple of 8 bytes in its row.
@@ -86,7 +87,10 @@ class _Blocks:
         )
         self._box = integers([1, *box])
         self.boxes = Boxes.covering(self.shape, self._box)
-        self._tiles = worker_tiles(op.graph, len(self.boxes.lower))
+        # Tiles that begin at the same columns can all take one message of an operand for columns.
+        lines, pieces = planes * ceil_div(rows, box[0]), ceil_div(columns, box[1])
+        slots = pieces if tall or pieces < WORKERS else round_up(pieces, WORKERS)
+        self._tiles = worker_tiles(op.graph, lines * slots).reshape(lines, -1)[:, :pieces].ravel()
 
     def partial_sums(
         self, step: str, function: ElementFunction, count: int, axis: int
@@ -136,7 +140,10 @@ def _wide_box(rows: int, columns: int, workers: int, terms: int) -> tuple[int, i
     """Returns whole rows or a piece of one, which lie together in a row-major result."""
     if workers < 2 * rows or columns <= _MIN_ELEMENTS:
         return max(ceil_div(rows, workers), _MIN_ELEMENTS // (columns + terms)), columns
-    return 1, round_up(max(ceil_div(columns, workers // rows), _MIN_ELEMENTS), _GRAIN)
+    pieces = min(workers // rows, max(_MAX_TERMS, columns // _STEP_ELEMENTS))
+    if pieces > WORKERS:
+        pieces -= pieces % WORKERS
+    return 1, round_up(max(ceil_div(columns, pieces), _MIN_ELEMENTS), _GRAIN)
 
 
 def _tall_box(rows: int, columns: int, workers: int) -> tuple[int, int]:

@@ -275,8 +275,8 @@ def _moments(x: Traced, centre: Traced) -> tuple[Traced, Traced]:
 def _mean_and_variance(
     centre: Traced, distances: Traced, squares: Traced, count: int
 ) -> tuple[Traced, Traced]:
-    offset = distances / count
-    variance = squares / count - offset * offset
+    offset = distances * (1 / count)
+    variance = squares * (1 / count) - offset * offset
     return centre + offset, where(variance < 0, 0, variance)
 
 
