@@ -45,7 +45,8 @@ class Diagnosis(NamedTuple):
 
 def range_flags(watch: Watch, image: Image, entry: str) -> dict[str, RangeFlag]:
     """Returns the access map's flags for each kind of region of a vertex."""
-    if watch.silenced[(image.symbols[entry] - image.base) // 4] & CAUSE_BITS["unwritten"]:
+    first_word = watch.silenced.take((image.symbols[entry] - image.base) // 4, mode="clip")
+    if first_word & CAUSE_BITS["unwritten"]:
         return _RANGE_FLAGS | {"output": _RANGE_FLAGS["output"] & ~RangeFlag.WHOLE}
     return _RANGE_FLAGS
 

@@ -130,3 +130,10 @@ def test_an_entry_with_no_code_is_refused_at_its_label():
     with pytest.raises(ipusim.AssemblyError, match="no instruction follows") as caught:
         linked(".globl main\nnop\nmain:")
     assert caught.value.line == 3
+
+
+@pytest.mark.parametrize("offset", [-4, -(1 << 31) - 1, 4, 1 << 30])
+def test_an_entry_lies_in_its_section(offset):
+    program = ipusim.assemble(text=f"f: exitz $m15\n.globl g\n.set g, f + {offset}")
+    with pytest.raises(ipusim.AssemblyError, match="no instruction follows the entry g"):
+        ipusim.run(program, "g")

@@ -159,3 +159,14 @@ def test_advice_on_whole_words_is_only_for_smaller_elements(dtype, is_advised):
             worker(FAULTS["race"][0]), state={"x": np.ones(4, dtype)}, kind="multi", sanitize=True
         )
     assert ("whole 32-bit word" in str(caught.value)) == is_advised
+
+
+def test_a_graph_notes_a_far_read_too():
+    graph = Graph(tiles_per_ipu=2)
+    graph.add_codelets(worker(FIRST + "ld32 $m1, $m0, 1000"))
+    x, step = graph.add_constant(u4, 4, 1), graph.add_compute_set("step")
+    graph.set_tile_mapping(x, 1)
+    graph.add_vertex(step, "f", tile=1, state={"x": Input(x)})
+    engine = Engine(graph, Execute(step), sanitize=True)
+    engine.run()
+    assert ["3,984 bytes past the end of field 'x'" in note for note in engine.notes] == [True]

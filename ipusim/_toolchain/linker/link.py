@@ -25,6 +25,7 @@ from ipusim._toolchain.objects.units import (
     require_architecture,
     units_of,
 )
+from ipusim._toolchain.source import limits
 from ipusim._toolchain.source.diagnostics import (
     AsmError,
     Diagnostic,
@@ -258,6 +259,7 @@ class _Linker:
 
 def _require_code(entry: Definition) -> None:
     unit, symbol = entry
-    if symbol.section >= 0 and symbol.value >= len(unit.sections[symbol.section].data):
+    size = len(unit.sections[symbol.section].data) if symbol.section >= 0 else limits.SECTION_BYTES
+    if not 0 <= symbol.value < size:
         error = AsmError(f"no instruction follows the entry {symbol.name}", "section")
         raise_errors([error.at(symbol.location or SourceLocation(unit.name))])

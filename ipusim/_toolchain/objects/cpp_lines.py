@@ -19,7 +19,10 @@ def attribute_to_cpp(unit: Unit, known: Mapping[str, list[str]] | None = None) -
 
     @cache
     def lines_of(file: str) -> list[str]:
-        return known[file] if known and file in known else read_lines(file)
+        lines = known[file] if known and file in known else read_lines(file)
+        if any("ipusim:" in line for line in lines):
+            unit.annotated[file] = "\n".join(lines)
+        return lines
 
     @cache
     def locate(file: str, line: int) -> SourceLocation:
