@@ -19,7 +19,7 @@ def check_declarations(
     code: DecodedProgram, summaries: Mapping[Routine, RoutineSummary], roles: Mapping[Routine, Role]
 ) -> Iterator[Diagnostic]:
     """Finds declarations that are too small, that name nothing, or that leave a vertex out."""
-    covered = set()
+    covered: set[Issue | None] = set()
     for unit in code.units:
         for start, declared in _declared_starts(code, unit):
             covered.add(start)

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import re
-from pathlib import Path
 
 from ipusim._base.errors import AssemblyError
-from ipusim._base.files import ASSEMBLY_SUFFIXES, write_atomically
 from ipusim._check.contexts import name_contexts
 from ipusim._cli.collector import collector_paused
-from ipusim._cli.sources import add_source_arguments, source_options, whole_units
+from ipusim._cli.sources import add_source_arguments, source_options, whole_units, write_assembly
 from ipusim._toolchain import Program, assemble
 from ipusim._toolchain.asm.disassembly import disassemble
+
+_WORD_COMMENT = rb"// +\w+: [0-9a-f]{8}"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,17 +30,10 @@ def run(arguments: argparse.Namespace) -> int:
     text = "\n// The file's next object follows.\n".join(map(disassemble, units))
     if arguments.output:
         inputs = [file for unit in units for file in unit.files]
-        makes = () if _is_hand_written(arguments.output, text) else ASSEMBLY_SUFFIXES
-        write_atomically(arguments.output, text, inputs=inputs, makes=makes)
+        write_assembly(arguments.output, text.encode(), inputs, _WORD_COMMENT)
     else:
         print(text, end="")
     return 0
-
-
-def _is_hand_written(path: str, text: str) -> bool:
-    """Says whether a file holds something other than a disassembly, whose comments give words."""
-    old = Path(path).read_bytes().strip() if Path(path).is_file() else b""
-    return old not in (b"", text.strip().encode()) and not re.search(rb"// +\w+: [0-9a-f]{8}", old)
 
 
 def _load(arguments: argparse.Namespace) -> Program:

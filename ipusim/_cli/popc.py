@@ -10,13 +10,20 @@ from ipusim._base.errors import UsageError
 from ipusim._base.files import write_atomically
 from ipusim._base.target import Target, find_target
 from ipusim._cli.collector import collector_paused
-from ipusim._cli.sources import add_source_arguments, only_unit, source_options, whole_units
+from ipusim._cli.sources import (
+    add_source_arguments,
+    only_unit,
+    source_options,
+    whole_units,
+    write_assembly,
+)
 from ipusim._toolchain import Program, diagnose, diagnostics_of, parts_of
 from ipusim._toolchain.cxx.files import CxxFile
 from ipusim._toolchain.objects.elf_writer import elf_bytes
 from ipusim._toolchain.objects.object_files import package_bytes
 from ipusim._toolchain.source.diagnostics import raise_errors
 
+_COMPILERS_MARK = rb"\.ident|\.Lfunc_end|\.stack_sizes"
 _SOURCE_SUFFIXES = (".cpp", ".cc", ".cxx", ".c++", ".c", ".h", ".hpp", ".inc")
 _FORMS = {".S": ".S", ".s": ".S", ".ll": ".ll", ".o": ".o"}
 # popc also compiles for the host, which only its IPU model runs.
@@ -77,8 +84,10 @@ def run(arguments: argparse.Namespace) -> int:
         data = _text(programs[0], form).encode(errors="surrogateescape")
     if output == "-":
         sys.stdout.buffer.write(data)
+    elif form.lower() == ".s":
+        write_assembly(output, data, inputs, _COMPILERS_MARK)
     else:
-        write_atomically(output, data, inputs=inputs, makes=[form.lower()])
+        write_atomically(output, data, inputs=inputs, makes=[form])
     return 0
 
 

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import re
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from ipusim._base.errors import UsageError
+from ipusim._base.files import ASSEMBLY_SUFFIXES, write_atomically
 from ipusim._base.target import TARGETS
 from ipusim._toolchain import Program, Unit, units_of
 from ipusim._toolchain.source.diagnostics import raise_errors
@@ -56,3 +60,10 @@ def only_unit(units: tuple[Unit, ...]) -> Unit:
     if len(units) > 1:
         raise UsageError("the input holds several objects, which only a .gp file can")
     return units[0]
+
+
+def write_assembly(path: str, data: bytes, inputs: Iterable[str], mark: bytes) -> None:
+    """Writes generated assembly, but never over a file that lacks the pattern of such output."""
+    old = Path(path).read_bytes().strip() if Path(path).is_file() else b""
+    is_generated = old in (b"", data.strip()) or re.search(mark, old)
+    write_atomically(path, data, inputs=inputs, makes=ASSEMBLY_SUFFIXES if is_generated else ())

@@ -141,7 +141,7 @@ class Commands:
         first, wanted = index or 0, None if count is None else _integer(count)
         if wanted is not None and wanted >= 0:
             wanted += first
-        elif index is not None and name not in (member.name for member in self._run.plan.members):
+        elif index is not None and name not in [member.name for member in self._run.plan.members]:
             wanted = first + 1  # A symbol or an address has no size of its own.
         found = self._debugger.memory(name, kind, wanted)
         rows = found if isinstance(found, list) else [found]

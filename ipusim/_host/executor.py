@@ -144,7 +144,8 @@ class Executor:
             read = reads[tile]
             if read["pc"] not in self._far_reads:
                 vertex = self._locator.locate(tile, int(read["context"]), int(read["vertex"]))
-                self._far_reads[read["pc"]] = far_read_note(read, self.image, vertex.regions)
+                if note := far_read_note(read, self.image, vertex.regions):
+                    self._far_reads[read["pc"]] = note
             read["pc"] = 0
 
     def threads(self, asked: int | None) -> int | None:

@@ -51,9 +51,11 @@ def range_flags(watch: Watch, image: Image, entry: str) -> dict[str, RangeFlag]:
     return _RANGE_FLAGS
 
 
-def far_read_note(read: np.void, image: Image, regions: Sequence[Region]) -> str:
+def far_read_note(read: np.void, image: Image, regions: Sequence[Region]) -> str | None:
     """Words a load that lies far from every field, and so works only by luck of placement."""
     address, pc = int(read["address"]), int(read["pc"])
+    if region_at(regions, address, READ_AHEAD_BYTES):
+        return None  # The core does not know of empty fields, which have padding too.
     buffers = [region for region in regions if region.kind != "state"]
     found = (region_at(buffers, pointer, READ_AHEAD_BYTES) for pointer in _pointers(read, image))
     meant = next(filter(None, found), None) or region_at(regions, address, address)

@@ -63,7 +63,10 @@ def stack_notes(depths: np.ndarray, image: Image, entries: Sequence[str], size: 
         note += f" and {supervisor:,} in the supervisor"
     if declared:
         entry, largest = max(declared, key=lambda pair: pair[1].size)
-        note += f"; {entry} declares {largest.size:,}"
+        info = image.locate(image.symbols[entry])
+        note += (
+            f"; {info.function if info and info.origin.is_cpp else entry} declares {largest.size:,}"
+        )
         if not largest.includes_callees:
             note += " for its own frame"
     return [note]

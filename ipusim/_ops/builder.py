@@ -159,7 +159,7 @@ class Builder(Checks, ABC, Generic[_AnyPartition]):
 
         Unlike the chip's own conversion, this takes an infinity to a half's infinity.
         """
-        if (tensor.dtype, dtype) == (np.float32, np.float16):
+        if tensor.dtype == np.float32 and dtype == np.float16:
             return self.apply("narrow", tensor)
         return self.cast_finite(tensor, dtype)
 

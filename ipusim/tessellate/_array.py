@@ -15,7 +15,7 @@ from ipusim._base.errors import UsageError
 from ipusim._graph.ir.runs import Integers, integers
 from ipusim._library.checks import Checks
 from ipusim._library.kernel import EVERY_DTYPE, DType
-from ipusim.tessellate._buffer import ShardBuffer
+from ipusim.tessellate._buffer import ShardBuffer, require_room
 from ipusim.tessellate._device import IpuDevice, Tiles, current_device
 from ipusim.tessellate._host_copy import Origin, empty_copy
 
@@ -274,7 +274,12 @@ class TileShardedArray:
 def put(checks: Checks, array: Any, tiles: Any, *, replicate: bool = False) -> TileShardedArray:
     """Writes a host array to the device in use."""
     device = current_device()
-    tiles, data = device._check_tiles(tiles, checks.label), host_array(checks, array)
+    tiles = device._check_tiles(tiles, checks.label)
+    # To narrow 64-bit data is to copy it, so what is plainly too large is refused first.
+    if isinstance(array, np.ndarray) and array.itemsize == 8:
+        count = array.size if replicate else array.size // len(tiles)
+        require_room(device._target, tiles[0], "the array", 4 * count)
+    data = host_array(checks, array)
     if replicate:
         data = np.broadcast_to(data, (len(tiles), *data.shape))
     elif data.shape[:1] != (len(tiles),):

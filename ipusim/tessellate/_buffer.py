@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ipusim._base.errors import OutOfMemory
+from ipusim._base.target import Target
 from ipusim._graph.ir.runs import Integers
 from ipusim._graph.ir.tiling import target_of
 from ipusim._graph.runtime.occupancy import ResidentBuffer
@@ -78,18 +79,22 @@ class ShardBuffer:
         self._device._persistent.tiles.read_spans(spans, into)
 
 
+def require_room(target: Target, tile: int, name: str, size: int) -> None:
+    """Raises OutOfMemory for a shard that is larger than a whole tile."""
+    if size > target.memory_bytes:
+        raise OutOfMemory(
+            f"tile {tile} is out of memory: {name} needs {size:,} bytes, and a tile has"
+            f" {target.memory_bytes:,}",
+            tile=tile,
+        )
+
+
 def add_rows(
     graph: Graph, tiles: Integers, dtype: np.dtype[Any], tile_shape: tuple[int, ...], label: str
 ) -> Tensor:
     """Returns a new variable whose row i lies on `tiles[i]`."""
     name = f"{label} {dtype}{list(tile_shape)}"
-    size, capacity = math.prod(tile_shape) * dtype.itemsize, target_of(graph).memory_bytes
-    if size > capacity:
-        raise OutOfMemory(
-            f"tile {tiles[0]} is out of memory: {name} needs {size:,} bytes, and a tile has"
-            f" {capacity:,}",
-            tile=int(tiles[0]),
-        )
+    require_room(target_of(graph), int(tiles[0]), name, math.prod(tile_shape) * dtype.itemsize)
     tensor = graph.add_variable(dtype, (len(tiles), *tile_shape), name)
     graph.set_tile_mapping(tensor, tiles)
     return tensor

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ipusim._graph.ir.views import View
 from ipusim.tessellate._device import IpuDevice, Tiles
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from ipusim.tessellate._array import TileShardedArray
 
 
 class Origin(NamedTuple):
@@ -20,7 +16,7 @@ class Origin(NamedTuple):
 
     device: IpuDevice
     tiles: Tiles
-    source: Callable[[], TileShardedArray | None]  # a weak reference
+    source: Callable[[], Any]  # a weak reference to the tile array
 
 
 class HostCopy(np.ndarray):

@@ -69,3 +69,8 @@ def test_devices_and_host_implementations():
         own.impl(1)
     own.def_impl(lambda x, by: x * by)
     assert own.bind(2, by=3) == 6
+
+
+def test_a_huge_array_is_refused_before_it_is_narrowed():
+    with pytest.raises(ipusim.OutOfMemory, match="4,000,000,000,000 bytes"):
+        tl.tile_put_replicated(np.broadcast_to(1.0, 10**12), [0])

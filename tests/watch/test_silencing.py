@@ -170,3 +170,8 @@ def test_a_graph_notes_a_far_read_too():
     engine = Engine(graph, Execute(step), sanitize=True)
     engine.run()
     assert ["3,984 bytes past the end of field 'x'" in note for note in engine.notes] == [True]
+
+
+def test_an_empty_field_has_its_padding():
+    state = {"x": ipusim.InOut(WORDS[:0], address=0x60000)}
+    assert ipusim.run(worker(FIRST + "ld32 $m1, $m0, 0"), state=state, sanitize=True).notes == ()

@@ -8,6 +8,7 @@ import numpy as np
 
 from ipusim._abi.classes import VertexClass, VertexField
 from ipusim._abi.contexts import KINDS
+from ipusim._abi.layout import Layout
 
 _MOST_STATE_BYTES = 1 << 24
 
@@ -21,11 +22,14 @@ def class_from_json(value: dict[str, Any]) -> VertexClass:
     """Raises ValueError, TypeError or LookupError if the value is not a class's."""
     if value["kind"] not in KINDS or not 0 <= int(value["size"]) < _MOST_STATE_BYTES:
         raise ValueError
+    fields = tuple(map(_field_from_json, value["fields"]))
+    if any(field.offset + _size_in_state(field) > int(value["size"]) for field in fields):
+        raise ValueError
     return VertexClass(
         name=str(value["name"]),
         symbol=str(value["symbol"]),
         kind=value["kind"],
-        fields=tuple(map(_field_from_json, value["fields"])),
+        fields=fields,
         size=int(value["size"]),
         is_external=bool(value["is_external"]),
         file=str(value["file"]),
@@ -35,6 +39,8 @@ def class_from_json(value: dict[str, Any]) -> VertexClass:
 
 def _field_from_json(value: dict[str, Any]) -> VertexField:
     if not 0 <= int(value["offset"]) < _MOST_STATE_BYTES:
+        raise ValueError
+    if value["direction"] not in ("", "input", "output", "inout"):
         raise ValueError
     return VertexField(
         name=str(value["name"]),
@@ -48,6 +54,10 @@ def _field_from_json(value: dict[str, Any]) -> VertexField:
         interleaved=bool(value["interleaved"]),
         apart=tuple(map(str, value["apart"])),
     )
+
+
+def _size_in_state(field: VertexField) -> int:
+    return Layout(field.layouts[0], "", 1).size if field.layouts else field.dtype.itemsize
 
 
 def _dtype_to_json(dtype: np.dtype) -> Any:
