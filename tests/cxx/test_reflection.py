@@ -51,6 +51,7 @@ template struct Named<half4, Mode::FAST, ZERO, 0, 1, false>;
 
 template <typename T> struct Shared : Vertex { T value; void compute() { value = 1; } };
 namespace { struct Derived : Shared<int> {}; }
+struct Overloaded : MultiVertex { void compute(); static void compute(unsigned) {} };
 template <typename T> struct NeverInstantiated : Vertex { void compute() {} };
 """
 
@@ -67,6 +68,7 @@ def test_names_kinds_and_symbols(vertices):
         first: ("supervisor", True),
         "outer::inner::Named<half4, Mode::FAST, ZERO, 0, 1, false>": ("worker", False),
         "Derived": ("worker", False),
+        "Overloaded": ("multi", False),
     }
     assert vertices[first].symbol == (
         "__runCodelet_outer__inner__Named___unsigned_int_Mode__VERY___EXACT_ONE_2_4000000000_true"

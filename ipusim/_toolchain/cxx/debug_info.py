@@ -100,8 +100,11 @@ class Node:
 
     def find(self, name: str) -> Node | None:
         """Returns the member of that name, which may be inherited."""
+        return next(self.find_all(name), None)
+
+    def find_all(self, name: str) -> Iterator[Node]:
         members = (e for each in self.lineage() for e in each.items("elements"))
-        return next((member for member in members if member.name == name), None)
+        return (member for member in members if member.name == name)
 
     def data_members(self, start: int = 0) -> Iterator[tuple[Node, int]]:
         """Yields the members that take space, the inherited ones too, each with its byte offset."""

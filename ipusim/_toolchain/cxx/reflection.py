@@ -19,6 +19,8 @@ _KINDS = {
     "poplar::MultiVertex": "multi",
     "poplar::SupervisorVertex": "supervisor",
 }
+_NEEDS_WORKER = "a MultiVertex's compute takes the worker's number: compute(unsigned workerId)"
+_NEEDS_NOTHING = "compute takes no argument, unless the class derives from MultiVertex"
 _DOUBLES = "the layout of {} is not popc's, which aligns a double to 4 bytes rather than 8"
 _CONSTRAINT = r"elem\(\*+(\w+)\)!=elem\(\*+(\w+)\)"
 
@@ -39,7 +41,7 @@ def reflect(ir: str, defined: Container[str], constraints: Sequence[Sequence[str
     bases = {base for type in kinds for base in type.bases}
     reflection = Reflection([], {}, set(), [])
     for type, kind in kinds.items():
-        compute = type.find("compute")
+        compute = _compute(type, kind)
         is_external = _is_external(type, compute, defined)
         if (compute is None and not _says_external(type)) or (is_external and type in bases):
             continue
@@ -53,7 +55,8 @@ def reflect(ir: str, defined: Container[str], constraints: Sequence[Sequence[str
                 warnings.append(f"the constraint {quoted(constraint)} is ignored; {why}")
         if compute and not is_external:
             reflection.computes.add(compute.text("linkageName"))
-            errors += _signature_errors(compute, kind)
+            if not _suits(compute, kind):
+                errors.append(_NEEDS_WORKER if kind == "multi" else _NEEDS_NOTHING)
         location = SourceLocation(vertex.file, vertex.line)
         for severity, texts in (("error", errors), ("warning", warnings)):
             reflection.diagnostics.extend(
@@ -73,13 +76,16 @@ def _describe(type: Node, kind: str, is_external: bool) -> VertexClass:
     return VertexClass(name, mangle(name), kind, fields, size, is_external, file, line)
 
 
-def _signature_errors(compute: Node, kind: str) -> Iterator[str]:
+def _compute(type: Node, kind: str) -> Node | None:
+    """Returns the overload of compute that suits the kind, or else the first."""
+    overloads = [each for each in type.find_all("compute") if each.tag == "Subprogram"]
+    return min(overloads, key=lambda each: not _suits(each, kind), default=None)
+
+
+def _suits(compute: Node, kind: str) -> bool:
     # The list of types starts with the result and, unless the function is static, `this`.
     parameters = compute["type"].count("types") - (1 if compute.is_static else 2)
-    if kind == "multi" and parameters != 1:
-        yield "a MultiVertex's compute takes the worker's number: compute(unsigned workerId)"
-    elif kind != "multi" and parameters:
-        yield "compute takes no argument, unless the class derives from MultiVertex"
+    return parameters == (1 if kind == "multi" else 0)
 
 
 def _member_errors(type: Node) -> Iterator[str]:
