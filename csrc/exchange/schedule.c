@@ -1,9 +1,9 @@
 /* Schedules an exchange on the real routes, by greedy list scheduling.
  *
- * Moves that read the same words become one multicast message. Then the receiver that falls idle
- * first looks at its next few messages, and takes the one that leaves receivers idle the least. A
- * message starts once its sender and all its receivers are free, and no tile would send from a
- * memory element while it stores into that element. */
+ * Moves that read the same words become one multicast message. Then time advances, and each
+ * receiver that falls idle takes the first of its next few messages that can start. A message can
+ * start once its sender and all its receivers are free, and no tile would send from a memory
+ * element while it stores into that element. */
 #include "schedule.h"
 
 #include <stdlib.h>
@@ -20,6 +20,10 @@ INLINE int32_t larger(int32_t a, int32_t b) { return a > b ? a : b; }
 INLINE int32_t smaller(int32_t a, int32_t b) { return a < b ? a : b; }
 
 /* Messages */
+
+INLINE bool is_multicast(const Message *message) {
+    return message->end_tap - message->first_tap > 1;
+}
 
 INLINE int32_t first_word(const Move *move) { return (int32_t)(move->source_address / 4); }
 
@@ -46,18 +50,18 @@ static int64_t count_overlapping(const Move *moves, const int64_t *order, int64_
 }
 
 /* Adds overlapping moves as one message, or as several if a tile receives more than one of them.
- * `copies` has a zero for each tile, and `layers` has room for each move. */
+ * `copies` has a zero for each tile, and is left so. */
 static void add_messages(Schedule *schedule, const Move *moves, const int64_t *order, int64_t count,
-                         int32_t *copies, int32_t *layers) {
+                         int32_t *copies, int32_t *tap_of_move) {
     Message *messages = schedule->messages + schedule->message_count;
     int32_t added = 0;
     for (int64_t at = 0; at < count; at++) {
         const Move *move = &moves[order[at]];
-        layers[at] = copies[move->destination]++;
-        if (layers[at] == added)
-            messages[added++] =
-                (Message){(int32_t)move->source, first_word(move), .cycle = UNSCHEDULED};
-        Message *message = &messages[layers[at]];
+        /* Until the taps have their places, this holds which of the messages each is in. */
+        int32_t copy = tap_of_move[order[at]] = copies[move->destination]++;
+        if (copy == added)
+            messages[added++] = (Message){(int32_t)move->source, first_word(move)};
+        Message *message = &messages[copy];
         message->words = larger(message->words, end_word(move) - message->address);
         message->end_tap++;
     }
@@ -68,10 +72,12 @@ static void add_messages(Schedule *schedule, const Move *moves, const int64_t *o
     }
     for (int64_t at = 0; at < count; at++) {
         const Move *move = &moves[order[at]];
-        Message *message = &messages[layers[at]];
+        int32_t copy = tap_of_move[order[at]];
+        Message *message = &messages[copy];
+        tap_of_move[order[at]] = message->end_tap;
         schedule->taps[message->end_tap++] =
             (Tap){(int32_t)move->destination,          (int32_t)(move->destination_address / 4),
-                  end_word(move) - first_word(move),   schedule->message_count + layers[at],
+                  end_word(move) - first_word(move),   schedule->message_count + copy,
                   first_word(move) - message->address, UNSCHEDULED};
         copies[move->destination] = 0;
     }
@@ -86,27 +92,27 @@ static void rotate_waiting(Timetable *table, double share) {
     memcpy(table->waiting + count - skipped, table->taps, skipped * sizeof(int32_t));
 }
 
-/* Receivers that would all begin with different messages of one sender begin evenly far apart.
- * `rivals` has a zero for each tile, and `ranks` has room for each message. */
-static void spread_receivers(Schedule *schedule, int32_t *rivals, int32_t *ranks) {
-    Timetable *end = schedule->timetables + schedule->tiles;
-    memset(ranks, -1, (size_t)schedule->message_count * sizeof(int32_t));
-    for (Timetable *table = schedule->timetables; table < end; table++) {
-        int32_t first = table->waiting < table->waiting_end ? *table->waiting : -1;
-        if (first >= 0 && ranks[schedule->taps[first].message] < 0) {
-            int32_t message = schedule->taps[first].message;
-            ranks[message] = rivals[schedule->messages[message].tile]++;
-        }
-    }
-    for (Timetable *table = schedule->timetables; table < end; table++)
-        if (table->waiting < table->waiting_end) {
-            int32_t message = schedule->taps[*table->waiting].message;
-            rotate_waiting(table,
-                           (double)ranks[message] / rivals[schedule->messages[message].tile]);
-        }
+/* Returns the sender of a tile's first message, or -1 if there is none or it is a multicast. */
+static int32_t first_sender(const Schedule *schedule, const Timetable *table) {
+    if (table->waiting == table->waiting_end)
+        return -1;
+    const Message *message = &schedule->messages[schedule->taps[*table->waiting].message];
+    return is_multicast(message) ? -1 : message->tile;
 }
 
-static void make_timetables(Schedule *schedule, int32_t chip_tiles) {
+/* Receivers that would all begin with messages of one sender begin evenly far apart instead.
+ * `rivals` has a zero for each tile, and `ranks` has room for each. */
+static void spread_receivers(Schedule *schedule, int32_t *rivals, int64_t *ranks) {
+    for (int32_t tile = 0, sender; tile < schedule->tiles; tile++)
+        if ((sender = first_sender(schedule, &schedule->timetables[tile])) >= 0)
+            ranks[tile] = rivals[sender]++;
+    for (int32_t tile = 0, sender; tile < schedule->tiles; tile++)
+        if ((sender = first_sender(schedule, &schedule->timetables[tile])) >= 0)
+            rotate_waiting(&schedule->timetables[tile], (double)ranks[tile] / rivals[sender]);
+}
+
+/* Taps wait in the order of their moves. So tiles that fill like buffers agree on what is next. */
+static void make_timetables(Schedule *schedule, const int32_t *tap_of_move, int32_t chip_tiles) {
     Timetable *tables = schedule->timetables;
     for (int32_t index = 0; index < schedule->message_count; index++)
         tables[schedule->messages[index].tile].message_count++;
@@ -120,8 +126,8 @@ static void make_timetables(Schedule *schedule, int32_t chip_tiles) {
                                    .taps = taps, .waiting = waiting, .waiting_end = waiting};
         free_index = next;
     }
-    for (int32_t index = 0; index < schedule->tap_count; index++)
-        *tables[schedule->taps[index].tile].waiting_end++ = index;
+    for (int32_t move = 0; move < schedule->tap_count; move++)
+        *tables[schedule->taps[tap_of_move[move]].tile].waiting_end++ = tap_of_move[move];
 }
 
 /* Bank clashes */
@@ -219,56 +225,55 @@ static int32_t clear_of_clashes(const Schedule *schedule, const Message *message
     return start;
 }
 
-/* A Choice is a message with its earliest start, and its receivers' mean wait for it. */
-typedef struct {
-    Message *message;
-    int32_t start, idle_cycles;
-} Choice;
-
-/* Returns the better of `best` and this message. */
-static Choice consider(const Schedule *schedule, Message *message, Choice best) {
+/* Works out a message's earliest start, and when its receivers would then select it. */
+static void update_times(const Schedule *schedule, Message *message) {
     const Timetable *sender = &schedule->timetables[message->tile];
     int32_t start = sender->sent_until;
     if (sender->message_count && sender->next_address != message->address)
         start += CHANGE_CYCLES;
-    int64_t total = 0;
+    int64_t delays = 0;
     for (int32_t index = message->first_tap; index < message->end_tap; index++) {
         const Tap *tap = &schedule->taps[index];
         const Timetable *receiver = &schedule->timetables[tap->tile];
-        int32_t ready = receiver->selected_until - tap_delay(schedule, sender, tap);
+        int32_t delay = tap_delay(schedule, sender, tap), ready = receiver->selected_until - delay;
         bool goes_on =
             receiver->last_sender == message->tile && receiver->next_pointer == tap->address;
         if (receiver->tap_count && !goes_on)
             ready += CHANGE_CYCLES;
         start = larger(start, ready);
-        total += ready;
+        delays += delay;
     }
-    int32_t mean_ready = (int32_t)(total / (message->end_tap - message->first_tap));
-    if (start - mean_ready < best.idle_cycles)
-        start = clear_of_clashes(schedule, message, start);
-    return start - mean_ready < best.idle_cycles ? (Choice){message, start, start - mean_ready}
-                                                 : best;
+    message->cycle = clear_of_clashes(schedule, message, start);
+    message->due = message->cycle + (int32_t)(delays / (message->end_tap - message->first_tap));
 }
 
-/* Chooses among a receiver's next few messages, and drops those that are scheduled already. */
-static Choice choose_message(const Schedule *schedule, Timetable *receiver) {
-    Choice best = {NULL, 0, INT32_MAX};
+/* Returns the first of a receiver's next few messages that is due by `now`, or else the one that
+ * may be due soonest. It drops those that are scheduled already, and returns NULL after the last.
+ */
+static Message *choose_message(const Schedule *schedule, Timetable *receiver, int32_t now) {
+    Message *best = NULL;
     int32_t seen[LOOKAHEAD], count = 0;
-    while (receiver->waiting < receiver->waiting_end && count < LOOKAHEAD && best.idle_cycles > 0) {
+    while (receiver->waiting < receiver->waiting_end && count < LOOKAHEAD) {
         const Tap *tap = &schedule->taps[*receiver->waiting++];
         if (tap->cycle != UNSCHEDULED)
             continue;
         seen[count++] = (int32_t)(tap - schedule->taps);
-        best = consider(schedule, &schedule->messages[tap->message], best);
+        Message *message = &schedule->messages[tap->message];
+        if (message->due <= now || !is_multicast(message))
+            update_times(schedule, message);
+        if (!best || message->due < best->due)
+            best = message;
+        if (best->due <= now)
+            break;
     }
     while (count)
         *--receiver->waiting = seen[--count];
     return best;
 }
 
-static void commit_message(Schedule *schedule, Message *message, int32_t start) {
+static void commit_message(Schedule *schedule, Message *message) {
     Timetable *sender = &schedule->timetables[message->tile];
-    message->cycle = start;
+    int32_t start = message->cycle;
     sender->messages[sender->message_count++] = (int32_t)(message - schedule->messages);
     sender->sent_until = start + message->words;
     sender->next_address = message->address + message->words;
@@ -297,25 +302,30 @@ static void sift_down(int64_t *heap, int32_t count, int64_t key) {
     heap[at] = key;
 }
 
-/* A key of the heap is the cycle at which a receiver was last known to fall idle, and the tile. */
+/* A key of the heap is the cycle at which a receiver looks for a message, and the tile. A multicast
+ * is never booked ahead, because that would hold up receivers that have other messages to take. */
 static void schedule_messages(Schedule *schedule, int64_t *heap) {
     int32_t count = 0;
     for (int32_t tile = 0; tile < schedule->tiles; tile++)
         if (schedule->timetables[tile].waiting < schedule->timetables[tile].waiting_end)
             heap[count++] = tile;
     while (count) {
-        int32_t tile = (int32_t)(heap[0] & INT32_MAX);
+        int32_t now = (int32_t)(heap[0] >> 32), tile = (int32_t)(heap[0] & INT32_MAX);
         Timetable *receiver = &schedule->timetables[tile];
-        if (heap[0] >> 32 == receiver->selected_until) {
-            Choice choice = choose_message(schedule, receiver);
-            if (!choice.message) {
+        if (now >= receiver->selected_until) {
+            Message *message = choose_message(schedule, receiver, now);
+            if (!message) {
                 count--;
                 sift_down(heap, count, heap[count]);
                 continue;
             }
-            commit_message(schedule, choice.message, choice.start);
+            if (message->due > now && is_multicast(message))
+                now = message->due;
+            else
+                commit_message(schedule, message);
         }
-        sift_down(heap, count, (int64_t)receiver->selected_until << 32 | tile);
+        now = larger(now, receiver->selected_until + CHANGE_CYCLES);
+        sift_down(heap, count, (int64_t)now << 32 | tile);
     }
 }
 
@@ -344,8 +354,8 @@ Schedule *ipu_schedule(const int64_t *rows, const int64_t *order, int64_t count,
             taken = count_overlapping(moves, order + done, count - done);
             add_messages(schedule, moves, order + done, taken, by_tile, by_move);
         }
-        make_timetables(schedule, (int32_t)chip_tiles);
-        spread_receivers(schedule, by_tile, by_move);
+        make_timetables(schedule, by_move, (int32_t)chip_tiles);
+        spread_receivers(schedule, by_tile, heap);
         schedule_messages(schedule, heap);
     } else {
         ipu_free_schedule(schedule);

@@ -13,6 +13,7 @@ typedef struct {
     int32_t tile, address, words;
     int32_t first_tap, end_tap;
     int32_t cycle, direction;
+    int32_t due; /* its receivers select it no sooner than this, on average */
 } Message;
 
 /* A Tap is the part of a message that one tile receives. It selects the source in `cycle`. */
