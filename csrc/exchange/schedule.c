@@ -84,9 +84,11 @@ static void add_messages(Schedule *schedule, const Move *moves, const int64_t *o
     schedule->message_count += added;
 }
 
-/* The list of a tile's waiting taps begins `share` of the way through, and wraps round. */
-static void rotate_waiting(Timetable *table, double share) {
-    size_t count = (size_t)(table->waiting_end - table->waiting), skipped = (size_t)(share * count);
+/* The list of a tile's waiting taps begins `rank` / `rivals` of the way through, and wraps round.
+ */
+static void rotate_waiting(Timetable *table, size_t rank, size_t rivals) {
+    size_t count = (size_t)(table->waiting_end - table->waiting);
+    size_t skipped = (rank * count + rivals - 1) / rivals;
     memcpy(table->taps, table->waiting, count * sizeof(int32_t));
     memcpy(table->waiting, table->taps + skipped, (count - skipped) * sizeof(int32_t));
     memcpy(table->waiting + count - skipped, table->taps, skipped * sizeof(int32_t));
@@ -100,15 +102,25 @@ static int32_t first_sender(const Schedule *schedule, const Timetable *table) {
     return is_multicast(message) ? -1 : message->tile;
 }
 
+/* Names the group of receivers that begin with one sender. If that sender begins with this tile,
+ * the two exchange with each other, and the lower one names the group. */
+static int32_t group_of(const Schedule *schedule, int32_t tile) {
+    int32_t sender = first_sender(schedule, &schedule->timetables[tile]);
+    bool is_mutual = sender >= 0 && first_sender(schedule, &schedule->timetables[sender]) == tile;
+    return is_mutual ? smaller(tile, sender) : sender;
+}
+
 /* Receivers that would all begin with messages of one sender begin evenly far apart instead.
- * `rivals` has a zero for each tile, and `ranks` has room for each. */
-static void spread_receivers(Schedule *schedule, int32_t *rivals, int64_t *ranks) {
-    for (int32_t tile = 0, sender; tile < schedule->tiles; tile++)
-        if ((sender = first_sender(schedule, &schedule->timetables[tile])) >= 0)
-            ranks[tile] = rivals[sender]++;
-    for (int32_t tile = 0, sender; tile < schedule->tiles; tile++)
-        if ((sender = first_sender(schedule, &schedule->timetables[tile])) >= 0)
-            rotate_waiting(&schedule->timetables[tile], (double)ranks[tile] / rivals[sender]);
+ * `rivals` has a zero for each tile, and `places` has room for each one's rank and group. */
+static void spread_receivers(Schedule *schedule, int32_t *rivals, int64_t *places) {
+    for (int32_t tile = 0; tile < schedule->tiles; tile++) {
+        int32_t group = group_of(schedule, tile);
+        places[tile] = group < 0 ? -1 : (int64_t)rivals[group]++ << 32 | group;
+    }
+    for (int32_t tile = 0; tile < schedule->tiles; tile++)
+        if (places[tile] >= 0)
+            rotate_waiting(&schedule->timetables[tile], (size_t)(places[tile] >> 32),
+                           (size_t)rivals[places[tile] & INT32_MAX]);
 }
 
 /* Taps wait in the order of their moves. So tiles that fill like buffers agree on what is next. */
@@ -247,7 +259,13 @@ static void update_times(const Schedule *schedule, Message *message) {
     message->due = message->cycle + (int32_t)(delays / (message->end_tap - message->first_tap));
 }
 
-/* Returns the first of a receiver's next few messages that is due by `now`, or else the one that
+/* Returns how long a receiver waits rather than skip a message. Receivers begin in rotation, and
+ * would fall out of step if they went by small differences between routes. */
+INLINE int32_t patience_for(const Message *message) {
+    return is_multicast(message) ? 0 : smaller(message->words, MAX_LATENCY);
+}
+
+/* Returns the first of a receiver's next few messages that is due about `now`, or else the one that
  * may be due soonest. It drops those that are scheduled already, and returns NULL after the last.
  */
 static Message *choose_message(const Schedule *schedule, Timetable *receiver, int32_t now) {
@@ -263,7 +281,7 @@ static Message *choose_message(const Schedule *schedule, Timetable *receiver, in
             update_times(schedule, message);
         if (!best || message->due < best->due)
             best = message;
-        if (best->due <= now)
+        if (best->due <= now + patience_for(best))
             break;
     }
     while (count)

@@ -132,7 +132,21 @@ def test_all_to_all_keeps_the_ports_busy():
     graph, tiles = Graph(), 23 * np.arange(64)
     a, b = (mapped(graph, name, (64, 64, 100), tiles) for name in "ab")
     engine = copy(graph, a.transpose([1, 0, 2]), b, a, b)
-    assert 6300 < exchange_cycles(engine).max() < 1.4 * 6300
+    assert 6300 < exchange_cycles(engine).max() < 1.1 * 6300
+
+
+def test_broadcasts_along_rows_and_columns_do_not_hold_each_other_up():
+    side, words = 24, 50
+    graph, tiles = Graph(), np.arange(side * side)
+    a = mapped(graph, "a", (side * side, 2, words), tiles)
+    b = mapped(graph, "b", (side * side, 2, side, words), tiles)
+    row, column, other = np.ogrid[:side, :side, :side]
+    picks = np.broadcast_arrays(2 * (row * side + other), 2 * (other * side + column) + 1)
+    picked = np.stack(picks, axis=2).ravel()
+    engine = copy(graph, a.reshape((-1, words))[picked].flatten(), b.flatten(), a, b)
+    expected = numbered(a).reshape(-1, words)[picked].reshape(b.shape)
+    np.testing.assert_array_equal(engine.read_tensor("b"), expected)
+    assert exchange_cycles(engine).max() < 1.3 * 2 * side * words
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32])
