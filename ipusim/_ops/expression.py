@@ -143,6 +143,10 @@ class Element(NDArrayOperatorsMixin):
         call = self._call
         return Element(call, convert(call.traced(self), call.checks.dtype(dtype, EVERY_DTYPE)))
 
+    def clip(self, low: Any = None, high: Any = None) -> Any:
+        """Limits the element as `np.clip` does."""
+        return self._call.clip(self, low, high)
+
     def __repr__(self) -> str:
         return f"<an element of {self.dtype}>"
 
@@ -159,8 +163,10 @@ class Element(NDArrayOperatorsMixin):
             return self._call.where(*operands)
         if function is np.clip and len(operands) == 3 and not options:
             return self._call.clip(*operands)
+        if function is np.round and len(operands) == 1 and not options:
+            return self._call.apply("rint", self)
         raise self._call.checks.error(
-            f"np.{function.__name__} cannot be used so; the function sees one element at a time"
+            f"np.{function.__name__} has no form like this for the function, which sees one element at a time"
         )
 
     def __getattr__(self, name: str) -> Callable[..., Element]:

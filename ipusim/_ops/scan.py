@@ -9,6 +9,7 @@ from ipusim._library.scan import scan_vertex
 from ipusim._library.window import total_dtype
 from ipusim._ops.context import OpContext
 from ipusim._ops.mapping import split_boxes, split_shape, useful_tiles
+from ipusim._ops.reduce import combine_axes
 from ipusim.graph import Graph, Sequence, Tensor, concat
 
 # An axis up to this length is scanned sooner by one worker than in three steps by many.
@@ -28,7 +29,7 @@ def cumsum(graph: Graph, x: Tensor, axis: int, program: Sequence, name: str = ""
 
 
 def _scan(op: OpContext, x: Tensor) -> Tensor:
-    """Scans (planes, rows, columns). A long axis is cut into blocks, whose totals are scanned."""
+    """Scans (planes, rows, columns). A long axis goes in blocks, each from the total before."""
     planes, rows, columns = x.shape
     count = min(WORKERS * op.graph.num_tiles // (planes * columns), rows // _MIN_BLOCK_ROWS)
     if rows <= _MAX_SERIAL_ROWS or count < 2:
@@ -36,11 +37,11 @@ def _scan(op: OpContext, x: Tensor) -> Tensor:
     height = ceil_div(rows, count)
     count, zero = ceil_div(rows, height), x.dtype.type(0)
     padded = concat([x, op.fill(zero, (planes, count * height - rows, columns))], 1)
-    blocks = _scan_in_one_step(op, padded.reshape(-1, height, columns))
-    blocks = blocks.reshape(planes, count, height, columns)
-    before = concat([op.fill(zero, (planes, 1, columns)), _scan(op, blocks[:, :-1, -1])], 1)
-    op.apply("add", blocks, before[:, :, None], out=blocks)
-    return blocks.reshape(planes, -1, columns)[:, :rows]
+    blocks = padded.reshape(planes, count, height, columns)
+    totals = combine_axes(op, blocks[:, :-1], [2], "add")[:, :, 0]
+    before = concat([op.fill(zero, (planes, 1, columns)), _scan(op, totals)], 1)
+    begun = concat([before[:, :, None], blocks], 2).reshape(-1, height + 1, columns)
+    return _scan_in_one_step(op, begun)[:, 1:].reshape(planes, -1, columns)[:, :rows]
 
 
 def _scan_in_one_step(op: OpContext, x: Tensor) -> Tensor:

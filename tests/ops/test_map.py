@@ -59,6 +59,13 @@ def test_every_function_is_numpys(dtype):
         np.testing.assert_allclose(found[shown], wanted[shown], rtol=tolerance, err_msg=name)
 
 
+def test_numpys_other_spellings():
+    bench, x = Bench(), np.float32(EDGES)
+    function = lambda a: (np.round(a), a.clip(None, 1), 2**a, np.where(a > 0, 1, 0) > 0)  # noqa: E731
+    results = bench.run(*ops.map(bench.graph, function, bench.put(x), bench.program))
+    np.testing.assert_allclose(results, function(x), rtol=1e-6)
+
+
 def test_conversions():
     bench, dtypes = Bench(tiles=3), ["f2", "f4", "i4", "u4", "i2", "u1", "?"]
     x = np.arange(0, 100, 2.75)
