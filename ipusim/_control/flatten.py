@@ -61,21 +61,23 @@ class Action(NamedTuple):
 
 
 class _Table:
-    """A table takes rows in batches, and joins them at the end."""
+    """A table takes rows in batches. It grows in place, as it can be most of a graph's memory."""
 
     def __init__(self, columns: int) -> None:
-        self._batches = [np.zeros((0, columns), np.int64)]
-        self._rows = 0
+        self._columns = columns
+        self._data, self._rows = bytearray(), 0
+
+    def __len__(self) -> int:
+        return self._rows
 
     def add(self, rows: Integers) -> tuple[int, int]:
-        self._batches.append(rows)
+        self._data.extend(np.ascontiguousarray(rows, np.int64).data)
         self._rows += len(rows)
         return self._rows - len(rows), self._rows
 
     def join(self) -> Integers:
-        batches, self._batches = self._batches, []
-        joined = batches[1] if len(batches) == 2 else np.concatenate(batches)
-        return np.require(joined, np.int64, ("C", "W"))
+        """Returns all the rows. No more can be added."""
+        return np.frombuffer(self._data, np.int64).reshape(self._rows, self._columns)
 
 
 class Flattened:
@@ -135,7 +137,8 @@ class Flattened:
             case steps.ComputeStep():
                 self._add_compute(step)
             case steps.ExchangeStep():
-                self._add_exchange(step, _rows(step.moves, 5), moving=True)
+                moves = step.moves() if callable(step.moves) else step.moves
+                self._add_exchange(step, _rows(moves, 5), moving=True)
             case steps.HostCopyStep():
                 self._add_host_copy(step)
             case steps.SyncStep():
@@ -174,14 +177,19 @@ class Flattened:
         if not len(moves):
             return
         schedule = (schedule_routed if fabric.has_routes else model.schedule_on_chip)(fabric, moves)
-        code = partial(emit_code, fabric, given) if fabric.has_routes else None
+        code = None
+        if fabric.has_routes and moving:
+            rows = slice(len(self._moves), len(self._moves) + len(moves))
+            code = partial(_emit_stored_code, fabric, self._moves, rows)
+        elif fabric.has_routes:
+            code = partial(emit_code, fabric, given)
         overlay = None
         if self.executes and moving:
             overlay = place_overlay(fabric, moves)
             if overlay is None:
                 self.unexecuted.append(step)
-        rows = _sort_by_gang(moves, DESTINATION) if moving else None
-        self._add_timed(ActionKind.ON_CHIP, step, schedule, rows, code, overlay)
+        stored = _sort_by_gang(moves, DESTINATION) if moving else None
+        self._add_timed(ActionKind.ON_CHIP, step, schedule, stored, code, overlay)
 
     def _add_host_copy(self, step: steps.HostCopyStep) -> None:
         spans = [_rows(transfer.spans, 4) for transfer in step.transfers]
@@ -341,6 +349,10 @@ class Flattened:
     def _patch_target(self, instruction: int) -> None:
         """Makes the next instruction the target of an earlier one."""
         self._targets[instruction] = len(self._instructions)
+
+
+def _emit_stored_code(fabric: Fabric, moves: _Table, rows: slice) -> ExchangeCode:
+    return emit_code(fabric, moves.join()[rows])
 
 
 def _post_order(programs: list[ControlStep]) -> list[ControlStep]:

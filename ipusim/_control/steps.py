@@ -10,6 +10,7 @@ A step may appear many times in a tree. It is scheduled and stored once.
 from __future__ import annotations
 
 from collections import abc
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -86,9 +87,12 @@ class ExchangeStep(ControlStep):
     Rows of `moves` are (source tile, source address, destination tile, destination address,
     bytes), in any order. No destination may overlap another, or a source. Rows with the same
     source range are sent once, as a multicast.
+
+    A large graph's rows would not all fit the host twice. So `moves` may be a function that makes
+    them, which is called once.
     """
 
-    moves: Integers
+    moves: Integers | Callable[[], Integers]
 
 
 class Transfer(NamedTuple):

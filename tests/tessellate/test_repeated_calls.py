@@ -66,7 +66,7 @@ def test_values_and_cycles_are_those_of_compiling_every_call(compiled, monkeypat
         compiled.clear()
         clock, seen = tl.use_device()._persistent.clock, []
         arrays = [put(np.arange(3000, dtype=F32) + first) for first in range(3)]
-        for call, x, y, result in script * 6:
+        for call, x, y, result in script * 16:
             arrays[result] = call(arrays[x], arrays[y])
             seen.append((clock.tobytes(), *(array.array.tobytes() for array in arrays)))
         return seen, len(compiled)

@@ -129,6 +129,8 @@ class Wiring:
         for connections in alike.values():
             self._add_buffers(connections)
         self._add_constraints()
+        for c in self.connections:
+            c.pieces = NOTHING  # They are many, and a connection lasts as long as its engine.
 
     def before(self) -> tuple[Moves, Effects]:
         """Returns the copies that fill the input buffers, and their effects."""

@@ -55,11 +55,12 @@ class CopyGroup(Group):
         entry, count = COPY, len(copies.tiles)
         batch = Batch(entry, None, "multi", np.arange(count), copies.tiles, {}, {})
         super().__init__(batch, entry, 4 * WORKERS)
-        self.copies = copies
+        self._copies = copies
         self.descriptor_bytes = copies.list_bytes.reshape(count, WORKERS).sum(axis=1)
 
     def loads(self, storage: Storage, symbols: Mapping[str, int]) -> Iterator[Load]:
-        copies = self.copies
+        copies = self._copies
+        del self._copies  # Its descriptors are many, and the group lasts as long as its engine.
         yield self._load_states(storage, copies.states())
         yield Load(storage.spans(copies.lists, copies.list_bytes), copies.encode(symbols))
 

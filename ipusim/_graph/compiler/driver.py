@@ -103,6 +103,7 @@ class Compiled:
         self.lifetimes = find_lifetimes(storage, self.programs, lowering.effects, always, results)
         allocate(storage, self.lifetimes)
 
+        self._dense_ranges = list(self._find_dense_ranges())
         lowering.finish()
         self.host_reads = {name: self._spans(runs) for name, runs in reads.items()}
         self.host_writes = {name: self._spans(runs) for name, runs in writes.items()}
@@ -114,15 +115,20 @@ class Compiled:
 
     def load(self, tiles: Tiles) -> None:
         """Writes `loads`, which are the code, states and initial values, and then forgets them."""
+        for gang, address, size in self._dense_ranges:
+            tiles.expect_use(address, size, [gang])
+        for load in self.loads:
+            tiles.write_spans(*load)
+        self.loads = []
+
+    def _find_dense_ranges(self) -> Iterator[tuple[int, int, int]]:
+        """Yields the gang, address and size of each long range of memory that is in use."""
         storage = self.storage
         gangs = storage.tiles // GANG << OFFSET_BITS
         used = Runs(gangs + storage.addresses, round_up(storage.sizes, BANK_BYTES), gangs).union()
         for start, size, _ in zip(*used.where(used.sizes > 4 * BANK_BYTES), strict=True):
             gang, address = divmod(int(start), 1 << OFFSET_BITS)
-            tiles.expect_use(address, min(int(size), tiles.target.memory_end - address), [gang])
-        for load in self.loads:
-            tiles.write_spans(*load)
-        self.loads = []
+            yield gang, address, min(int(size), self.contents.target.memory_end - address)
 
     def _code(self, address: int, data: bytes) -> Load:
         spans = np.zeros((len(self.busy_tiles), 4), np.int64)

@@ -27,6 +27,10 @@ class Effects:
     writes: Runs = NOTHING
     buffers: Sequence[int] = ()
 
+    def __post_init__(self) -> None:
+        # A copy may have a million intervals that together are one variable.
+        self.reads, self.writes = self.reads.union(), self.writes.union()
+
 
 @dataclass
 class _Span:
@@ -127,7 +131,7 @@ class _Walk:
     def _by_variable(self, runs: Runs, writes: bool) -> list[tuple[int, bool, Runs | int]]:
         if not len(runs.starts):
             return []
-        runs = runs.where(self._transient[runs.starts >> OFFSET_BITS]).union()
+        runs = runs.where(self._transient[runs.starts >> OFFSET_BITS])
         blocks = runs.starts >> OFFSET_BITS
         heads = np.flatnonzero(firsts(blocks))
         whole = np.where(runs.sizes == self._sizes[blocks], runs.sizes, 0)[heads]

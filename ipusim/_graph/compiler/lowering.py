@@ -18,7 +18,7 @@ from ipusim._graph.compiler.staging import clashing_blocks, stage
 from ipusim._graph.compiler.storage import Moves, Storage
 from ipusim._graph.compiler.transposes import BlockTranspose, plan_transpose
 from ipusim._graph.ir import programs
-from ipusim._graph.ir.runs import Flags, Runs, distinct, pair_up
+from ipusim._graph.ir.runs import Flags, Integers, Runs, distinct, pair_up
 from ipusim._graph.ir.tensor import Tensor, label_of, view_of
 from ipusim._graph.ir.variables import belongs_to, replicas_of
 from ipusim._graph.ir.vertices import ComputeSet, batches_of
@@ -275,19 +275,19 @@ class Lowering:
         return self._add_compute_set(name, [CopyGroup(LocalCopies(self._storage, name, work))])
 
     def _add_exchange(self, name: str, moves: Moves) -> steps.ControlStep:
-        storage, exchange = self._storage, steps.ExchangeStep(np.zeros((0, 5), np.int64), name=name)
+        storage, pending = self._storage, [moves]
 
-        def finish() -> None:
-            exchange.moves = np.empty((len(moves.sizes), 5), np.int64)
-            from_tile, from_address, to_tile, to_address, size = exchange.moves.T
-            from_tile[:] = storage.tile_at(moves.sources)
-            from_address[:] = storage.address_at(moves.sources)
-            to_tile[:] = storage.tile_at(moves.destinations)
-            to_address[:] = storage.address_at(moves.destinations)
-            size[:] = moves.sizes
+        def with_addresses() -> Integers:
+            sources, destinations, sizes = pending.pop()
+            rows = np.empty((len(sizes), 5), np.int64)
+            from_tile, from_address, to_tile, to_address, size = rows.T
+            from_tile[:], from_address[:] = storage.tile_at(sources), storage.address_at(sources)
+            to_tile[:] = storage.tile_at(destinations)
+            to_address[:] = storage.address_at(destinations)
+            size[:] = sizes
+            return rows
 
-        self._finishers.append(finish)
-        return exchange
+        return steps.ExchangeStep(with_addresses, name=name)
 
     def _add_compute_set(self, name: str, groups: Sequence[Group]) -> steps.ControlStep:
         self.compute_sets.append(

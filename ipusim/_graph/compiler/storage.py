@@ -198,7 +198,10 @@ class Storage:
         places[order] = (self._count + chunks << OFFSET_BITS) + offsets_within(chunks, sizes[order])
         end = self._count + added
         if end > self._chunks.shape[1]:
-            self._chunks = np.pad(self._chunks, ((0, 0), (0, end)))
+            # The spare room costs the host nothing until it is written.
+            grown = np.empty((3, 2 * end), np.int64)
+            grown[:, : self._count] = self._chunks[:, : self._count]
+            self._chunks = grown
         heads = order[new]
         self._chunks[:, self._count : end] = (
             blocks[heads],

@@ -59,7 +59,7 @@ def code_pieces(storage: Storage, addresses: Integers, code_bytes: Integers) -> 
     Exchange code fills what is left of the banks that hold code. The rest counts as lying above
     everything else.
     """
-    gaps = np.flatnonzero(np.array(storage.categories)[storage.blocks] == "gap")
+    gaps = np.flatnonzero((np.array(storage.categories) == "gap")[storage.blocks])
     gap_starts, room = np.zeros((2, len(code_bytes)), np.int64)
     gap_starts[storage.tiles[gaps]], room[storage.tiles[gaps]] = (
         addresses[gaps],
