@@ -10,6 +10,8 @@
 
 /* A port rests this long wherever its source or its address changes. */
 enum { CHANGE_CYCLES = 1 };
+/* A message of this many words takes no longer than the routes of a multicast may differ by. */
+enum { SHORT_WORDS = 128 };
 enum { LOOKAHEAD = 16, BANK_WORDS = BANK_BYTES / 4 };
 
 typedef struct {
@@ -31,19 +33,20 @@ INLINE int32_t end_word(const Move *move) {
     return (int32_t)((move->source_address + move->size + 3) / 4);
 }
 
-/* Counts the moves that overlap enough to be sent together with the first. Each receiver waits for
- * the whole of a message, so none may take less than half of it. */
+/* Counts the moves that can be sent together with the first: at least half of each is sent anyway.
+ * A receiver may wait for the whole message, so that must not be much longer than its own part. */
 static int64_t count_overlapping(const Move *moves, const int64_t *order, int64_t count) {
     const Move *first = &moves[order[0]];
     int32_t start = first_word(first), end = end_word(first), shortest = end - start;
     int64_t taken = 1;
     for (; taken < count; taken++) {
         const Move *move = &moves[order[taken]];
-        if (move->source != first->source || first_word(move) >= end)
+        int32_t words = end_word(move) - first_word(move);
+        if (move->source != first->source || first_word(move) < start ||
+            2 * (end - first_word(move)) < words)
             break;
-        end = larger(end, end_word(move));
-        shortest = smaller(shortest, end_word(move) - first_word(move));
-        if (end - start > 2 * shortest)
+        end = larger(end, end_word(move)), shortest = smaller(shortest, words);
+        if (end - start > larger(4 * shortest, SHORT_WORDS))
             break;
     }
     return taken;

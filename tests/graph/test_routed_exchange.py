@@ -128,6 +128,15 @@ def test_a_multicast_is_sent_once_even_to_overlapping_ranges():
     assert engine.graph_profile()["exchanges"]["bytesSentByTile"][0][0] == 4 * 1099
 
 
+def test_a_row_that_tiles_take_in_ragged_pieces_is_sent_only_a_few_times():
+    graph, rows, width = Graph(), 200, 1001
+    a = mapped(graph, "a", width, 0, np.float16)
+    b = mapped(graph, "b", (rows * width // 700, 700), 1 + np.arange(286), np.float16)
+    engine = copy(graph, a[np.arange(b.size) % width], b.flatten(), a, b)
+    np.testing.assert_array_equal(engine.read_tensor("b").ravel(), np.tile(numbered(a), rows))
+    assert exchange_cycles(engine).max() < 6 * width / 2
+
+
 def test_all_to_all_keeps_the_ports_busy():
     graph, tiles = Graph(), 23 * np.arange(64)
     a, b = (mapped(graph, name, (64, 64, 100), tiles) for name in "ab")

@@ -24,6 +24,8 @@ PAIRS_NS = by_count(123, 130, 157, 152, 160, 148, 165, 165, 165)
 PAIRS_GBS = by_count(6.34, 12.65, 25.29, 50.58, 101.06, 240.12, 480.32, 3839.22, 7679.01)
 BROADCAST_NS = by_count(94, 94, 94, 94, 94, 134, 136, 176, 194)
 BROADCAST_GBS = by_count(6.35, 12.7, 50.49, 100.92, 201.58, 477.1, 954.17, 7595.88, 15134.8)
+# The 160-byte gathers from fewer tiles than this are expected failures, with a test of their own.
+SMALLEST_GATHER = 38
 GATHER_NS = by_count(None, 94, 94, 94, 94, 97, 121, 455, 835)
 GATHER_GBS = by_count(None, 0.58, 1.258, 2.105, 3.148, 4.465, 5.26, 6.219, 6.303)
 SCATTER_NS = by_count(None, 181, 183, 186, 191, 205, 226, 555, 927)
@@ -100,15 +102,18 @@ def broadcast():
     yield "1 KiB to all, percent of that", 30.3, 100 * rate([0], others(TILES), 1024) / peak
 
 
-def gather(smallest=38):
+def gather_rate(count):
+    return rate(range(count), [0] * count, 160)
+
+
+def gather():
     """Only table 4.12 shows a real copy for a transfer to self, so there tile 0 has a share."""
     for count, measured in GATHER_NS:
-        if count >= smallest:
-            sources = others(count)
-            yield f"a word from {count}", measured, nanoseconds(sources, 0 * sources)
+        sources = others(count)
+        yield f"a word from {count}", measured, nanoseconds(sources, 0 * sources)
     for count, measured in GATHER_GBS:
-        if count >= smallest:
-            yield f"160 bytes from {count}", measured, rate(range(count), [0] * count, 160)
+        if count >= SMALLEST_GATHER:
+            yield f"160 bytes from {count}", measured, gather_rate(count)
 
 
 def scatter():

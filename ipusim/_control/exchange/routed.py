@@ -10,6 +10,7 @@ import numpy as np
 
 from ipusim._control.exchange.fabric import WORD_BYTES, Fabric
 from ipusim._control.exchange.schedule import (
+    ADDRESS_BITS,
     ExchangeCode,
     Schedule,
     join_adjacent,
@@ -17,9 +18,12 @@ from ipusim._control.exchange.schedule import (
     sort_key,
     sync_groups,
 )
-from ipusim._control.steps import DESTINATION, SOURCE, SOURCE_ADDRESS, Integers
+from ipusim._control.steps import DESTINATION, SIZE, SOURCE, SOURCE_ADDRESS, Integers
 from ipusim._machine.core import ffi, lib
 from ipusim._machine.exchange import code_origin
+
+# Moves up to this size count as being of one size.
+_SHORT_BYTES = 256
 
 
 def schedule_routed(fabric: Fabric, moves: Integers) -> Schedule:
@@ -48,10 +52,10 @@ def emit_code(fabric: Fabric, moves: Integers) -> ExchangeCode:
 @contextmanager
 def _timetables(fabric: Fabric, moves: Integers) -> Iterator[Any]:
     system, count = fabric.system, len(moves)
-    # With the row in the key, a plain sort is stable, and quicker than an argsort.
-    order = sort_key(moves[:, SOURCE], moves[:, SOURCE_ADDRESS]) * count + np.arange(count)
-    order.sort()
-    order %= count
+    # Only moves of about one size share a multicast, so those are brought together.
+    _, magnitude = np.frexp(np.maximum(moves[:, SIZE], _SHORT_BYTES) - 1)
+    senders = moves[:, SOURCE] * ADDRESS_BITS + magnitude
+    order = np.argsort(sort_key(senders, moves[:, SOURCE_ADDRESS]), kind="stable")
     timetables = lib.ipu_schedule(
         ffi.from_buffer("int64_t[]", np.ascontiguousarray(moves)),
         ffi.from_buffer("int64_t[]", order),
