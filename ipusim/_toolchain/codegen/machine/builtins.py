@@ -191,7 +191,8 @@ def select_inline_assembly(values: Values, instruction: Instruction) -> None:
     flagged = zip(outputs, constraints, strict=False)
     made.early = clobbers + [r for r, text in flagged if "&" in text or r.file not in crowded]
     for result, register in zip(instruction.results, outputs, strict=True):
-        values.move(values.register(result), register)
+        if values.is_wanted(result):
+            values.move(values.register(result), register)
 
 
 def _assembly_input(values: Values, constraint: str, value: Value) -> Operand:
