@@ -3,7 +3,7 @@
 import ipusim
 from ipusim._base.target import find_target
 from ipusim._toolchain.codegen import tracing as t
-from ipusim._toolchain.codegen.machine.emit import Emitter
+from ipusim._toolchain.codegen.machine.emit import AssemblyWriter
 from ipusim._toolchain.codegen.pipeline import compile_function
 from ipusim._toolchain.codegen.types import I32
 
@@ -15,10 +15,10 @@ def assembly_of(body, fields):
         state = t.emit("ipu.vertex_base", I32)
         body(*(t.load(I32, state + 4 * index) for index in range(fields)))
 
-    emitter = Emitter()
+    writer = AssemblyWriter()
     function = t.trace("__runCodelet_Traced", [], entry)
-    emitter.function(compile_function(function, find_target("ipu2")))
-    return emitter.text()
+    writer.function(compile_function(function, find_target("ipu2")))
+    return writer.text()
 
 
 def run_traced(body, options=None, **state):
