@@ -28,6 +28,7 @@ MAX_PADDING_RATIO = 2
 _CODE_BYTES = 2 * BANK_BYTES
 _APART_BYTES = 2 * BANK_BYTES
 _PASS_BYTES = 512  # Each pass has its own vertex states and copy descriptors.
+_LINE_BYTES = 24  # A row that fits no stride takes a descriptor of its own.
 
 # The exchange has this rate, and copying or transposing on a tile is about as fast.
 _BYTES_PER_CYCLE = 4
@@ -116,6 +117,7 @@ class _Candidates(NamedTuple):
     cycles: Integers
     scratch: Integers
     kept: Integers  # These bytes last through all passes: their state, and the result.
+    descriptors: Integers  # So do these, at worst, for copying short rows into the blocks.
     possible: Flags  # The blocks fit the kernel's strides and interleaved memory.
 
 
@@ -148,6 +150,7 @@ def best_plans(problem: Problem, memory: float, held: int, count: int) -> list[M
         # The margins are often not needed, so the allocator gets to judge the smallest plans.
         costs = every.scratch + every.kept
         fit = every.possible & (every.scratch <= memory * total) & (costs <= total - held)
+        costs += every.descriptors
     if not fit.any():
         raise OutOfMemory(
             f"no plan of up to {MAX_PASSES} passes multiplies (batch, m, k, n) = {problem.sizes} on"
@@ -237,7 +240,9 @@ def _evaluate(problem: Problem, tiles: Integers, passes: Integers) -> _Candidate
     columns = np.where(n < MAX_PADDING_RATIO * problem.sizes[3], n, problem.sizes[3])
     kept = moved * parts * batch * m * columns * kernel.result.itemsize // k_tiles
     kept += _PASS_BYTES * passes.prod(axis=0)
-    return _Candidates(tiles, passes, cycles, scratch, kept, possible)
+    lines = sum(k if flag else rows for rows, flag in zip((m, n), problem.transposed, strict=True))
+    descriptors = _LINE_BYTES * batch * lines * passes.prod(axis=0) // tiles.prod(axis=0)
+    return _Candidates(tiles, passes, cycles, scratch, kept, descriptors, possible)
 
 
 def _within_reach(problem: Problem, block: Any) -> Any:

@@ -203,6 +203,11 @@ def test_the_planner_leaves_room_for_operands_piled_on_one_tile():
     check_product(Bench(tiles=3), (240, 260), (260, 180), "f4", "f4", "one tile")
 
 
+@pytest.mark.parametrize("shapes", [((16, 196), (196, 1224)), ((3, 179, 445), (3, 445, 16))])
+def test_the_planner_leaves_room_for_the_copy_descriptors_of_its_passes(shapes):
+    check_product(Bench(tiles=1), *shapes, "f2", "f4", "one tile")  # An operand takes 478 KB.
+
+
 def test_nearly_full_tiles():
     check_product(Bench(0, 32, "ipu1"), (233, 546), (546, 2725), "f2", "f4", "linear")
 
