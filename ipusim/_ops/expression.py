@@ -166,7 +166,7 @@ class Element(NDArrayOperatorsMixin):
         if function is np.round and len(operands) == 1 and not options:
             return self._call.apply("rint", self)
         raise self._call.checks.error(
-            f"np.{function.__name__} has no form like this for the function, which sees one element at a time"
+            f"np.{function.__name__} has no such form here; the function sees one element at a time"
         )
 
     def __getattr__(self, name: str) -> Callable[..., Element]:

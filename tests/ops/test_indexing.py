@@ -33,7 +33,8 @@ def check_gather_and_scatter(bench, table, indices, tensor):
             small(bench, expected[0].shape, table.dtype),
             (wrapped >= 0) & (wrapped < rows),
         )
-        results.append(ops.scatter_add(graph, tensor, listed, bench.put(updates), bench.program))
+        added = bench.put(updates, "linear" if updates.size > 10_000 else None)
+        results.append(ops.scatter_add(graph, tensor, listed, added, bench.program))
         expected.append(table.copy())
         np.add.at(expected[1], wrapped[inside], updates[inside])
     for found, wanted in zip(bench.run(*results, listed), expected, strict=False):
