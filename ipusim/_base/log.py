@@ -34,7 +34,7 @@ def _configure(environment: Mapping[str, str]) -> None:
     A wrong setting only warns, so that it costs nobody a run.
     """
     log.addHandler(logging.NullHandler())
-    variable = "IPUSIM_LOG_LEVEL" if environment.get("IPUSIM_LOG_LEVEL") else "POPLAR_LOG_LEVEL"
+    variable = _first_set(environment, "LOG_LEVEL")
     level = environment.get(variable, "").strip().upper()
     if not level:
         return
@@ -43,11 +43,17 @@ def _configure(environment: Mapping[str, str]) -> None:
         return
     log.setLevel(_LEVELS[level])
     if level != "OFF":
-        destination = environment.get("IPUSIM_LOG_DEST") or environment.get("POPLAR_LOG_DEST")
+        destination = environment.get(_first_set(environment, "LOG_DEST"))
         handler = _handler(destination or "stderr")
         handler.setFormatter(_Formatter())
         log.addHandler(handler)
         log.propagate = False
+
+
+def _first_set(environment: Mapping[str, str], setting: str) -> str:
+    """Returns the name of our variable for a setting, or of Poplar's where only that is set."""
+    names = [f"{prefix}_{setting}" for prefix in ("IPUSIM", "POPLAR", "POPLIBS")]
+    return next(filter(environment.get, names), names[0])
 
 
 def _handler(destination: str) -> logging.Handler:

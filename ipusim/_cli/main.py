@@ -20,6 +20,7 @@ from ipusim._cli.collector import collector_paused
 COMMANDS = {
     "run": "run a codelet, with fields from flags, .npy or .npz",
     "popc": "compile C++ codelets to assembly, an object or a .gp file",
+    "env": "print shell lines that let Poplar's C++ programs build",
     "asm": "assemble to an ELF object",
     "disasm": "disassemble an object, a .gp file or a source",
     "check": "validate assembly without running it",

@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a .S, .o or .gp file, or - for standard output (default: named as FILE, here)",
     )
     add = parser.add_argument
-    add("-S", dest="form", action="store_const", const=".S", help="write assembly")
+    add("-S", "--S", dest="form", action="store_const", const=".S", help="write assembly")
     add("-c", dest="form", action="store_const", const=".o", help="write an ELF object")
     add("--emit-llvm", "-emit-llvm", action="store_true", help="write clang's optimised IR")
     add("-O", dest="level", choices="0123sz", default="3", help="optimise (default: -O3)")
@@ -59,7 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FLAG",
         help="pass -X=FLAG to clang",
     )
-    add_source_arguments(parser)
+    add_source_arguments(parser, "-target")
 
 
 @collector_paused()

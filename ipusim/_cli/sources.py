@@ -15,7 +15,7 @@ from ipusim._toolchain import Program, Unit, units_of
 from ipusim._toolchain.source.diagnostics import raise_errors
 
 
-def add_source_arguments(parser: argparse.ArgumentParser) -> None:
+def add_source_arguments(parser: argparse.ArgumentParser, *target_aliases: str) -> None:
     """Adds -I, -D and --target, as popc has them."""
     parser.add_argument(
         "-I",
@@ -33,7 +33,9 @@ def add_source_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME[=VALUE]",
         help="define a preprocessor macro (as 1, if no value is given)",
     )
-    parser.add_argument("--target", default="ipu2", help=f"{', '.join(TARGETS)} (default: ipu2)")
+    parser.add_argument(
+        "--target", *target_aliases, default="ipu2", help=f"{', '.join(TARGETS)} (default: ipu2)"
+    )
 
 
 def source_options(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -193,9 +193,15 @@ class WriteUndef(Program):
 
 
 class PrintTensor(Program):
-    """Prints a tensor on the host's standard output."""
+    """Prints a tensor on the host's standard output.
 
-    def __init__(self, title: str | Tensor, tensor: Tensor | None = None) -> None:
+    It prints {1,1.5}, as Poplar 2 does, or with `brackets` [1.0000000 1.5000000], as Poplar 3 does.
+    """
+
+    def __init__(
+        self, title: str | Tensor, tensor: Tensor | None = None, *, brackets: bool = False
+    ) -> None:
+        self._brackets = bool(brackets)
         alone = tensor is None and isinstance(title, Tensor)
         self._title = "" if alone else check_name(title, "a PrintTensor")
         self._tensor = require_tensor(title if alone else tensor, "PrintTensor")
@@ -209,6 +215,11 @@ def is_empty(sequence: Sequence) -> bool:
 def print_arguments(program: PrintTensor) -> tuple[str, Tensor]:
     """Returns the title and the tensor that a `PrintTensor` prints."""
     return program._title, program._tensor
+
+
+def prints_brackets(program: PrintTensor) -> bool:
+    """Returns whether a `PrintTensor` has the format of Poplar 3."""
+    return program._brackets
 
 
 def require_program(value: Any, user: str) -> Program:

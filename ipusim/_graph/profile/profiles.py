@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TextIO
 
 from ipusim._base.arguments import check_count
@@ -75,3 +77,23 @@ class Profiled:
         file = as_path(path)
         drawn = pictures(self._controller, self._record)
         write_atomically(file, page(title, self.graph_profile(), self.execution_profile(), drawn))
+
+
+def profiles_of(engine: Profiled) -> Profiled:
+    """Returns an object that gives an engine's profiles, and does not keep the engine alive."""
+    profiles = Profiled()
+    profiles._controller, profiles._record = engine._controller, engine._record
+    return profiles
+
+
+@contextmanager
+def unprofiled(engine: Profiled) -> Iterator[None]:
+    """Keeps the runs within the block out of an engine's execution profile."""
+    controller = engine._controller
+    kept = controller.stats, controller.total_cycles
+    controller.reset_stats()
+    controller.keep_no_trace()
+    try:
+        yield
+    finally:
+        controller.stats, controller.total_cycles = kept

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +24,8 @@ from ipusim._graph.profile.exchange_code import code_bytes_by_tile, exchange_war
 from ipusim._graph.profile.profiles import Profiled
 from ipusim._graph.profile.record import graph_record
 from ipusim._graph.profile.records import GraphRecord
+from ipusim._graph.runtime.options import EngineOptions
+from ipusim._graph.runtime.reports import Reporter
 from ipusim._graph.runtime.runner import GraphRunner
 from ipusim._host import modes
 from ipusim._host.tool_request import TracePath, read_request
@@ -40,7 +42,8 @@ class Engine(Profiled):
 
     Later changes to the graph do not reach the engine. With `exchange="executed"`, the tiles run
     the code of each exchange on a chip; "scheduled" is quicker, and gives the same values and
-    cycles. The other keywords are as in `ipusim.run`. After a run:
+    cycles. `options` are Poplar's, such as {"autoReport.all": "true"}, and POPLAR_ENGINE_OPTIONS
+    overrides them. The other keywords are as in `ipusim.run`. After a run:
 
     cycles: its length, from the start of the first tile to the end of the last.
     gang_share: the share of its tile cycles that were simulated in gangs, from 0 to 1.
@@ -74,15 +77,20 @@ class Engine(Profiled):
         trace: TracePath = None,
         trace_tiles: int | Iterable[int] | None = None,
         trace_cycles: tuple[int | None, int | None] | range | None = None,
+        options: Mapping[str, Any] | None = None,
     ) -> None:
         if not isinstance(graph, Graph):
             raise UsageError(f"Engine needs a Graph, not {type(graph).__name__}")
         contents = contents_of(graph)
-        seed, control = modes.check_seed(seed), modes.float_control(float_mode)
+        chosen = EngineOptions(options)
+        reports = chosen.reports()
+        seed = modes.check_seed(chosen.number("prng.seed", seed))
+        control = chosen.float_control(modes.float_control(float_mode))
+        stack_size = chosen.number("target.workerStackSizeInBytes", stack_size)
         _check_exchange(exchange, contents.target)
         request = read_request(
             contents.tiles,
-            sanitize=sanitize,
+            sanitize=chosen.flag("ipusim.sanitize", sanitize),
             ignore=ignore,
             profile=profile,
             trace=trace,
@@ -111,6 +119,7 @@ class Engine(Profiled):
         self._exchange_notes = tuple(exchange_warnings(self._compiled, self._controller))
         for warning in (*self._exchange_notes, *self._runner.warnings):
             warnings.warn(warning, stacklevel=2)
+        self._reporter = Reporter(reports, self, contents.target.clock_hz)
 
     def __repr__(self) -> str:
         programs = counted(len(self._compiled.programs), "program")
@@ -138,6 +147,7 @@ class Engine(Profiled):
                 self.printed, self.estimated = summary.printed, summary.estimated
                 self.notes = self._exchange_notes + summary.notes
                 self.profile, self.trace = summary.profile, summary.trace
+            self._reporter.after_run(index, self.cycles)
 
     def write_tensor(self, handle: str, data: Any) -> None:
         """Sets the tensor of a host write. A replicated one has a first axis for the replicas."""

@@ -14,7 +14,7 @@ from ipusim._base.errors import UsageError
 from ipusim._graph.compiler.host_copies import Port
 from ipusim._graph.ir.contents import Contents
 from ipusim._graph.ir.host_data import exact, look_up, require_dtype
-from ipusim._graph.ir.programs import PrintTensor, print_arguments
+from ipusim._graph.ir.programs import PrintTensor, print_arguments, prints_brackets
 from ipusim._graph.ir.streams import Channel, DataStream, RemoteBuffer, channel_kind, channel_spec
 from ipusim._graph.ir.variables import replicas_of
 from ipusim._report.run import echo
@@ -139,7 +139,8 @@ class HostLink:
         size = tensor.size * tensor.dtype.itemsize
 
         def show(slot: np.ndarray) -> None:
-            text = tensor_text(title, slot[:size].view(tensor.dtype).reshape(tensor.shape))
+            values = slot[:size].view(tensor.dtype).reshape(tensor.shape)
+            text = tensor_text(title, values, brackets=prints_brackets(program))
             self.printed.append(text)
             echo(text)
 

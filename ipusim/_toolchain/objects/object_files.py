@@ -25,9 +25,14 @@ def package_bytes(objects: Sequence[bytes]) -> bytes:
     return b"".join([_PACKAGE_MARK, _PACKAGE_VERSION.to_bytes(4, "little"), *sized])
 
 
+def is_own_package(data: bytes) -> bool:
+    """Tells a .gp file of ours from one of popc's."""
+    return data.startswith(_PACKAGE_MARK)
+
+
 def read_objects(data: bytes, name: str, target: Target) -> list[Unit]:
     """Reads the units for a target from an ELF object, or from a .gp file of several objects."""
-    if data.startswith(_PACKAGE_MARK):
+    if is_own_package(data):
         found = [(architecture_of(each), each) for each in _objects_in_package(data)]
     elif data.startswith(elf.MAGIC):
         found = [(architecture_of(data), data)]
@@ -73,8 +78,7 @@ def _objects_in_message(data: bytes) -> list[tuple[str, bytes]]:
     Each object in it is found by its magic number. Older ones do not name their architecture, but
     the message names it just before them.
     """
-    # An unpacked message starts with its number of segments, less one, in four bytes.
-    message = data if data[1:4] == bytes(3) else _unpack(data)
+    message = unpacked(data)
     starts: dict[int, str] = {}
     last_named = ""
     for mark in re.finditer(rb"(ipu(?:1|2|21))\0|\x7fELF\x01\x01.{12}\xf8\0", message, re.DOTALL):
@@ -88,6 +92,12 @@ def _objects_in_message(data: bytes) -> list[tuple[str, bytes]]:
                 raise limits.exceeded("the .gp file holds too many objects", _MOST_OBJECTS)
     objects = ((starts[a], message[a:b]) for a, b in pairwise([*starts, len(message)]))
     return [(architecture_of(each) or named, each) for named, each in objects]
+
+
+def unpacked(data: bytes) -> bytes:
+    """Returns the Cap'n Proto message of a .gp file that popc wrote."""
+    # An unpacked message starts with its number of segments, less one, in four bytes.
+    return data if data[1:4] == bytes(3) else _unpack(data)
 
 
 def _unpack(packed: bytes) -> bytes:

@@ -94,6 +94,9 @@ public:
   T *begin() const { return data(); }
   T &operator[](unsigned index) const { return data()[index]; }
   T &front() const { return *data(); }
+  // An Input<Vector<T>> is also a pointer to its vector, as in x->size().
+  const Range *operator->() const { return this; }
+  const Range &operator*() const { return *this; }
 
   // These are templates so that a layout with no size is an error only where they are called.
   template <typename Sized = decltype(pointer)> unsigned size() const {
