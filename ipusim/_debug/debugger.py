@@ -13,7 +13,7 @@ from ipusim._base.errors import TileError, UsageError
 from ipusim._base.tables import TextTable
 from ipusim._base.target import Target
 from ipusim._debug import names
-from ipusim._host.faults import describe_location, instruction_text
+from ipusim._host.code import describe_location, instruction_text
 from ipusim._host.modes import FloatMode, float_control
 from ipusim._host.tool_request import ToolRequest, read_request
 from ipusim._host.trace import events_of

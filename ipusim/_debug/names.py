@@ -13,7 +13,7 @@ from ipusim._base.arguments import is_integer
 from ipusim._base.errors import UsageError
 from ipusim._base.target import WORKERS
 from ipusim._base.text import suggestion
-from ipusim._host.faults import instruction_at
+from ipusim._host.code import instruction_at
 from ipusim._machine.tiles import ROW, SUPERVISOR
 from ipusim._toolchain import Image, mangle
 

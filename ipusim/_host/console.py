@@ -8,7 +8,6 @@ import numpy as np
 
 from ipusim._abi.contexts import CONTEXTS
 from ipusim._abi.routines import USED_PREFIX
-from ipusim._host.printf import format_printf
 from ipusim._host.stops import Stop, Stopped
 from ipusim._machine.tiles import Status, Tiles
 from ipusim._toolchain import Image
@@ -143,6 +142,8 @@ class Console:
             return self._read(tile, stack - size, size)
 
         template = self._string(tile, int.from_bytes(argument(4), "little"))
+        from ipusim._host.printf import format_printf
+
         return format_printf(template, argument, lambda address: self._string(tile, address))
 
     def _string(self, tile: int, address: int) -> bytes:

@@ -23,9 +23,7 @@ import numpy as np
 from ipusim._abi.regions import Region
 from ipusim._abi.stacks import Stacks
 from ipusim._base.errors import TileError
-from ipusim._control.exchange.fabric import Fabric
-from ipusim._control.steps import System
-from ipusim._host import faults, notes, stops
+from ipusim._host import notes, stops
 from ipusim._host.console import Console
 from ipusim._host.stacks import stack_notes
 from ipusim._host.stops import Stop, Stopped
@@ -35,6 +33,7 @@ from ipusim._report.trace import full_trace_note
 from ipusim._toolchain import Image
 
 if TYPE_CHECKING:
+    from ipusim._control.exchange.fabric import Fabric
     from ipusim._host.profile import Profile
     from ipusim._host.tools import Tools
     from ipusim._host.trace import Trace
@@ -191,6 +190,8 @@ class Executor:
 
     def explain(self, stop: Stop) -> TileError:
         """Returns the error for a stop, with its source location, its vertex and advice."""
+        from ipusim._host import faults  # A run that succeeds does not pay for loading this.
+
         image, tools = self.image, self.tools
         finding = tools.finding(stop) if tools else None
         vertex = self._locator.locate(stop.tile, stop.context, finding.vertex if finding else None)
@@ -273,6 +274,8 @@ class Executor:
         if not is_needed or (tiles.status == Status.TIMED_OUT).any():
             return False
         # Most runs have no exchange of their own, and do not pay for importing this.
+        from ipusim._control.exchange.fabric import Fabric
+        from ipusim._control.steps import System
         from ipusim._host.exchange import serve_exchange
 
         self.check_syncs()

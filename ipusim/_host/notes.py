@@ -8,7 +8,7 @@ import numpy as np
 
 from ipusim._base.arithmetic import ceil_div, round_up
 from ipusim._base.text import counted, printable
-from ipusim._host.faults import describe_location
+from ipusim._host.code import describe_location
 from ipusim._host.reachability import reachable_code
 from ipusim._toolchain import Image
 
@@ -48,7 +48,7 @@ def single_worker_warnings(image: Image, entry: str, name: str) -> list[str]:
 def false_exit_notes(image: Image, exits: np.ndarray) -> list[str]:
     """Returns a note for each exit with which a vertex failed. `exits` has each tile's last."""
     notes = []
-    for pc in np.unique(exits[exits != 0]).tolist():
+    for pc in sorted(set(exits[exits != 0].tolist())):
         tiles = np.flatnonzero(exits == pc)
         others = f" and {counted(len(tiles) - 1, 'other')}" if len(tiles) > 1 else ""
         where = describe_location(image, pc)

@@ -6,6 +6,7 @@ import math
 import re
 import struct
 from collections.abc import Callable
+from fractions import Fraction
 
 _CONVERSION = (
     rb"%([-+ #0]*)(\*|\d{1,9})?(?:\.(\*|\d{0,9}))?(hh|h|ll|[ljztL])?([diuoxXeEfFgGaAcsp%])"
@@ -87,8 +88,6 @@ def _hexadecimal(value: float, precision: int, *, keeps_point: bool) -> str:
     if precision < 0:
         fraction = fraction.rstrip("0")
     else:
-        from fractions import Fraction  # It is slow to load, and few programs use %a.
-
         scaled = Fraction(int(whole + fraction, 16), 16 ** len(fraction)) * 16**precision
         digits = f"{round(scaled):0{precision + 1}x}"
         whole, fraction = digits[0], digits[1:]

@@ -18,7 +18,7 @@ from ipusim._base.target import WORKERS, Target, find_target
 from ipusim._check.labels import LoopLabel, loop_labels
 from ipusim._encoding import Instruction
 from ipusim._encoding.table import forms
-from ipusim._host.faults import instruction_at, instruction_text
+from ipusim._host.code import instruction_at, instruction_text
 from ipusim._machine.watch import CALLED, ISSUES, STALLS
 from ipusim._records.profile import Call, Line, Total
 from ipusim._report.line_profile import Difference, Summary, listing, profile_report

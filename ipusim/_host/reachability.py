@@ -12,7 +12,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from ipusim._encoding import Instruction
-from ipusim._host.faults import instruction_at
+from ipusim._host.code import instruction_at
 from ipusim._toolchain import Image
 
 _WSR = 1

@@ -13,7 +13,7 @@ from ipusim._abi.regions import Region, region_at
 from ipusim._abi.routines import USED_PREFIX
 from ipusim._abi.stacks import SCRATCH_BYTES, Stacks
 from ipusim._base.text import counted
-from ipusim._host.faults import describe_location, instruction_at
+from ipusim._host.code import describe_location, instruction_at
 from ipusim._host.stops import Stop
 from ipusim._machine.tiles import ROW, SUPERVISOR, Status, Tiles
 from ipusim._machine.watch import CAUSE_BITS, Check, RangeFlag, TaintSource, Watch

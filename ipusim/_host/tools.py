@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ipusim._abi.stacks import SCRATCH_BYTES, Stacks
-from ipusim._host.faults import describe_location
+from ipusim._host.code import describe_location
 from ipusim._host.profile import Profile, build_profile
 from ipusim._host.sanitizer import SanitizerFinding
 from ipusim._host.silencing import silenced_causes

@@ -9,7 +9,7 @@ import numpy as np
 
 from ipusim._abi.contexts import CONTEXTS
 from ipusim._base.files import write_atomically
-from ipusim._host.faults import instruction_at, instruction_text
+from ipusim._host.code import instruction_at, instruction_text
 from ipusim._machine.watch import ISSUES, STALLS
 from ipusim._records.trace import Event
 from ipusim._report.trace import perfetto_json, trace_html, trace_text

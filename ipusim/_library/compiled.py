@@ -23,11 +23,7 @@ from ipusim._library.kernel import (
 )
 from ipusim._toolchain import CODELET_PREFIX, Program, assemble
 from ipusim._toolchain.codegen import tracing as t
-from ipusim._toolchain.codegen.cfg import normalise
 from ipusim._toolchain.codegen.ir import VOLATILE, Function
-from ipusim._toolchain.codegen.machine.emit import AssemblyWriter
-from ipusim._toolchain.codegen.pipeline import compile_function
-from ipusim._toolchain.codegen.simplify import hoist_invariants
 from ipusim._toolchain.codegen.tracing import Traced
 from ipusim._toolchain.codegen.types import F16, F32, I1, I8, I32, Type, integer, vector
 
@@ -86,6 +82,12 @@ def _digest(function: Function) -> str:
 
 
 def _compile(function: Function, target: Target) -> Program:
+    # The back end takes longer to load than a small graph takes to run.
+    from ipusim._toolchain.codegen.cfg import normalise
+    from ipusim._toolchain.codegen.machine.emit import AssemblyWriter
+    from ipusim._toolchain.codegen.pipeline import compile_function
+    from ipusim._toolchain.codegen.simplify import hoist_invariants
+
     # The compiler leaves floats in their loops for fear of traps, which our kernels do not mind.
     hoist_invariants(normalise(function))
     writer = AssemblyWriter()

@@ -40,7 +40,7 @@ engine = Engine(graph, main)
 engine.run()
 assert (engine.read_tensor("y") == 4).all()
 ipusim.run(ipusim.assemble(text=".globl f\\nf: exitz $mzero"), tiles=1472)
-print("numba" in sys.modules)
+print(*{"numba", "numpy.ma", "ipusim._toolchain.codegen.pipeline"} & set(sys.modules))
 """
 
 
@@ -97,12 +97,13 @@ def python(code, **environment):
     return subprocess.check_output(command, env=os.environ | environment, text=True).strip()
 
 
-def test_small_runs_do_not_load_numba():
-    assert python(GRAPH) == "False"
+def test_small_runs_load_neither_numba_nor_other_slow_modules():
+    """`np.unique` and its relatives import numpy.ma, which costs a fifth of NumPy's own time."""
+    assert python(GRAPH) == ""
 
 
 def test_a_wide_graph_loads_numba_and_runs_even_if_that_is_disabled():
-    assert python(GRAPH.replace("(100,)", "(100_000,)"), NUMBA_DISABLE_JIT="1") == "True"
+    assert "numba" in python(GRAPH.replace("(100,)", "(100_000,)"), NUMBA_DISABLE_JIT="1")
 
 
 @pytest.mark.parametrize("patience", [0, 1e-9, math.inf])

@@ -161,7 +161,7 @@ class Compiled:
             ("stack", "stack", stacks.start, stacks.end),
         ):
             self._reserve(name, category, self.busy_tiles, start, end)
-        idle = np.setdiff1d(np.arange(self.contents.tiles), self.busy_tiles)
+        idle = np.delete(np.arange(self.contents.tiles), self.busy_tiles)
         self._reserve("room for later code", "gap", self.busy_tiles, stacks.end, floor)
         self._reserve("room for later code", "gap", idle, image.base, floor)
         if not floor:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import re
 from collections.abc import Iterable
 from functools import lru_cache
@@ -19,6 +18,8 @@ def demangle(symbol: str) -> str:
         return symbol
     if len(re.findall(r"[ST][0-9A-Z]*_", symbol)) > _MOST_SUBSTITUTIONS:
         return symbol
+    import ctypes  # Assembly has no mangled names, and `ipusim check` need not load this.
+
     try:
         runtime = ctypes.CDLL("libstdc++.so.6")
     except OSError:
