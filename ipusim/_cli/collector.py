@@ -6,9 +6,13 @@ library call, two threads could race and leave it off for good.
 
 from __future__ import annotations
 
+import atexit
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+# Python's last collection would visit all that was imported, which is a tenth of a short command.
+atexit.register(gc.freeze)
 
 
 @contextmanager

@@ -9,6 +9,9 @@ from typing import NamedTuple
 
 from ipusim._base.target import OLDEST, includes
 
+# These turn a pattern into the bits that its words have set, and into those that are fixed.
+_SET_BITS = dict.fromkeys(range(ord("A"), ord("z") + 1), "0")
+_FIXED_BITS = _SET_BITS | {ord("0"): "1"}
 _OPERAND = re.compile(r"([a-z]):(?:([ma])([24]?)(?::(B[LU]?))?|(u|s|hi)(\d+))(\+=|\+\+|@|>>)?")
 _SWITCHES = frozenset(
     ("main", "aux", "worker", "supervisor", "control", "system")
@@ -138,7 +141,9 @@ def _parse_row(line: str, family: str, shared: str) -> Form:
     if len(pattern) != 32 or pattern[0] not in "c01":
         raise ValueError("a pattern has 32 bits and starts with c, 0 or 1")
     given = _parse_attributes(f"{shared} {own}")
-    operands = tuple(_parse_operand(text, pattern, given.get("updates", "")) for text in written)
+    # Many rows differ only in their opcodes, and so share their operands.
+    fields = pattern.replace("1", "0")
+    operands = tuple(_parse_operand(text, fields, given.get("updates", "")) for text in written)
     letters = {operand.letter for operand in operands}
     if len(letters) != len(operands):
         raise ValueError("two operands overlap: they share a letter")
@@ -154,8 +159,8 @@ def _parse_row(line: str, family: str, shared: str) -> Form:
     return Form(
         mnemonic=mnemonic,
         operands=operands,
-        mask=int(re.sub("[^1]", "0", pattern.replace("0", "1")), 2),
-        match=int(re.sub("[^1]", "0", pattern), 2),
+        mask=int(pattern.translate(_FIXED_BITS), 2),
+        match=int(pattern.translate(_SET_BITS), 2),
         bundles=pattern[0] == "c",
         family=family,
         pipeline=first_of("main", otherwise="aux"),
@@ -190,6 +195,7 @@ def _parse_attributes(text: str) -> dict[str, str]:
     return given
 
 
+@cache
 def _parse_operand(text: str, pattern: str, updated: str) -> Operand:
     found = _OPERAND.fullmatch(text)
     if not found:
