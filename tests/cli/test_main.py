@@ -87,7 +87,7 @@ def test_only_the_command_line_touches_the_collector(monkeypatch):
     ipusim.check(ipusim.assemble("a.S"))
     assert switches == []
     assert main(["check", "a.S"]) == 0
-    assert switches == ["disable", "enable"]
+    assert switches == ["disable", "enable"] * 2  # while it loads, and while it checks
 
     package = Path(ipusim.__file__).parent
     sources = {path: path.read_text(encoding="utf-8") for path in package.rglob("*.py")}
