@@ -15,6 +15,7 @@ from ipusim._library.kernel import (
     PACK_BYTES,
 )
 from ipusim._library.scan import scan_vertex
+from ipusim._library.total import total_vertex
 from ipusim._library.window import Windows, identity, total_dtype, window_vertex
 from ipusim._ops.mapping import split_shape
 from ipusim.graph import Tensor
@@ -28,6 +29,8 @@ _LOGICAL = {"and": "mul", "or": "add"}
 
 # From this many rows, a second pass costs less than leaving five workers idle.
 _MIN_SHARED_ROWS = 384
+# Up to this many elements, the window kernel spends longer on starting than on combining.
+_MAX_SHORT_VECTOR = 64
 
 
 def _register_reduction(name: str, operation: str) -> None:
@@ -82,6 +85,11 @@ def _axis_runs(axes: list[int]) -> list[tuple[int, int]]:
 def combine(op: ShardContext, operation: str, tensor: Tensor) -> Tensor:
     """Combines the rows of [tiles, planes, rows, columns], into 32-bit totals."""
     _, planes, length, columns = tensor.shape
+    dtype = tensor.dtype
+    if planes * columns == 1 and length <= _MAX_SHORT_VECTOR and dtype == total_dtype(dtype):
+        out = op.new(dtype, (1, 1, 1))
+        op.map_vertex(total_vertex(operation, rows(tensor), rows(out), dtype, length, op.target))
+        return out
     sizes = [length]
     if planes * columns == 1 and length >= _MIN_SHARED_ROWS:
         size = ceil_div(length, WORKERS * PACK_BYTES) * PACK_BYTES
