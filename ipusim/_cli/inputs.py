@@ -20,11 +20,11 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
 
 def read_inputs(arguments: argparse.Namespace) -> Program:
     paths = [path for path in arguments.files if path != "-"]
-    content = _read_stdin() if "-" in arguments.files else None
+    content = read_stdin() if "-" in arguments.files else None
     return diagnose(*paths, text=content, name="<stdin>", **source_options(arguments))
 
 
-def _read_stdin() -> bytes:
+def read_stdin() -> bytes:
     try:
         return sys.stdin.buffer.read(FILE_BYTES + 1)  # enough to see that the limit is passed
     except (OSError, AttributeError):

@@ -25,6 +25,7 @@ COMMANDS = {
     "disasm": "disassemble an object, a .gp file or a source",
     "check": "validate assembly without running it",
     "analyze": "count the cycles of each loop and block without running it",
+    "bench": "time a snippet of assembly, or every instruction",
     "verify": "compare a vertex's assembly with its C++",
     "debug": "step through a codelet",
     "peak-flops": "run the AMP matmul sweep on a whole chip",

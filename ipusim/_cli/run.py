@@ -18,13 +18,21 @@ from ipusim._base.text import printable
 from ipusim._cli import ranges
 from ipusim._cli.arrays import load_arrays, save_arrays
 from ipusim._cli.collector import collector_paused
+from ipusim._cli.inputs import read_stdin
+from ipusim._cli.registers import (
+    add_set_argument,
+    printed_registers,
+    register_tables,
+    registers_to_set,
+)
 from ipusim._cli.sources import add_source_arguments, source_options
 from ipusim._cli.state import add_state_arguments, build_state, read_scalar, state_files
 from ipusim._cli.tools import ToolOptions, add_tool_arguments
 from ipusim._host.modes import FLOAT_MODES
 from ipusim._report.run import JSON_VERSION, run_json, run_text
 from ipusim._report.scaling import scaling_json
-from ipusim._toolchain import Program, assemble, diagnostics_of, parts_of
+from ipusim._toolchain import Program, diagnose, diagnostics_of, parts_of
+from ipusim._toolchain.source.diagnostics import raise_errors
 from ipusim._vertex import device
 from ipusim._vertex.compare import differences, flatten_rows
 from ipusim._vertex.result import record_of
@@ -39,8 +47,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--expect", metavar="FILE.npz", help="fail unless the fields named there have its values")
     add("--rtol", type=tolerance, default=0.0, help="relative tolerance of --expect (default 0)")
     add("--atol", type=tolerance, default=0.0, help="absolute tolerance of --expect (default 0)")
-    add("--cycle-budget", type=_count, metavar="CYCLES", help="fail if the vertex takes longer")
+    add(
+        "--cycle-budget", type=cycle_count, metavar="CYCLES", help="fail if the vertex takes longer"
+    )
     add("--sizes", type=ranges.sizes, metavar="A:B:STEP", help="run at each size N, and fit a line")
+    registers = parser.add_argument_group("registers")
+    add_set_argument(registers)
+    registers.add_argument(
+        "--print",
+        action="append",
+        default=[],
+        metavar="REGISTER[,REGISTER]",
+        help="show these after the run, such as m0,a0:1",
+    )
     add_tool_arguments(parser)
 
 
@@ -49,7 +68,9 @@ def add_launch_arguments(
 ) -> None:
     """Adds the flags that `read_program`, `build_state` and `launch_keywords` read."""
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
-    parser.add_argument("files", nargs="+", metavar="FILE", help="C++, assembly, ELF or .gp files")
+    parser.add_argument(
+        "files", nargs="+", metavar="FILE", help="C++, assembly, ELF or .gp files; - is stdin"
+    )
     add_source_arguments(parser)
     add_state_arguments(parser)
     add = parser.add_argument_group("launch").add_argument
@@ -57,8 +78,8 @@ def add_launch_arguments(
     add("--kind", choices=KINDS, default="worker", help="one worker (default), six, or supervisor")
     add("--tiles", type=int, help="run on this many tiles")
     add("--threads", type=int, help="host threads (default: all cores for a large run)")
-    add("--max-cycles", type=_count, default=device.DEFAULT_MAX_CYCLES, help="default 1e9")
-    add("--start-cycle", type=_count, default=0, help="the cycle counter at launch")
+    add("--max-cycles", type=cycle_count, default=device.DEFAULT_MAX_CYCLES, help="default 1e9")
+    add("--start-cycle", type=cycle_count, default=0, help="the cycle counter at launch")
     add("--seed", type=int, default=0, help="of the generators, random data and placement")
     add("--float-mode", metavar="MODE[,MODE]", help=f"any of {', '.join(FLOAT_MODES)}")
     add(
@@ -82,7 +103,10 @@ def add_launch_arguments(
 @collector_paused()
 def read_program(arguments: argparse.Namespace) -> Program:
     """Assembles the files, and prints their warnings."""
-    program = assemble(*source_files(arguments), **source_options(arguments))
+    files = source_files(arguments)
+    paths, text = [path for path in files if path != "-"], read_stdin() if "-" in files else None
+    program = diagnose(*paths, text=text, name="<stdin>", **source_options(arguments))
+    raise_errors(diagnostics_of(program))
     for diagnostic in diagnostics_of(program):
         print(diagnostic, file=sys.stderr)
     return program
@@ -120,6 +144,7 @@ def launch_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def run(arguments: argparse.Namespace) -> int:
     keywords = launch_keywords(arguments) | {"echo": not arguments.json}
+    keywords["registers"] = registers_to_set(arguments) or None
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
@@ -179,9 +204,13 @@ def _run_once(
         tile_axis = arguments.tiles is not None
         tolerances = {"rtol": arguments.rtol, "atol": arguments.atol}
         failures += differences(arrays, expected, tile_axis=tile_axis, **tolerances)
+    registers = printed_registers(arguments, result, record.kind)
     if arguments.json:
-        return run_json(record) | tools.as_json(result), failures
-    return "\n\n".join([run_text(record), *tools.as_text(result)]), failures
+        shown = {"registers": {name: words.tolist() for name, words in registers.items()}}
+        return run_json(record) | (shown if registers else {}) | tools.as_json(result), failures
+    return "\n\n".join(
+        [run_text(record), *register_tables(registers, record), *tools.as_text(result)]
+    ), failures
 
 
 def _run_sizes(
@@ -189,6 +218,8 @@ def _run_sizes(
 ) -> tuple[Any, list[str]]:
     if arguments.expect is not None or arguments.save is not None:
         raise UsageError("--expect and --save need one size, so they cannot go with --sizes")
+    if arguments.print:
+        raise UsageError("--print needs one size, so it cannot go with --sizes")
     if ToolOptions(arguments).keywords:
         raise UsageError("a profile or a trace needs one size, so it cannot go with --sizes")
     require_sized_field(arguments)
@@ -220,7 +251,8 @@ def _fill(text: str | None) -> Any:
         return text
 
 
-def _count(text: str) -> int:
+def cycle_count(text: str) -> int:
+    """Parses a number of cycles, such as 500 or 1e9."""
     try:
         value = int(text) if text.isdecimal() else float(text)
         if value >= 0 and value == int(value):

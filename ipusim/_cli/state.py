@@ -147,6 +147,20 @@ def read_scalar(text: str) -> np.generic:
     return scalar
 
 
+def read_register_value(text: str) -> Any:
+    """Parses 5, 1.5, f16:2, f16:1,2 or @field to a value that `ipusim.run` takes for a register."""
+    if text.startswith("@"):
+        return text[1:]
+    kind, colon, values = text.partition(":")
+    if colon and kind in _TYPES:
+        return _read_value(f"{kind}[{values.count(',') + 1}]:{values}", _Defaults())
+    if colon:
+        return _read_value(text, _Defaults())
+    if re.fullmatch(r"(?i)[-+]?(\d+|0x[\da-f]+|0b[01]+)", text):
+        return _integer(text, None)
+    return _number(text, np.dtype("<f4"), None)
+
+
 def _read_field(
     description: str,
     direction: type[Field] | None,

@@ -14,6 +14,8 @@ from ipusim._base.tables import TextTable
 from ipusim._base.text import printable, suggestion
 from ipusim._debug import names
 from ipusim._debug.debugger import Debugger, Halt, select_context, selected_context, vertex_run_of
+from ipusim._report.registers import register_table
+from ipusim._vertex.registers import register_names
 
 _SHORT = {"s": "step", "c": "continue", "b": "break", "r": "registers", "x": "memory", "p": "print"}
 _SHORT |= {"q": "quit", "h": "help", "bt": "backtrace", "regs": "registers", "run": "continue"}
@@ -133,7 +135,7 @@ class Commands:
         is_field = name.partition("[")[0] in [m.name for m in self._run.plan.members]
         if is_field:
             return self.do_memory(name, kind)
-        return self._registers(names.register_names(name, selected_context(self._debugger)), kind)
+        return self._registers(register_names(name, selected_context(self._debugger)), kind)
 
     def do_memory(self, what: str, kind: str | None = None, count: str | None = None) -> str:
         """FIELD [TYPE [COUNT]]: show a field, FIELD[INDEX], a data symbol or 0xADDRESS"""
@@ -182,13 +184,10 @@ class Commands:
         return printable(f"{number}: {self._debugger.points[number]}")
 
     def _registers(self, shown: list[str], kind: str | None) -> str:
-        kinds = [kind] if kind else ["i32", "f16", "f32"]
-        register = self._debugger.register
-        rows = [
-            (f"${name}", f"{register(name):#010x}", *(_values(register(name, k)) for k in kinds))
-            for name in shown
-        ]
-        return TextTable(("", "hex", *kinds), rows, left=(0,)).text()
+        words = {name: int(self._debugger.register(name)) for name in shown}
+        if kind:
+            return register_table(words, {kind: names.element_type(kind)}).text()
+        return register_table(words).text()
 
     def _newly_printed(self) -> list[str]:
         pieces = self._run.executor.console.printed

@@ -22,6 +22,7 @@ from ipusim._machine.watch import WATCHPOINTS, PauseReason
 from ipusim._records.trace import Event
 from ipusim._vertex import transfer
 from ipusim._vertex.loader import DEFAULT_MAX_CYCLES, Source, VertexLoader
+from ipusim._vertex.registers import register_names
 from ipusim._vertex.result import Result
 from ipusim._vertex.vertex_run import VertexRun
 
@@ -203,7 +204,7 @@ class Debugger:
     def register(self, name: str, dtype: Any = "u32", context: int | str | None = None) -> Any:
         """Reads a register, or a group such as "a0:1". One value is a scalar, several an array."""
         number = self._number(context)
-        words = [self._tiles.get(number, n)[self._tile] for n in names.register_names(name, number)]
+        words = [self._tiles.get(number, n)[self._tile] for n in register_names(name, number)]
         values = np.array(words, "<u4").view(names.element_type(dtype))
         return values if len(values) > 1 else values[0]
 

@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ipusim._abi.contexts import CONTEXTS
 from ipusim._base.arguments import is_integer
 from ipusim._base.errors import UsageError
 from ipusim._base.target import WORKERS
 from ipusim._base.text import suggestion
 from ipusim._host.code import instruction_at
-from ipusim._machine.tiles import ROW, SUPERVISOR
+from ipusim._machine.tiles import SUPERVISOR
 from ipusim._toolchain import Image, mangle
 
 TYPES = {
@@ -23,12 +22,6 @@ TYPES = {
     for size in sizes
 }
 TYPES |= {"int": TYPES["i32"], "half": TYPES["f16"], "float": TYPES["f32"]}
-
-_ALIASES = {"bp": "m8", "fp": "m9", "lr": "m10", "sp": "m11", "mzero": "m15", "azero": "a15"}
-_ALIASES |= {"mworker_base": "m12", "mvertex_base": "m13"}
-_MAIN = [f"m{number}" for number in range(16)]
-_SUPERVISOR_REGISTERS = (*_MAIN, "fp_ictl", "cccsload")
-_NOT_IN_WORKERS = ("fp_ictl", "cccsload", "tile_id", "launches", "incoming_base", "outgoing_base")
 
 
 def context_number(name: Any) -> int:
@@ -41,18 +34,6 @@ def context_number(name: Any) -> int:
     if found := re.fullmatch(r"(?:worker|w)? ?([0-5])", text):
         return int(found[1])
     raise UsageError(f"a context is a worker's number, 0 to 5, or 'supervisor'; not {name!r}")
-
-
-def register_names(name: Any, context: int) -> list[str]:
-    """Returns the canonical names of one register, or of a group such as "a0:1"."""
-    text = name.removeprefix("$").lower() if isinstance(name, str) else ""
-    names = [_ALIASES.get(text, text)]
-    if group := re.fullmatch(r"(m|a|acc)([0-9]{1,2}):([0-9]{1,2})", text):
-        names = [f"{group[1]}{number}" for number in range(int(group[2]), int(group[3]) + 1)]
-    known = _SUPERVISOR_REGISTERS if context == SUPERVISOR else ROW.keys() - _NOT_IN_WORKERS
-    if not names or not all(each in known for each in names):
-        raise UsageError(f"{CONTEXTS[context]} has no register {name!r}")
-    return names
 
 
 def element_type(name: Any) -> np.dtype[Any]:

@@ -74,7 +74,7 @@ def diagnose(
     own = next((target_of(item) for item in inputs if isinstance(item, Program)), "ipu2")
     chip = find_target(own if target is None else target)
     folders = [_as_path(folder, "an include folder") for folder in _as_list(include or ())]
-    macros = _as_macros(defines)
+    macros = as_macros(defines)
     if not inputs and text is None:
         raise UsageError("there is nothing to assemble: give a path or text=")
     if text is not None and not isinstance(text, str | bytes):
@@ -190,7 +190,8 @@ def _as_path(given: object, what: str) -> str:
     return path
 
 
-def _as_macros(defines: Mapping[str, object] | None) -> dict[str, str]:
+def as_macros(defines: Mapping[str, object] | None) -> dict[str, str]:
+    """Returns the body of each macro, or raises UsageError for one that cannot be defined."""
     if defines is not None and not isinstance(defines, Mapping):
         raise UsageError('defines= takes a dict, such as {"UNROLL": 2}')
     macros = {}

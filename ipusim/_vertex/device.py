@@ -67,6 +67,7 @@ class Device:
         trace: TracePath = None,
         trace_tiles: int | Iterable[int] | None = None,
         trace_cycles: tuple[int | None, int | None] | range | None = None,
+        registers: Mapping[str, Any] | None = None,
     ) -> Result:
         """Runs one vertex on every tile. The keywords are those of `ipusim.run`.
 
@@ -92,6 +93,7 @@ class Device:
                 trace=trace,
                 trace_tiles=trace_tiles,
                 trace_cycles=trace_cycles,
+                registers=registers,
             )
 
     def read(self, name: str) -> Any:
@@ -134,6 +136,7 @@ def run(
     trace: TracePath = None,
     trace_tiles: int | Iterable[int] | None = None,
     trace_cycles: tuple[int | None, int | None] | range | None = None,
+    registers: Mapping[str, Any] | None = None,
 ) -> Result:
     """Runs one vertex of a program, or of the files at a path, on fresh tiles.
 
@@ -158,6 +161,8 @@ def run(
     profile: gives `result.profile`, the cycles of each line, label and context.
     trace: True gives `result.trace`. A path also saves it: for Perfetto if it ends in .json.
     trace_tiles, trace_cycles: what to trace; by default tile 0, and (start, stop) is everything.
+    registers: what the vertex starts with, such as {"m0": 3, "a0:1": 1.5}. A value is a number, a
+        NumPy scalar or array, or a field's name for its address.
     """
     loader = VertexLoader(
         program,
@@ -186,6 +191,7 @@ def run(
         trace=trace,
         trace_tiles=trace_tiles,
         trace_cycles=trace_cycles,
+        registers=registers,
     )
 
 
@@ -202,6 +208,7 @@ def _run_vertex(
     fill: Any,
     placement: str,
     echo: bool,
+    registers: Mapping[str, Any] | None,
     seed: int | None = None,
     **tools: Any,
 ) -> Result:
@@ -210,6 +217,8 @@ def _run_vertex(
         raise UsageError(f"threads must be a positive integer, not {threads!r}")
     tiles, control = loader.tiles, float_control(float_mode)
     request = read_request(tiles.count, **tools)
+    if registers and request and request.sanitize:
+        raise UsageError("registers cannot be set under the sanitizer, which takes them as unset")
     tiles.threads = threads
     vertex = loader.load(
         entry,
@@ -228,6 +237,8 @@ def _run_vertex(
             warnings.warn(warning, stacklevel=3)
         if float_mode is not None:
             tiles.set(SUPERVISOR, "fp_ictl", control)
+        if registers is not None:
+            vertex.set_registers(registers)
         vertex.run(threads)
         result = vertex.result()
     finally:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from ipusim._machine.tiles import ROW, SUPERVISOR, Status, Tiles
 from ipusim._toolchain import Image
 from ipusim._vertex.linking import LAUNCHER_RETURN, LaunchImage
 from ipusim._vertex.plan import MemoryPlan
+from ipusim._vertex.registers import register_words
 from ipusim._vertex.result import Result
 from ipusim._vertex.transfer import read_back
 
@@ -93,6 +95,18 @@ class VertexRun:
         tiles.mark(address, executor.image.symbols[LAUNCHER_RETURN])
         origin = tiles.target.memory_base if self.kind == "worker" else 0
         tiles.start(self._launcher, self.start_cycles, self.plan.state_address - origin)
+
+    def set_registers(self, values: Mapping[str, Any]) -> None:
+        """Sets registers in each context that will run the vertex, or is running it."""
+        tiles, is_supervisor = self.tiles, self.kind == "supervisor"
+        contexts = [SUPERVISOR] if is_supervisor else range(WORKERS)
+        words = register_words(values, contexts[0], self.plan)
+        # The launcher has its own use for the supervisor's registers, until it has branched.
+        while is_supervisor and int(tiles.pcs[0, SUPERVISOR]) in (0, *self.executor.launcher_code):
+            self._run_until(int(tiles.clock[0] - self.start_cycles[0]) + 1, 1)
+        for context in contexts:
+            for name, word in words.items():
+                tiles.set(context, name, word)
 
     def run(self, threads: int | None = None) -> None:
         """Runs to the end, or raises TileError."""

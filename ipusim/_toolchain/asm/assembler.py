@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain, islice
 
 from ipusim._base.target import Target
 from ipusim._base.text import suggestion
@@ -42,10 +42,21 @@ def assemble_text(
 
     After a fatal error the unit is empty.
     """
+    return assemble_pieces([(source, file)], file, target, include, defines)
+
+
+def assemble_pieces(
+    pieces: Iterable[tuple[str, str]],
+    file: str,
+    target: Target,
+    include: Sequence[str],
+    defines: Mapping[str, str],
+) -> Program:
+    """Assembles texts as one source. Each comes with a file's name, and keeps its line numbers."""
     log, unit = Log(), Unit(file, target.architecture)
     preprocessor = Preprocessor(target, include, defines, log)
     with contextlib.suppress(AssemblyAborted):
-        unit = _Assembler(file, target, preprocessor, log).read(source)
+        unit = _Assembler(file, target, preprocessor, log).read(pieces)
     unit.annotated = preprocessor.annotated
     return Program([unit], target, log.distinct())
 
@@ -81,9 +92,10 @@ class _Assembler:
             ".error_on_invalid_execution_mode": (scope, "checks_context", True),
         }
 
-    def read(self, source: str) -> Unit:
+    def read(self, pieces: Iterable[tuple[str, str]]) -> Unit:
         builder, emitter, mnemonics = self._builder, self._emitter, known_mnemonics()
-        for word, rest, location in self._expander.read(source, builder.unit.name):
+        statements = chain.from_iterable(self._expander.read(*piece) for piece in pieces)
+        for word, rest, location in statements:
             try:
                 if word in mnemonics:
                     emitter.instruction(word, rest, location)
