@@ -18,6 +18,10 @@ from ipusim._toolchain.source.diagnostics import quoted
 
 _JSON_VERSION = 1
 _ALIASES = "Aliases"
+_ACCUMULATING = ("Accumulators", "The AMP unit")
+_ACCUMULATORS = """\
+Ek is the f32 sum in unit k of the worker's 16 units, and Ok the register that shifts sums through.
+docs/reference/amp.md explains them, the weights and the phases, with worked examples."""
 
 Record = dict[str, Any]
 
@@ -138,6 +142,8 @@ def _details(instructions: list[Record], registers: list[Record]) -> Iterator[st
             yield f"\n  {form['syntax']}"
             yield f"      {'is ' + form['alias_of'] if form['alias_of'] else form['bits']}"
             yield f"      {', '.join(form['facts'])}"
+    if any(instruction["family"].startswith(_ACCUMULATING) for instruction in instructions):
+        yield f"\n{_ACCUMULATORS}"
     for register in registers:
         yield f"\n{register['name']}: {register['description']}"
         yield f"  {_register_facts(register)}"
