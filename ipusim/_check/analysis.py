@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import pairwise
 
+from ipusim._check.bounds import pipeline_bound, slowest_recurrence
 from ipusim._check.cfg import (
     BasicBlock,
     Loop,
@@ -109,6 +110,7 @@ class _CycleCounter:
             "waits": [_stall_record(stall) for stall in timed.stalls],
             "calls": [self._call(i) for block in blocks for i in block.issues if is_call(i)],
             "could_bundle": [pair for block in blocks for pair in _bundle_hints(block)],
+            **(_bounds(path, context) if repeats else {}),
         }
 
     def _uses_stack(self, op: DecodedOp) -> bool:
@@ -124,6 +126,18 @@ class _CycleCounter:
         if not callee.is_defined and is_runtime_symbol(callee.name):
             defined_in = "runtime"
         return _located(issue) | {"symbol": written_name(callee.name), "defined_in": defined_in}
+
+
+def _bounds(path: list[PathStep], context: str) -> Record:
+    by_pipeline, pipeline = pipeline_bound(path, context)
+    recurrence = slowest_recurrence(path, context)
+    return {
+        "lower_bound": max(by_pipeline, recurrence.cycles),
+        "pipeline_bound": by_pipeline,
+        "busier_pipeline": pipeline,
+        "dependence_bound": recurrence.cycles,
+        "carried_by": [register_name(register) for register in recurrence.registers],
+    }
 
 
 def _stack_pointers(function: Function) -> set[int]:

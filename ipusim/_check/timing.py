@@ -56,7 +56,7 @@ def time_path(
 def _worker_stalls(step: PathStep) -> list[Stall]:
     issue, turn = step.issue, timing()["slots"]
     stalls = []
-    if (turns := max(map(_turns, issue.operations))) > 1:
+    if (turns := max(map(turns_of, issue.operations))) > 1:
         stalls.append(Stall(issue, turn * (turns - 1), "slow"))
     straddling = timing()["straddling_branch"]
     if step.lands_on and step.lands_on.is_straddling and turns < straddling:
@@ -67,8 +67,20 @@ def _worker_stalls(step: PathStep) -> list[Stall]:
     return stalls
 
 
-def _turns(op: DecodedOp) -> int:
+def turns_of(op: DecodedOp) -> int:
+    """Returns the turns that a worker spends on an instruction."""
     return 1 if op.form.quick_on_zero and op.reads <= ZEROS else op.form.turns
+
+
+def least_gap(op: DecodedOp, is_taken: bool) -> tuple[int, str]:
+    """Returns the fewest cycles from a supervisor's instruction to its next, and the reason."""
+    if op.mnemonic == "sync":
+        return timing()["sync_resume"], "sync"
+    if op.form.is_timed:
+        return op.numbers["k"] + 1, "slow"
+    if is_taken:
+        return timing()["taken_branch"], "branch"
+    return op.form.gap, "slow"
 
 
 class _Supervisor:
@@ -86,14 +98,9 @@ class _Supervisor:
         while late := [r for r in op.reads if self.ready.get(r, 0) > self.now]:
             stalls.append(Stall(issue, rules["replay"], "register", min(late)))
             self.now += rules["replay"]
-        gap, reason = op.form.gap, "slow"
+        gap, reason = least_gap(op, step.is_taken)
         if op.mnemonic == "sync":
-            quiet = max(self.last_issue + rules["sync_quiet"] - self.now, 0)
-            gap, reason = quiet + rules["sync_resume"], "sync"
-        elif op.form.is_timed:
-            gap = op.numbers["k"] + 1
-        elif step.is_taken:
-            gap, reason = rules["taken_branch"], "branch"
+            gap += max(self.last_issue + rules["sync_quiet"] - self.now, 0)
         if gap > 1:
             stalls.append(Stall(issue, gap - 1, reason))
         self.ready.update(dict.fromkeys(op.writes, self.now + rules["result_ready"]))

@@ -88,6 +88,13 @@ def _loop_headline(loop: Record) -> Iterator[str]:
         + (f" ({fastest} by the fastest path)" if fastest != cycles else "")
         + (", not counting its calls" if loop["calls"] else "")
     )
+    reached = ", reached" if cycles == loop["lower_bound"] else ""
+    carriers = f" through {', '.join(loop['carried_by'])}" if loop["carried_by"] else ""
+    yield (
+        f"    lower bound {loop['lower_bound']}{reached}:"
+        f" {loop['pipeline_bound']} by the {loop['busier_pipeline']} pipeline,"
+        f" {loop['dependence_bound']} by dependences{carriers}"
+    )
     if loop["context"] == "worker":
         moved = loop["bytes_loaded"] + loop["bytes_stored"]
         yield (
