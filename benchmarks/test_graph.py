@@ -9,7 +9,7 @@ from peers import best_seconds
 from scaling import peak_kilobytes
 
 import ipusim
-from ipusim import InOut, Input
+from ipusim import InOut, Input, ops
 from ipusim._vertex.device import loader_of
 from ipusim.graph import Copy, Engine, Execute, Graph, Repeat, Sequence
 
@@ -111,7 +111,7 @@ def test_a_transpose_between_all_tiles(benchmark):
         return engine
 
     engine = benchmark.pedantic(transpose, rounds=2)
-    benchmark.extra_info.update(cycles=engine.cycles, messages=TILES * (TILES - 1))
+    benchmark.extra_info.update(cycles=engine.cycles)
     np.testing.assert_array_equal(engine.read_tensor("b"), data.T)
 
 
@@ -131,18 +131,34 @@ def four_chips():
     np.testing.assert_array_equal(engine.read_tensor("y"), 3 * data[::-1])
 
 
+def large_transpose():
+    graph = Graph()
+    a, b = (graph.add_variable(np.float16, (4096, 4096), name) for name in "ab")
+    for tensor in (a, b):
+        ops.map_tensor_linearly(graph, tensor)
+    Engine(graph, Copy(a.T, b))
+
+
+def peak_bytes(work):
+    """Runs one of this file's functions in a process of its own."""
+    command = [sys.executable, __file__, work.__name__]
+    return int(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+def test_a_large_transpose_compiles_in_little_memory(benchmark, record_ratio):
+    peak = benchmark.pedantic(peak_bytes, (large_transpose,), rounds=1)
+    record_ratio("GB of resident memory at most (target: under 0.6)", peak / 1e9)
+    assert peak < 6e8
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 def test_four_ipus_with_little_data_stay_under_a_gigabyte(benchmark, record_ratio):
-    def peak_bytes():
-        return int(
-            subprocess.run([sys.executable, __file__], check=True, stdout=subprocess.PIPE).stdout
-        )
-
-    peak = benchmark.pedantic(peak_bytes, rounds=1)
+    peak = benchmark.pedantic(peak_bytes, (four_chips,), rounds=1)
     record_ratio("GB of resident memory at most (target: under 1)", peak / 1e9)
     assert peak < 1e9
 
 
 if __name__ == "__main__":
-    four_chips()
+    globals()[sys.argv[1]]()
     print(int(peak_kilobytes()) * 1024)

@@ -102,6 +102,7 @@ enum Count {
 typedef struct {
     int64_t cycle, cycles;
     uint32_t tile, context, pc, count, writes, addresses[3], values[8];
+    uint32_t word, padding; /* the word at `pc`, which the tile may have written itself */
 } Record;
 
 enum { HISTORY = 256, WATCHPOINTS = 16, CALL_DEPTH = 64 };

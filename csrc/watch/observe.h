@@ -24,6 +24,7 @@ static void add_to_trace(const Gang *gang, const Record *record) {
 static void account(const Gang *gang, Record *record) {
     TileWatch *tile = gang->watched;
     record->tile = (uint32_t)tile->index;
+    record->word = is_executable(gang, record->pc) ? sram_row(gang, record->pc)[gang->leader] : 0;
     record->cycle = cycle_of(gang, tile->accounted[record->context]);
     tile->accounted[record->context] += record->cycles;
     if (tile->is_replaying || record->cycles <= 0)

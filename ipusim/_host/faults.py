@@ -52,8 +52,12 @@ def tile_error(
     if here and here.is_runtime:
         blamed = _call_site(image, stop.pc, int(registers[ROW["m10"]])) or here
 
-    lines = _heading(stop, here, blamed) + _other_tiles(stop)
-    if text := instruction_text(image, stop.pc):
+    written = None if here else _exchange_instruction(stop, tiles)
+    lines = _heading(stop, here, blamed)
+    if written:
+        lines[-1] = "  that is exchange code which the tile wrote or was given"
+    lines += _other_tiles(stop)
+    if text := str(written or instruction_text(image, stop.pc)):
         lines.append(f"  instruction: {text}")
     lines += [f"  {_describe_address(a, regions, image, target)}" for a in stop.addresses]
     lines += [
@@ -102,6 +106,8 @@ def stray_branch(stop: Stop, tiles: Tiles, image: Image) -> Stop | None:
     placed = image.section_at(stop.pc)
     if stop.cause == "cycle_limit" or (placed and placed.section.is_code):
         return None
+    if _exchange_instruction(stop, tiles):
+        return None
     pc = int(tiles.faults().last_br[stop.tile])
     branch = instruction_at(image, pc)
     if branch is None or branch.form.mnemonic != "br":
@@ -112,6 +118,18 @@ def stray_branch(stop: Stop, tiles: Tiles, image: Image) -> Stop | None:
         return None
     reason = f"the branch through ${register} goes to {target:#x}, which is not code"
     return stop._replace(reason=reason, pc=pc, addresses=(target,))
+
+
+def _exchange_instruction(stop: Stop, tiles: Tiles) -> Instruction | None:
+    """Returns the exchange instruction or sync that a supervisor stopped at, from its memory."""
+    is_executable = tiles.target.memory_base <= stop.pc < tiles.target.interleaved_base
+    if stop.context != SUPERVISOR or not is_executable:
+        return None
+    word = np.zeros(1, "<u4")
+    tiles.read_spans(np.array([[stop.tile, stop.pc, 4, 0]]), word.view(np.uint8))
+    found = decode(int(word[0]))
+    is_exchange = found and (found.form.family == "Exchange" or found.form.mnemonic == "sync")
+    return found if is_exchange else None
 
 
 def wrong_kind(stop: Stop, image: Image, entry: str, kind: str) -> list[str]:

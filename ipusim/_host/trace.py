@@ -9,7 +9,8 @@ import numpy as np
 
 from ipusim._abi.contexts import CONTEXTS
 from ipusim._base.files import write_atomically
-from ipusim._host.code import instruction_at, instruction_text
+from ipusim._encoding import decode
+from ipusim._host.code import instruction_text
 from ipusim._machine.watch import ISSUES, STALLS
 from ipusim._records.trace import Event
 from ipusim._report.trace import perfetto_json, trace_html, trace_text
@@ -56,17 +57,18 @@ class Trace:
 
 def events_of(records: np.ndarray, image: Image) -> list[Event]:
     """Turns the core's records into events, with their source locations."""
-    sources = {pc: _source_of(image, pc) for pc in set(records["pc"].tolist())}
+    issued = set(zip(records["pc"].tolist(), records["word"].tolist(), strict=True))
+    sources = {(pc, word): _source_of(image, pc, word) for pc, word in issued}
     written = {
         rows: [f"{'ma'[row // 16]}{row % 16}" for row in range(32) if rows >> row & 1]
         for rows in set(records["writes"].tolist())
     }
     events = []
     columns = (records[name].tolist() for name in records.dtype.names or ())
-    for cycle, cycles, tile, context, pc, count, rows, addresses, values in zip(
+    for cycle, cycles, tile, context, pc, count, rows, addresses, values, word, _ in zip(
         *columns, strict=True
     ):
-        source, accesses = sources[pc]
+        source, accesses = sources[pc, word]
         stall = _STALL_NAMES.get(count, "")
         reached = tuple(addresses[:accesses]) if count == ISSUES else ()
         registers = dict(zip(written[rows], values, strict=False))
@@ -76,11 +78,14 @@ def events_of(records: np.ndarray, image: Image) -> list[Event]:
     return events
 
 
-def _source_of(image: Image, pc: int) -> tuple[tuple[str | None, int | None, str, str], int]:
+def _source_of(
+    image: Image, pc: int, word: int
+) -> tuple[tuple[str | None, int | None, str, str], int]:
     """Returns an instruction's file, line, label and text, and how many accesses it makes."""
-    info, instruction = image.locate(pc), instruction_at(image, pc)
+    info, instruction = image.locate(pc), decode(word)
     accesses = len(instruction.form.accesses) if instruction else 0
-    text = instruction_text(image, pc)
+    # Code that a tile has written or patched is not in the image.
+    text = instruction_text(image, pc) if image.word(pc) == word else str(instruction or "")
     if info is None:
         return (None, None, "", text), accesses
     return (info.file, info.line, info.label, text), accesses

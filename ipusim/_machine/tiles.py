@@ -112,7 +112,7 @@ class Tiles:
 
     def number_tiles(self, chip_tiles: int) -> None:
         """Tells each tile its physical number, given how many tiles of each chip are in use."""
-        numbers = np.arange(self.count)
+        numbers = np.arange(self.count, dtype=np.uint32)
         if self.ports:
             numbers = physical_tiles()[numbers % chip_tiles]
         self.set(SUPERVISOR, "tile_id", numbers)

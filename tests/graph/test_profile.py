@@ -141,7 +141,7 @@ def test_steps_follow_the_trace_and_say_how_they_were_timed(engine):
     exchange = steps[4]
     assert (exchange["totalData"], exchange["dataBalance"]) == (400, 2 / 8)
     assert (exchange["cycles"], exchange["activeTiles"]) == (158, 2)
-    assert exchange["tileBalance"] == pytest.approx(259 / (8 * 159))
+    assert exchange["tileBalance"] == pytest.approx(286 / (8 * 158))
 
 
 def test_the_slow_tile_is_found(engine):

@@ -241,8 +241,7 @@ def test_a_device_recovers_from_a_failed_exchange():
     assert received(device.run("exchange", kind="supervisor", state=state)) == [1, 2, 3, 4]
 
 
-@pytest.mark.parametrize("options", [{}, {"sanitize": True, "trace": True, "profile": True}])
-def test_a_graph_runs_code_that_its_tiles_write(options):
+def engine_that_writes_code(delay=27, **options):
     """Each tile copies its code from one field to another, and branches there."""
     graph = Graph(ipus=2, tiles_per_ipu=3)
     graph.add_codelets(
@@ -265,7 +264,7 @@ def test_a_graph_runs_code_that_its_tiles_write(options):
     )
     sync, back = 0x41800003, 0x43A00000
     plans = [
-        [sync, 0x40A0001B, 0x78600001, back, 0, 0],
+        [sync, 0x40A00000 | delay, 0x78600001, back, 0, 0],
         [sync, 0x64000000, 0x6400C640, 0x61780000, 0x40A00008, back],
         [0x40C00000, 0x41800001, back, 0, 0, 0],
     ] * 2
@@ -281,6 +280,55 @@ def test_a_graph_runs_code_that_its_tiles_write(options):
         state = {"x": Input(x[tile]), "y": InOut(y[tile]), "plan": Input(plan[tile])}
         state["code"] = ipusim.Output(code[tile], apart=("x", "y"))
         graph.add_vertex(step, "jit", tile, state=state, kind="supervisor")
-    engine = Engine(graph, Repeat(2, Execute(step)), **options)
+    return Engine(graph, Repeat(2, Execute(step)), **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"sanitize": True, "trace": True, "profile": True}])
+def test_a_graph_runs_code_that_its_tiles_write(options):
+    engine = engine_that_writes_code(**options)
     engine.run()
     assert engine.read_tensor("y")[:, 0].tolist() == [0, 1, 0, 0, 13, 0]
+    if options:
+        assert "send 3, 0, 1" in [event.instruction for event in engine.trace.events]
+
+
+def test_an_error_shows_the_instruction_that_a_tile_wrote():
+    with pytest.raises(TileError, match="tile 1 listens to tile 0, 2 cycles too early") as caught:
+        engine_that_writes_code(delay=29).run()
+    assert "instruction: delayxpic 0, 0, 0" in str(caught.value)
+    assert "astray" not in str(caught.value)
+
+
+def test_the_debugger_steps_through_an_exchange():
+    state = {"x": Input(X), "y": InOut(0 * X)}
+    program = ipusim.assemble(text=source())
+    debugger = ipusim.Debugger(program, kind="supervisor", tiles=3, tile=1, state=state)
+    for _ in range(12):
+        debugger.step()
+    assert "delayxpic" in str(debugger.history(4))
+    debugger.run()
+    assert received(debugger.result) == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_exchange_code_ends_alike_in_gangs_and_alone(seed):
+    random = np.random.default_rng(seed)
+
+    def code():
+        k, word, tile = random.integers(60), random.integers(100), random.choice([0, 2, 64, 1600])
+        choices = [f"delay {k}", f"send {k}, {word}, 3", f"sendoff {k}, 1, 3", "sync 0", "nop"]
+        choices += [f"delaypic {k}, 0, {word}", f"sendpic {k}, 2, {word}", "put 164, $m2"]
+        choices += [f"delayxpic {k}, 0, {tile}; delayxpic 1, 0, 1600"]
+        return random.choice(choices)
+
+    def outcome(lockstep):
+        try:
+            result = run(*parts, tiles=40, options={"lockstep": lockstep})
+        except TileError as error:
+            return error.cause, error.tile, error.cycle
+        return result.cycles.tolist(), result["y"].tolist()
+
+    start = "delaypic 0, 0, 0; send 63, 0, 3; sendoff 99, 0, 3"
+    parts = ["; ".join([start, *(code() for _ in range(4)), "delay 200"]) for _ in range(3)]
+    parts[2] = f"sync 3; {parts[2]}"
+    assert outcome(True) == outcome(False)
