@@ -44,6 +44,8 @@ enum TileField {
     TILE_FAULT_CONTEXT,
     TILE_FAULT_ADDRESS,
     TILE_CLASHING_ADDRESS,
+    TILE_SYNCS_TO_SIT_OUT,
+    TILE_SANS_CYCLE,
     TILE_WORKER_TURNS,
     TILE_LAST_BR,    /* the faulting context's last branch through a register, or 0 */
     TILE_FALSE_EXIT, /* the last exit whose condition was false; the host clears it */
@@ -51,8 +53,6 @@ enum TileField {
     TILE_GANGED_CYCLES,
     TILE_AHEAD_CYCLES,
     TILE_ROLL_BACKS,
-    TILE_SYNCS_TO_SIT_OUT,
-    TILE_SANS_CYCLE,
     TILE_PC, /* one for each context */
     TILE_FIELDS = TILE_PC + CONTEXTS
 };
