@@ -12,6 +12,7 @@ from ipusim._abi.regions import Region, region_at
 from ipusim._base.errors import TileError
 from ipusim._base.target import Target
 from ipusim._base.text import printable
+from ipusim._encoding import Instruction, decode
 from ipusim._host.code import instruction_at, instruction_text
 from ipusim._host.stops import Stop, describe_tiles
 from ipusim._machine.tiles import ROW, SUPERVISOR, Tiles

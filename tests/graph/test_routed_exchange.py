@@ -87,6 +87,18 @@ def test_executed_and_scheduled_exchanges_agree_on_random_copies(seed, dtype, ti
     np.testing.assert_array_equal(engine.read_tensor("a" if is_in_place else "b"), expected)
 
 
+@pytest.mark.parametrize(("tiles", "width"), [(3, 1), (9, 2), (200, 1), (200, 5)])
+def test_the_modes_agree_on_crowded_exchanges(tiles, width):
+    random, rows = np.random.default_rng(tiles), 3000
+    graph = Graph()
+    used = random.choice(1472, tiles, replace=False)
+    a, b = (mapped(graph, name, (rows, width), random.choice(used, rows)) for name in "ab")
+    picked = random.integers(rows // 3, size=rows)
+    engine = copy(graph, a[picked], b, a, b)
+    np.testing.assert_array_equal(engine.read_tensor("b"), numbered(a)[picked])
+    assert engine.graph_profile()["programs"][-1]["memoryByInstruction"]["exchange"] > 0  # sendpicp
+
+
 def test_the_modes_agree_in_loops_branches_and_on_two_chips():
     graph = Graph(ipus=2, tiles_per_ipu=4)
     a, b = (mapped(graph, name, (8, 9), np.arange(8), np.float16) for name in "ab")

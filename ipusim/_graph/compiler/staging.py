@@ -95,7 +95,8 @@ def clashing_blocks(storage: Storage, moves: Moves) -> set[tuple[int, int]]:
 
 
 def _is_ragged(moves: Moves) -> Flags:
-    return np.not_equal((moves.sources | moves.destinations | moves.sizes) & _WORD - 1, 0)
+    is_ragged: Flags = (moves.sources | moves.destinations | moves.sizes) & _WORD - 1 != 0
+    return is_ragged
 
 
 def _pad_tails(storage: Storage, remote: Moves, local: Moves, is_padded: bool) -> Moves:
