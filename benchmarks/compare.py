@@ -9,6 +9,7 @@ import itertools
 import math
 import os
 import platform
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -18,12 +19,13 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import branching
 import numpy as np
 import overheads
 import peers
 import scaling
 import workloads
-from peers import in_turns, timer
+from peers import cpu_seconds, in_turns, timer
 from threadpoolctl import threadpool_info, threadpool_limits
 from workloads import Workload
 
@@ -72,44 +74,109 @@ def integer_loops() -> Iterator[Row]:
 
 
 def kernel_timers(workload: Workload) -> list[Callable[[], float]]:
-    """The simulation alone, the same with its transfers, and NumPy."""
+    """The simulation alone, the same with its transfers, and NumPy in two precisions."""
     run = workload.simulate
-    return [run.simulating_seconds, timer(run, 2), timer(workload.numpy)]
+    numpy = timer(workload.numpy), timer(workload.numpy_in_float32)
+    return [run.simulating_seconds, timer(run, 2), *numpy]
+
+
+def against_numpy(ours: float, half: float, single: float) -> str:
+    return f"{times(half / ours, 'NumPy f16')}, {times(single / ours, 'NumPy f32')}"
 
 
 def axpy() -> Iterator[Row]:
     workload = workloads.axpy()
     with peers.qemu("axpy") as qemu:
-        alone, whole, numpy, qemu_each = in_turns(*kernel_timers(workload), qemu, rounds=15)
+        alone, whole, *numpy, qemu_each = in_turns(*kernel_timers(workload), qemu)
     for work, ours in (("f16v4 axpy", alone), (WITH_TRANSFERS, whole)):
         rate = workload.work / ours
-        ratios = f"{times(numpy / ours, 'NumPy')}, {times(rate * qemu_each, 'QEMU')}"
+        ratios = f"{against_numpy(ours, *numpy)}, {times(rate * qemu_each, 'QEMU')}"
         yield Row(work, f"{rate / 1e6:,.0f} M elements/s", ratios, gang_share(workload))
 
 
 def amp_matmul() -> Iterator[Row]:
     workload = workloads.amp_matmul()
-    alone, whole, numpy = in_turns(*kernel_timers(workload), rounds=15)
-    limit = f" (the host's limit: {peers.host_multiply_adds() / 1e9:.0f} G)"
-    for work, note, ours in (
-        ("AMP matmul", limit, alone),
-        (WITH_TRANSFERS, "", whole),
+    alone, whole, *numpy = in_turns(*kernel_timers(workload))
+    for work, ours in (("AMP matmul", alone), (WITH_TRANSFERS, whole)):
+        rate = f"{workload.work / ours / 1e9:.1f} G multiply-adds/s"
+        yield Row(work, rate, against_numpy(ours, *numpy), gang_share(workload))
+
+
+def amp_in_cache() -> Iterator[Row]:
+    workload = workloads.amp_matmul(rows=240, tiles=32, passes=200)
+    rate, limit = workload.work / in_turns(timer(workload.simulate))[0], peers.host_multiply_adds()
+    ratio = f"{rate / limit:.0%} of the host's limit of {limit / 1e9:.0f} G"
+    work = "The same on 32 tiles, in the host's cache"
+    yield Row(work, f"{rate / 1e9:.1f} G multiply-adds/s", ratio, gang_share(workload))
+
+
+def one_tile() -> Iterator[Row]:
+    for work, unit, workload in (
+        ("f16v4 axpy on one tile", "elements", workloads.repeated_axpy("float16")),
+        ("f32v2 axpy on one tile", "elements", workloads.repeated_axpy("float32")),
+        ("AMP matmul on one tile", "multiply-adds", workloads.amp_matmul(tiles=1, passes=200)),
     ):
-        rate = f"{workload.work / ours / 1e9:.1f} G multiply-adds/s{note}"
-        yield Row(work, rate, times(numpy / ours, "NumPy"), gang_share(workload))
+        ours, numpy = in_turns(timer(workload.simulate), timer(workload.numpy, 20))
+        rate = f"{workload.work / ours / 1e6:,.0f} M {unit}/s"
+        yield Row(work, rate, times(200 * numpy / ours, "NumPy"), gang_share(workload))
+
+
+def tools() -> Iterator[Row]:
+    for name, make in (
+        ("f16v4 axpy", workloads.axpy),
+        ("AMP matmul", partial(workloads.amp_matmul, rows=600)),
+    ):
+        plain = make()
+        for tool in ("profile", "sanitize"):
+            watched = make(**{tool: True})
+            base, ours = in_turns(timer(plain.simulate), timer(watched.simulate), rounds=5)
+            ratio = times(ours / base, "the time of the plain run")
+            yield Row(f"{name}, `{tool}=True`", f"{ours * 1e3:.0f} ms", ratio, gang_share(watched))
+
+
+def branching_algorithms() -> Iterator[Row]:
+    def describe(native: float, emulated: float) -> str:
+        return f"{times(native, 'the time of `cc -O2`')}, {times(emulated, 'that of QEMU')}"
+
+    ratios: dict[str, list[tuple[float, float]]] = {"assembly": [], "C++": []}
+    for problem in branching.problems():
+        runners = branching.codelets(problem)
+        answer, compiled_answer = (run()["out"] for run in runners)
+        if answer.tobytes() != compiled_answer.tobytes():
+            raise SystemExit(f"the assembly and the C++ disagree about {problem.name}")
+        with (
+            branching.peer(problem, answer, *branching.NATIVE) as in_c,
+            branching.peer(problem, answer, *branching.EMULATED) as in_qemu,
+        ):
+            *ours, native, emulated = in_turns(*map(timer, runners), in_c, in_qemu, rounds=4)
+        for language, seconds, run in zip(ratios, ours, runners, strict=True):
+            ratios[language].append((seconds / native, seconds / emulated))
+            work, ratio = f"{problem.title}, in {language}", describe(*ratios[language][-1])
+            yield Row(work, f"{seconds * 1e3:.0f} ms", ratio, run().gang_share)
+    for language, pairs in ratios.items():
+        means = map(statistics.geometric_mean, zip(*pairs, strict=True))
+        yield Row(f"Geometric mean of the five, in {language}", "", describe(*means))
+
+
+def branching_graph() -> Iterator[Row]:
+    engines = branching.row_sums(spread=0), branching.row_sums(spread=16)
+    equal, ragged = in_turns(*(timer(partial(engine.run, threads=1)) for engine in engines))
+    work = "A graph with 12 worker vertices a tile, on rows of 48 to 80 items"
+    ratio = times(ragged / equal, "the time of rows of 64")
+    yield Row(work, f"{ragged * 1e3:.0f} ms", ratio, engines[1].gang_share)
 
 
 def peak_flops_sweep() -> Iterator[Row]:
     operands = peak.make_operands(workloads.TILES, max(peak.SILICON_SIZES))
     columns = operands.w.transpose(0, 2, 1).copy()
-    start = time.perf_counter()
+    start = cpu_seconds()
     device = peak.matmul_device(workloads.TILES)
     for n in peak.SILICON_SIZES:
         result = peak.simulate(device, operands, n, threads=1)
-    ours = time.perf_counter() - start
+    ours = cpu_seconds() - start
     for n in peak.SILICON_SIZES:
         workloads.numpy_matmul(operands.x[:, :n], columns)
-    ratio = times((time.perf_counter() - start - ours) / ours, "NumPy")
+    ratio = times((cpu_seconds() - start - ours) / ours, "NumPy")
     yield Row("The whole `peak-flops` sweep", f"{ours:.1f} s", ratio, result.gang_share)
 
 
@@ -123,7 +190,9 @@ def two_threads() -> Iterator[Row]:
         ("AMP matmul", lambda threads: workloads.amp_matmul(threads=threads)),
     ):
         alone, paired = make(1), make(2)
-        timers = alone.simulate.simulating_seconds, paired.simulate.simulating_seconds
+        timers = (
+            partial(each.simulate.simulating_seconds, time.perf_counter) for each in (alone, paired)
+        )
         one, two = in_turns(*timers, rounds=30)
         ratio = times(one / two, "one") if thread_count(None) > 1 else "one core"
         yield Row(f"Two threads, {name}", f"{two * 1e3:.0f} ms", ratio, gang_share(paired))
@@ -210,8 +279,9 @@ def machine() -> str:
     )
 
 
-GROUPS = (integer_loops, axpy, amp_matmul, peak_flops_sweep, stencil, two_threads, graph_matmul)
-GROUPS += (start_up, growth, overhead_of_a_first_run, overhead_of_cxx)
+GROUPS = (integer_loops, axpy, amp_matmul, amp_in_cache, one_tile, tools, peak_flops_sweep, stencil)
+GROUPS += (two_threads, graph_matmul, start_up, growth, branching_algorithms, branching_graph)
+GROUPS += (overhead_of_a_first_run, overhead_of_cxx)
 GROUPS += (overhead_of_tile_map, overhead_in_memory)
 
 

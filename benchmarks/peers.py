@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import resource
 import shutil
 import subprocess
 import tempfile
@@ -22,13 +23,20 @@ _QEMU_LOOPS = {
 }
 
 
-def best_seconds(work: Callable[[], object], repeats: int = 5) -> float:
+def cpu_seconds() -> float:
+    """Returns the CPU time of this process and its finished children, which others' load spares."""
+    return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def best_seconds(
+    work: Callable[[], object], repeats: int = 5, clock: Callable[[], float] = cpu_seconds
+) -> float:
     """The least of several timings: on a noisy machine, the rest measure the noise."""
     timings = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         work()
-        timings.append(time.perf_counter() - start)
+        timings.append(clock() - start)
     return min(timings)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from peers import LOOPS, best_seconds
+from peers import LOOPS, best_seconds, cpu_seconds
 
 import ipusim
 from ipusim import ops
@@ -32,10 +32,10 @@ class Runner:
         """What a user waits for: loading, simulating and reading back."""
         return self._device.run(*self._vertex, **self._options)
 
-    def simulating_seconds(self) -> float:
+    def simulating_seconds(self, clock: Callable[[], float] = cpu_seconds) -> float:
         """The middle part alone."""
         launch = loader_of(self._device).load(*self._vertex, kind=self._options["kind"])
-        return best_seconds(lambda: launch.run(self._options["threads"]), 1)
+        return best_seconds(lambda: launch.run(self._options["threads"]), 1, clock)
 
 
 class Workload(NamedTuple):
@@ -43,6 +43,7 @@ class Workload(NamedTuple):
     work: int  # instructions, elements or multiply-adds
     numpy: Callable[[], Any] | None = None  # the same values, with no timing
     output: str = ""
+    numpy_in_float32: Callable[[], Any] | None = None  # NumPy's float16 is a slow peer
 
 
 def integer_loop(
@@ -64,24 +65,48 @@ def axpy(n: int = 8192, tiles: int = TILES, **options: Any) -> Workload:
         "a": a,
     }
     simulate = Runner(KERNELS / "axpy.S", "axpy", state, tiles, **options)
-    return Workload(simulate, tiles * n, lambda: a * x + y, "y")
+    wide_a, wide_x, wide_y = (each.astype(np.float32) for each in (a, x, y))
+    return Workload(simulate, tiles * n, lambda: a * x + y, "y", lambda: wide_a * wide_x + wide_y)
+
+
+def repeated_axpy(dtype: str, tiles: int = 1, groups: int = 340, passes: int = 200) -> Workload:
+    """Makes an axpy that goes over the same 16 KB arrays again and again."""
+    items = 8 // np.dtype(dtype).itemsize
+    x, y = np.random.default_rng(0).random((2, tiles, WORKERS * groups * items)).astype(dtype)
+    a = np.full(items, 0.75, dtype)
+    state = {
+        "x": ipusim.Input(ipusim.sharded(x)),
+        "y": ipusim.Input(ipusim.sharded(y)),
+        "out": ipusim.Output(ipusim.sharded(x)),
+        "groups": np.uint32(groups),
+        "passes": np.uint32(passes),
+        "a": a.view(np.uint64)[0],
+    }
+    simulate = Runner(LOOPS / "axpy.S", dtype, state, tiles)
+    return Workload(simulate, x.size * passes, lambda: a[0] * x + y, "out")
 
 
 def numpy_matmul(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return (a.astype(np.float32) @ b.astype(np.float32)).astype(np.float16)
 
 
-def amp_matmul(rows: int = 2048, tiles: int = TILES, **options: Any) -> Workload:
+def amp_matmul(rows: int = 2048, tiles: int = TILES, passes: int = 1, **options: Any) -> Workload:
     x, w = peak.make_operands(tiles, rows)
     state = {
         "x": ipusim.Input(ipusim.sharded(x)),
         "w": ipusim.Input(ipusim.sharded(w), align=16, interleaved=True),
         "out": ipusim.Output(ipusim.sharded(x), apart="x"),
         "n": np.uint32(rows),
+        "passes": np.uint32(passes),
     }
-    source, columns = KERNELS / "amp_matmul.S", w.transpose(0, 2, 1).copy()
-    simulate = Runner(source, "amp_matmul", state, tiles, kind="supervisor", **options)
-    return Workload(simulate, x.size * peak.WIDTH, lambda: numpy_matmul(x, columns), "out")
+    sources = [LOOPS / "amp.S", KERNELS / "amp_matmul.S"]
+    simulate = Runner(sources, "repeat_matmul", state, tiles, kind="supervisor", **options)
+    columns = w.transpose(0, 2, 1).copy()
+    wide_x, wide_columns = x.astype(np.float32), columns.astype(np.float32)
+    work = x.size * peak.WIDTH * passes
+    return Workload(
+        simulate, work, lambda: numpy_matmul(x, columns), "out", lambda: wide_x @ wide_columns
+    )
 
 
 def stencil(n: int = 6144, sweeps: int = 10, tiles: int = TILES) -> Workload:

@@ -78,9 +78,9 @@ static Reason check_lane(const Gang *gang, const Context *context, Shape shape,
     return REASON_NONE;
 }
 
-/* This is a cheap test that most accesses pass, and that no faulty one does. It has no branches, so
+/* This cheap test gives 0 for most accesses, and for no faulty one. It has no branches, so
  * that a loop over lanes becomes vector code. */
-INLINE bool is_plain(const Gang *gang, Shape shape, const uint32_t address[]) {
+INLINE uint32_t doubts_about(const Gang *gang, Shape shape, const uint32_t address[]) {
     uint32_t doubts = 0;
     UNROLLED
     for (int access = 0; access < shape.count; access++) {
@@ -92,7 +92,11 @@ INLINE bool is_plain(const Gang *gang, Shape shape, const uint32_t address[]) {
             doubts |= bank_of(gang, address[other]) == bank_of(gang, address[access]);
         }
     }
-    return !doubts;
+    return doubts;
+}
+
+INLINE bool is_plain(const Gang *gang, Shape shape, const uint32_t address[]) {
+    return !doubts_about(gang, shape, address);
 }
 
 INLINE uint32_t *memory_at(const Gang *gang, uint32_t address) {
@@ -106,16 +110,27 @@ INLINE void addresses_of_lane(const Addresses *at, Shape shape, uint32_t lane, u
     }
 }
 
-INLINE bool has_checkpoint(const Gang *gang) { return LANES > 1 && gang->checkpoint; }
+INLINE bool is_abreast(const Gang *gang) { return LANES > 1 && gang->is_abreast; }
+INLINE Checkpoint *checkpoint_of(const Gang *gang) { return LANES > 1 ? gang->checkpoint : NULL; }
 INLINE bool is_store(Shape shape, int access) { return shape.stores && access == shape.count - 1; }
 INLINE int words_of(Shape shape, int access) { return (shape.size[access] + 3) / 4; }
 
-INLINE void store_lane(Gang *gang, uint32_t lane, uint32_t address, int size, const char *source) {
-    note_write(gang, address, (uint32_t)size);
-    for (int word = 0; word < size / 4; word++) {
-        if (has_checkpoint(gang))
-            save_word(gang, address + 4 * word);
-        memory_at(gang, address)[word * GANG_LANES + lane] = ((const Row *)source)[word][lane];
+/* A host page holds only 128 bytes of each tile, and the host's own prefetcher stops at its end.
+ * The distance has to pass the shares of the other five workers, where they interleave. */
+enum { PREFETCH_ROWS = 96, LANE_PREFETCH_ROWS = 24 };
+
+/* Does one lane's part of a valid access. A load goes to `rows`, and a store comes from them. */
+INLINE void access_lane(Gang *gang, uint32_t *memory, Checkpoint *checkpoint, bool is_abreast,
+                        uint32_t lane, uint32_t address, int words, bool stores, Row *rows) {
+    uint32_t *first = memory + (size_t)(address / 4) * GANG_LANES + (is_abreast ? 0 : lane);
+    UNROLLED
+    for (int word = 0; word < words; word++) {
+        if (stores && checkpoint)
+            save_word(gang, checkpoint, address + 4 * word);
+        if (stores)
+            first[word * GANG_LANES] = rows[word][lane];
+        else
+            rows[word][lane] = first[word * GANG_LANES];
     }
 }
 
@@ -134,8 +149,11 @@ static void fault_access(Gang *gang, Context *context, Shape shape, const Addres
                 address[access_in_same_bank(gang, shape, culprit, address)];
         if (reason == REASON_FETCH_CLASH)
             tile_field(gang, TILE_CLASHING_ADDRESS)[tile] = address_of(gang, context->op);
-        if (shape.stores && !check_address(gang, shape, last, address[last]))
-            store_lane(gang, lane, address[last], shape.size[last], source);
+        if (shape.stores && !check_address(gang, shape, last, address[last])) {
+            note_write(gang, address[last], shape.size[last]);
+            access_lane(gang, memory_at(gang, 0), checkpoint_of(gang), is_abreast(gang), lane,
+                        address[last], words_of(shape, last), true, (Row *)source);
+        }
     }
     fault(gang, context, reason);
 }
@@ -157,40 +175,98 @@ RARE bool check_each_lane(Gang *gang, Context *context, Shape shape, const Addre
         fault_access(gang, context, shape, at, source, first_reason);
     else if (faulting)
         diverge(gang, faulting);
+    EACH_LANE_OF (lane, shape.stores && !faulting ? running_lanes(gang) : 0)
+        note_write(gang, at->address[shape.count - 1][lane], shape.size[shape.count - 1]);
     return !faulting;
 }
 
-INLINE bool is_each_lane_plain(const Gang *gang, Shape shape, const Addresses *at) {
-    uint32_t doubts = 0;
-    for (int lane = 0; lane < LANES; lane++) {
+INLINE bool are_lanes_plain(const Gang *gang, Shape shape, const Addresses *at, int count) {
+    Row doubts ALIGNED;
+    for (int lane = 0; lane < count; lane++) {
         uint32_t address[MAX_ACCESSES] = {0};
         addresses_of_lane(at, shape, lane, address);
-        doubts |= (uint32_t)!is_plain(gang, shape, address) & (LANES == 1 ? 1 : gang->active[lane]);
+        doubts[lane] = doubts_about(gang, shape, address) & (LANES == 1 ? ~0u : gang->active[lane]);
     }
-    return !doubts;
+    Vec all = splat(0);
+    UNROLLED
+    for (int lane = 0; lane < count; lane += VECTOR) {
+        all |= load(doubts + lane);
+    }
+    return !any(all);
+}
+
+/* Does the loads of workers that run abreast. They fill a vector in registers, because the host
+ * stalls when it loads one from words that it has just stored one by one. */
+INLINE void load_abreast(Gang *gang, const uint32_t addresses[], int words, Row *rows) {
+    Ahead *ahead = gang->ahead;
+    const uint32_t *memory = memory_at(gang, 0);
+    uint32_t leaders = addresses[leading_lane(gang)];
+    LaneMask lanes = gang->lanes;
+    Vec loaded[4][NARROW_LANES / VECTOR] = {0};
+    UNROLLED
+    for (int lane = 0; lane < WORKERS; lane++) {
+        bool is_running = likely(lanes >> lane & 1);
+        size_t first = (is_running ? addresses[lane] : leaders) / 4;
+        UNROLLED
+        for (int word = 0; word < words; word++) {
+            set_lane(&loaded[word][lane / VECTOR], lane % VECTOR,
+                     memory[(first + word) * GANG_LANES]);
+            __builtin_prefetch(memory + (first + word + LANE_PREFETCH_ROWS) * GANG_LANES);
+        }
+        if (is_running)
+            note_lane_use(ahead, first, 1, words, false, (uint32_t)lane);
+    }
+    UNROLLED
+    for (int word = 0; word < words; word++) {
+        for (int lane = 0; lane < NARROW_LANES; lane += VECTOR)
+            store(rows[word] + lane, loaded[word][lane / VECTOR]);
+    }
+}
+
+INLINE void access_each_lane(Gang *gang, Ahead *ahead, bool is_abreast, Shape shape,
+                             const Addresses *at, const char *source) {
+    uint32_t *memory = memory_at(gang, 0);
+    Checkpoint *checkpoint = checkpoint_of(gang);
+    UNROLLED
+    for (int access = 0; access < shape.count; access++) {
+        int words = words_of(shape, access);
+        bool stores = is_store(shape, access);
+        Row *rows = stores ? (Row *)source : gang->gathered[access];
+        if (is_abreast && !stores) {
+            load_abreast(gang, at->address[access], words, rows);
+            continue;
+        }
+        EACH_LANE_OF (lane, running_lanes(gang)) {
+            uint32_t address = at->address[access][lane];
+            access_lane(gang, memory, checkpoint, is_abreast, lane, address, words, stores, rows);
+            for (int word = 0; ahead && word < words; word++)
+                __builtin_prefetch(memory +
+                                   (size_t)(address / 4 + LANE_PREFETCH_ROWS + word) * GANG_LANES +
+                                   (is_abreast ? 0 : lane));
+            if (is_abreast)
+                note_lane_use(ahead, address / 4, 1, words, stores, lane);
+            else if (ahead)
+                note_lane_use(ahead, (size_t)(address / 4) * GANG_LANES + lane, GANG_LANES, words,
+                              stores, lane);
+        }
+    }
 }
 
 /* Gathers each lane's loads into `gang->gathered`, and does its store. */
 INLINE bool reach_each_lane(Gang *gang, Context *context, Shape shape, const Addresses *at,
                             const char *source) {
-    if (!is_each_lane_plain(gang, shape, at) && !check_each_lane(gang, context, shape, at, source))
+    bool are_plain = is_narrow(gang) ? are_lanes_plain(gang, shape, at, NARROW_LANES)
+                                     : are_lanes_plain(gang, shape, at, LANES);
+    if (!are_plain && !check_each_lane(gang, context, shape, at, source))
         return false;
-    Ahead *ahead = runs_ahead(gang) ? gang->ahead : NULL;
-    const uint32_t *memory = memory_at(gang, 0);
-    UNROLLED
-    for (int access = 0; access < shape.count; access++) {
-        EACH_LANE_OF (lane, running_lanes(gang)) {
-            uint32_t address = at->address[access][lane];
-            if (ahead)
-                note_lane_use(ahead, address, words_of(shape, access), is_store(shape, access),
-                              lane);
-            if (is_store(shape, access))
-                store_lane(gang, lane, address, shape.size[access], source);
-            else
-                for (int word = 0; word < words_of(shape, access); word++)
-                    gang->gathered[access][word][lane] =
-                        memory[(address / 4 + word) * GANG_LANES + lane];
-        }
+    /* Each case gets a loop with no tests in it. */
+    if (is_abreast(gang)) {
+        access_each_lane(gang, gang->ahead, true, shape, at, source);
+    } else if (runs_ahead(gang)) {
+        gang->ahead->is_scattered = true;
+        access_each_lane(gang, gang->ahead, false, shape, at, source);
+    } else {
+        access_each_lane(gang, NULL, false, shape, at, source);
     }
     return true;
 }
@@ -203,9 +279,9 @@ INLINE void note_rows(Gang *gang, Shape shape, const Addresses *at) {
     for (int access = 0; access < shape.count; access++) {
         int words = words_of(shape, access);
         for (int word = 0; is_store(shape, access) && word < words; word++)
-            save_word(gang, address[access] + 4 * word);
+            save_word(gang, gang->checkpoint, address[access] + 4 * word);
         if (gang->ahead)
-            note_use(gang->ahead, address[access], words, is_store(shape, access), gang->lanes);
+            note_row_use(gang, address[access], words, is_store(shape, access));
     }
     if (!gang->ahead)
         ipu_watch_rows(gang, shape, address);
@@ -222,10 +298,8 @@ typedef void NoteRows(Gang *, const Addresses *);
     }                                                                                              \
     RARE void note_##name(Gang *gang, const Addresses *at) { note_rows(gang, name, at); }
 
-/* A host page holds only 128 bytes of each tile, and the host's own prefetcher stops at its end.
- * The distance has to pass the shares of the other five workers, where they interleave. */
 INLINE void prefetch_ahead(const char *row, int size) {
-    enum { AHEAD = 96 * sizeof(Row), LINE = 64 };
+    enum { AHEAD = PREFETCH_ROWS * sizeof(Row), LINE = 64 };
     UNROLLED
     for (int line = 0; line < (size + 3) / 4 * LANES * 4 / LINE; line++) {
         __builtin_prefetch(row + AHEAD + line * LINE);
@@ -243,7 +317,8 @@ INLINE bool reach(Issue x, Shape shape, const Addresses *at, const char *source,
     if (!watch_access(x.gang, x.context, shape, address))
         return false;
 #endif
-    LaneMask scattered =
+    bool is_scattered =
+        is_abreast(x.gang) ||
         LANES_WHERE(x, ({
                         Vec difference = splat(0);
                         UNROLLED
@@ -252,16 +327,17 @@ INLINE bool reach(Issue x, Shape shape, const Addresses *at, const char *source,
                         }
                         difference;
                     }));
-    bool is_uniform = likely(!scattered && is_plain(x.gang, shape, address));
+    bool is_uniform = likely(!is_scattered && is_plain(x.gang, shape, address));
     if (!is_uniform && !otherwise(x.gang, x.context, at, source))
         return false;
-    if (is_uniform && has_checkpoint(x.gang))
+    if (is_uniform && checkpoint_of(x.gang))
         note(x.gang, at);
     UNROLLED
     for (int access = 0; access < shape.count; access++) {
         reached->row[access] =
             (char *)(is_uniform ? memory_at(x.gang, address[access]) : x.gang->gathered[access][0]);
-        prefetch_ahead((char *)memory_at(x.gang, address[access]), shape.size[access]);
+        if (is_uniform)
+            prefetch_ahead(reached->row[access], shape.size[access]);
     }
     return true;
 }

@@ -27,13 +27,26 @@ void ipu_save_weights(Gang *gang) {
     checkpoint->has_weights = true;
 }
 
+void ipu_log_word(Gang *gang, uint32_t address) {
+    Checkpoint *checkpoint = gang->checkpoint;
+    checkpoint->is_logged[address / 4] = true;
+    checkpoint->words[checkpoint->logged] = address / 4;
+    if (is_lone_tile(gang))
+        checkpoint->old.words[checkpoint->logged++] = *sram_row(gang, address);
+    else
+        memcpy(checkpoint->old.rows[checkpoint->logged++], sram_row(gang, address), sizeof(Row));
+}
+
 void ipu_roll_back(Gang *gang) {
     const Checkpoint *checkpoint = gang->checkpoint;
     tile_field(gang, TILE_ROLL_BACKS)[0]++;
     for (uint32_t at = 0; at < checkpoint->logged; at++) {
         uint32_t address = 4 * checkpoint->words[at];
         note_write(gang, address, 4);
-        memcpy(sram_row(gang, address), checkpoint->old[at], sizeof(Row));
+        if (is_lone_tile(gang))
+            *sram_row(gang, address) = checkpoint->old.words[at];
+        else
+            memcpy(sram_row(gang, address), checkpoint->old.rows[at], sizeof(Row));
     }
     EACH_LANE_OF (id, checkpoint->saved_contexts)
         memcpy(gang->rows[id], checkpoint->rows[id], sizeof gang->rows[id]);

@@ -20,7 +20,10 @@ typedef struct Checkpoint {
     uint32_t logged;
     uint32_t words[ADDRESSABLE_WORDS];
     bool is_logged[ADDRESSABLE_WORDS];
-    Row old[ADDRESSABLE_WORDS] ALIGNED;
+    union {
+        Row rows[ADDRESSABLE_WORDS] ALIGNED;
+        uint32_t words[ADDRESSABLE_WORDS]; /* of a lone tile */
+    } old;
 } Checkpoint;
 
 void ipu_take_checkpoint(Gang *gang, Checkpoint *checkpoint);
@@ -29,14 +32,12 @@ void ipu_take_checkpoint(Gang *gang, Checkpoint *checkpoint);
 void ipu_save_contexts(Gang *gang, unsigned contexts);
 void ipu_save_weights(Gang *gang);
 
+void ipu_log_word(Gang *gang, uint32_t address);
+
 /* Call this before a store, while the gang has a checkpoint. */
-INLINE void save_word(Gang *gang, uint32_t address) {
-    Checkpoint *checkpoint = gang->checkpoint;
-    if (checkpoint->is_logged[address / 4])
-        return;
-    checkpoint->is_logged[address / 4] = true;
-    checkpoint->words[checkpoint->logged] = address / 4;
-    memcpy(checkpoint->old[checkpoint->logged++], sram_row(gang, address), sizeof(Row));
+INLINE void save_word(Gang *gang, Checkpoint *checkpoint, uint32_t address) {
+    if (!checkpoint->is_logged[address / 4])
+        ipu_log_word(gang, address);
 }
 
 void ipu_roll_back(Gang *gang);

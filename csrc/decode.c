@@ -94,7 +94,13 @@ static void stage_operands(Op *op, uint32_t main_writes) {
     }
 }
 
+static uint32_t leaders_word(const Gang *gang, uint32_t address) {
+    return sram_row(gang, address)[gang->is_abreast ? 0 : gang->leader];
+}
+
 static LaneMask lanes_like_leader(const Gang *gang, uint32_t address) {
+    if (is_lone_tile(gang))
+        return ~0u; /* its workers may come to use the other lanes */
     const uint32_t *row = sram_row(gang, address);
     LaneMask lanes = 0;
     for (int lane = 0; lane < GANG_LANES; lane++)
@@ -108,7 +114,7 @@ static bool is_idle(Summary summary) { return summary.traits & TRAIT_PURE && !su
 static Summary add_aux_half(Gang *gang, Op *op, uint32_t address, Summary main) {
     if (!is_executable(gang, address))
         return (Summary){.decode_fault = REASON_FETCH_OUTSIDE};
-    uint32_t word = sram_row(gang, address)[gang->leader];
+    uint32_t word = leaders_word(gang, address);
     Summary aux = decode_word(gang->chip, word, &op->aux);
     op->lanes &= lanes_like_leader(gang, address);
     op->bundled = true;
@@ -145,7 +151,7 @@ void ipu_decode(Gang *gang, Op *op) {
     }
     ipu_note_fetch(gang, address + SUPERVISOR_FETCH_BYTES);
     *op = (Op){.lanes = lanes_like_leader(gang, address)};
-    uint32_t word = sram_row(gang, address)[gang->leader];
+    uint32_t word = leaders_word(gang, address);
     Summary summary = decode_word(gang->chip, word, &op->first);
     if (word & BUNDLE_BIT && !(summary.traits & TRAIT_SOLO))
         summary = add_aux_half(gang, op, address + 4, summary);

@@ -41,7 +41,9 @@ def generate(isa: Path) -> dict[str, str]:
 
 
 def _system_behaviours(table: tuple[Form, ...]) -> str:
-    return f"enum {{ {', '.join(dict.fromkeys(['DOES_OTHER', *map(_does, table)]))} }};\n"
+    """Numbers the behaviours of the system forms, and counts all the forms."""
+    names = ", ".join(dict.fromkeys(["DOES_OTHER", *map(_does, table)]))
+    return f"enum {{ {names} }};\nenum {{ FORM_COUNT = {len(table)} }};\n"
 
 
 def _does(form: Form) -> str:

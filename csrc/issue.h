@@ -19,25 +19,37 @@ typedef struct {
     int word;  /* which word of the result is being made */
     int width; /* the words in the widest operand */
     bool full; /* every lane of the gang takes part */
+    bool is_narrow;
 } Issue;
 
 #define DEFINE_HANDLER(name)                                                                       \
     static const Op *name(Gang *gang, Context *context, const Instruction *restrict in,            \
                           const Op *next)
 
-#define EACH_VECTOR(x) for (x.lane = 0; x.lane < LANES; x.lane += VECTOR)
+/* A narrow gang has no tile beyond its first few lanes, so handlers stop there. */
+enum { NARROW_LANES = VECTOR > 8 ? VECTOR : 8 };
+
+INLINE bool is_narrow(const Gang *gang) { return LANES > 1 && gang->present < 1u << NARROW_LANES; }
+
+INLINE bool has_lanes_from(Issue x, int lane) {
+    return lane < LANES && !(lane == NARROW_LANES && x.is_narrow);
+}
+
+#define EACH_VECTOR(x) for (x.lane = 0; has_lanes_from(x, x.lane); x.lane += VECTOR)
 
 #if LANES / VECTOR <= 4
 #define EACH_VECTOR_UNROLLED(x)                                                                    \
     UNROLLED                                                                                       \
-    EACH_VECTOR (x)
+    for (x.lane = 0; x.lane < LANES; x.lane += VECTOR)                                             \
+        if (x.lane < NARROW_LANES || !x.is_narrow)
 #else
 #define EACH_VECTOR_UNROLLED(x) EACH_VECTOR (x)
 #endif
 
 INLINE Issue begin(Gang *gang, Context *context, int width) {
     bool full = LANES == 1 || !(gang->present & ~gang->lanes);
-    return (Issue){gang, context, context->rows, .width = width, .full = full};
+    return (Issue){gang,           context,      context->rows,
+                   .width = width, .full = full, .is_narrow = is_narrow(gang)};
 }
 
 /* These two index the lanes that this build works on: the whole gang, or the leader alone. */
@@ -81,7 +93,7 @@ typedef struct {
 
 #define LANES_WHERE(x, test)                                                                       \
     ({                                                                                             \
-        Vec tests_[LANES / VECTOR];                                                                \
+        Vec tests_[LANES / VECTOR] = {0};                                                          \
         EACH_VECTOR_UNROLLED (x)                                                                   \
             tests_[x.lane / VECTOR] = test;                                                        \
         all_nonzero_lanes(tests_) & running_lanes(x.gang);                                         \

@@ -44,6 +44,14 @@ typedef union {
 INLINE Vec load(const void *from) { return *(const Vec *)from; }
 INLINE void store(void *to, Vec value) { *(Vec *)to = value; }
 
+INLINE void set_lane(Vec *vector, int lane, uint32_t value) {
+#if VECTOR == 1
+    *vector = value;
+#else
+    (*vector)[lane] = value;
+#endif
+}
+
 INLINE Vec splat(uint32_t value) { return (Vec){0} + value; }
 INLINE Real as_real(Vec bits) { return (Lanes){.bits = bits}.real; }
 INLINE Vec as_bits(Real real) { return (Lanes){.real = real}.bits; }
@@ -115,11 +123,13 @@ INLINE bool any(Vec value) {
 #endif
 }
 
-INLINE bool any_nan(Real a, Real b) {
+INLINE Vec either_is_nan(Real a, Real b) {
 #if VECTOR == 16
-    return _mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q) != 0;
+    return (Vec)_mm512_movm_epi32(_mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q));
+#elif VECTOR == 8
+    return (Vec)_mm256_cmp_ps(a, b, _CMP_UNORD_Q);
 #else
-    return any(MASK(a != a) | MASK(b != b));
+    return MASK(a != a) | MASK(b != b);
 #endif
 }
 

@@ -23,6 +23,9 @@ static void enter_default_float_mode(FloatMode *old) {
 static void restore_float_mode(const FloatMode *old) { fesetenv(old); }
 #endif
 
+/* A lone tile never diverges, so the barrel offers it to an episode this often, in cycles. */
+enum { LONE_SLICE = 2048 };
+
 #define MAX_BUDGET ((int64_t)1 << 48)
 
 static void enter(Gang *gang, Group *group) {
@@ -111,14 +114,16 @@ static int64_t advance(Gang *gang, Group *group, int64_t budget) {
         ipu_split(gang, group, group->lanes & (group->lanes - 1));
         return 0;
     }
+    if (is_lone_tile(gang) && budget > LONE_SLICE)
+        budget = LONE_SLICE;
     int64_t start = group->now, until = start + budget;
     if (!check_deadlines(gang, group, &until))
         return 0;
     enter(gang, group);
-    group->needs_barrel = false;
     gang->reconverges = is_diverged(gang, group);
     ipu_engine_for(chip, lanes)->run_group(gang, until);
     int64_t cycles = group->now - start; /* negative after a roll-back */
+    group->needs_barrel &= cycles <= 0;
     tile_field(gang, TILE_CYCLES)[0] += cycles * lanes;
     tile_field(gang, TILE_GANGED_CYCLES)[0] += lanes > 1 ? cycles * lanes : 0;
     if (gang->event == EVENT_DIVERGED)

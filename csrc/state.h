@@ -148,10 +148,12 @@ typedef struct Gang {
     Event event;
     LaneMask diverging;
     bool reconverges;
+    bool is_abreast; /* every lane works for the tile in lane 0: see ahead/abreast.h */
 
     struct Checkpoint *checkpoint; /* NULL unless the gang may roll back */
     struct Ahead *ahead;           /* NULL unless its contexts are running ahead */
     int64_t barrel_debt;           /* cycles to simulate before they try that again */
+    bool has_gained;               /* the last try saved more than it cost */
 
     /* Data from here up shares no bank with any code decoded so far. */
     uint32_t data_base, data_bytes;
@@ -186,6 +188,8 @@ _Static_assert(offsetof(Gang, active) - offsetof(Gang, weights) == WEIGHT_ROWS *
                "a checkpoint must hold all of the weights");
 
 INLINE Gang *gang_of(const Chip *chip, int64_t index) { return (Gang *)chip->gang_state + index; }
+
+INLINE bool is_lone_tile(const Gang *gang) { return gang->chip->tiles - gang->first_tile == 1; }
 
 INLINE bool has_fp8(const Gang *gang) { return gang->chip->architecture >= ARCHITECTURE_IPU21; }
 

@@ -6,15 +6,15 @@
 #include "../groups.h"
 #include "../scratch.h"
 
-/* Fewer groups than this are as quick on the barrel. */
-enum { MIN_GROUPS = 3 };
+/* Fewer groups than this, or fewer workers of a lone tile, are as quick on the barrel. */
+enum { MIN_GROUPS = 3, MIN_WORKERS = 4 };
 
 /* An episode that is cut short leaves its lanes out of step, and a long one may be wasted. */
 enum { MIN_CYCLES = 1 << 14, MAX_CYCLES = 1 << 18 };
 
 /* These are the host's costs, in cycles of one lane on the barrel. When an episode costs more than
  * it saves, the barrel runs for several times the loss before the next. */
-enum { EPISODE_COST = 500, OP_COST = 2, BACKOFF = 4 };
+enum { EPISODE_COST = 500, OP_COST = 2, ABREAST_OP_COST = 4, BACKOFF = 4 };
 
 static bool takes_part(const Group *group) {
     return group->status == STATUS_RUNNING && !group->needs_barrel && !group->exchange;
@@ -60,15 +60,22 @@ static void spread_groups(Gang *gang, int64_t cycles) {
             spread_group(gang, group, cycles);
 }
 
+INLINE bool is_race(Use use) {
+    Use contexts = use & (USE_WRITTEN - 1);
+    return (use >= USE_WRITTEN) & ((Use)(contexts & (contexts - 1)) != 0);
+}
+
 /* Tests whether the order of the contexts could have mattered to a word that was written. */
-static bool is_shared(const Gang *gang, uint32_t word) {
-    const Use *use = &gang->ahead->uses[word];
-    LaneMask once = 0, twice = 0;
-    for (int id = 0; id < CONTEXTS; id++) {
-        twice |= once & (*use)[id];
-        once |= (*use)[id];
-    }
-    return twice & (*use)[WRITERS] || 4 * word < gang->data_base; /* it may be code */
+static bool is_shared(const Gang *gang, size_t word) {
+    const Use *uses = gang->ahead->uses;
+    if (4 * word < gang->data_base)
+        return true; /* it may be code */
+    if (is_lone_tile(gang))
+        return is_race(uses[word]);
+    Use races = 0;
+    for (int lane = 0; lane < GANG_LANES; lane++)
+        races |= is_race(uses[word * GANG_LANES + lane]);
+    return races;
 }
 
 static bool has_race(const Gang *gang) {
@@ -79,10 +86,9 @@ static bool has_race(const Gang *gang) {
 }
 
 static void forget_uses(Ahead *ahead) {
-    uint8_t *used = ahead->is_block_used, *end = used + BLOCKS;
+    bool *used = ahead->is_block_used, *end = used + sizeof ahead->is_block_used;
     while ((used = memchr(used, true, end - used))) {
-        memset(ahead->uses + (used - ahead->is_block_used) * BLOCK_WORDS, 0,
-               BLOCK_WORDS * sizeof(Use));
+        memset(ahead->uses + (used - ahead->is_block_used) * BLOCK_USES, 0, BLOCK_USES);
         *used = false;
     }
 }
@@ -132,7 +138,7 @@ static int64_t form_groups(Gang *gang) {
             total += cycles, longest = cycles > longest ? cycles : longest;
         }
     tile_field(gang, TILE_CYCLES)[0] += total;
-    tile_field(gang, TILE_GANGED_CYCLES)[0] += total;
+    tile_field(gang, TILE_GANGED_CYCLES)[0] += is_lone_tile(gang) ? 0 : total;
     tile_field(gang, TILE_AHEAD_CYCLES)[0] += total;
 
     ipu_drop_lanes(gang, ahead->lanes);
@@ -151,12 +157,15 @@ static int64_t form_groups(Gang *gang) {
 
 static bool is_worth_trying(const Gang *gang) {
     const Chip *chip = gang->chip;
-    int groups = 0, enough = chip->is_eager ? 1 : MIN_GROUPS;
-    if (gang->group_count < enough || gang->barrel_debt > 0 || chip->watch || !chip->lockstep)
+    if (gang->barrel_debt > 0 || chip->watch || !chip->lockstep)
         return false;
+    int groups = 0;
     for (int at = 0; at < gang->group_count; at++)
         groups += takes_part(&gang->groups[at]);
-    return groups >= enough;
+    if (groups && is_lone_tile(gang) &&
+        (gang->has_gained || __builtin_popcount(gang->groups->active_workers) >= MIN_WORKERS))
+        return true;
+    return groups >= (chip->is_eager ? 1 : MIN_GROUPS);
 }
 
 int64_t ipu_run_ahead(Gang *gang, int64_t budget) {
@@ -168,17 +177,20 @@ int64_t ipu_run_ahead(Gang *gang, int64_t budget) {
     Ahead *ahead = gang->ahead = &scratch->ahead;
     spread_groups(gang, cycles < MAX_CYCLES ? cycles : MAX_CYCLES);
     enter_group(gang, &ahead->group, 0);
+    gang->is_abreast = is_lone_tile(gang);
 
     bool stands = ipu_gang_engine(gang->chip)->run_ahead(gang) && !has_race(gang);
     if (stands)
         cycles = form_groups(gang);
     else
         ipu_roll_back(gang);
-    int64_t loss = EPISODE_COST + OP_COST * ahead->ops - (stands ? ahead->lane_ops : 0);
+    int64_t loss = EPISODE_COST + (is_lone_tile(gang) ? ABREAST_OP_COST : OP_COST) * ahead->ops -
+                   (stands ? ahead->lane_ops : 0);
+    gang->has_gained = loss < 0;
     gang->barrel_debt = is_eager ? !stands : BACKOFF * loss;
     int64_t spent = 1 + (stands && cycles > ahead->ops ? cycles : ahead->ops);
     forget_uses(ahead);
-    gang->ahead = NULL;
+    gang->ahead = NULL, gang->is_abreast = false;
     return_scratch(gang);
     return spent;
 }

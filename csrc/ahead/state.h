@@ -27,20 +27,25 @@ typedef struct {
     Path paths[GANG_LANES + 1];
 } Paths;
 
-/* A Use holds the lanes in which each context has touched a word, and then those that wrote it. */
-enum { WRITERS = CONTEXTS, USE_BYTES = sizeof(LaneMask) * (WRITERS + 1) };
-typedef LaneMask Use __attribute__((vector_size(USE_BYTES), aligned(USE_BYTES)));
-
-enum { BLOCK_WORDS = 64, BLOCKS = ADDRESSABLE_WORDS / BLOCK_WORDS };
+/* A Use says what has happened to one tile's word. It has a bit for each context that touched it.
+ * Uses lie as the words of memory do, except that a lone tile's have no gaps between them. */
+typedef uint8_t Use;
+enum { USE_WRITTEN = 1 << CONTEXTS, USES = ADDRESSABLE_WORDS * GANG_LANES, BLOCK_USES = 2048 };
 
 typedef struct Ahead {
     /* These describe the context that is running. It may be a different worker in each lane. */
     Row cycle ALIGNED; /* of its next turn */
     Row context_id;
     Row passes, repeat_first, repeat_end; /* of its last rpt */
-    Use reader, writer;                   /* what it adds to a word's use */
+    Row use;                              /* the bit that it sets, or 0 where it cannot race */
     LaneMask running;                     /* the lanes in which it has not stopped */
     Paths worker_paths;
+    bool is_scattered; /* an access has had different addresses in different lanes */
+
+    /* The lanes that are left in a rpt body may rest there, until the others come round to it. */
+    Path resting;
+    int64_t rest_ends; /* at this count of ops */
+    bool may_rest;
 
     /* These describe each lane's barrel. */
     Row limit ALIGNED;    /* the first cycle that the episode leaves out */
@@ -61,27 +66,36 @@ typedef struct Ahead {
 
     int64_t ops, lane_ops; /* issued for a whole path, and for each lane in it */
 
-    uint8_t is_block_used[BLOCKS] ALIGNED;
-    Use uses[ADDRESSABLE_WORDS];
+    bool is_block_used[USES / BLOCK_USES] ALIGNED;
+    Use uses[USES] ALIGNED;
 } Ahead;
 
-/* These record an access of so many words by the running context, on some lanes or on one. */
-
-INLINE void note_use(Ahead *ahead, uint32_t address, int words, bool stores, LaneMask lanes) {
-    ahead->is_block_used[address / 4 / BLOCK_WORDS] = true;
-    for (int word = 0; word < words; word++)
-        ahead->uses[address / 4 + word] |= (stores ? ahead->writer : ahead->reader) & lanes;
+/* Returns what an access adds to a use, given the bit of its context. */
+INLINE Use use_of(uint32_t bit, bool stores) {
+    return (Use)(stores ? bit | ((bit + 127) & USE_WRITTEN) : bit);
 }
 
-INLINE void note_lane_use(Ahead *ahead, uint32_t address, int words, bool stores, uint32_t lane) {
-    LaneMask bit = 1u << lane & ahead->writer[WRITERS];
-    ahead->is_block_used[address / 4 / BLOCK_WORDS] = true;
-    for (int word = 0; word < words; word++) {
-        LaneMask *use = (LaneMask *)&ahead->uses[address / 4 + word];
-        use[ahead->context_id[lane]] |= bit;
-        if (stores)
-            use[WRITERS] |= bit;
-    }
+/* These record an access of so many words by the running context: on one lane, from one use up, or
+ * on whole rows. */
+
+INLINE void note_lane_use(Ahead *ahead, size_t first, int stride, int words, bool stores,
+                          uint32_t lane) {
+    Use use = use_of(ahead->use[lane], stores);
+    ahead->is_block_used[first / BLOCK_USES] = true;
+    for (int word = 0; word < words; word++)
+        ahead->uses[first + word * stride] |= use;
+}
+
+INLINE void note_row_use(const Gang *gang, uint32_t address, int words, bool stores) {
+    Ahead *ahead = gang->ahead;
+    size_t first = (size_t)(address / 4) * GANG_LANES;
+    Use row[GANG_LANES];
+    for (int lane = 0; lane < GANG_LANES; lane++)
+        row[lane] = use_of(ahead->use[lane] & gang->active[lane], stores);
+    ahead->is_block_used[first / BLOCK_USES] = true;
+    for (int word = 0; word < words; word++)
+        for (int lane = 0; lane < GANG_LANES; lane++)
+            ahead->uses[first + word * GANG_LANES + lane] |= row[lane];
 }
 
 /* Returns the turn after the last exit in a lane: 0 if there was none, or NEVER. */

@@ -6,7 +6,7 @@
  * The functions that return a bool say whether the episode can go on. */
 #pragma once
 
-#include "worker.h"
+#include "abreast.h"
 
 INLINE Vec later_of(Vec a, Vec b) { return choose(less_signed(a, b), b, a); }
 
@@ -170,25 +170,14 @@ static bool launch_ahead(Gang *gang, const Op *op, bool starts_all) {
         if (!issue_ahead(gang, op, in_slot[slot], launched))
             return false;
     }
-    if (!starts_all)
-        return run_workers_ahead(gang, launched, from);
-    for (int id = 0; id < WORKERS; id++) {
-        LaneMask one[WORKERS] = {0};
-        one[id] = lanes;
-        if (!run_workers_ahead(gang, one, from))
-            return false;
-    }
-    return true;
+    return starts_all ? run_each_worker(gang, launched, from)
+                      : run_workers_ahead(gang, launched, from);
 }
 
 /* The supervisor's accesses can race only while it has workers. */
 static void use_memory_as_supervisor(Ahead *ahead) {
-    ahead->reader = (Use){0};
-    ahead->reader[SUPERVISOR] = ahead->unsynced;
-    ahead->writer = ahead->reader;
-    ahead->writer[WRITERS] = ahead->unsynced;
     for (int lane = 0; lane < LANES; lane += VECTOR)
-        store(ahead->context_id + lane, splat(SUPERVISOR));
+        store(ahead->use + lane, mask_from(ahead->unsynced, lane) & 1u << SUPERVISOR);
 }
 
 static bool step_supervisor_ahead(Gang *gang, const Op *op, LaneMask lanes) {
@@ -229,12 +218,8 @@ static bool step_supervisor_ahead(Gang *gang, const Op *op, LaneMask lanes) {
 /* Runs the workers that are already active, and then the supervisor. */
 static bool run_ahead(Gang *gang) {
     Ahead *ahead = gang->ahead;
-    for (int id = 0; id < WORKERS; id++) {
-        LaneMask one[WORKERS] = {0};
-        one[id] = ahead->active[id];
-        if (one[id] && !run_workers_ahead(gang, one, ahead->now))
-            return false;
-    }
+    if (!run_each_worker(gang, ahead->active, ahead->now))
+        return false;
     ipu_save_contexts(gang, 1u << SUPERVISOR);
     gang->group->contexts[SUPERVISOR].id = SUPERVISOR;
     gang->group->contexts[SUPERVISOR].notes_jumps = true;

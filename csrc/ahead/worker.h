@@ -8,6 +8,9 @@
 /* With fewer turns than this left in some lane, each path counts its own. */
 enum { FEW_TURNS = 64 };
 
+/* Resting lanes wait for this many ops. If the others are not back by then, none rests again. */
+enum { REST_OPS = 48 };
+
 INLINE void spend_turns(Gang *gang, uint32_t turns) {
     Ahead *ahead = gang->ahead;
     UNROLLED
@@ -168,6 +171,13 @@ static bool is_fast_body(const Context *context) {
     return true;
 }
 
+/* Once half of the lanes have left a rpt body, it runs half empty. If their addresses differ
+ * anyway, they lose nothing by going on, and those in an outer loop soon come back to fill it. */
+INLINE bool should_rest(const Ahead *ahead, LaneMask left, LaneMask all) {
+    return ahead->is_scattered && ahead->may_rest && !ahead->resting.lanes && left &&
+           2 * __builtin_popcount(left) <= __builtin_popcount(all);
+}
+
 /* Runs a rpt body from its start, for ever fewer lanes as their counts run out. */
 static __attribute__((noinline)) bool run_repeat(Gang *gang, Context *context) {
     Ahead *ahead = gang->ahead;
@@ -176,7 +186,8 @@ static __attribute__((noinline)) bool run_repeat(Gang *gang, Context *context) {
     int32_t length = (int32_t)(end - first) / 2, allowed = turns_left(ahead, all) / length;
     if (!allowed || !is_fast_body(context))
         return take_slow_turns(gang, *context, all);
-    while (lanes && allowed) {
+    ahead->is_scattered = false;
+    while (lanes && allowed && !should_rest(ahead, lanes, all)) {
         int32_t passes = least_of(ahead->passes, lanes);
         passes = passes < allowed ? passes : allowed;
         select_lanes(gang, lanes);
@@ -188,8 +199,12 @@ static __attribute__((noinline)) bool run_repeat(Gang *gang, Context *context) {
         allowed -= passes;
         lanes &= ~finish_passes(gang, (uint32_t)passes);
     }
-    if (lanes)
+    if (lanes && allowed) {
+        ahead->resting = (Path){first, end, lanes, context->fp_ctl};
+        ahead->rest_ends = ahead->ops + REST_OPS;
+    } else if (lanes) {
         wait_at(gang, context, first, lanes);
+    }
     leave_repeat(context);
     if (lanes != all)
         wait_at(gang, context, end, all & ~lanes);
@@ -233,6 +248,16 @@ INLINE int32_t take_fast_turns(Gang *gang, Context *context, int32_t allowed) {
     return turns;
 }
 
+INLINE bool run_path(Gang *gang, Context *context, int32_t allowed) {
+    if (likely(take_fast_turns(gang, context, allowed) && !gang->event &&
+               can_wait(gang, context))) {
+        wait_at(gang, context, context->op, gang->lanes);
+        return true;
+    }
+    /* Lanes that diverged will do so again on the slow path, which takes each part in turn. */
+    return (!gang->event || take_diverging(gang)) && take_slow_turns(gang, *context, gang->lanes);
+}
+
 INLINE void enter_path(Gang *gang, Context *context, Path path) {
     select_lanes(gang, path.lanes);
     context->op = path.op, context->fp_ctl = path.fp_ctl;
@@ -246,31 +271,36 @@ INLINE void enter_path(Gang *gang, Context *context, Path path) {
     refresh_mode(context);
 }
 
+/* Ends a rest that is over, and returns the turns that another path may take meanwhile. */
+static int32_t check_rest(Ahead *ahead) {
+    const Path *lowest = ahead->worker_paths.lowest;
+    int32_t turns = (int32_t)(ahead->rest_ends - ahead->ops);
+    if (turns > 0 && has_paths(&ahead->worker_paths) && !lowest->repeat_end_op)
+        return turns;
+    ahead->may_rest = lowest->op == ahead->resting.op;
+    add_path(&ahead->worker_paths, ahead->resting);
+    ahead->resting.lanes = 0;
+    return NEVER;
+}
+
 static bool run_paths(Gang *gang, Context *context) {
     Ahead *ahead = gang->ahead;
-    int32_t allowed = 0; /* to every lane that is running, or fewer */
-    while (has_paths(&ahead->worker_paths)) {
+    int32_t allowed = 0; /* the turns that every running lane can take, or fewer */
+    ahead->resting.lanes = 0, ahead->may_rest = true;
+    for (;;) {
+        int32_t most = unlikely(ahead->resting.lanes) ? check_rest(ahead) : NEVER;
+        if (!has_paths(&ahead->worker_paths))
+            return true;
         enter_path(gang, context, take_lowest(&ahead->worker_paths));
         int64_t before = ahead->ops;
-        if (unlikely(context->repeat_count)) {
-            if (!run_repeat(gang, context))
-                return false;
-        } else {
-            if (unlikely(allowed < FEW_TURNS))
-                allowed = turns_left(ahead, ahead->running);
-            int32_t turns = take_fast_turns(
-                gang, context,
-                likely(allowed >= FEW_TURNS) ? allowed : turns_left(ahead, gang->lanes));
-            if (likely(turns && !gang->event && can_wait(gang, context)))
-                wait_at(gang, context, context->op, gang->lanes);
-            else if (gang->event && !take_diverging(gang))
-                return false;
-            else if (!take_slow_turns(gang, *context, gang->lanes))
-                return false;
-        }
+        if (unlikely(allowed < FEW_TURNS))
+            allowed = turns_left(ahead, ahead->running);
+        int32_t turns = likely(allowed >= FEW_TURNS) ? allowed : turns_left(ahead, gang->lanes);
+        if (unlikely(context->repeat_count) ? !run_repeat(gang, context)
+                                            : !run_path(gang, context, turns < most ? turns : most))
+            return false;
         allowed -= (int32_t)(ahead->ops - before);
     }
-    return true;
 }
 
 INLINE bool is_same_place(const Context *a, const Context *b) {
@@ -331,7 +361,7 @@ static bool run_workers_ahead(Gang *gang, const LaneMask workers[WORKERS], const
     for (int id = 0; id < WORKERS; id++) {
         EACH_LANE_OF (lane, workers[id]) {
             const Context *own = &ahead->contexts[id][lane];
-            ahead->context_id[lane] = (uint32_t)id;
+            ahead->context_id[lane] = (uint32_t)id, ahead->use[lane] = 1u << id;
             ahead->cycle[lane] = (uint32_t)next_in_slots(1u << id, from[lane]);
             ahead->passes[lane] = own->repeat_count;
             ahead->repeat_first[lane] = own->repeat_first,
@@ -340,11 +370,9 @@ static bool run_workers_ahead(Gang *gang, const LaneMask workers[WORKERS], const
         }
         ipu_save_contexts(gang, workers[id] ? 1u << id : 0);
         host = __builtin_popcount(workers[id]) > __builtin_popcount(workers[host]) ? id : host;
-        ahead->reader[id] = ahead->writer[id] = workers[id];
         ahead->running |= workers[id];
     }
-    LaneMask lanes = ahead->writer[WRITERS] = ahead->running;
-    ahead->reader[SUPERVISOR] = ahead->writer[SUPERVISOR] = 0;
+    LaneMask lanes = ahead->running;
     ahead->unsynced |= lanes;
 
     Context context = {.rows = (char *)gang->rows[host], .id = (uint8_t)host};

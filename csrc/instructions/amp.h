@@ -108,7 +108,8 @@ INLINE void step_half_units(Issue x, Step step, int set, const Pair input[2],
                             const Vec partials[2]) {
     Row(*weights)[4] = x.gang->wide_weights[step.column] + set * UNITS_PER_SET;
     const uint32_t *first = lanes_of(x, weights[0][0]);
-    Real totals[2] = {0};
+    Real even = {0};
+    Vec has_nan = splat(0);
     UNROLLED
     for (int u = 0; u < UNITS_PER_SET; u++) {
         if (u == step.units)
@@ -120,9 +121,11 @@ INLINE void step_half_units(Issue x, Step step, int set, const Pair input[2],
         term = add_exact_product(term, input[1].high, as_real(load(weight + 3 * GANG_LANES)));
         Real sum = as_real(advance_unit(x, step, set * UNITS_PER_SET + u, u, partials)) + term;
         put_row(x, E(set * UNITS_PER_SET + u), as_bits(sum));
-        totals[u & 1] += sum;
+        if (u & 1)
+            has_nan |= either_is_nan(even, sum);
+        even = sum;
     }
-    if (unlikely(any_nan(totals[0], totals[1])))
+    if (unlikely(any(has_nan)))
         settle_half_sums(x, set * UNITS_PER_SET, step.units, step.column);
 }
 
@@ -153,7 +156,7 @@ RARE void flush_addends(Issue x, Step step, int sets) {
             int row = E(set * UNITS_PER_SET + u) + (step.movement == MOVE_START);
             put_row(x, row, flush(get_row(x, row)));
         }
-    if (x.lane + VECTOR < LANES)
+    if (has_lanes_from(x, x.lane + VECTOR))
         return;
     LaneMask subnormal = 0;
     for (int row = E(0); row < E(MAX_UNITS); row++)
@@ -180,6 +183,8 @@ INLINE void half_engine(Issue x, Step step, int sets, bool single_in, bool singl
         Vec partials[2], out[2];
         if (single_in) {
             partials[0] = single_operand(x, p[0]), partials[1] = single_operand(x, p[1]);
+        } else if (!any(p[set])) { /* as in the first pass over any product */
+            partials[0] = partials[1] = splat(0);
         } else {
             Pair wide = half_operands(x, p[set]);
             partials[0] = as_bits(wide.low), partials[1] = as_bits(wide.high);

@@ -147,7 +147,7 @@ INLINE void step_quarter_set(Issue x, Step step, int set, const Real input[8],
                 add_exact_product(term, input[index], as_real(load(lanes_of(x, weights[index]))));
         }
         Real sum = as_real(advance_unit(x, step, unit, u, partials)) + term;
-        if (unlikely(any_nan(sum, sum))) {
+        if (unlikely(any(either_is_nan(sum, sum)))) {
             /* Only an error code makes a term NaN. */
             raise_flags(x, FP_INV, is_nan(SINGLE, as_bits(term)));
             sum = as_real(fixed_nan(as_bits(sum)));

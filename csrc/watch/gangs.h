@@ -32,6 +32,13 @@ static LaneMask lanes_with_other_link(const Gang *gang, const Context *context, 
     return lanes & gang->lanes;
 }
 
+/* Tests whether an instruction may reach beyond the gang, where no roll-back could follow it. */
+INLINE bool may_exchange(const Instruction *in) {
+    const FormInfo *form = &ipu_forms[in->form];
+    return (form->traits & (TRAIT_SUPERVISOR | TRAIT_WEIGHTS)) == TRAIT_SUPERVISOR &&
+           form->does != DOES_RUN && form->does != DOES_RUNALL && form->does != DOES_SYNC;
+}
+
 bool ipu_watch_op(Gang *gang, Context *context, const Op *op) {
     int flow = FLOWS[op->first.form].flow;
     LaneMask apart = 0;
@@ -47,6 +54,8 @@ bool ipu_watch_op(Gang *gang, Context *context, const Op *op) {
 
 bool ipu_watch_instruction(Gang *gang, Context *context, const Instruction *in) {
     Sharing *sharing = sharing_of(gang);
+    if (context->id == SUPERVISOR && may_exchange(in))
+        return stop_sharing(gang);
     sharing->context = context;
     sharing->awaits_access |= FLOWS[in->form].flow == FLOW_MEMORY;
     if (likely(!depends_on_values(gang, context, in)) || has_common_sources(gang, context, in))

@@ -8,7 +8,7 @@
 #include "decode.h"
 #include "watch/api.h"
 
-enum { TILES = 37, CODE_WORDS = 512, FORMS = 360, RANGES = 4 };
+enum { CODE_WORDS = 512, RANGES = 4 };
 
 static uint64_t state;
 
@@ -47,7 +47,7 @@ static uint32_t instruction(const Chip *chip, unsigned unwanted, unsigned wanted
         return any_word();
     const FormInfo *form;
     do
-        form = &ipu_forms[below(FORMS)];
+        form = &ipu_forms[below(FORM_COUNT)];
     while (form->traits & unwanted || ~form->traits & wanted);
     uint32_t word = (form->match | (any_word() & ~form->mask)) & 0x7FFFFFFF;
     int last_width = form->operands[form->operand_count - 1].width;
@@ -70,7 +70,7 @@ static void write_code(Chip *chip, uint32_t address) {
             code[++at] = instruction(chip, 0, TRAIT_AUX) | 1u << 31;
         }
     }
-    for (int tile = 0; tile < TILES; tile++) {
+    for (int tile = 0; tile < chip->tiles; tile++) {
         if (!below(60))
             code[below(CODE_WORDS)] = any_word();
         ipu_write_spans(chip, (int64_t[]){tile, address, sizeof code, 0}, 1, (uint8_t *)code);
@@ -97,24 +97,24 @@ static Watch *new_watch(const Chip *chip) {
     Watch *watch = malloc(sizeof *watch);
     *watch = (Watch){.code = calloc(code_words, 1),
                      .silenced = calloc(code_words, sizeof(uint16_t)),
-                     .far_reads = calloc(TILES, sizeof(FarRead)),
-                     .tile_state = calloc(TILES, ipu_watch_tile_bytes()),
-                     .defined = calloc(TILES, chip->memory_end - chip->memory_base),
+                     .far_reads = calloc(chip->tiles, sizeof(FarRead)),
+                     .tile_state = calloc(chip->tiles, ipu_watch_tile_bytes()),
+                     .defined = calloc(chip->tiles, chip->memory_end - chip->memory_base),
                      .gang_state = zeros(2 * ipu_watch_gang_bytes()),
-                     .workspaces = calloc(TILES, ipu_watch_workspace_bytes(chip)),
+                     .workspaces = calloc(chip->tiles, ipu_watch_workspace_bytes(chip)),
                      .stack_start = chip->memory_end - CONTEXTS * 128,
                      .stack_bytes = 64,
                      .scratch_bytes = 64,
                      .ranges = calloc(RANGES, sizeof(Range)),
-                     .vertices = calloc(TILES, sizeof(Vertex)),
-                     .first_vertex = calloc(TILES + 1, sizeof(uint32_t)),
-                     .findings = calloc(TILES, sizeof(Finding)),
-                     .stack_depths = calloc(TILES * CONTEXTS, sizeof(uint32_t)),
+                     .vertices = calloc(chip->tiles, sizeof(Vertex)),
+                     .first_vertex = calloc(chip->tiles + 1, sizeof(uint32_t)),
+                     .findings = calloc(chip->tiles, sizeof(Finding)),
+                     .stack_depths = calloc(chip->tiles * CONTEXTS, sizeof(uint32_t)),
                      .counts = calloc(2 * code_words * CONTEXTS * COUNTS, sizeof(int64_t)),
                      .trace = calloc(100, sizeof(Record)),
                      .trace_capacity = 100,
                      .trace_stop = 1000,
-                     .traced_tiles = memset(malloc(TILES), 1, TILES),
+                     .traced_tiles = memset(malloc(chip->tiles), 1, chip->tiles),
                      .debugging = calloc(1, sizeof(Debugging))};
     watch->debugging->breakpoints = calloc(code_words, 1);
     return watch;
@@ -139,7 +139,7 @@ static void set_tools(Chip *chip, Watch *watch) {
     watch->inherits = below(4) != 0, watch->forgets = !below(8);
     /* Registers stay uninitialised once they are, and then few programs get far. */
     if (below(2))
-        memset(watch->tile_state, 0, TILES * ipu_watch_tile_bytes());
+        memset(watch->tile_state, 0, chip->tiles * ipu_watch_tile_bytes());
     for (int at = 0; at < 8; at++)
         watch->code[(code_address(chip) - chip->memory_base) / 4] = below(2) * below(16);
     watch->ranges[0] =
@@ -149,7 +149,7 @@ static void set_tools(Chip *chip, Watch *watch) {
         uint32_t start = telling_value(chip), end = start + below(200);
         watch->ranges[at] = (Range){start, end, end, below(16)};
     }
-    for (int tile = 0; tile < TILES; tile++) {
+    for (int tile = 0; tile < chip->tiles; tile++) {
         watch->vertices[tile] = (Vertex){
             1, 1 + below(RANGES), telling_value(chip), telling_value(chip), below(128), below(256)};
         watch->first_vertex[tile + 1] = tile + 1;
@@ -157,7 +157,7 @@ static void set_tools(Chip *chip, Watch *watch) {
                          below(8));
     }
     Debugging *debugging = watch->debugging;
-    debugging->tile = below(TILES), debugging->pause = PAUSE_NONE;
+    debugging->tile = below(chip->tiles), debugging->pause = PAUSE_NONE;
     debugging->stepping = below(128), debugging->steps = below(100);
     debugging->watchpoint_count = 1;
     debugging->watchpoints[0] = (Watchpoint){telling_value(chip), telling_value(chip), 1, 1};
@@ -189,9 +189,11 @@ static void run_round(Chip *chip, bool lockstep) {
     set_registers(chip);
     for (int gang = 0; gang < chip->gangs; gang++) {
         ipu_start(chip, gang, pcs, cycles, arguments);
+        gang_of(chip, gang)->barrel_debt = 0;
         gang_of(chip, gang)->rows[SUPERVISOR][ROW_FP_CTL][0] = any_word();
         for (int attempt = 0; attempt < 2; attempt++) {
-            int64_t budget = 1 + below(500);
+            /* Random code soon faults, so only a short episode is likely to stand. */
+            int64_t budget = 1 + below(below(2) ? 20 : 500);
             while (ipu_run(chip, gang, budget))
                 continue;
             ipu_resume(chip, gang, any_word());
@@ -204,7 +206,7 @@ static uint64_t mix(uint64_t digest, uint64_t value) { return (digest ^ value) *
 /* Hashes the tiles' registers, cycles and faults, and now and then their memory too. */
 static uint64_t digest_of(const Chip *chip, bool with_memory) {
     uint64_t digest = 0, words = (chip->memory_end - chip->memory_base) / 4;
-    for (int tile = 0; tile < TILES; tile++) {
+    for (int tile = 0; tile < chip->tiles; tile++) {
         const Gang *gang = gang_of(chip, tile / GANG_LANES);
         int lane = tile % GANG_LANES;
         for (int context = 0; context < CONTEXTS; context++)
@@ -225,7 +227,7 @@ static int64_t total_of(const Chip *chip, int field) {
 
 /* Fills in a digest for each round, and returns the cycles that ran ahead. */
 static int64_t fuzz(Chip chip, long rounds, bool lockstep, uint64_t digests[]) {
-    chip.tiles = TILES, chip.gangs = 2;
+    chip.gangs = 2;
     chip.sram = zeros(2 * GANG_LANES * (chip.memory_end - chip.memory_base));
     chip.gang_state = zeros(2 * ipu_gang_bytes());
     chip.decoded = zeros(2 * ipu_decoded_bytes(&chip));
@@ -271,6 +273,8 @@ int main(int count, char **arguments) {
         return 2;
     state = strtoull(arguments[1], NULL, 0);
     long rounds = atol(arguments[2]);
-    return !(gangs_match_lone_tiles((Chip){0x4C000, 0x80000, 0xE8000, 1, 2, 16}, rounds) &&
-             gangs_match_lone_tiles((Chip){0x40000, 0x60000, 0x80000, 0, 1, 12}, rounds / 4));
+    return !(
+        gangs_match_lone_tiles((Chip){0x4C000, 0x80000, 0xE8000, 1, 2, 16, .tiles = 37}, rounds) &&
+        gangs_match_lone_tiles((Chip){0x40000, 0x60000, 0x80000, 0, 1, 12, .tiles = 33},
+                               rounds / 4));
 }

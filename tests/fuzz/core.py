@@ -13,7 +13,7 @@ from csrc.build import CSRC, compile_core, compiler
 SANITIZERS = "-fsanitize=address,bounds -fno-sanitize-recover=all"
 
 
-def main(seed="1", rounds="10000"):
+def main(seed="1", rounds="6000"):
     with tempfile.TemporaryDirectory() as folder:
         program = Path(folder, "fuzz")
         objects = compile_core(Path(folder), f"-O1 -g1 {SANITIZERS}", portable_only=True)

@@ -11,7 +11,8 @@ from ipusim._machine.core import instruction_sets
 from ipusim._machine.tiles import CAUSES, SUPERVISOR, Status
 from tests.support.bare_tiles import DATA, INTERLEAVED, image_of, load, on_one_worker
 
-COUNT = 70  # two whole gangs and part of a third
+# Whole gangs and then a narrow one, or a lone tile, whose workers run abreast.
+COUNTS = (70, 33, 45, 33)
 BUFFERS = (DATA, INTERLEAVED, INTERLEAVED + 0x8000)
 SHARE_BYTES = 1056  # of each buffer, for each context; a worker has its offset in $m12
 BUFFER_BYTES = 7 * SHARE_BYTES
@@ -168,7 +169,9 @@ def random_words(random, shape):
 
 def finish(tiles, deadline, threads, pauses):
     """Runs past every trap, and stops each tile at so many times of its own on the way."""
-    stops = np.sort(np.random.default_rng(pauses).integers(1500, size=(pauses, COUNT)), axis=0)
+    stops = np.sort(
+        np.random.default_rng(pauses).integers(1500, size=(pauses, tiles.count)), axis=0
+    )
     for stop in [*np.minimum(stops, deadline), deadline]:
         waiting = tiles.status == Status.TIMED_OUT
         while True:
@@ -185,25 +188,26 @@ def outcome(
 ):
     """Some tiles hold the `other` image, if there is one. Eager gangs always try to run ahead."""
     random = np.random.default_rng(seed)
+    count = COUNTS[seed % len(COUNTS)]
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("IPUSIM_INSTRUCTION_SET", instruction_set)
-        tiles = load(image, COUNT, lockstep=lockstep)
+        tiles = load(image, count, lockstep=lockstep)
     tiles.chip.is_eager = eager
     tiles.mark(image.symbols["main"] + 4 * 67, image.symbols["w0"] - 4)
     # With few kinds of tile, groups stay large after they part.
-    kinds = random.integers(random.choice([2, 6, COUNT]), size=COUNT)
+    kinds = random.integers(random.choice([2, 6, count]), size=count)
     for address, data in other.segments if other else ():
         code = tiles.read(address, len(data))
         code[kinds % 2 == 1] = np.frombuffer(data, np.uint8)
         tiles.write(address, code)
     for address in BUFFERS:
-        tiles.write(address, random_words(random, (COUNT, BUFFER_BYTES // 4))[kinds].view(np.uint8))
+        tiles.write(address, random_words(random, (count, BUFFER_BYTES // 4))[kinds].view(np.uint8))
     for worker in range(6):
         tiles.set(worker, "m12", worker * SHARE_BYTES)
         for name in [f"{file}{n}" for file in "ma" for n in range(8)] + ["prng0", "prng3"]:
-            tiles.set(worker, name, random_words(random, (COUNT,))[kinds])
+            tiles.set(worker, name, random_words(random, (count,))[kinds])
     tiles.set(SUPERVISOR, "fp_ictl", random.choice([0] * 8 + [1 << 19, 1 << 20, 2, 4, 7]))
-    cycles = random.integers(random.choice([1, 20]), size=COUNT)
+    cycles = random.integers(random.choice([1, 20]), size=count)
     tiles.start(image.symbols["main"], cycles, DATA + 6 * SHARE_BYTES)
     finish(tiles, random.choice([10**6, 10**6, 700]), threads, pauses)
     registers = tiles.registers()

@@ -33,16 +33,16 @@ def on_all_workers(body):
     """
 
 
-def start(source, **options):
+def start(source, count=COUNT, **options):
     image = image_of(source)
-    tiles = load(image, COUNT, **options)
-    tiles.write(DATA, COUNTS.view(np.uint8))
+    tiles = load(image, count, **options)
+    tiles.write(DATA, COUNTS[:count].view(np.uint8))
     tiles.start(image.symbols["main"], 0, DATA)
     return tiles
 
 
-def run_as_the_barrel_does(source, deadline=10**6, threads=1):
-    ganged, alone = start(source), start(source, lockstep=False)
+def run_as_the_barrel_does(source, deadline=10**6, threads=1, count=COUNT):
+    ganged, alone = start(source, count), start(source, count, lockstep=False)
     for tiles in (ganged, alone):
         tiles.run(deadline=deadline, threads=threads)
     for name in ("status", "clock", "pcs", "last_slot_free"):
@@ -161,3 +161,48 @@ def test_an_endless_run_keeps_to_its_budget():
         assert lib.ipu_run(tiles.chip, 0, budget)
         assert 0 < (tiles.clock - before).max() <= 2 * budget
     assert ran_ahead(tiles)
+
+
+def test_rows_of_different_lengths_at_different_addresses():
+    """Tiles leave the rpt one by one, and the rest of them wait there for the next row."""
+    body = """
+        setzi $m2, 11
+    2:  ld32 $m3, $m13, $mzero, $m2
+        and $m3, $m3, 15
+        and $m4, $m3, 7
+        .align 8
+        { rpt $m3, 0; fnop }
+        { ld32 $a1, $m13, $mzero, $m4; f32max $a0, $a0, $a1 }
+        brnzdec $m2, 2b
+    """
+    assert ran_ahead(run_as_the_barrel_does(on_all_workers(body)))
+
+
+@pytest.mark.parametrize("step, races", [("$m1", False), ("$mzero", True)])
+def test_a_lone_tiles_workers_run_abreast(step, races):
+    body = f"""
+        setzi $m2, 2999
+        setzi $m3, {OUT}
+    2:  ld32 $m4, $m3, $mzero, {step}
+        add $m4, $m4, $m1
+        stm32 $m4, $m3, {step}
+        brnzdec $m2, 2b
+    """
+    tiles = run_as_the_barrel_does(on_all_workers(body), count=1)
+    assert tiles.ganged_cycles == 0
+    if races:
+        assert tiles.roll_backs
+    else:
+        assert ran_ahead(tiles)
+        assert words(tiles, OUT, 6).tolist() == [[3000 * worker for worker in range(6)]]
+
+
+def test_tiles_with_different_code_for_the_barrel_do_not_regroup_for_ever():
+    first, second = image_of("trap 0"), image_of("trap 1")
+    tiles = load(first, 4)
+    for (address, one), (_, other) in zip(first.segments, second.segments, strict=True):
+        tiles.write(address, np.stack([np.frombuffer(code, np.uint8) for code in (one, other) * 2]))
+    tiles.chip.is_eager = True
+    tiles.start(first.symbols["main"])
+    assert not lib.ipu_run(tiles.chip, 0, 1000)
+    assert [cause(tiles, tile) for tile in range(4)] == ["pbrk0", "pbrk1"] * 2

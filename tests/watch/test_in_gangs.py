@@ -11,7 +11,6 @@ from ipusim._machine.watch import CodeFlag, RangeFlag, Watch, build_access_map
 from tests.machine.test_equivalence import (
     BUFFER_BYTES,
     BUFFERS,
-    COUNT,
     SHARE_BYTES,
     Writer,
     finish,
@@ -19,6 +18,7 @@ from tests.machine.test_equivalence import (
 )
 from tests.support.bare_tiles import DATA, image_of, load
 
+COUNT = 70
 SHADOWED = [f"$m{n}" for n in range(6)] + [f"$a{n}" for n in range(8)]
 
 
