@@ -9,10 +9,10 @@ import sys
 from collections.abc import Iterator
 
 from ipusim._base.errors import UsageError
+from ipusim._cli.debug_commands import Commands
 from ipusim._cli.run import add_launch_arguments, launch_keywords, read_program
 from ipusim._cli.state import build_state
 from ipusim._debug import Debugger
-from ipusim._debug.commands import Commands
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

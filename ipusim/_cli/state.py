@@ -147,15 +147,23 @@ def read_scalar(text: str) -> np.generic:
     return scalar
 
 
+def read_values(text: str, dtype: np.dtype) -> np.ndarray:
+    """Parses values such as 1,2 or f16:1,2. They have the dtype given, unless they name a type."""
+    kind, colon, values = text.rpartition(":")
+    if colon and kind not in _TYPES:
+        raise UsageError(f"unknown type {kind!r}; the types are {', '.join(_TYPES)}")
+    if not colon and dtype.kind not in "biuf":
+        raise UsageError(f"give the values a type, such as f32:{text}")
+    dtype = np.dtype(_TYPES[kind]) if colon else dtype
+    return _make_values(values, dtype, values.count(",") + 1, None, 0)
+
+
 def read_register_value(text: str) -> Any:
     """Parses 5, 1.5, f16:2, f16:1,2 or @field to a value that `ipusim.run` takes for a register."""
     if text.startswith("@"):
         return text[1:]
-    kind, colon, values = text.partition(":")
-    if colon and kind in _TYPES:
-        return _read_value(f"{kind}[{values.count(',') + 1}]:{values}", _Defaults())
-    if colon:
-        return _read_value(text, _Defaults())
+    if ":" in text:
+        return read_values(text, np.dtype("<u4"))
     if re.fullmatch(r"(?i)[-+]?(\d+|0x[\da-f]+|0b[01]+)", text):
         return _integer(text, None)
     return _number(text, np.dtype("<f4"), None)

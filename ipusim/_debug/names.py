@@ -51,12 +51,12 @@ def code_addresses(image: Image, where: Any) -> list[int]:
     """Resolves a label, a vertex, a line, "file:line" or an address. A line may have several."""
     text = str(where).strip() if isinstance(where, str) or is_integer(where) else ""
     if re.fullmatch("0x[0-9a-fA-F]{1,8}", text):
-        found = [pc for pc in [int(text, 16)] if pc in _issue_addresses(image)]
+        found = [pc for pc in [int(text, 16)] if pc in issue_addresses(image)]
     elif line := re.fullmatch(r"(?:(.+):)?([0-9]{1,9})", text):
         found = _line_addresses(image, line[1], int(line[2]))
     else:
         labels = [(s.name, p.address + s.value) for p in image.sections for s in p.labels]
-        issues = _issue_addresses(image)
+        issues = issue_addresses(image)
         wanted = (text, mangle(text.removesuffix("::compute")))
         found = [address for name, address in labels if name in wanted and address in issues]
         if not found:
@@ -67,7 +67,45 @@ def code_addresses(image: Image, where: Any) -> list[int]:
     return found
 
 
-def _issue_addresses(image: Image) -> dict[int, int]:
+def later_lines(image: Image, pc: int) -> Iterator[int]:
+    """Yields the addresses after `pc` in its function, but for those of its own source line."""
+    here = image.locate(pc)
+    for address in issue_addresses(image):
+        info = image.locate(address) if address > pc else None
+        if here is None or info is None or info.function != here.function:
+            continue
+        if info.line is None or info.line != here.line:
+            yield address
+
+
+def possible_writers(image: Image, registers: list[str]) -> set[int]:
+    """Returns the address of each issue that may change any of some registers."""
+    # No operand names an accumulator or a control register.
+    is_hidden = not all(re.fullmatch(r"[ma]\d+", name) for name in registers)
+    found = set()
+    for pc, words in issue_addresses(image).items():
+        for instruction in filter(None, (instruction_at(image, pc + 4 * n) for n in range(words))):
+            form = instruction.form
+            has_effects = bool(form.state) or form.is_float or form.role == "system"
+            if not instruction.writes.isdisjoint(registers) or (is_hidden and has_effects):
+                found.add(pc)
+    return found
+
+
+def number(text: str) -> np.generic | None:
+    """Parses a hexadecimal number as bits, an integer as signed, and any other as a float."""
+    if re.fullmatch("0[xX][0-9a-fA-F]{1,8}", text):
+        return np.uint32(int(text, 16))
+    if re.fullmatch("[-+]?[0-9]{1,10}", text) and -(1 << 31) <= int(text) < 1 << 32:
+        return np.int32(text) if int(text) < 1 << 31 else np.uint32(text)
+    try:
+        with np.errstate(over="ignore"):
+            return np.float32(float(text))
+    except ValueError:
+        return None
+
+
+def issue_addresses(image: Image) -> dict[int, int]:
     """Maps the address of each instruction or bundle to its number of words."""
     sizes = {}
     for placed in image.sections:
@@ -97,7 +135,7 @@ def _source_lines(image: Image) -> Iterator[tuple[int, str, int, object]]:
     """
     labels = {placed.address + label.value for placed in image.sections for label in placed.labels}
     block, follows_branch = 0, False
-    for pc, words in _issue_addresses(image).items():
+    for pc, words in issue_addresses(image).items():
         if pc in labels or follows_branch:
             block = pc
         first = instruction_at(image, pc)

@@ -57,7 +57,7 @@ def assemble_pieces(
     preprocessor = Preprocessor(target, include, defines, log)
     with contextlib.suppress(AssemblyAborted):
         unit = _Assembler(file, target, preprocessor, log).read(pieces)
-    unit.annotated = preprocessor.annotated
+    unit.annotated, unit.definitions = preprocessor.annotated, preprocessor.definitions
     return Program([unit], target, log.distinct())
 
 

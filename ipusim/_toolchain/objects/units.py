@@ -102,6 +102,8 @@ class Unit:
         self.architecture = architecture
         self.files = [name]  # all that were read for it
         self.annotated: dict[str, str] = {}  # the text of those that have a comment for `check`
+        # The name, body and place of each #define without parameters, for the debugger.
+        self.definitions: list[tuple[str, str, SourceLocation]] = []
         self.sections: list[Section] = []
         self.symbols: dict[str, Symbol] = {}
         self.vertices: dict[str, VertexClass] = {}  # the classes that its C++ declares, by name

@@ -33,8 +33,9 @@ class Preprocessor:
         self._folders = [*include, HEADERS]
         self._macros = Macros()
         self._macros.table.update(compiler_macros(target))
+        self.definitions: list[tuple[str, str, SourceLocation]] = []
         for name, value in defines.items():
-            self._macros.define(f"{name} {value}")
+            self._define(f"{name} {value}", SourceLocation("<command line>"))
         self._conditions = Conditions("#")
         self._once: set[str] = set()
         self.included: list[str] = []
@@ -110,6 +111,13 @@ class Preprocessor:
         except OSError as error:
             raise FatalAsmError(f"cannot read {path}: {error.strerror}", "include") from None
 
+    def _define(self, definition: str, location: SourceLocation) -> None:
+        self._macros.define(definition)
+        name = _name_after("define", definition)
+        macro = self._macros.table[name]
+        if macro.parameters is None:
+            self.definitions.append((name, macro.body, location))
+
     def _count(self, characters: int) -> None:
         self._characters += characters
         if self._characters > limits.TEXT_CHARACTERS:
@@ -132,7 +140,7 @@ class Preprocessor:
         elif not conditions.active:
             pass
         elif word == "define":
-            self._macros.define(rest)
+            self._define(rest, location)
         elif word == "undef":
             self._macros.table.pop(_name_after(word, rest), None)
         elif word == "include":

@@ -12,13 +12,26 @@ import numpy as np
 from ipusim._base.errors import UsageError
 from ipusim._base.tables import TextTable
 from ipusim._base.text import printable, suggestion
+from ipusim._cli.state import read_register_value, read_values
 from ipusim._debug import names
-from ipusim._debug.debugger import Debugger, Halt, select_context, selected_context, vertex_run_of
+from ipusim._debug.debugger import (
+    Debugger,
+    Halt,
+    control_registers_of,
+    expand_name,
+    listing_of,
+    register_words_of,
+    select_context,
+    vertex_run_of,
+)
+from ipusim._encoding import control_registers
 from ipusim._report.registers import register_table
-from ipusim._vertex.registers import register_names
+from ipusim._vertex.vertex_run import VertexRun
 
 _SHORT = {"s": "step", "c": "continue", "b": "break", "r": "registers", "x": "memory", "p": "print"}
 _SHORT |= {"q": "quit", "h": "help", "bt": "backtrace", "regs": "registers", "run": "continue"}
+_SHORT |= {"n": "next", "u": "until", "l": "list", "fin": "finish"}
+_BREAK_OPTIONS = re.compile(r"(?:(\S+) )??(?:after (\S+) )?(?:if (.+) )?")
 _HALT_PREFIXES = {"exit": "the worker has exited; ", "start": "stopped at the start; "}
 _SHOWN_VALUES = 64
 _VALUES_ON_A_LINE = 8
@@ -30,7 +43,6 @@ class Commands:
 
     def __init__(self, debugger: Debugger) -> None:
         self._debugger = debugger
-        self._run = vertex_run_of(debugger)
         self._pieces_shown = 0
         self._commands: dict[str, Callable[..., str]] = {
             name.removeprefix("do_"): getattr(self, name)
@@ -38,6 +50,10 @@ class Commands:
             if name.startswith("do_")
         }
         self.has_quit = False
+
+    @property
+    def _run(self) -> VertexRun:
+        return vertex_run_of(self._debugger)
 
     def execute(self, line: str) -> str:
         """Runs one line and returns its output. Raises UsageError for a wrong command."""
@@ -87,6 +103,23 @@ class Commands:
         """: step the present context to its next source line"""
         return self.describe(self._debugger.step_line())
 
+    def do_next(self) -> str:
+        """: step the present context to its next source line, over any call"""
+        return self.describe(self._debugger.step_over())
+
+    def do_finish(self) -> str:
+        """: step the present context until its function returns"""
+        return self.describe(self._debugger.finish())
+
+    def do_until(self, place: str | None = None) -> str:
+        """[PLACE]: step the present context to a place, or to a later line, as out of a loop"""
+        return self.describe(self._debugger.run_until(place))
+
+    def do_restart(self) -> str:
+        """: start again, with the same breakpoints and watchpoints"""
+        self._pieces_shown = 0
+        return self.describe(self._debugger.restart())
+
     def do_cycle(self, count: str = "1") -> str:
         """[COUNT]: run for so many cycles"""
         return self.describe(self._debugger.step_cycles(_integer(count)))
@@ -95,12 +128,19 @@ class Commands:
         """: run to a breakpoint, a watchpoint, a fault or the end"""
         return self.describe(self._debugger.run())
 
-    def do_break(self, place: str, context: str | None = None) -> str:
-        """PLACE [CONTEXT]: stop before a label, LINE, FILE:LINE or 0xADDRESS"""
-        return self._point(self._debugger.break_at(place, context))
+    def do_break(self, place: str, *words: str) -> str:
+        """PLACE [CONTEXT] [after N] [if TEST]: stop before a label, LINE, FILE:LINE or 0xADDRESS"""
+        found = _BREAK_OPTIONS.fullmatch("".join(f"{word} " for word in words))
+        if not found:
+            raise UsageError(f"use: break {_help(self.do_break)[0]}")
+        context, skip, condition = found.groups()
+        point = self._debugger.break_at(
+            place, context, condition=condition, skip=_integer(skip or "0")
+        )
+        return self._point(point)
 
     def do_watch(self, what: str, on: str = "write") -> str:
-        """FIELD [write|read|access]: stop after a use of a field, FIELD[INDEX] or 0xADDRESS"""
+        """FIELD [write|read|access]: stop after a use of memory, or a change of $REGISTER"""
         name, index = _element(what)
         return self._point(self._debugger.watch(name, index, on=on))
 
@@ -122,32 +162,64 @@ class Commands:
         """: show where each context is"""
         return repr(self._debugger)
 
+    def do_list(self, place: str | None = None) -> str:
+        """[PLACE]: show the source around the next instruction, or around a place"""
+        return listing_of(self._debugger, place)
+
     def do_backtrace(self) -> str:
         """: show the calls that led here"""
         return "\n".join(map(printable, self._debugger.backtrace())) or "the context is idle"
 
     def do_registers(self, kind: str | None = None) -> str:
         """[TYPE]: show the general registers, in every form or as one type, such as f16"""
-        return self._registers(list(self._debugger.registers()), kind)
+        return _registers(self._debugger.registers(), kind)
+
+    def do_control(self) -> str:
+        """: show the control registers, with their fields"""
+        rows = []
+        for name, word in control_registers_of(self._debugger).items():
+            fields = control_registers()[name].fields
+            shown = [f"{f.name}={word >> f.shift & f.mask}" for f in fields if len(fields) > 1]
+            rows.append((f"${name}", f"{word:#010x}", " ".join(shown)))
+        return TextTable((), rows, left=(0, 2)).text()
 
     def do_print(self, name: str, kind: str | None = None) -> str:
-        """$REGISTER [TYPE]: show a register, or a group such as $a0:1 or $acc0:7"""
-        is_field = name.partition("[")[0] in [m.name for m in self._run.plan.members]
-        if is_field:
+        """$REGISTER [TYPE]: show a register, a group such as $a0:1, or a name that is #defined"""
+        if self._is_field(name.partition("[")[0]) or name.startswith("*"):
             return self.do_memory(name, kind)
-        return self._registers(register_names(name, selected_context(self._debugger)), kind)
+        meaning = expand_name(self._debugger, name)
+        if meaning != name and not re.match(r"\$|[ma]\d", meaning):
+            return f"{name} is {meaning}"
+        return _registers(register_words_of(self._debugger, name), kind)
+
+    def do_set(self, *words: str) -> str:
+        """WHAT = VALUE: change $REGISTER, FIELD[INDEX], *$REGISTER or 0xADDRESS, as to f16:1,2"""
+        what, _, text = "".join(words).partition("=")
+        if not what or not text:
+            raise UsageError(f"use: set {_help(self.do_set)[0]}")
+        debugger, text = self._debugger, expand_name(self._debugger, text)
+        if what.startswith("$"):
+            debugger.set_register(what, read_register_value(text))
+            return self.do_print(what)
+        name, index = _element(what)
+        if isinstance(self._debugger.memory(name), list):
+            raise UsageError(f"{name} is a list of rows, so set an element by its address")
+        if self._is_field(name):
+            element = self._elements(name).dtype
+        else:
+            element = np.dtype("<i4" if text.startswith("-") else "<u4")
+        debugger.set_memory(name, read_values(text, element), index or 0)
+        return ""
 
     def do_memory(self, what: str, kind: str | None = None, count: str | None = None) -> str:
-        """FIELD [TYPE [COUNT]]: show a field, FIELD[INDEX], a data symbol or 0xADDRESS"""
+        """FIELD [TYPE [COUNT]]: show a field, FIELD[INDEX], a symbol, 0xADDRESS or at $REGISTER"""
         name, index = _element(what)
         first, wanted = index or 0, None if count is None else _integer(count)
         if wanted is not None and wanted >= 0:
             wanted += first
-        elif index is not None and name not in [member.name for member in self._run.plan.members]:
+        elif index is not None and not self._is_field(name):
             wanted = first + 1  # A symbol or an address has no size of its own.
-        found = self._debugger.memory(name, kind, wanted)
-        rows = found if isinstance(found, list) else [found]
-        values = np.concatenate([np.ravel(row) for row in rows] or [np.zeros(0)])
+        values = self._elements(name, kind, wanted)
         if index is not None and index >= len(values):
             raise UsageError(f"{name} has {len(values)} elements")
         if count:
@@ -180,20 +252,28 @@ class Commands:
         self.has_quit = True
         return ""
 
+    def _is_field(self, name: str | int) -> bool:
+        return name in [member.name for member in self._run.plan.members]
+
+    def _elements(self, name: str | int, kind: str | None = None, count: int | None = None) -> Any:
+        found = self._debugger.memory(name, kind, count)
+        rows = found if isinstance(found, list) else [found]
+        return np.concatenate([np.ravel(row) for row in rows] or [np.zeros(0)])
+
     def _point(self, number: int) -> str:
         return printable(f"{number}: {self._debugger.points[number]}")
-
-    def _registers(self, shown: list[str], kind: str | None) -> str:
-        words = {name: int(self._debugger.register(name)) for name in shown}
-        if kind:
-            return register_table(words, {kind: names.element_type(kind)}).text()
-        return register_table(words).text()
 
     def _newly_printed(self) -> list[str]:
         pieces = self._run.executor.console.printed
         fresh, self._pieces_shown = pieces[self._pieces_shown :], len(pieces)
         text = b"".join(piece.text for piece in fresh).decode("utf-8", "replace")
         return [printable(line) for line in text.splitlines()]
+
+
+def _registers(words: dict[str, int], kind: str | None) -> str:
+    if kind:
+        return register_table(words, {kind: names.element_type(kind)}).text()
+    return register_table(words).text()
 
 
 def _help(command: Callable[..., str]) -> tuple[str, str]:
