@@ -17,7 +17,7 @@ from ipusim._cli.run import cycle_count, error_json, print_json
 from ipusim._cli.sources import add_source_arguments, read_defines
 from ipusim._cli.state import add_state_arguments, build_state
 from ipusim._report import bench as report
-from ipusim._toolchain import diagnostics_of
+from ipusim._toolchain import diagnostics_of, is_cxx
 from ipusim._toolchain.driver import as_macros
 from ipusim._toolchain.source.limits import FILE_BYTES
 from ipusim._vertex.bench import ENTRY, Snippet, in_harness, time_pass
@@ -92,6 +92,8 @@ def _read_source(words: list[str]) -> tuple[str, str]:
     """Returns the text that the arguments give or name, and what messages call it."""
     if not words and sys.stdin is not None and sys.stdin.isatty():
         raise UsageError("give a snippet in single quotes, such as 'add $m0, $m0, 1', or --all")
+    if len(words) == 1 and re.fullmatch(r"\S+", words[0]) and is_cxx(words[0]):
+        raise UsageError("bench takes assembly; for C++, use `ipusim run --profile`")
     if words in ([], ["-"]):
         data, name = read_stdin(), "<stdin>"
     elif len(words) == 1 and (os.path.isfile(words[0]) or re.fullmatch(r"\S+\.[sS]", words[0])):

@@ -85,11 +85,16 @@ class Debugger:
         sanitize: bool = False,
         ignore: str | Iterable[str] = (),
     ) -> None:
-        options = {"tiles": tiles, "target": target, "seed": seed, "stack_size": stack_size}
         self._new_loader = partial(
-            VertexLoader, as_program(program, target), entry=entry, **options
+            VertexLoader,
+            as_program(program, target),
+            tiles=tiles,
+            target=target,
+            seed=seed,
+            stack_size=stack_size,
+            entry=entry,
         )
-        self._launch = {
+        self._launch: dict[str, Any] = {
             "entry": entry,
             "state": state,
             "kind": kind,

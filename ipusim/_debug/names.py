@@ -15,6 +15,7 @@ from ipusim._base.text import suggestion
 from ipusim._host.code import instruction_at
 from ipusim._machine.tiles import SUPERVISOR
 from ipusim._toolchain import Image, mangle
+from ipusim._toolchain.objects.demangling import demangle
 
 TYPES = {
     f"{letter}{8 * size}": np.dtype(f"<{letter}{size}")
@@ -48,7 +49,7 @@ def element_type(name: Any) -> np.dtype[Any]:
 
 
 def code_addresses(image: Image, where: Any) -> list[int]:
-    """Resolves a label, a vertex, a line, "file:line" or an address. A line may have several."""
+    """Resolves a label, a C++ name, a line, "file:line" or an address. A line may have several."""
     text = str(where).strip() if isinstance(where, str) or is_integer(where) else ""
     if re.fullmatch("0x[0-9a-fA-F]{1,8}", text):
         found = [pc for pc in [int(text, 16)] if pc in issue_addresses(image)]
@@ -58,13 +59,19 @@ def code_addresses(image: Image, where: Any) -> list[int]:
         labels = [(s.name, p.address + s.value) for p in image.sections for s in p.labels]
         issues = issue_addresses(image)
         wanted = (text, mangle(text.removesuffix("::compute")))
-        found = [address for name, address in labels if name in wanted and address in issues]
+        named = (at for name, at in labels if name in wanted or _function_name(name) == text)
+        found = [address for address in named if address in issues]
         if not found:
             hint = suggestion(text, [name for name, address in labels if address in issues])
             raise UsageError(f"the linked code has no label {where!r}{hint}")
     if not found:
         raise UsageError(f"no linked instruction starts at {where}")
     return found
+
+
+def _function_name(symbol: str) -> str:
+    """Returns a C++ function's name without its parameters."""
+    return demangle(symbol).partition("(")[0]
 
 
 def later_lines(image: Image, pc: int) -> Iterator[int]:

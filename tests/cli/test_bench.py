@@ -95,6 +95,7 @@ def test_a_file_and_standard_input(ask, tmp_path, monkeypatch, encoding):
         (["ld32 $m0, $m1, 0"], 1, "outside tile memory"),
         (["1: bri 1b", "--max-cycles", "100"], 1, "still running"),
         ([""], 2, "no instruction"),
+        (["codelet.cpp"], 2, "takes assembly"),
         (["missing.S"], 2, "missing.S"),
         (["nop", "--all"], 2, "takes no snippet"),
         (["nop", "--set", "m0"], 2, "REGISTER=VALUE"),

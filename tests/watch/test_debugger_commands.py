@@ -65,6 +65,13 @@ def test_next_stops_at_a_breakpoint_in_the_callee(start):
     assert (debugger.step_over().point, debugger.halt.line) == (point, 19)
 
 
+def test_a_breakpoint_at_a_function_of_cpp():
+    text = ".globl f\nf: call $lr, _Z5twicef; exitz $mzero\n_Z5twicef: br $lr"
+    debugger = ipusim.Debugger(ipusim.assemble(text=text))
+    debugger.break_at("twice")
+    assert (debugger.run().line, debugger.finish().line) == (3, 2)
+
+
 def test_finish_leaves_one_level_of_a_recursion():
     text = """.globl f
         f: mov $sp, $mworker_base; setzi $m0, 3; call $lr, down; exitz $mzero
