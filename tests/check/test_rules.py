@@ -241,7 +241,7 @@ FLOW_CASES = {
         ),
     ],
     "invalid-instruction": [
-        (straight("nop # here\n.long 0x7fffffff"), "0x7fffffff", "0x19e00000"),
+        (straight("nop # here\n.long 0x6fffffff"), "0x6fffffff", "0x19e00000"),
         (straight("ld2x64pace $a0:1, $a0:1, $m0:1+=, $m15, 0 # here"), "$a0:1, $m0", "$a2:3, $m0"),
     ],
     "launch-operand": [

@@ -96,7 +96,8 @@ def test_only_the_command_line_touches_the_collector(monkeypatch):
         for path, text in sources.items()
         if re.search(r"gc\.(disable|enable|freeze|set_)", text)
     ]
-    assert [path.parent.name for path in users] == ["_cli"]
+    # The server of a C++ program is a process of its own, as a command is.
+    assert sorted(path.name for path in users) == ["collector.py", "server.py"]
 
 
 def test_only_a_diagnostic_goes_without_the_prefix(capsys):

@@ -334,7 +334,9 @@ IN_A_WORKER = "run $m1, $mzero, 0\nsync 0\nsync 1\n.worker\nnop\nexitz $mzero", 
 @pytest.mark.parametrize("target, since", [("ipu2", "ipu21"), ("ipu1", "ipu21"), ("ipu1", "ipu2")])
 def test_later_forms_are_refused_by_name(target, since):
     later = [form for form in forms() if form.since == since]
-    for found, reasons in causes_of_words(later, *IN_A_WORKER, target):
+    # To a chip without the form, bit 31 of a sendpicp begins a bundle.
+    single = [form for form in later if not form.has_inline_word]
+    for found, reasons in causes_of_words(single, *IN_A_WORKER, target):
         assert found == {"invalid_instr"}
         assert all("later architecture" in reason for reason in reasons)
     for form in later:
