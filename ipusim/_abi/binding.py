@@ -163,9 +163,13 @@ def _check_wrapper(field: VertexField, given: Field, align: int) -> None:
 
 
 def _contents(field: VertexField, given: Any) -> Any:
-    if len(field.layouts) == 2:
-        return [_data(field, row) for row in _rows(field, given)]
-    return _data(field, given)
+    if len(field.layouts) != 2:
+        return _data(field, given)
+    if isinstance(given, TileData) and given.ndim > 1 and given.size:
+        # A tensor's rows are alike, and may be too many to list.
+        _data(field, next(iter(given)))
+        return given
+    return [_data(field, row) for row in _rows(field, given)]
 
 
 def _rows(field: VertexField, given: Any) -> list[Any]:

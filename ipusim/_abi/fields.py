@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -36,6 +36,9 @@ class TileData:
         def dtype(self) -> np.dtype: ...
         @property
         def size(self) -> int: ...
+        @property
+        def ndim(self) -> int: ...
+        def __iter__(self) -> Iterator[TileData]: ...
 
 
 class ByValue(NamedTuple):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ipusim._graph.ir.graph import contents_of
 from ipusim._graph.ir.regions import Regions
 from ipusim._graph.ir.tiling import check_tensor, map_regions, target_of, tile_regions
 from ipusim._graph.ir.variables import UNMAPPED
@@ -25,6 +26,8 @@ class HostGraph(Graph):
     def __init__(self, machine: Machine, replicas: int) -> None:
         chip, ipus, tiles_per_ipu = machine
         super().__init__(chip, ipus, tiles_per_ipu=tiles_per_ipu, replication_factor=replicas)
+        # Programs that ran under Poplar 2 copy twice as much at once as its first manual allows.
+        contents_of(self).limits_stream_copies = False
         self.machine = machine
         self.vertices: list[Any] = []
 

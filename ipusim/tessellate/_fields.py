@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ipusim._abi.binding import bind
+from ipusim._abi.binding import bind, field_named
 from ipusim._abi.classes import VertexClass
 from ipusim._abi.fields import Field, InOut, Input, Output, spec_of, with_value
 from ipusim._base.errors import UsageError
@@ -53,7 +53,7 @@ def bound_state(
     for name, field in state.items():
         if isinstance(field, Field):
             value = spec_of(field).value
-            is_nested = isinstance(value, list)
+            is_nested = len(field_named(vertex, name).layouts) == 2
             if name not in tensors:
                 data = (
                     np.stack([*map(as_tensor_data, value)]) if is_nested else as_tensor_data(value)

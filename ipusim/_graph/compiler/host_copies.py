@@ -80,7 +80,7 @@ class HostCopies:
         places, sizes, replicas = storage.locate(runs)
         ipus = storage.tile_at(places) // self._contents.tiles_per_ipu
         bytes_by_ipu = np.bincount(ipus, sizes, self._contents.ipus)
-        if bytes_by_ipu.max() > MAX_STREAM_BYTES:
+        if self._contents.limits_stream_copies and bytes_by_ipu.max() > MAX_STREAM_BYTES:
             raise UsageError(
                 f"{spec.label} moves {int(bytes_by_ipu.max()):,} bytes at once on one IPU;"
                 f" the limit is {MAX_STREAM_BYTES >> 20} MiB, so split it into several copies"

@@ -24,3 +24,4 @@ class Contents(VariableTable):
         self.host_writes: dict[str, Tensor] = {}
         self.channels: dict[str, Channel] = {}
         self.io_tiles: set[int] = set()
+        self.limits_stream_copies = True

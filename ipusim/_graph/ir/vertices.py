@@ -39,6 +39,12 @@ class Pointer(NamedTuple):
     element_size: int = 0  # A C++ class may count in larger elements than the dtype's.
 
 
+class _RowsOf(tuple[Any, ...]):
+    """Holds the one view whose first axis gives all the rows of a nested field."""
+
+    __slots__ = ()
+
+
 class Batch(NamedTuple):
     """Holds vertices that differ only in their tiles, their scalars and the regions that they use.
 
@@ -103,7 +109,9 @@ class ComputeSet:
                 continue
             pointer, value = self._read_field(codelet, name, given)
             signature.append((name, pointer))
-            if pointer.nested:
+            if pointer.nested and isinstance(value, Tensor):
+                vertex.append(_RowsOf([tuple(value._view)]))
+            elif pointer.nested:
                 vertex.append(tuple(tuple(row._view) for row in value))
             else:
                 vertex.append(None if value is None else tuple(value._view))
@@ -177,12 +185,13 @@ class ComputeSet:
             )
         like = Tensor(self._contents, form.dtype, View(*views[0]), self._replicas)
         regions = Regions(like, gather(views).scaled(form.dtype.itemsize), len(views))
-        return RowLists(regions, np.cumsum([0, *map(len, column)])) if form.nested else regions
+        return _row_lists(regions, column) if form.nested else regions
 
     def _read_field(self, codelet: str, name: str, given: Any) -> tuple[Pointer, Any]:
         field = spec_of(given if isinstance(given, Field) else InOut(given))
         value, layout = field.value, field.layout
-        if layout != "one_ptr" and isinstance(value, Tensor) and is_nested_layout(layout):
+        has_rows = layout != "one_ptr" and isinstance(value, Tensor) and is_nested_layout(layout)
+        if has_rows and not (value.ndim and value.size):
             value = list(value) if value.ndim else [value]
         alias = value if isinstance(value, str) and isinstance(given, Field) else None
         rows = [] if alias is not None else _tensors_in(value)
@@ -202,7 +211,7 @@ class ComputeSet:
                 raise UsageError(f"{where} mixes {rows[0].dtype} and {row.dtype} rows")
         if not isinstance(layout, str | tuple | list):
             raise UsageError(f"{where} has the unknown layout {layout!r}")
-        nested = isinstance(value, list | tuple)
+        nested = has_rows or isinstance(value, list | tuple)
         pointer = Pointer(
             field.reads,
             field.writes,
@@ -218,7 +227,9 @@ class ComputeSet:
         )
         if alias is not None:
             return pointer, None
-        return pointer, list(value) if nested and not isinstance(value, RowLists) else value
+        return pointer, list(value) if nested and not isinstance(
+            value, RowLists | Tensor
+        ) else value
 
 
 def batches_of(compute_set: ComputeSet) -> list[Batch]:
@@ -234,6 +245,18 @@ def batches_of(compute_set: ComputeSet) -> list[Batch]:
         batch = Batch(codelet, None, kind, integers(numbers), integers(tiles), pointers, values)
         batches.append(batch._replace(vertex=compute_set._classes[codelet]))
     return batches
+
+
+def _row_lists(regions: Regions, column: tuple[Any, ...]) -> RowLists:
+    """Groups the regions of a nested field by vertex, and cuts each `_RowsOf` into its rows."""
+    lengths = [rows[0][2][0] if type(rows) is _RowsOf else len(rows) for rows in column]
+    if _RowsOf in map(type, column):
+        cuts = [n if type(rows) is _RowsOf else 1 for rows, n in zip(column, lengths, strict=True)]
+        pieces = np.repeat(cuts, [len(rows) for rows in column])
+        widths = np.repeat(regions.lengths // pieces, pieces)
+        ends = np.cumsum(widths)
+        regions = Regions.slices(regions.joined(), ends - widths, ends)
+    return RowLists(regions, np.cumsum([0, *lengths]))
 
 
 def vertex_count(compute_set: ComputeSet) -> int:
