@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import importlib
 import io
+import os
 import struct
 from collections.abc import Callable
 from enum import IntEnum
@@ -26,6 +27,7 @@ PROTOCOL = 1
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_Head = tuple[str, int, bool, msgspec.Raw]
 _RETURNED, _DISCARDED = 0, 1
 _HANDLE, _TYPE = 1, 2
 _FAILURES = {IndexError: 1, AssemblyError: 2, OutOfMemory: 3, TileError: 4}
@@ -77,7 +79,12 @@ class Connection:
             size = int.from_bytes(read(8), "little")
             if not size or len(frame := read(size)) < size:
                 raise Disconnected
-            name, handle, waits, arguments = self._decode(frame)
+            try:
+                name, handle, waits, arguments = self._decode(frame)
+            except (UnicodeDecodeError, msgspec.DecodeError):
+                name, handle, waits, _ = msgspec.msgpack.decode(frame, type=_Head)
+                self._fail(name, waits, UsageError(f"{name} was given text that is not UTF-8"))
+                continue
             if name == "answer":
                 return arguments[0]
             if waits and self.late_error:
@@ -185,3 +192,9 @@ FUNCTIONS["release"] = program.release
 def _start(protocol: int) -> None:
     if protocol != PROTOCOL:
         raise UsageError("this program was built with another ipusim's headers; build it again")
+
+
+@serves("surroundings")
+def _follow_program(folder: str, engine_options: str) -> None:
+    os.chdir(folder)
+    os.environ["POPLAR_ENGINE_OPTIONS"] = engine_options

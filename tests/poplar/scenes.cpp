@@ -294,6 +294,7 @@ static void errors() {
     attempt([](Scene &s) { Engine(s.graph, s.main).load(smallDevice(2)); });
     attempt([](Scene &s) { s.graph.addCodelets("absent.cpp"); });
     attempt([](Scene &) { Tensor().flatten(); });
+    attempt([](Scene &s) { s.graph.addComputeSet("caf\xe9"); });
     attempt([](Scene &s) {
         Tensor t = s.counting({2000});
         for (unsigned i = 0; i <= 2000; i++)
@@ -301,6 +302,16 @@ static void errors() {
         std::cout << "after the loop\n";
         s.run();
     });
+}
+
+static void describes() {
+    Scene s;
+    VertexRef scale = s.vertex("Scale<float>");
+    s.graph.connect(scale["x"], s.counting({2}));
+    s.graph.outputComputeGraph(std::cout);
+    s.graph.serialize(std::cout, SerializationFormat::Binary);
+    if (chdir("..") == 0)
+        attempt([](Scene &elsewhere) { elsewhere.graph.addCodelets("codelets.gp"); });
 }
 
 static void spins() {
@@ -318,10 +329,10 @@ static void idles() {
 }
 
 int main(int, char **arguments) {
-    std::map<std::string, void (*)()> scenes = {{"views", views},       {"vertices", vertices},
-                                                {"control", control},   {"streams", streams},
-                                                {"replicas", replicas}, {"libraries", libraries},
-                                                {"timing", timing},     {"errors", errors},
-                                                {"spins", spins},       {"idles", idles}};
+    std::map<std::string, void (*)()> scenes = {
+        {"views", views},         {"describes", describes}, {"vertices", vertices},
+        {"control", control},     {"streams", streams},     {"replicas", replicas},
+        {"libraries", libraries}, {"timing", timing},       {"errors", errors},
+        {"spins", spins},         {"idles", idles}};
     scenes.at(arguments[1])();
 }

@@ -156,10 +156,21 @@ def test_errors_are_thrown_with_their_messages(folder):
         "the graph is for 1 x 4 tiles of ipu2, but the device has 2 x 4",
         "cannot read absent.cpp",
         "has never been assigned",
+        "is not UTF-8",
         "after the loop\nindex_error: index 2000 is outside axis 0",
         "in an earlier call of Tensor.operator[]",
     ]
     assert re.search(".*".join(map(re.escape, expected)), play(folder, "errors").stdout, re.DOTALL)
+
+
+def test_descriptions_and_a_change_of_folder(folder):
+    done = play(folder, "describes")
+    *drawing, description, error = done.stdout.splitlines()
+    assert drawing[2:5] == ['  n1 [shape=box, label="counting"];', "  n1 -> n0;", "  n0 -> n1;"]
+    vertex = {"class": "Scale<float>", "computeSet": "step", "tile": 1}
+    assert json.loads(description)["vertices"] == [vertex]
+    assert "Poplar's tools cannot read" in done.stderr
+    assert "cannot read codelets.gp" in error
 
 
 @pytest.mark.parametrize(

@@ -154,6 +154,13 @@ template <class... Arguments> std::string call(const char *name, const Arguments
     return Connection::get().call(name, RETURNED, list, false);
 }
 
+// Passes on what a program may have changed since it started the simulator.
+inline void shareSurroundings() {
+    const std::unique_ptr<char, void (*)(void *)> folder(::realpath(".", nullptr), std::free);
+    const char *options = std::getenv("POPLAR_ENGINE_OPTIONS");
+    call("surroundings", folder ? folder.get() : ".", options ? options : "");
+}
+
 // Calls a function that returns integers.
 template <class... Arguments>
 std::vector<std::int64_t> numbers(const char *name, const Arguments &...arguments) {

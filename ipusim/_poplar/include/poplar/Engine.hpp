@@ -27,6 +27,7 @@ inline Executable compileGraph(const Graph &graph, ArrayRef<program::Program> pr
                                const DebugContext & = {}) {
     if (progress)
         progress(0, 100);
+    detail::shareSurroundings();
     Executable executable(detail::make<true>("compileGraph", graph, programs, options));
     if (progress)
         progress(100, 100);

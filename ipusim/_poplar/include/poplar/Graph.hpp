@@ -80,9 +80,11 @@ class Graph : public detail::Remote {
         return addCodelets(ArrayRef<std::string>(files), flags);
     }
     bool addCodelets(ArrayRef<std::string> files, const std::string &flags = "") {
+        detail::shareSurroundings();
         return detail::numbers("Graph.addCodelets", *this, files, flags, nullptr)[0];
     }
     void addCodelets(std::stringstream &source, const std::string &flags = "") {
+        detail::shareSurroundings();
         detail::call("Graph.addCodelets", *this, ArrayRef<std::string>(), flags, source.str());
     }
     bool hasCodelet(const std::string &name) const {
