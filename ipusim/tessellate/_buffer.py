@@ -94,7 +94,8 @@ def add_rows(
 ) -> Tensor:
     """Returns a new variable whose row i lies on `tiles[i]`."""
     name = f"{label} {dtype}{list(tile_shape)}"
-    require_room(target_of(graph), int(tiles[0]), name, math.prod(tile_shape) * dtype.itemsize)
+    if len(tiles):
+        require_room(target_of(graph), int(tiles[0]), name, math.prod(tile_shape) * dtype.itemsize)
     tensor = graph.add_variable(dtype, (len(tiles), *tile_shape), name)
     graph.set_tile_mapping(tensor, tiles)
     return tensor

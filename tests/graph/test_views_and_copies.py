@@ -175,6 +175,14 @@ def test_a_long_copy_between_memory_elements_moves_8_bytes_a_cycle():
     assert 6000 < engine.cycles < 6300
 
 
+def test_a_long_copy_whose_ends_agree_only_to_a_word_moves_4_bytes_a_cycle():
+    graph = small_graph(1)
+    source = variable(graph, "in", 12_001, values=np.arange(12_001))
+    engine = run(graph, Copy(source[1:], variable(graph, "out", 12_000)))
+    assert engine.read_tensor("out").tolist() == list(range(1, 12_001))
+    assert 12_000 < engine.cycles < 12_300
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_one_element_fills_a_view_in_every_replica(dtype):
     graph = small_graph(3, ipus=2, replication_factor=2)

@@ -47,6 +47,7 @@ class _Handler(NamedTuple):
 
 _HANDLERS = (
     _Handler("rows_64", 8, True),
+    _Handler("rows_rolled", 8, True),
     _Handler("rows_32", 4, True),
     *(_Handler(f"rows_shifted_{shift}", 4, True, lead=4) for shift in (1, 2, 3)),
     _Handler("each_64", 8, False),
@@ -54,7 +55,7 @@ _HANDLERS = (
     *(_Handler(f"each_16_at_{at}", 2, False) for at in (0, 2)),
     *(_Handler(f"each_8_at_{at}", 1, False) for at in range(4)),
 )
-_ROWS_64, _ROWS_32, _EACH_64, _EACH_32, _EACH_16, _EACH_8 = 0, 1, 5, 6, 7, 9
+_ROWS_64, _ROWS_ROLLED, _ROWS_32, _EACH_64, _EACH_32, _EACH_16, _EACH_8 = 0, 1, 2, 6, 7, 8, 10
 
 
 class _Pieces(NamedTuple):
@@ -131,6 +132,7 @@ class LocalCopies:
         steps_from = np.where(by_rows, strides_from - sizes - leads, strides_from // units)
         steps_to = np.where(by_rows, strides_to - sizes, strides_to // np.maximum(units, 4))
 
+        counts[kinds == _ROWS_ROLLED] -= 2
         paced = (kinds == _ROWS_64) & (counts > 3) & self._apart(sources, destinations)
         handlers[paced] = symbols[f"{COPY}_rows_paced"]
         counts[paced] -= 1
@@ -185,12 +187,16 @@ def _by_handler(pieces: _Pieces) -> Iterator[tuple[_Pieces, Integers]]:
     Heads, bodies and tails come separately, because each of the three has a regular stride.
     """
     sources, destinations, sizes, _ = pieces
-    wide = ((sources - destinations) % 8 == 0) & (
-        (sizes >= _MIN_SPLIT_BYTES) | ((destinations | sizes) % 8 == 0)
-    )
+    skews = (sources - destinations) % 8
+    whole = (destinations | sizes) % 8 == 0
+    wide = (skews == 0) & (whole | (sizes >= _MIN_SPLIT_BYTES))
+    # Rolling saves half as much as an aligned loop does, so it takes a longer piece to pay.
+    wide |= (skews == 4) & (sizes >= np.where(whole, 1, 2) * _MIN_SPLIT_BYTES)
     head, body, tail = _trim(pieces.where(wide), 8)
     body = _chop(body, _MAX_ROW_BYTES)
-    yield body, np.where(body.sizes == 8, _EACH_64, _ROWS_64)
+    aligned, single = body.sources % 8 == 0, body.sizes == 8
+    choices = [aligned & single, aligned, single]
+    yield body, np.select(choices, [_EACH_64, _ROWS_64, _ROWS_32], _ROWS_ROLLED)
     for rest in (pieces.where(~wide), head, tail):
         if not len(rest.sizes):
             continue

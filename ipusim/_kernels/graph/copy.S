@@ -74,6 +74,20 @@ HANDLE rows_64 1
     { st64step $a0:1, $mzero, DESTINATION+=, 1 ; fnop }
     NEXT_ROW rows_64
 
+// The source starts in the middle of a unit, so each store joins halves of two loads. The first
+// and last loads are single words, to read nothing outside the row. COUNT is two less than the units.
+HANDLE rows_rolled 4
+    ld32step $a1, $mzero, SOURCE+=, 1
+    ld64step $a2:3, $mzero, SOURCE+=, 1
+    roll32 $a4:5, $a0:1, $a2:3
+    rpt COUNT, 1
+    { ld64step $a2:3, $mzero, SOURCE+=, 1 ; mov $a0:1, $a2:3 }
+    { st64step $a4:5, $mzero, DESTINATION+=, 1 ; roll32 $a4:5, $a0:1, $a2:3 }
+    { ld32step $a2, $mzero, SOURCE+=, 1 ; mov $a0:1, $a2:3 }
+    { st64step $a4:5, $mzero, DESTINATION+=, 1 ; roll32 $a4:5, $a0:1, $a2:3 }
+    st64step $a4:5, $mzero, DESTINATION+=, 1
+    NEXT_ROW rows_rolled
+
 HANDLE rows_32 1
     rpt COUNT, 1
     { ld32step $a0, $mzero, SOURCE+=, 1 ; fnop }
