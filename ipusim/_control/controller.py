@@ -21,6 +21,7 @@ from ipusim._control.exchange.executed import follow_moves, run_overlay
 from ipusim._control.exchange.fabric import Fabric
 from ipusim._control.flatten import Flattened
 from ipusim._control.steps import ComputeStep, ControlStep, System
+from ipusim._machine.drive import drive_gangs
 from ipusim._machine.threads import in_parallel
 from ipusim._machine.tiles import GANG, Tiles
 
@@ -82,6 +83,7 @@ class Controller:
         widths = [len(step.tiles) for step in flat.steps if isinstance(step, ComputeStep)]
         if max(widths, default=0) > _MAX_INTERPRETED_TILES:
             control_loop.advance.expect_heavy_use()
+            drive_gangs.expect_heavy_use()
         if log.isEnabledFor(logging.DEBUG):
             self._log_exchanges()
 
