@@ -193,10 +193,8 @@ class LoweredComputeSet:
         """Completes the step and yields its tables and states, once there are addresses."""
         storage = self._storage
         is_alone = self._table_bytes == 2 * RECORD_BYTES
-        is_alone &= self._kinds[self._heads] == KINDS.index("supervisor")
-        self.step.pcs = symbols[DISPATCH]
-        if is_alone.any():
-            self.step.pcs = np.where(is_alone, symbols[f"{DISPATCH}_alone"], symbols[DISPATCH])
+        starts = integers([symbols[f"{DISPATCH}_{kind}_alone"] for kind in KINDS])
+        self.step.pcs = np.where(is_alone, starts[self._kinds[self._heads]], symbols[DISPATCH])
         self.step.arguments = storage.address_at(self._tables)
         yield Load(storage.spans(self._tables, self._table_bytes), self._encode_tables(symbols))
         for group in self.groups:

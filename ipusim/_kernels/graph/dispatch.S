@@ -30,16 +30,6 @@ __ipusim_dispatch_supervisor:
     setzi $lr, __ipusim_dispatch_return
     br ENTRY
 
-// A tile whose only vertex is a supervisor vertex starts here, and needs no handler.
-.globl __ipusim_dispatch_alone
-__ipusim_dispatch_alone:
-    add NEXT, $m0, 12
-    ld32 ENTRY, $m0, $mzero, 1
-    ld32 STATE, $m0, $mzero, 2
-    setzi $lr, 2f
-    st32 NEXT, $sp, $mzero, 0
-    br ENTRY
-
 .globl __ipusim_dispatch_multi
 .globl __ipusim_dispatch_return
 __ipusim_dispatch_multi:
@@ -69,3 +59,28 @@ __ipusim_dispatch_worker:
 .globl __ipusim_dispatch_end
 __ipusim_dispatch_end:
     sync 7
+
+// A tile with only one vertex starts at one of these, and needs no handler.
+.globl __ipusim_dispatch_supervisor_alone
+__ipusim_dispatch_supervisor_alone:
+    add NEXT, $m0, 12
+    ld32 ENTRY, $m0, $mzero, 1
+    ld32 STATE, $m0, $mzero, 2
+    setzi $lr, 2b
+    nop                         // two of these cost less than the store's replay
+    nop
+    st32 NEXT, $sp, $mzero, 0
+    br ENTRY
+
+.macro ALONE kind, launch
+.globl __ipusim_dispatch_\kind\()_alone
+__ipusim_dispatch_\kind\()_alone:
+    ld32 ENTRY, $m0, $mzero, 1
+    ld32 STATE, $m0, $mzero, 2
+    \launch ENTRY, STATE, 0
+    sync 0
+    sync 7
+.endm
+
+ALONE multi, runall
+ALONE worker, run
