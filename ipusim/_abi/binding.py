@@ -147,6 +147,7 @@ def _pointer(field: VertexField, given: Any) -> Field:
         apart=tuple(sorted({*field.apart, *spec.apart} - {field.name})),
         address=spec.address,
         element_size=field.dtype.itemsize,
+        executable=field.executable,
     )
     return from_spec(wrapper, declared)
 
@@ -158,6 +159,8 @@ def _check_wrapper(field: VertexField, given: Field, align: int) -> None:
         raise _Mismatch(f"so it cannot be given as {type(given).__name__}")
     if spec.layout != "one_ptr" and not means_layouts(spec.layout, field.layouts):
         raise _Mismatch(f"so it cannot have layout={spec.layout!r}; leave the layout out")
+    if field.executable and spec.interleaved:
+        raise _Mismatch("which a constraint on regions keeps out of interleaved memory")
     if field.layouts[-1] == "entry" and (spec.align or 1) > align:
         raise _Mismatch(f"whose offsets count in steps of {align}; leave align out")
 

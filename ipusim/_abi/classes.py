@@ -34,6 +34,20 @@ class VertexField(NamedTuple):
     align: int | None = None  # what the data, or each row, is declared to have, in bytes
     interleaved: bool = False
     apart: tuple[str, ...] = ()  # the fields with whose data its own must share no memory element
+    executable: bool = False  # its data must lie below interleaved memory
+
+
+def in_different_regions(one: VertexField, other: VertexField) -> tuple[VertexField, VertexField]:
+    """Gives two fields a region each. If neither has one yet, `other` is the interleaved one.
+
+    Raises ValueError if they must lie in the same region.
+    """
+    is_swapped = one.interleaved or other.executable
+    low, high = (other, one) if is_swapped else (one, other)
+    if low.interleaved or high.executable or low.name == high.name:
+        raise ValueError(f"{one.name} and {other.name} must lie in the same region")
+    low, high = low._replace(executable=True), high._replace(interleaved=True)
+    return (high, low) if is_swapped else (low, high)
 
 
 class VertexClass(NamedTuple):

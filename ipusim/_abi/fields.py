@@ -23,6 +23,7 @@ class FieldSpec(NamedTuple):
     apart: tuple[str, ...]
     address: int | None
     element_size: int = 0  # the bytes that count as one element, where a C++ class says so
+    executable: bool = False  # a C++ class wants the data below interleaved memory
 
 
 class TileData:

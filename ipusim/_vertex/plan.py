@@ -228,6 +228,8 @@ class MemoryPlan:
             )
             if request.limit < end:
                 request = request._replace(limit=request.limit - last_row)
+            if any(field.executable for field in users.values()):
+                request = request._replace(limit=min(request.limit, target.interleaved_base))
             _require_possible(request, free, target)
             if owner in self._fresh:
                 requests.append(request)
@@ -319,7 +321,7 @@ def _dtype_of(member: Member) -> np.dtype:
 def _require_possible(request: AllocationRequest, free: Sequence[Range], target: Target) -> None:
     address, problem = request.pinned, ""
     if request.limit <= request.lowest and request.lowest > target.memory_base:
-        problem = "its scaled pointer cannot reach interleaved memory"
+        problem = "its scaled pointer, or its class, keeps it out of interleaved memory"
     elif address is None:
         return
     elif not any(start <= address <= end - request.size for start, end in free):

@@ -130,7 +130,7 @@ def test_what_cannot_be_honoured_gets_a_warning(write):
     text = """
     struct Tail { double d; int n; };
     struct Even { double d[2]; int m, n; };
-    struct [[poplar::constraint("region(*a) != region(*b)", "elem(*a) != elem(*c)")]] V : Vertex {
+    struct [[poplar::constraint("elem(*a) == elem(*b)", "elem(*a) != elem(*c)")]] V : Vertex {
       Input<float> a, b;
       int n;
       double d;
@@ -139,7 +139,7 @@ def test_what_cannot_be_honoured_gets_a_warning(write):
       void compute() {}
     };"""
     warnings = "\n".join(ipusim.assemble(write(text)).warnings)
-    assert "'region(*a) != region(*b)' is ignored" in warnings
+    assert "'elem(*a) == elem(*b)' is ignored" in warnings
     assert "the class has no field c" in warnings
     assert re.findall(r"the layout of (\w+) is not popc's", warnings) == ["Tail", "V"]
 

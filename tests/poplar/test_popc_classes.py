@@ -40,7 +40,7 @@ def message(root):
     return struct.pack("<II", 0, len(words) // 8) + words
 
 
-def package(scalar=14):
+def package(scalar=14, is_on_regions=False):
     """Describes a vertex with Vector<Input<Vector<T>>> rows, Output<T> sum and a plain T."""
     pair = struct.Struct("<II").pack
     types = [(0, scalar, 0, 0, 0, 0), (2, 0, 0, 8, 1, 1), (1, 0, 1, 0, 0, 0), (2, 0, 2, 4, 0, 1)]
@@ -51,7 +51,7 @@ def package(scalar=14):
         [(pair(1, 1), "Sum", (pair(16, 4),))],
         [(struct.pack("<HHIIHHQ", *row, 0),) for row in types],
         [(b"", name) for name in ("rows", "sum", "bias")],
-        [(struct.pack("<IHHIIII", 0, 0, 6, 0, 1, 1, 1),)],
+        [(struct.pack("<IHHIIII", 0, is_on_regions, 6, 0, 1, 1, 1),)],
     )
     data = bytearray(message((b"", [(b"", "ipu2", (b"", tables, [(b"", "entry")]), [])])))
     # The names are a list of pointers, which is a list of such structs without its tag.
@@ -67,7 +67,7 @@ def test_a_class_is_read():
     classes, refusals = read_popc_classes(package(), "ipu2")
     vertex = classes["Sum"]
     assert (vertex.symbol, vertex.kind, vertex.size, refusals) == ("entry", "supervisor", 16, [])
-    assert [field[:3] + field[4:] for field in vertex.fields] == [
+    assert [field[:3] + field[4:-1] for field in vertex.fields] == [
         (
             "rows",
             0,
@@ -83,6 +83,12 @@ def test_a_class_is_read():
         ("bias", 12, "float", "", (), True, None, False, ()),
     ]
     assert read_popc_classes(package(), "ipu1") == ({}, [])
+
+
+def test_a_constraint_on_regions_keeps_the_other_field_out_of_interleaved_memory():
+    for is_on_regions in (False, True):
+        fields = read_popc_classes(package(is_on_regions=is_on_regions), "ipu2")[0]["Sum"].fields
+        assert [field.executable for field in fields] == [False, is_on_regions, False]
 
 
 def test_an_unknown_type_is_refused_by_name():

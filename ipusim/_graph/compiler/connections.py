@@ -68,6 +68,8 @@ class Connection:
         self.in_place = np.zeros(len(self.tiles), bool)
         if pointer.address is None and self.below == target.memory_end:
             self._find_in_place(storage)
+        if pointer.executable:
+            self.below = min(self.below, target.interleaved_base)
 
     def describe(self, edge: int) -> str:
         """Names the field and the vertex of an edge, for a message."""
@@ -91,6 +93,8 @@ class Connection:
             suits = addresses % self.align == 0
             if self.pointer.interleaved and not self.batch.hints:
                 suits &= addresses >= storage.contents.target.interleaved_base
+            if self.pointer.executable:
+                suits &= addresses + sizes <= storage.contents.target.interleaved_base
             usable &= suits | ~np.isin(storage.block_at(places), list(storage.resident))
         self.in_place[edges[usable]] = True
         self.places[edges[usable]] = places[usable]
@@ -260,7 +264,7 @@ class Wiring:
                 if c.pointer.interleaved:
                     self._constraints_for(c).interleaved.add(block)
                 if limited:
-                    constraints.below[block] = c.below
+                    constraints.below[block] = min(c.below, constraints.below.get(block, c.below))
         for first, second in self._apart_pairs():
             ours, theirs = storage.block_at(first.places), storage.block_at(second.places)
             if first.pointer.nested or second.pointer.nested:

@@ -37,6 +37,7 @@ class Pointer(NamedTuple):
     nested: bool
     dtype: np.dtype[Any] | None
     element_size: int = 0  # A C++ class may count in larger elements than the dtype's.
+    executable: bool = False
 
 
 class _RowsOf(tuple[Any, ...]):
@@ -224,6 +225,7 @@ class ComputeSet:
             nested,
             rows[0]._dtype if rows else None,
             field.element_size,
+            field.executable,
         )
         if alias is not None:
             return pointer, None

@@ -6,7 +6,7 @@ import re
 from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
-from ipusim._abi.classes import VertexClass
+from ipusim._abi.classes import VertexClass, in_different_regions
 from ipusim._toolchain.cxx import spelling
 from ipusim._toolchain.cxx.debug_info import DebugInfo, Node
 from ipusim._toolchain.cxx.dialect import CONSTRAINT_MARK
@@ -22,7 +22,7 @@ _KINDS = {
 _NEEDS_WORKER = "a MultiVertex's compute takes the worker's number: compute(unsigned workerId)"
 _NEEDS_NOTHING = "compute takes no argument, unless the class derives from MultiVertex"
 _DOUBLES = "the layout of {} is not popc's, which aligns a double to 4 bytes rather than 8"
-_CONSTRAINT = r"elem\(\*+(\w+)\)!=elem\(\*+(\w+)\)"
+_CONSTRAINT = r"(elem|region)\(\*+(\w+)\)!=\1\(\*+(\w+)\)"
 
 
 class Reflection(NamedTuple):
@@ -128,14 +128,12 @@ def _constrained(vertex: VertexClass, constraint: str) -> VertexClass:
     """Records a constraint in the class's fields, or raises ValueError with the reason."""
     found = re.fullmatch(_CONSTRAINT, "".join(constraint.split()))
     if not found:
-        raise ValueError("only the form elem(*a) != elem(*b) is honoured")
-    first, second = found.groups()
-    if unknown := {first, second} - {field.name for field in vertex.fields}:
+        raise ValueError("only elem(*a) != elem(*b) and region(*a) != region(*b) are honoured")
+    unit, first, second = found.groups()
+    fields = {field.name: field for field in vertex.fields}
+    if unknown := {first, second} - fields.keys():
         raise ValueError(f"the class has no field {min(unknown)}")
-    fields = (
-        field._replace(apart=tuple(sorted({*field.apart, second})))
-        if field.name == first
-        else field
-        for field in vertex.fields
-    )
-    return vertex._replace(fields=tuple(fields))
+    if unit == "region":
+        fields[first], fields[second] = in_different_regions(fields[first], fields[second])
+    fields[first] = fields[first]._replace(apart=tuple(sorted({*fields[first].apart, second})))
+    return vertex._replace(fields=tuple(fields.values()))

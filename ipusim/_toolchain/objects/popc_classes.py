@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from ipusim._abi.classes import VertexClass, VertexField
+from ipusim._abi.classes import VertexClass, VertexField, in_different_regions
 from ipusim._base.text import printable
 from ipusim._toolchain.objects.capnp import Struct, read_message
 from ipusim._toolchain.objects.object_files import is_own_package, unpacked
@@ -75,13 +75,15 @@ def _class(tables: Struct, index: int, name: str, symbol: str) -> VertexClass:
             type_number, offset = struct.unpack("<II", row.children[0].data)
             fields[number] = _field(_text(names[number]), offset, types, type_number)
     for constraint in constraints:
-        owner, _, relation, first, depth, second, other_depth = struct.unpack(
+        owner, is_on_regions, relation, first, depth, second, other_depth = struct.unpack(
             "<IHHIIII", constraint.data
         )
         if owner != index:
             continue
         if (relation, depth, other_depth) != (_DIFFERS, 1, 1):
             raise _Unknown("it has a constraint of an unknown form")
+        if is_on_regions:
+            fields[first], fields[second] = in_different_regions(fields[first], fields[second])
         # Different regions are also different elements.
         for one, other in ((first, second), (second, first)):
             fields[one] = fields[one]._replace(apart=(*fields[one].apart, fields[other].name))

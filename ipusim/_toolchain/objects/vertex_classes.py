@@ -53,6 +53,7 @@ def _field_from_json(value: dict[str, Any]) -> VertexField:
         align=None if value["align"] is None else int(value["align"]),
         interleaved=bool(value["interleaved"]),
         apart=tuple(map(str, value["apart"])),
+        executable=bool(value.get("executable")),
     )
 
 
