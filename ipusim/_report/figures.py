@@ -29,7 +29,8 @@ def new_figure(path: str | os.PathLike[str]) -> Figure:
     try:
         from matplotlib.figure import Figure
     except ImportError:
-        raise UsageError("a plot needs matplotlib: pip install 'ipusim[plot]'") from None
+        advice = 'run `pip install ".[plot]"` in the clone of ipusim'
+        raise UsageError(f"a plot needs matplotlib: {advice}") from None
     return Figure(figsize=(9, 5.5), dpi=120, layout="constrained")
 
 

@@ -34,7 +34,8 @@ class Cluster:
         try:
             import distributed
         except ImportError:
-            raise UsageError("a scheduler needs Dask: pip install 'ipusim[cluster]'") from None
+            advice = 'run `pip install ".[cluster]"` in the clone of ipusim'
+            raise UsageError(f"a scheduler needs Dask: {advice}") from None
         self._dask: Any = distributed
         self._owns_client = not isinstance(scheduler, distributed.Client)
         self._client = self._connect(scheduler, wait) if self._owns_client else scheduler

@@ -156,4 +156,4 @@ def test_no_scheduler_and_no_dask(capsys, monkeypatch):
         assert "a scheduler is an address" in capsys.readouterr().err
         monkeypatch.setitem(sys.modules, "distributed", None)
         assert main([*command, address]) == 2
-        assert "ipusim[cluster]" in capsys.readouterr().err
+        assert 'pip install ".[cluster]"' in capsys.readouterr().err

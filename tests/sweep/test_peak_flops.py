@@ -97,7 +97,7 @@ def test_bad_usage_is_refused_with_status_2(words, complaint, capsys):
 def test_a_plot_without_matplotlib_says_what_to_install(capsys, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
     assert main(["peak-flops", "--plot", str(tmp_path / "curve.png")]) == 2
-    assert "ipusim[plot]" in capsys.readouterr().err
+    assert 'pip install ".[plot]"' in capsys.readouterr().err
 
 
 def test_progress_shows_on_a_terminal(capsys, monkeypatch):
