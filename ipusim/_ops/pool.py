@@ -67,14 +67,15 @@ def pool_grad(
     *,
     stride: Any = None,
     padding: Any = 0,
+    share_ties: bool = True,
 ) -> Tensor:
     """Returns the gradient at `pool`'s images, from the gradient at its result.
 
-    Elements that tie for a window's maximum share its gradient equally.
+    Elements that tie for a window's maximum share its gradient equally, or else each get it all.
     """
     op = OpContext("pool_grad", graph, program, name)
     op.choice(operation, _POOLINGS)
-    images = op.tensor(images, FLOATS)
+    images, share_ties = op.tensor(images, FLOATS), op.flag(share_ties, "share_ties")
     plan = _plan(op, images, window, window if stride is None else stride, padding)
     shape = (len(images), *(windows.count for windows in plan), images.shape[-1])
     gradient = op.gradient(gradient, images.dtype, shape)
@@ -85,7 +86,7 @@ def pool_grad(
         shares = op.apply("div", shares, _divisor(op, plan, images.shape[1:-1]))
     total = op.fill(np.float32(0), phases.padded_shape)
     if operation == "max":
-        _add_at_maxima(op, phases, total, images, phases.per_window(shares))
+        _add_at_maxima(op, phases, total, images, phases.per_window(shares), share_ties)
     else:
         for part in phases.of(total):
             op.apply("add", part, phases.per_window(shares), out=part)
@@ -126,15 +127,16 @@ class _Phases:
 
 
 def _add_at_maxima(
-    op: OpContext, phases: _Phases, total: Tensor, images: Tensor, shares: Tensor
+    op: OpContext, phases: _Phases, total: Tensor, images: Tensor, shares: Tensor, share_ties: bool
 ) -> None:
     greatest = phases.per_window(op.cast(_combine(op, images, "max", phases.plan), images.dtype))
     if phases.padded_shape != images.shape:  # A NaN is never the maximum.
         images = embedded(op, images, phases.padded_shape, phases.inside, images.dtype.type("nan"))
     # The hits are floats, which unlike Booleans are taken several at a time.
     hits = [op.fuse("hits", _is_equal, part, greatest)[0] for part in phases.of(images)]
-    counts = (combine_axes(op, each, phases.window_axes, "add") for each in hits)
-    shares = op.apply("div", shares, reduce(partial(op.apply, "add"), counts))
+    if share_ties:
+        counts = (combine_axes(op, each, phases.window_axes, "add") for each in hits)
+        shares = op.apply("div", shares, reduce(partial(op.apply, "add"), counts))
     for part, each in zip(phases.of(total), hits, strict=True):
         op.fuse("add", _add_if, part, shares, each, out=part)
 

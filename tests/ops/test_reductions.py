@@ -149,11 +149,13 @@ def test_the_gradient_of_pooling(operation, function, bench, axes, dtype):
     assert_gradient(bench.run(result), oracle, images, slopes, rng)
 
 
-def test_equal_maxima_share_the_gradient():
+@pytest.mark.parametrize(("share_ties", "each"), [(True, 1.5), (False, 3)])
+def test_the_gradient_at_equal_maxima(share_ties, each):
     bench = Bench()
     images, slopes = np.float16([[[5], [5], [1], [0], [2], [1]]]), np.float16([[[3], [4]]])
-    result = ops.pool_grad(bench.graph, *map(bench.put, (images, slopes)), "max", 3, bench.program)
-    assert bench.run(result).ravel().tolist() == [1.5, 1.5, 0, 0, 4, 0]
+    tensors = map(bench.put, (images, slopes))
+    result = ops.pool_grad(bench.graph, *tensors, "max", 3, bench.program, share_ties=share_ties)
+    assert bench.run(result).ravel().tolist() == [each, each, 0, 0, 4, 0]
 
 
 @pytest.mark.parametrize("dtype", ["f2", "i4"])
