@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 BUILD_INPUTS = pyproject.toml setup.py $(wildcard isa/*.* csrc/*.py csrc/*.[ch] csrc/*/*.[ch])
 C_FILES = $(wildcard csrc/*.[ch] csrc/*/*.[ch] tests/fuzz/*.c benchmarks/loops/*.c) \
-	$(wildcard ipusim/_poplar/*.c ipusim/_poplar/include/*/*.hpp)
+	$(wildcard ipusim/_poplar/*.c ipusim/_poplar/include/*/*.*)
 
 .PHONY: demo test lint docs fuzz bench wheel clean
 

@@ -38,7 +38,7 @@ setup(
         "ipusim": ["py.typed"],
         "ipusim._isa": ["*.txt", "*.toml"],
         "ipusim._kernels": ["**/*.S", "**/*.h", "**/*.hpp", "**/*.inc", "include/ipu_*"],
-        "ipusim._poplar": ["*.c", "include/**/*.hpp"],
+        "ipusim._poplar": ["*.c", "include/**/*.hpp", "include/**/*.inc"],
         "ipusim._report": ["**/*.html", "**/*.jinja", "**/*.css", "**/*.js"],
     },
     include_package_data=False,

@@ -22,7 +22,7 @@ import numpy as np
 from ipusim._base.errors import AssemblyError, Error, OutOfMemory, TileError, UsageError
 
 # A program keeps the headers that it was built with, so a change to any call raises this number.
-PROTOCOL = 1
+PROTOCOL = 2
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ipusim._graph.ir.graph import contents_of
+from ipusim._graph.ir.graph import contents_of, unreplicated
 from ipusim._graph.ir.regions import Regions
 from ipusim._graph.ir.tiling import check_tensor, map_regions, target_of, tile_regions
 from ipusim._graph.ir.variables import UNMAPPED
@@ -58,6 +58,14 @@ def _virtual_graph(graph: Graph, tiles: int | list[int], upper: int | None = Non
         firsts = range(0, graph.num_tiles, graph.tiles_per_ipu)
         tiles = [first + tile for first in firsts for tile in tiles]
     return graph.create_virtual_graph(tiles, upper)
+
+
+@serves("Graph.addReplicationIndexConstant")
+def _replica_index(graph: Graph, name: str) -> Tensor:
+    index = graph.add_variable(np.uint32, (), name)
+    numbers = np.arange(graph.replication_factor)
+    unreplicated(graph).set_initial_value(graph.get_non_replicated_tensor(index), numbers)
+    return index
 
 
 @serves("Graph.getTileMapping")

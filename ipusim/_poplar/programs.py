@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ipusim._graph.ir.programs import is_empty
+from ipusim._graph.ir.tensor import every_replica
 from ipusim._poplar.connection import FUNCTIONS, serves
 from ipusim.graph import (
     Call,
@@ -63,6 +64,13 @@ def _copy(source: Any, destination: Any, offset: Tensor | None, name: str) -> Co
     if are_tensors and source.shape != destination.shape and source.size == destination.size:
         source = source.reshape(destination.shape)
     return Copy(source, destination, offset, name=name)
+
+
+@serves("CrossReplicaCopy")
+def _cross_replica_copy(source: Tensor, destination: Tensor, pairs: list[list[int]]) -> Copy:
+    """Each pair is a replica that sends, and one that receives."""
+    senders, receivers = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+    return _copy(every_replica(source)[senders], every_replica(destination)[receivers], None, "")
 
 
 @serves("RepeatWhile")

@@ -1,70 +1,18 @@
-// Holds every C++ program that the tests run, so that they compile only once. The first argument
-// picks a scene, which prints what the test checks.
+// Holds the programs that test `poplar` itself, so that they compile only once. The first argument
+// picks a scene.
+
+#include "scene.hpp"
 
 #include <chrono>
 #include <gcl/Collectives.hpp>
 #include <ipusim/SimulatedTime.hpp>
 #include <poplar/CycleCount.hpp>
 #include <poplar/DeviceManager.hpp>
-#include <poplar/IPUModel.hpp>
-#include <poplin/Convolution.hpp>
-#include <popnn/BatchNorm.hpp>
-#include <popnn/GroupNorm.hpp>
-#include <popnn/Loss.hpp>
-#include <popnn/NonLinearity.hpp>
-#include <popnn/Pooling.hpp>
-#include <popops/AllTrue.hpp>
 #include <popops/Cast.hpp>
-#include <popops/DynamicSlice.hpp>
-#include <popops/Encoding.hpp>
+#include <popops/ElementWise.hpp>
 #include <popops/Loop.hpp>
-#include <popops/Pad.hpp>
-#include <popops/Reduce.hpp>
-#include <popops/ScaledAdd.hpp>
-#include <popops/Sort.hpp>
-#include <popops/Zero.hpp>
-#include <poprand/RandomGen.hpp>
-#include <poputil/TileMapping.hpp>
-#include <poputil/Util.hpp>
 #include <poputil/VertexTemplates.hpp>
 #include <unistd.h>
-
-using namespace poplar;
-using namespace poplar::program;
-
-static Device smallDevice(unsigned ipus = 1) {
-    IPUModel model;
-    model.numIPUs = ipus;
-    model.tilesPerIPU = 4;
-    return model.createDevice();
-}
-
-struct Scene {
-    Device device = smallDevice();
-    Graph graph{device};
-    Sequence main;
-
-    // Returns a tensor that holds 0, 1, 2 and so on.
-    Tensor counting(std::vector<std::size_t> shape, Type type = FLOAT) {
-        Tensor tensor = graph.addVariable(type, shape, VariableMappingMethod::LINEAR, "counting");
-        std::vector<int> values(tensor.numElements());
-        std::iota(values.begin(), values.end(), 0);
-        graph.setInitialValue(tensor, values);
-        return tensor;
-    }
-    void show(const std::string &title, const Tensor &tensor) {
-        main.add(PrintTensor(title + tensor.shapeToString(), tensor.flatten()));
-    }
-    VertexRef vertex(const std::string &name) {
-        graph.addCodelets("codelets.gp");
-        ComputeSet set = graph.addComputeSet("step");
-        main.add(Execute(set));
-        VertexRef made = graph.addVertex(set, name);
-        graph.setTileMapping(made, 1);
-        return made;
-    }
-    void run() { Engine(graph, main).loadAndRun(device); }
-};
 
 static void views() {
     Scene s;
@@ -179,70 +127,24 @@ static void replicas() {
     Tensor x = graph.addVariable(FLOAT, {2}, VariableMappingMethod::LINEAR);
     Sequence main{Copy(graph.addHostToDeviceFIFO("in", FLOAT, 2), x)};
     Tensor sum = gcl::allReduceCrossReplica(graph, x, gcl::CollectiveOperator::ADD, main);
-    graph.createHostRead("sum", sum);
+    Tensor index = graph.addReplicationIndexConstant();
+    graph.setTileMapping(index, 0);
+    Tensor other = graph.clone(index);
+    main.add(CrossReplicaCopy(index, other, {{0, 1}, {1, 0}}));
+    Tensor part = gcl::reduceScatterCrossReplica(graph, x, gcl::CollectiveOperator::MAX, main);
+    Tensor every = gcl::allGatherCrossReplica(graph, part, main).flatten();
+    Tensor number = popops::cast(graph, other, FLOAT, main).flatten();
+    graph.createHostRead("results", concat({sum, every, number}));
     Engine engine(whole, main);
-    float data[] = {1, 2, 10, 20};
+    float data[] = {1, 20, 10, 2}, results[10];
     engine.connectStream("in", data);
     engine.loadAndRun(device);
-    engine.readTensor("sum", data, data + 4);
+    engine.readTensor("results", results, results + 10);
     std::cout << whole.getTarget().getNumTiles() << " " << graph.getTarget().getNumTiles() << " "
               << whole.getTileMapping(x)[2].size() << " "
               << device.getTarget().getTileClockFrequency();
-    for (float each : data)
+    for (float each : results)
         std::cout << " " << each;
-}
-
-static void libraries() {
-    Scene s;
-    Graph &g = s.graph;
-    Tensor a = s.counting({2, 3}), ints = s.counting({4}, INT),
-           labels = s.counting({2}, UNSIGNED_INT);
-    {
-        using namespace popops::expr;
-        s.show("map", popops::map(g, Select(Sqrt(_1), -_1 * 2.f, _1 > 2.f), {a}, s.main));
-        s.show("divide", popops::map(g, Cast((_1 - 3) / 2, FLOAT), {ints}, s.main));
-    }
-    s.show("sub", popops::sub(g, 1.f, a, s.main));
-    s.show("product", poplin::matMul(g, a, a.transpose(), s.main, "product"));
-    Tensor sums = s.counting({3});
-    std::vector<ComputeSet> sets;
-    popops::reduceWithOutput(g, a, sums, {0}, {popops::Operation::SQUARE_ADD, true}, sets);
-    s.main.add(Execute(sets[0]));
-    popops::scaledSubtractFrom(g, sums, a[0], 2.f, s.main);
-    s.show("sums", sums);
-    s.show("rows",
-           popops::multiSlice(g, a, labels.reverse(0).expand({1}), {0}, {1}, s.main, {}, {}));
-    s.show("padded", popops::pad(g, a, {0, 1}, {1, -1}, 9.f));
-
-    Tensor p = popnn::softmax(g, a, s.main), loss = s.counting({2}), deltas = s.counting({2, 3});
-    Tensor correct = s.counting({1}, UNSIGNED_INT);
-    s.main.add(
-        popnn::calcLoss(g, p.reverse(1), labels, loss, deltas, correct, popnn::CROSS_ENTROPY_LOSS));
-    s.show("loss", loss);
-    s.show("deltas", deltas);
-    s.show("correct", correct);
-
-    Tensor images = s.counting({1, 2, 3, 3}), weights = s.counting({1, 2, 2, 2, 2});
-    poplin::ConvParams how(FLOAT, 1, {3, 3}, {2, 2}, 2, 2, 1);
-    s.show("weights", popops::cast(g, weights, HALF, s.main));
-    Tensor laidOut = poplin::createWeights(g, how);
-    s.main.add(Copy(weights, laidOut));
-    s.show("convolution", poplin::convolution(g, images, laidOut, how, false, s.main));
-    popnn::pooling::PoolParams pool(popnn::PoolingType::AVG, {3, 3}, {2, 2}, {1, 1}, {0, 0}, {0, 0},
-                                    2, 1, FLOAT);
-    s.show("pool", popnn::pooling::pool(g, pool, images, s.main));
-    Tensor two = s.counting({2});
-    auto batch = popnn::bn::batchNormStatistics(g, images, 0.5, s.main, false);
-    s.show("batch",
-           popnn::bn::batchNormalise(g, images, two, two, batch.first, batch.second, s.main).first);
-    auto group = popnn::gn::groupNormStatistics(g, images, 0.5, s.main, 1, false);
-    s.show("group",
-           popnn::gn::groupNormalise(g, images, two, two, group.first, group.second, s.main).first);
-
-    Tensor many = s.counting({64});
-    for (unsigned modifier : {1, 1, 2})
-        s.show("draw", poprand::uniform(g, &labels, modifier, many, INT, 3, 5, s.main));
-    s.run();
 }
 
 static void timing() {
@@ -329,10 +231,10 @@ static void idles() {
 }
 
 int main(int, char **arguments) {
-    std::map<std::string, void (*)()> scenes = {
-        {"views", views},         {"describes", describes}, {"vertices", vertices},
-        {"control", control},     {"streams", streams},     {"replicas", replicas},
-        {"libraries", libraries}, {"timing", timing},       {"errors", errors},
-        {"spins", spins},         {"idles", idles}};
+    std::map<std::string, void (*)()> scenes = {{"views", views},       {"describes", describes},
+                                                {"vertices", vertices}, {"control", control},
+                                                {"streams", streams},   {"replicas", replicas},
+                                                {"timing", timing},     {"errors", errors},
+                                                {"spins", spins},       {"idles", idles}};
     scenes.at(arguments[1])();
 }

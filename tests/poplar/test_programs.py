@@ -6,57 +6,18 @@ import re
 import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 
-HERE = Path(__file__).parent
+from tests.support.poplar import SOURCES, assert_shows, build, play
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("a program's folder")
-    headers = HERE.parents[1] / "ipusim/_poplar/include"
-    every = "".join(f"#include <{p.relative_to(headers)}>\n" for p in headers.rglob("*.hpp"))
-    (folder / "every.hpp").write_text(every, encoding="utf-8")
-    script = f"""
-        eval "$({shlex.quote(sys.executable)} -m ipusim env)"
-        popc -target=ipu2 {shlex.quote(str(HERE / "codelets.cpp"))} -o codelets.gp
-        g++ -std=c++11 -Wall -Wextra -Werror -include every.hpp -I "$POPLAR_SDK_ENABLED/include" \
-            {shlex.quote(str(HERE / "scenes.cpp"))} -lpopnn -lpopops -lpoputil -lpoplar -o scenes
-    """
-    cache = {"IPUSIM_CACHE_DIR": str(folder / "it's a cache")}
-    subprocess.run(["sh", "-ec", script], cwd=folder, env=os.environ | cache, check=True)
-    return folder
-
-
-def play(folder, scene, **variables):
-    done = subprocess.run(
-        ["./scenes", scene],
-        cwd=folder,
-        env=os.environ | variables,
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
-    assert done.returncode == 0, done.stderr
-    return done
-
-
-def tensors(printed):
-    return [
-        (name, np.array(values.split(), float).reshape(json.loads(f"[{shape}]")))
-        for name, shape, values in re.findall(r"(\w+)\{(.*)\}: \[(.*)\]", printed)
-    ]
-
-
-def assert_shows(printed, **expected):
-    shown = dict(tensors(printed))
-    for name, values in expected.items():
-        wanted = np.asarray(values, float)
-        np.testing.assert_allclose(shown[name], wanted, atol=1e-5, err_msg=name, strict=True)
+    popc = 'popc -target=ipu2 "$SOURCES/codelets.cpp" -o codelets.gp'
+    return build(tmp_path_factory.mktemp("a program's folder"), "scenes.cpp", popc)
 
 
 def test_views_are_numpys(folder):
@@ -90,40 +51,8 @@ def test_streams_and_callbacks(folder):
 
 
 def test_replicas_and_virtual_graphs_on_a_chosen_chip(folder):
-    assert play(folder, "replicas", IPUSIM_TARGET="gc200").stdout == "4 2 1 1.325e+09 11 22 11 22"
-
-
-def test_libraries(folder):
-    printed = play(folder, "libraries").stdout
-    a, two = np.arange(6.0).reshape(2, 3), np.arange(2).reshape(2, 1, 1)
-    p = (np.exp(a) / np.exp(a).sum(1, keepdims=True))[:, ::-1]
-    images = np.arange(18.0).reshape(1, 2, 3, 3)
-    windows = np.lib.stride_tricks.sliding_window_view(images, (2, 2), (2, 3))
-
-    def normalised(axes):
-        spread = np.sqrt(images.var(axes, keepdims=True) + 0.5)
-        return (images - images.mean(axes, keepdims=True)) / spread * two + two
-
-    assert_shows(
-        printed,
-        map=np.where(a > 2, np.sqrt(a), -2 * a),
-        divide=[-1, -1, 0, 0],
-        sub=1 - a,
-        product=a @ a.T,
-        sums=np.arange(3) + (a * a).sum(0) - 2 * a[0],
-        rows=a[::-1, None],
-        padded=[[9, 0, 1], [9, 3, 4], [9, 9, 9]],
-        loss=-np.log(p.diagonal()),
-        deltas=p - np.eye(2, 3),
-        correct=[1],
-        convolution=np.einsum("bihwyx,oiyx->bohw", windows, np.arange(16).reshape(2, 2, 2, 2)),
-        pool=windows.mean((4, 5)),
-        batch=normalised((0, 2, 3)),
-        group=normalised((1, 2, 3)),
-    )
-    first, same, other = (values.tolist() for name, values in tensors(printed) if name == "draw")
-    assert first == same != other
-    assert set(first) == {3, 4, 5}
+    printed = play(folder, "replicas", IPUSIM_TARGET="gc200").stdout
+    assert printed == "4 2 1 1.325e+09" + " 11 22 10 20 1" + " 11 22 10 20 0"
 
 
 def test_time_options_and_reports(folder):
@@ -201,7 +130,7 @@ def test_a_missing_python_is_named(folder):
 
 
 def test_the_manuals_example(tmp_path):
-    page = (HERE.parents[1] / "docs/guides/poplar-programs.md").read_text(encoding="utf-8")
+    page = (SOURCES.parents[1] / "docs/guides/poplar-programs.md").read_text(encoding="utf-8")
     for name, text in re.findall(r'```cpp title="(.*?)"\n(.*?)```', page, re.DOTALL):
         (tmp_path / name).write_text(text, encoding="utf-8")
     script = re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1]

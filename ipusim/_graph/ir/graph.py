@@ -22,9 +22,8 @@ from ipusim._graph.ir.host_data import convert
 from ipusim._graph.ir.programs import Program, require_program
 from ipusim._graph.ir.runs import Runs
 from ipusim._graph.ir.streams import Channel, DataStream, RemoteBuffer
-from ipusim._graph.ir.tensor import Tensor, from_runs
+from ipusim._graph.ir.tensor import Tensor, every_replica
 from ipusim._graph.ir.tiling import Tiling, check_tensor
-from ipusim._graph.ir.variables import replicate
 from ipusim._graph.ir.vertices import ComputeSet
 from ipusim._graph.ir.views import View
 from ipusim._toolchain import Program as AssembledProgram
@@ -97,8 +96,7 @@ class Graph(Tiling):
     def get_non_replicated_tensor(self, tensor: Tensor) -> Tensor:
         """Returns all replicas of a tensor along a new first axis, for the parent graph."""
         tensor = check_tensor(self, tensor, "get_non_replicated_tensor", any_replicas=True)
-        runs = replicate(tensor._runs(), tensor._replicas)
-        return from_runs(self._contents, tensor.dtype, runs, (tensor._replicas, *tensor.shape), 1)
+        return every_replica(tensor)
 
     def add_codelets(
         self,

@@ -13,7 +13,7 @@ from ipusim._abi.fields import TileData
 from ipusim._base.arguments import check_dtype, check_shape, is_integer
 from ipusim._base.errors import UsageError
 from ipusim._graph.ir.runs import OFFSET_BITS, Runs, integers
-from ipusim._graph.ir.variables import VariableTable
+from ipusim._graph.ir.variables import VariableTable, replicate
 from ipusim._graph.ir.views import Shape, Table, View, concatenate, dense_strides
 
 
@@ -298,6 +298,12 @@ def variable_index(tensor: Tensor) -> int:
     view = tensor._view
     first = view.select(Runs.of(0, 1)).starts[0] if view.source else view.offset
     return int(first) * tensor.dtype.itemsize >> OFFSET_BITS
+
+
+def every_replica(tensor: Tensor) -> Tensor:
+    """Returns an unreplicated view of all the replicas of a tensor, along a new first axis."""
+    runs = replicate(tensor._runs(), tensor._replicas)
+    return from_runs(tensor._contents, tensor.dtype, runs, (tensor._replicas, *tensor.shape), 1)
 
 
 def from_runs(

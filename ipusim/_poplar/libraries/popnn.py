@@ -1,4 +1,4 @@
-"""Serves popnn."""
+"""Serves popnn's non-linearities, losses and pooling."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ import numpy as np
 
 from ipusim import ops
 from ipusim._base.errors import UsageError
-from ipusim._graph.runtime.options import ignore_options, is_true
 from ipusim._poplar.connection import serves
+from ipusim._poplar.libraries.layouts import channels_last, channels_second, placeholder
 from ipusim._poplar.libraries.popops import assign
 from ipusim.graph import Graph, Sequence, Tensor
 
@@ -27,7 +27,6 @@ _NON_LINEARITIES: list[tuple[Callable[..., Tensor], Callable[..., Tensor]]] = [
     (ops.softmax, ops.softmax_grad),
 ]
 _POOLS = ("max", "average", "sum")
-_STRIDED = "groupNormStridedChannelGrouping"
 _LEAST_PROBABILITY = float(np.finfo(np.float32).tiny)
 
 
@@ -79,88 +78,35 @@ def _accuracy(
 
 
 @serves("popnn.pool")
-def _pool(
-    graph: Graph, images: Tensor, parameters: list[Any], program: Sequence, name: str
+def _pool(graph: Graph, images: Tensor, windows: list[Any], program: Sequence, name: str) -> Tensor:
+    keywords = _pool_keywords(*windows)
+    keywords.update(program=program, name=name)
+    return channels_second(ops.pool(graph, channels_last(images), **keywords))
+
+
+@serves("popnn.poolInputGradient")
+def _pool_gradient(
+    graph: Graph,
+    images: Tensor | list[int],
+    gradient: Tensor,
+    windows: list[Any],
+    share_ties: bool,
+    program: Sequence,
+    name: str,
 ) -> Tensor:
-    """Takes images[batch, channels, ...]."""
-    kind, window, stride, lower, upper = parameters
+    """`images` may be only the lengths of their field."""
+    keywords = _pool_keywords(*windows)
+    keywords.update(program=program, name=name, share_ties=share_ties)
+    if isinstance(images, list):
+        if keywords["operation"] == "max":
+            raise UsageError("for a maximum, poolInputGradient needs the input of the pooling")
+        images = placeholder(gradient, (*gradient.shape[:2], *images))
+    images, gradient = channels_last(images), channels_last(gradient)
+    return channels_second(ops.pool_grad(graph, images, gradient, **keywords))
+
+
+def _pool_keywords(
+    kind: int, window: list[int], stride: list[int], lower: list[int], upper: list[int]
+) -> dict[str, Any]:
     padding = list(zip(lower, upper, strict=True))
-    last = _channels_last(images)
-    result = ops.pool(
-        graph, last, _POOLS[kind], window, program, name, stride=stride, padding=padding
-    )
-    return result.transpose(0, -1, *range(1, images.ndim - 1))
-
-
-@serves("popnn.batchNormStatistics")
-def _statistics(
-    graph: Graph, x: Tensor, epsilon: float, is_unbiased: bool, program: Sequence, name: str
-) -> Any:
-    """Returns the mean and the inverse deviation of each channel of x[batch, channels, ...]."""
-    count = x.size // x.shape[1]
-    factor = count / (count - 1) if is_unbiased and count > 1 else 1
-
-    def finish(mean: Any, variance: Any) -> tuple[Any, Any]:
-        return mean.astype(x.dtype), (variance * factor + epsilon).rsqrt().astype(x.dtype)
-
-    statistics = ops.batch_norm_statistics(graph, _channels_last(x), program, name)
-    return ops.map(graph, finish, statistics, program, name)
-
-
-@serves("popnn.batchNormalise")
-def _normalise(graph: Graph, x: Tensor, factors: list[Tensor], program: Sequence, name: str) -> Any:
-    """Returns the result, and the whitened input from which it was scaled.
-
-    `factors` are gamma, beta, the mean and the inverse deviation. Each ends with x's channels.
-    """
-
-    def normalise(x: Any, gamma: Any, beta: Any, mean: Any, scale: Any) -> tuple[Any, Any]:
-        whitened = (x - mean) * scale
-        return whitened * gamma + beta, whitened
-
-    columns = [each.reshape(*each.shape, *[1] * (x.ndim - 2)) for each in factors]
-    return ops.map(graph, normalise, [x, *columns], program, name)
-
-
-@serves("popnn.groupNormStatistics")
-def _group_statistics(
-    graph: Graph,
-    x: Tensor,
-    groups: int,
-    epsilon: float,
-    is_unbiased: bool,
-    program: Sequence,
-    name: str,
-    options: dict[str, str],
-) -> Any:
-    order = np.argsort(_group_of_each_channel(x, groups, options), kind="stable")
-    rows = x[:, order].reshape(1, len(x) * groups, -1)
-    return _statistics(graph, rows, epsilon, is_unbiased, program, name)
-
-
-@serves("popnn.groupNormalise")
-def _group_normalise(
-    graph: Graph,
-    x: Tensor,
-    factors: list[Tensor],
-    program: Sequence,
-    name: str,
-    options: dict[str, str],
-) -> Any:
-    gamma, beta, *statistics = factors
-    group = _group_of_each_channel(x, statistics[0].size // len(x), options)
-    by_channel = [each.reshape(len(x), -1)[:, group] for each in statistics]
-    return _normalise(graph, x, [gamma, beta, *by_channel], program, name)
-
-
-def _group_of_each_channel(x: Tensor, groups: int, options: dict[str, str]) -> np.ndarray:
-    is_strided = is_true(_STRIDED, options.pop(_STRIDED, "true"))
-    ignore_options("popnn", options)
-    if not groups or x.shape[1] % groups:
-        raise UsageError(f"the channels of {x!r} do not divide into {groups} groups")
-    channels = np.arange(x.shape[1])
-    return channels % groups if is_strided else channels // (x.shape[1] // groups)
-
-
-def _channels_last(x: Tensor) -> Tensor:
-    return x.transpose(0, *range(2, x.ndim), 1)
+    return {"operation": _POOLS[kind], "window": window, "stride": stride, "padding": padding}

@@ -10,7 +10,7 @@ import numpy as np
 from ipusim import ops
 from ipusim._base.errors import UsageError
 from ipusim._graph.runtime.options import ignore_options
-from ipusim._poplar.connection import FUNCTIONS, serves
+from ipusim._poplar.connection import serves
 from ipusim.graph import Copy, Graph, Repeat, Sequence, Tensor, concat
 
 # These follow the order of `popops::Operation`.
@@ -26,9 +26,6 @@ _UFUNCS = {
     "rem": "fmod",
     "sub": "subtract",
 }
-
-FUNCTIONS["item"] = lambda results, index: results[index]
-FUNCTIONS["popops.ignore"] = partial(ignore_options, "popops")
 
 
 def assign(source: Tensor, out: Tensor, program: Sequence) -> None:
@@ -165,6 +162,20 @@ def _pad(graph: Graph, tensor: Tensor, lower: list[int], upper: list[int], value
     return tensor
 
 
+@serves("popops.topK")
+def _top_k(
+    graph: Graph, x: Tensor, k: int, largest: bool, rises: bool, program: Sequence, name: str
+) -> tuple[Tensor, Tensor]:
+    def turned(values: Tensor) -> Tensor:
+        """Reverses the order of numbers, if the smallest are wanted."""
+        turn = ops.neg if x.dtype.kind == "f" else ops.bitwise_not
+        return values if largest else turn(graph, values, program, name)
+
+    values, indices = ops.top_k(graph, turned(x), k, program, name)
+    step = -1 if rises == largest else 1
+    return turned(values)[..., ::step], indices.reinterpret(np.uint32)[..., ::step]
+
+
 @serves("popops.multiSlice")
 def _multi_slice(
     graph: Graph,
@@ -202,7 +213,7 @@ def _require_rows(axes: list[int], sizes: list[int]) -> None:
 
 
 @serves("popops.countedLoop")
-def _counted_loop(graph: Graph, start: int, step: int, program: Sequence, name: str) -> Tensor:
+def loop_index(graph: Graph, start: int, step: int, program: Sequence, name: str) -> Tensor:
     """Returns the index of a loop, which `program` sets to its first value."""
     if step <= 0:
         raise UsageError("the step of a countedLoop must be positive")

@@ -50,7 +50,7 @@ class Connection {
 
   private:
     // Once a function has been called this often it is in a loop, and stops waiting for answers.
-    enum { WAITED_CALLS = 500, PROTOCOL = 1 };
+    enum { WAITED_CALLS = 500, PROTOCOL = 2 };
     enum Request : std::uint64_t { RETURN, THROW, READ, WRITE, PRINT, HOOK };
     enum Failure : std::uint64_t { OTHER, INDEX, COMPILATION, MEMORY, TILE };
 

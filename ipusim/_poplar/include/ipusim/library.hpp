@@ -3,8 +3,9 @@
 
 #include <poplar/Graph.hpp>
 
-// Most functions end with these parameters: where to add their steps, and what to call them.
+// Most functions end with these parameters: where to add their steps, what to call them, and how.
 #define IPUSIM_STEP ::poplar::program::Sequence &program, const ::poplar::DebugContext &name = {}
+#define IPUSIM_OPTIONS const ::poplar::OptionFlags &options = {}
 
 namespace poplar {
 namespace detail {
@@ -25,6 +26,12 @@ template <class... Items> Message list(const Items &...items) {
     Message message;
     message.putList(items...);
     return message;
+}
+
+// Warns of each option. `library` is the namespace of the function that was given them.
+inline void ignore(const char *library, const OptionFlags &options) {
+    if (options.begin() != options.end())
+        post("ignore", library, options);
 }
 
 // Calls a function that returns a tensor.

@@ -7,7 +7,8 @@
   X(erf, Erf, erf) X(exp, Exp, exp) X(floor, Floor, floor) X(inv, Inv, reciprocal) \
   X(isFinite, IsFinite, isfinite) X(log, Log, log) X(logicalNot, Not, logical_not) \
   X(neg, Neg, neg) X(rsqrt, Rsqrt, rsqrt) X(sigmoid, Sigmoid, sigmoid) X(signum, Signum, sign) \
-  X(sin, Sin, sin) X(sqrt, Sqrt, sqrt) X(square, Square, square) X(tanh, Tanh, tanh)
+  X(sin, Sin, sin) X(sqrt, Sqrt, sqrt) X(square, Square, square) X(tanh, Tanh, tanh) \
+  X(exp2, Exp2, exp2) X(nearbyint, NearbyInt, rint)
 
 #define IPUSIM_BINARY_OPERATIONS(X) \
   X(add, Add, add) X(sub, Sub, sub) X(mul, Mul, mul) X(div, Divide, div) X(rem, Rem, rem) \

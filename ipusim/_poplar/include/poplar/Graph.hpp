@@ -137,6 +137,10 @@ class Graph : public detail::Remote {
         return addConstant(type, shape, ArrayRef<Plain>(values, count), name);
     }
 
+    Tensor addReplicationIndexConstant(const Name &name = {}) {
+        return Tensor(detail::make("Graph.addReplicationIndexConstant", *this, name));
+    }
+
     void setTileMapping(const Tensor &tensor, unsigned tile) {
         detail::post("Graph.setTileMapping", *this, tensor, tile);
     }

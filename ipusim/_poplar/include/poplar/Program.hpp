@@ -77,6 +77,17 @@ struct Copy : Program {
     }
 };
 
+// `replicaMap` takes each replica that sends to the one that receives.
+struct CrossReplicaCopy : Program {
+    CrossReplicaCopy(const Tensor &from, const Tensor &to,
+                     const std::map<unsigned, unsigned> &replicaMap, const DebugContext & = {}) {
+        std::vector<std::vector<unsigned>> pairs;
+        for (const auto &pair : replicaMap)
+            pairs.push_back({pair.first, pair.second});
+        become("CrossReplicaCopy", from, to, pairs);
+    }
+};
+
 struct Repeat : Program {
     Repeat(unsigned count, const Program &body, const DebugContext & = {}) {
         become("Repeat", count, body);

@@ -10,7 +10,7 @@ namespace matmul {
 using poplin::PlanningCache;
 }
 
-#define IPUSIM_PLANNING const poplar::OptionFlags &options = {}, PlanningCache * = nullptr
+#define IPUSIM_PLANNING IPUSIM_OPTIONS, ::poplin::PlanningCache * = nullptr
 
 inline poplar::Tensor matMul(poplar::Graph &graph, const poplar::Tensor &a, const poplar::Tensor &b,
                              poplar::program::Sequence &program, const poplar::Type &type,
@@ -45,8 +45,6 @@ inline void matMulAcc(poplar::Graph &graph, const poplar::Tensor &sum,
     poplar::detail::post("popops.scaledAdd", graph, sum, product, scale.encoded, 1,
                          program.ipusimWritable(), name);
 }
-
-#undef IPUSIM_PLANNING
 
 // An operand is mapped linearly, whatever the options, and the product moves it where it needs.
 #define IPUSIM_OPERAND(function, shape)                                                            \

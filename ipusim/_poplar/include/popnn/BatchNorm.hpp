@@ -1,30 +1,20 @@
 #pragma once
-#include <ipusim/library.hpp>
+#include <popnn/Norms.hpp>
 
 namespace popnn {
-
 namespace bn {
 
-// Returns each channel's mean, and the reciprocal of its deviation.
+// Returns the mean and the inverse deviation of each channel.
 inline std::pair<poplar::Tensor, poplar::Tensor>
 batchNormStatistics(poplar::Graph &graph, const poplar::Tensor &x, float epsilon,
-                    poplar::program::Sequence &program, bool unbiased, bool /* stable */ = false,
-                    const poplar::Type & /* partials */ = poplar::FLOAT,
-                    const poplar::DebugContext &name = {}) {
-    return poplar::detail::operatePair("popnn.batchNormStatistics", graph, x, epsilon, unbiased,
-                                       program.ipusimWritable(), name);
+                    poplar::program::Sequence &program, IPUSIM_STATISTICS) {
+    return poplar::detail::operatePair("norm.statistics", graph, x, nullptr, epsilon, unbiased,
+                                       program.ipusimWritable(), name, options);
 }
 
-// Returns the result, and the whitened input.
-inline std::pair<poplar::Tensor, poplar::Tensor>
-batchNormalise(poplar::Graph &graph, const poplar::Tensor &x, const poplar::Tensor &gamma,
-               const poplar::Tensor &beta, const poplar::Tensor &mean,
-               const poplar::Tensor &invStdDev, IPUSIM_STEP) {
-    return poplar::detail::operatePair("popnn.batchNormalise", graph, x,
-                                       poplar::detail::list(gamma, beta, mean, invStdDev),
-                                       program.ipusimWritable(), name);
-}
+#define IPUSIM_NORM(rest) batchNorm##rest
+#define IPUSIM_PER_SAMPLE false
+#include <ipusim/norm.inc>
 
 } // namespace bn
-
 } // namespace popnn

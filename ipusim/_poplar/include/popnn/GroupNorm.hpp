@@ -1,32 +1,20 @@
 #pragma once
-#include <ipusim/library.hpp>
+#include <popnn/Norms.hpp>
 
 namespace popnn {
-
 namespace gn {
 
 // Returns the mean and the inverse deviation of each group of each sample.
 inline std::pair<poplar::Tensor, poplar::Tensor>
 groupNormStatistics(poplar::Graph &graph, const poplar::Tensor &x, float epsilon,
-                    poplar::program::Sequence &program, unsigned groups, bool unbiased,
-                    bool /* stable */ = false, const poplar::Type & /* partials */ = poplar::FLOAT,
-                    const poplar::DebugContext &name = {},
-                    const poplar::OptionFlags &options = {}) {
-    return poplar::detail::operatePair("popnn.groupNormStatistics", graph, x, groups, epsilon,
-                                       unbiased, program.ipusimWritable(), name, options);
-}
-
-// Returns the result, and the whitened input.
-inline std::pair<poplar::Tensor, poplar::Tensor>
-groupNormalise(poplar::Graph &graph, const poplar::Tensor &x, const poplar::Tensor &gamma,
-               const poplar::Tensor &beta, const poplar::Tensor &mean,
-               const poplar::Tensor &invStdDev, IPUSIM_STEP,
-               const poplar::OptionFlags &options = {}) {
-    return poplar::detail::operatePair("popnn.groupNormalise", graph, x,
-                                       poplar::detail::list(gamma, beta, mean, invStdDev),
+                    poplar::program::Sequence &program, unsigned groups, IPUSIM_STATISTICS) {
+    return poplar::detail::operatePair("norm.statistics", graph, x, groups, epsilon, unbiased,
                                        program.ipusimWritable(), name, options);
 }
 
-} // namespace gn
+#define IPUSIM_NORM(rest) groupNorm##rest
+#define IPUSIM_PER_SAMPLE true
+#include <ipusim/norm.inc>
 
+} // namespace gn
 } // namespace popnn

@@ -44,4 +44,8 @@ inline poplar::Tensor logSoftmax(poplar::Graph &graph, const poplar::Tensor &x, 
     return poplar::detail::operate("ops.log_softmax", graph, x, program.ipusimWritable(), name);
 }
 
+inline void logSoftmaxInPlace(poplar::Graph &graph, const poplar::Tensor &x, IPUSIM_STEP) {
+    program.add(poplar::program::Copy(logSoftmax(graph, x, program, name), x));
+}
+
 } // namespace popnn

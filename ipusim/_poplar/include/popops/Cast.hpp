@@ -8,4 +8,9 @@ inline poplar::Tensor cast(poplar::Graph &graph, const poplar::Tensor &tensor,
     return poplar::detail::operate("ops.cast", graph, tensor, type, program.ipusimWritable(), name);
 }
 
+inline void castWithOutput(poplar::Graph &graph, const poplar::Tensor &tensor,
+                           const poplar::Tensor &out, IPUSIM_STEP) {
+    program.add(poplar::program::Copy(cast(graph, tensor, out.elementType(), program, name), out));
+}
+
 } // namespace popops

@@ -16,8 +16,7 @@ struct ReduceParams {
 
 inline poplar::Tensor reduce(poplar::Graph &graph, const poplar::Tensor &in,
                              const poplar::Type &type, const std::vector<std::size_t> &axes,
-                             const ReduceParams &how, IPUSIM_STEP,
-                             const poplar::OptionFlags &options = {}) {
+                             const ReduceParams &how, IPUSIM_STEP, IPUSIM_OPTIONS) {
     return poplar::detail::operate("popops.reduce", graph, in, type, axes,
                                    poplar::detail::list(how.op, how.update, how.scale),
                                    program.ipusimWritable(), name, options);
@@ -25,14 +24,13 @@ inline poplar::Tensor reduce(poplar::Graph &graph, const poplar::Tensor &in,
 
 inline poplar::Tensor reduce(poplar::Graph &graph, const poplar::Tensor &in,
                              const std::vector<std::size_t> &axes, const ReduceParams &how,
-                             IPUSIM_STEP, const poplar::OptionFlags &options = {}) {
+                             IPUSIM_STEP, IPUSIM_OPTIONS) {
     return reduce(graph, in, in.elementType(), axes, how, program, name, options);
 }
 
 inline void reduceWithOutput(poplar::Graph &graph, const poplar::Tensor &in,
                              const poplar::Tensor &out, const std::vector<std::size_t> &axes,
-                             const ReduceParams &how, IPUSIM_STEP,
-                             const poplar::OptionFlags &options = {}) {
+                             const ReduceParams &how, IPUSIM_STEP, IPUSIM_OPTIONS) {
     poplar::detail::post("popops.reduce", graph, in, out, axes,
                          poplar::detail::list(how.op, how.update, how.scale),
                          program.ipusimWritable(), name, options);
@@ -42,8 +40,7 @@ inline void reduceWithOutput(poplar::Graph &graph, const poplar::Tensor &in,
 inline void reduceWithOutput(poplar::Graph &graph, const poplar::Tensor &in,
                              const poplar::Tensor &out, const std::vector<std::size_t> &axes,
                              const ReduceParams &how, std::vector<poplar::ComputeSet> &computeSets,
-                             const poplar::DebugContext &name = {},
-                             const poplar::OptionFlags &options = {}) {
+                             const poplar::DebugContext &name = {}, IPUSIM_OPTIONS) {
     poplar::program::Sequence steps;
     reduceWithOutput(graph, in, out, axes, how, steps, name, options);
     computeSets.emplace_back(steps.ipusimHandle());

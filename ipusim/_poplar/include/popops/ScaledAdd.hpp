@@ -4,14 +4,16 @@
 namespace popops {
 
 inline void scaledAddTo(poplar::Graph &graph, const poplar::Tensor &a, const poplar::Tensor &b,
-                        const poplar::detail::Operand &scale, IPUSIM_STEP) {
+                        const poplar::detail::Operand &scale, IPUSIM_STEP, IPUSIM_OPTIONS) {
+    poplar::detail::ignore("popops", options);
     poplar::detail::post("popops.scaledAdd", graph, a, b, scale.encoded, 1,
                          program.ipusimWritable(), name);
 }
 
 inline void scaledSubtractFrom(poplar::Graph &graph, const poplar::Tensor &a,
                                const poplar::Tensor &b, const poplar::detail::Operand &scale,
-                               IPUSIM_STEP) {
+                               IPUSIM_STEP, IPUSIM_OPTIONS) {
+    poplar::detail::ignore("popops", options);
     poplar::detail::post("popops.scaledAdd", graph, a, b, scale.encoded, -1,
                          program.ipusimWritable(), name);
 }

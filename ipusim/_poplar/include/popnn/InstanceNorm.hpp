@@ -1,0 +1,20 @@
+#pragma once
+#include <popnn/Norms.hpp>
+
+namespace popnn {
+namespace in {
+
+// Returns the mean and the inverse deviation of each channel of each sample.
+inline std::pair<poplar::Tensor, poplar::Tensor>
+instanceNormStatistics(poplar::Graph &graph, const poplar::Tensor &x, float epsilon,
+                       poplar::program::Sequence &program, IPUSIM_STATISTICS) {
+    return poplar::detail::operatePair("norm.statistics", graph, x, x.dim(1), epsilon, unbiased,
+                                       program.ipusimWritable(), name, options);
+}
+
+#define IPUSIM_NORM(rest) instanceNorm##rest
+#define IPUSIM_PER_SAMPLE true
+#include <ipusim/norm.inc>
+
+} // namespace in
+} // namespace popnn
