@@ -64,6 +64,7 @@ def tile_error(
     lines += [
         f"  {line}" for line in (*stop.details, *_advice(stop, regions, image, target), *notes)
     ]
+    lines += _call_of_worker_code(stop, image, int(registers[ROW["m10"]]))
     if stop.cause == "cycle_limit":
         lines += _contexts(image, tiles.pcs[stop.tile])
     lines += [f"  {line}" for line in cpp_names(lines)]
@@ -180,6 +181,20 @@ def _call_site(image: Image, pc: int, link: int) -> AddressInfo | None:
             if branch and image.section_at(4 * (branch.value("j") or 0)) is routine:
                 return image.locate(placed.address + offset)
     return None
+
+
+def _call_of_worker_code(stop: Stop, image: Image, link: int) -> list[str]:
+    """Returns advice if the supervisor's last call was of C++ that was compiled for a worker."""
+    if stop.context != SUPERVISOR or stop.cause not in ("stack_overflow", "invalid_instr"):
+        return []
+    call = instruction_at(image, link - 4)
+    callee = image.locate(4 * (call.value("j") or 0)) if call else None
+    if not (callee and callee.origin.is_cpp and callee.origin.context == "worker"):
+        return []
+    return [
+        f"  {callee.function}, in {callee.file}, was compiled for a worker; to call it from a"
+        ' supervisor in another file, give it __attribute__((target("supervisor")))'
+    ]
 
 
 def _describe_overflow(stop: Stop, image: Image, registers: np.ndarray) -> str:

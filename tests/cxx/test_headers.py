@@ -188,6 +188,21 @@ def test_a_supervisor_starts_workers_on_another_vertex(write):
     assert "last 25" in result.printed
 
 
+def test_a_supervisor_calls_into_another_file_only_with_the_attribute(write, tmp_path):
+    text = """
+    extern "C" int halve(int);
+    struct Boss : SupervisorVertex {
+      int n;
+      __attribute__((target("supervisor"))) void compute() { n = halve(n); }
+    };"""
+    files = [write(text), tmp_path / "halve.c"]
+    files[1].write_text("MARK int halve(int n) { return n * 0.5f; }")
+    marked = ipusim.assemble(files, defines={"MARK": '__attribute__((target("supervisor")))'})
+    assert ipusim.run(marked, "Boss", state={"n": 14})["n"] == 7
+    with pytest.raises(ipusim.TileError, match=r"halve, in .*halve.c, was compiled for a worker"):
+        ipusim.run(ipusim.assemble(files, defines={"MARK": ""}), "Boss", state={"n": 14})
+
+
 def test_a_crc_loop(write):
     text = """
     struct V : Vertex {
