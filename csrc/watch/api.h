@@ -151,7 +151,8 @@ typedef struct {
     uint32_t guards_reads;  /* the host's reads of uninitialised bytes go in `bad_read` */
     int64_t bad_read;       /* tile << 32 | address, or 0 */
 
-    int64_t *counts; /* [gang][word of code][context][COUNTS] */
+    int64_t *counts;        /* [gang][word of code][context][COUNTS] */
+    int64_t *worker_cycles; /* [tile][word]: how long the last worker with its state there ran */
 
     Record *trace;
     uint8_t *traced_tiles;

@@ -58,8 +58,10 @@ static __attribute__((noinline)) void watch_halted(Gang *gang, Context *context,
         tile->trapped = tile->defined ? context->id + 1 : 0;
     } else if (context->id == SUPERVISOR) {
         tile->is_syncing = tile->defined && group->syncing;
-    } else if (tile->is_debugged && tile->watch->debugging->stepping >> context->id & 1) {
-        ask_for_pause(tile, PAUSE_EXIT, context);
+    } else {
+        time_exiting_worker(gang, context);
+        if (tile->is_debugged && tile->watch->debugging->stepping >> context->id & 1)
+            ask_for_pause(tile, PAUSE_EXIT, context);
     }
     if (tile->is_recorded)
         record_issue(gang, context, op);
@@ -117,6 +119,11 @@ static TileWatch *enter_tile(Gang *gang) {
 
 static void run_watched_group(Gang *gang, int64_t until) {
     TileWatch *tile = enter_tile(gang);
+    /* The debugger may have set a worker's $FP_CTL, of which its context has a copy. */
+    EACH_LANE_OF (id, tile->is_debugged ? gang->group->active_workers : 0) {
+        gang->group->contexts[id].fp_ctl = gang->rows[id][ROW_FP_CTL][gang->leader];
+        refresh_mode(&gang->group->contexts[id]);
+    }
     if (tile->trapped)
         take_answer(gang);
     run_group(gang, until);

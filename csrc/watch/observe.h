@@ -90,6 +90,17 @@ static __attribute__((noinline)) void record_issue(Gang *gang, const Context *co
         watch_stall(gang, context, COUNT_CONTROL_REGISTER, ipu_forms[op->first.form].gap - 1);
 }
 
+static void time_exiting_worker(const Gang *gang, const Context *context) {
+    int64_t *cycles = gang->watched->watch->worker_cycles;
+    size_t words = memory_words(gang->chip);
+    EACH_LANE_OF (lane, cycles && !gang->watched->is_replaying ? gang->lanes : 0) {
+        uint32_t word = word_of(gang, gang->rows[context->id][ROW_VERTEX_BASE][lane]);
+        if (word < words)
+            cycles[(gang->first_tile + lane) * words + word] =
+                gang->watched->now - context->started + TIMING_SLOTS;
+    }
+}
+
 /* Counts a call's cycles, from the end of its own turn to the end of the return's. */
 static void count_call(const Gang *gang, const Context *context, const Call *call) {
     const TileWatch *tile = gang->watched;

@@ -55,11 +55,21 @@ class AssemblyError(Error):
 
 
 class OutOfMemory(Error):
-    """The code and data need more memory than `tile` has."""
+    """The code and data need more memory than `tile` has, which is the fullest of `tiles`.
 
-    def __init__(self, message: str, *, tile: int = 0) -> None:
+    Where a graph does not fit, `engine` cannot run, but gives its profile, summary and report.
+    """
+
+    engine: Any = None
+
+    def __init__(self, message: str, *, tile: int = 0, tiles: tuple[int, ...] = ()) -> None:
         super().__init__(message)
         self.tile = tile
+        self.tiles = tiles or (tile,)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        rebuild, arguments, attributes = super().__reduce__()
+        return rebuild, arguments, attributes | {"engine": None}
 
 
 class TileError(Error):
@@ -68,6 +78,7 @@ class TileError(Error):
     # In a graph: the compute set's name, and the vertex's number in the order of adding.
     compute_set: str | None = None
     vertex: int | None = None
+    passes: tuple[int, ...] = ()  # of each Repeat around it, from 1 and outermost first
     trace: Any = None  # up to the fault, if the run was traced
 
     def __init__(

@@ -28,6 +28,7 @@ COMMANDS = {
     "bench": "time a snippet of assembly, or every instruction",
     "verify": "compare a vertex's assembly with its C++",
     "debug": "step through a codelet",
+    "report": "show a graph's saved profiles, or compare two runs",
     "peak-flops": "run the AMP matmul sweep on a whole chip",
     "sweep": "generate, verify and profile dispatches",
     "isa": "look up an instruction",

@@ -79,6 +79,7 @@ class ExitReason(IntEnum):
     BAD_SLOT = 9
     DIVERGENT_EXCHANGE = 10
     EXECUTE = 11
+    AWAITED_PASS = 12
 
 
 def _record(*fields: str) -> np.dtype[np.void]:
@@ -153,7 +154,8 @@ class ControlState(NamedTuple):
     saved: NDArray[np.bool_]  # shaped as `governs`: `enabled` as it was before the branch
 
 
-FILLED = _record("trace", "timeline", "steps_in_timeline")
+# The trace may wait for a pass of a Repeat, which begins when that `counter` has so many `left`.
+FILLED = _record("trace", "timeline", "steps_in_timeline", "marks", "counter", "left")
 # `active` counts the busy cycles in which a worker held the slot. `last` is of the last compute.
 MEMBER_CYCLES = _record("busy", "active", "last")
 # A tile arrived last at this many syncs, and the others waited this many tile cycles for it. Only
@@ -164,14 +166,17 @@ TRACE_ENTRY = _record(
 )
 # The timeline has a bar for each busy tile of a step. `step` is a row of the trace.
 BAR = _record("step", "tile", "start", "end")
+# A mark lies between two passes of a Repeat, or at one of its ends: before that row of the trace.
+MARK = _record("counter", "left", "step")
 
 
 class Stats(NamedTuple):
     """Stats count what has run. Totals cover everything; the trace and the timeline fill up."""
 
-    filled: Records  # one record: how much of the trace and the timeline is in use
+    filled: Records  # one record: how much of the last three tables is in use
     runs: Integers  # for each action
     cycles: Records  # for each member
     waits: Records  # for each tile
     trace: Records
     timeline: Records
+    marks: Records

@@ -98,12 +98,18 @@ def _advance(
             if transfer["work"] > LONG_WORK and not registers["is_diverged"]:
                 return ExitReason.LONG_TRANSFER.value
             _transfer(code, state, transfer, handle)
-        elif opcode == Opcode.SET_COUNT:
-            state.counters[operand] = instruction["value"]
-        elif opcode == Opcode.COUNT:
-            state.counters[operand] -= 1
-            if state.counters[operand]:
+        elif opcode == Opcode.SET_COUNT or opcode == Opcode.COUNT:
+            left = state.counters[operand] - 1 if opcode == Opcode.COUNT else instruction["value"]
+            state.counters[operand] = left
+            if opcode == Opcode.COUNT and left:
                 registers["pc"] = instruction["target"]
+            filled = stats.filled[0]
+            if filled["marks"] < len(stats.marks):
+                mark = stats.marks[filled["marks"]]
+                mark["counter"], mark["left"], mark["step"] = operand, left, filled["trace"]
+                filled["marks"] += 1
+            elif operand == filled["counter"] and left == filled["left"]:
+                return ExitReason.AWAITED_PASS.value
         elif opcode == Opcode.SAVE:
             _save_enabled(state, code.scalars[operand])
         elif opcode == Opcode.RESTORE:

@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Callable, Iterable
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,11 +17,19 @@ from ipusim._base.log import TRACE, log
 from ipusim._base.target import WORKERS
 from ipusim._control import control_code as layout
 from ipusim._control import control_loop
-from ipusim._control.control_code import ActionKind, ControlState, ExitReason, Records, Stats
+from ipusim._control.control_code import (
+    ABSENT,
+    ActionKind,
+    ControlState,
+    ExitReason,
+    Opcode,
+    Records,
+    Stats,
+)
 from ipusim._control.exchange.executed import follow_moves, run_overlay
 from ipusim._control.exchange.fabric import Fabric
 from ipusim._control.flatten import Flattened
-from ipusim._control.steps import ComputeStep, ControlStep, System
+from ipusim._control.steps import ComputeStep, ControlStep, RepeatStep, System, children
 from ipusim._machine.drive import drive_gangs
 from ipusim._machine.threads import in_parallel
 from ipusim._machine.tiles import GANG, Tiles
@@ -49,19 +58,23 @@ class Controller:
         channels: int = 0,
         *,
         executes_exchanges: bool = False,
+        outline: bool = False,
     ) -> None:
         self.tiles = tiles
         self.fabric = Fabric(system)
-        self.flat = flat = Flattened(self.fabric, programs, executes=executes_exchanges)
+        self.flat = flat = Flattened(
+            self.fabric, programs, executes=executes_exchanges, outline=outline
+        )
         tiles.number_tiles(system.tiles_per_ipu)
         self.clock = np.zeros(system.tiles, np.int64)
         self.starts_together = True  # or else each tile goes on from its own `clock`
         self._fuel = layout.LONG_WORK
+        self._first_traced: tuple[int, int] | None = None  # a counter, and what it has left
         self._connections: dict[int, tuple[Bytes, Callable[[Bytes], object] | None, str]] = {}
         self._state = ControlState(
             registers=np.zeros(1, layout.REGISTERS),
             stack=np.zeros(len(flat.steps), np.int64),
-            counters=np.zeros(flat.counters, np.int64),
+            counters=np.zeros(len(flat.repeats), np.int64),
             channels=np.zeros(channels, layout.CHANNEL),
             values=np.zeros(len(flat.code.spans), np.int64),
             matched=np.zeros(len(flat.code.spans), bool),
@@ -97,6 +110,17 @@ class Controller:
         """Returns which tiles take the present step, which is all unless replicas have diverged."""
         return self._state.enabled
 
+    def passes(self) -> list[tuple[int, int]]:
+        """Returns the pass, from 1, and the count of each Repeat under way, outermost first."""
+        state, found = self._state, []
+        # A Repeat calls its body, which returns to the instruction that counts.
+        for address in state.stack[: state.registers[0]["depth"]].tolist():
+            opcode, counter, *_ = self.flat.code.instructions[address].tolist()
+            if opcode == Opcode.COUNT:
+                count = self.flat.repeats[counter].count
+                found.append((count - int(state.counters[counter]) + 1, count))
+        return found
+
     def reset_stats(self) -> None:
         """Forgets what has run. `total_cycles` is the length of the runs since."""
         self.total_cycles = 0
@@ -105,14 +129,22 @@ class Controller:
             runs=np.zeros(len(self.flat.actions), np.int64),
             cycles=np.zeros(len(self.flat.code.members), layout.MEMBER_CYCLES),
             waits=np.zeros(len(self.clock), layout.WAITS),
-            trace=np.empty(TRACE_STEPS, layout.TRACE_ENTRY),
-            timeline=np.empty(TIMELINE_BARS, layout.BAR),
+            **_trace_tables(has_room=self._first_traced is None),
         )
+        self.stats.filled[["counter", "left"]] = self._first_traced or (ABSENT, 0)
 
     def keep_no_trace(self) -> None:
         """Gives the trace and the timeline no room, which saves time and memory."""
-        trace, timeline = np.empty(0, layout.TRACE_ENTRY), np.empty(0, layout.BAR)
-        self.stats = self.stats._replace(trace=trace, timeline=timeline)
+        self.stats = self.stats._replace(**_trace_tables(has_room=False))
+        self.stats.filled["counter"] = ABSENT
+
+    def trace_from_pass(self, number: int) -> None:
+        """Resets the stats, and has the trace begin at a pass of the first Repeat that has it."""
+        repeat = _first_repeat(self.flat.programs, number)
+        if repeat is None:
+            raise UsageError(f"the timeline cannot begin at pass {number:,}: no Repeat has so many")
+        self._first_traced = self.flat.repeats.index(repeat), repeat.count - number + 1
+        self.reset_stats()
 
     def connect(
         self,
@@ -174,6 +206,8 @@ class Controller:
                     self.tiles.run(deadline=deadline, threads=threads)
                 elif reason == ExitReason.CYCLE_LIMIT:
                     raise self._cycle_limit(operand, deadline - start)
+                elif reason == ExitReason.AWAITED_PASS:
+                    self._begin_trace()
                 elif reason != ExitReason.QUANTUM:
                     self._serve(reason, operand, threads)
         except BaseException as error:
@@ -188,6 +222,12 @@ class Controller:
             for tile, end in enumerate((self.clock - start).tolist()):
                 log.log(TRACE, "tile %d finished at cycle %d", tile, end)
         return cycles
+
+    def _begin_trace(self) -> None:
+        self.stats = stats = self.stats._replace(**_trace_tables(has_room=True))
+        filled = stats.filled[0]
+        stats.marks[0] = filled["counter"], filled["left"], 0
+        filled["marks"], filled["counter"] = 1, ABSENT
 
     def _log_exchanges(self) -> None:
         ways = {
@@ -291,6 +331,24 @@ class Controller:
             self.stats.waits["syncs"][last] += 1
             self.stats.waits["cycles"][last] += waited
         return end
+
+
+def _trace_tables(*, has_room: bool) -> dict[str, Any]:
+    return {
+        "trace": np.empty(TRACE_STEPS * has_room, layout.TRACE_ENTRY),
+        "timeline": np.empty(TIMELINE_BARS * has_room, layout.BAR),
+        "marks": np.empty(TRACE_STEPS * has_room, layout.MARK),
+    }
+
+
+def _first_repeat(steps: Iterable[ControlStep], count: int) -> RepeatStep | None:
+    """Finds the first Repeat of at least `count` passes. Each comes before those inside it."""
+    for step in steps:
+        if isinstance(step, RepeatStep) and step.count >= count:
+            return step
+        if found := _first_repeat(children(step), count):
+            return found
+    return None
 
 
 def _split_by_gang(rows: Records, field: str) -> list[Records]:

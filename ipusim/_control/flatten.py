@@ -84,18 +84,24 @@ class Flattened:
     """This holds programs as `code`, in which every step is a subroutine and is stored once.
 
     `steps` lists each step after those inside it. With `executes`, exchanges on a chip run their
-    code, but for those in `unexecuted`, whose code has no place.
+    code, but for those in `unexecuted`, whose code has no place. An `outline` is for a graph that
+    does not fit: it has an empty action for each exchange, and cannot run.
     """
 
     def __init__(
-        self, fabric: Fabric, programs: Iterable[ControlStep], *, executes: bool = False
+        self,
+        fabric: Fabric,
+        programs: Iterable[ControlStep],
+        *,
+        executes: bool = False,
+        outline: bool = False,
     ) -> None:
-        self.executes = executes
+        self.executes, self.is_outline = executes, outline
         self.unexecuted: list[ControlStep] = []
         self.programs = list(programs)
         self.steps = _post_order(self.programs)
         self.actions: list[Action] = []
-        self.counters = 0
+        self.repeats: list[steps.RepeatStep] = []  # one for each counter
         self._fabric = fabric
         self._entry: dict[ControlStep, int] = {}
         self._zones: dict[ControlStep, frozenset[int]] = {}
@@ -136,6 +142,10 @@ class Flattened:
         match step:
             case steps.ComputeStep():
                 self._add_compute(step)
+            case steps.ExchangeStep() | steps.HostCopyStep() if self.is_outline:
+                is_host = isinstance(step, steps.HostCopyStep)
+                kind = ActionKind.HOST if is_host else ActionKind.ON_CHIP
+                self._add_action(kind, step, _rows((), 3), np.zeros(1, np.int64))
             case steps.ExchangeStep():
                 moves = step.moves() if callable(step.moves) else step.moves
                 self._add_exchange(step, _rows(moves, 5), moving=True)
@@ -232,10 +242,10 @@ class Flattened:
         # A body that takes no time would never meet the cycle limit.
         count = min(step.count, _LARGEST_COUNT if self._zones[step] else 1)
         if count > 0:
-            self._emit(Opcode.SET_COUNT, self.counters, value=count)
+            self._emit(Opcode.SET_COUNT, len(self.repeats), value=count)
             top = self._call(step.body)
-            self._emit(Opcode.COUNT, self.counters, target=top)
-            self.counters += 1
+            self._emit(Opcode.COUNT, len(self.repeats), target=top)
+            self.repeats.append(step)
 
     def _add_while(self, step: steps.WhileStep) -> None:
         scalar = self._add_scalar(step.predicate)
@@ -282,7 +292,7 @@ class Flattened:
         moves[:, SOURCE] = holders[0 if scalar.governs is None else scalar.governs[tiles]]
         moves[:, DESTINATION], moves[:, SIZE] = tiles, WORD_BYTES
         moves = moves[moves[:, SOURCE] != tiles]
-        if len(moves):
+        if len(moves) and not self.is_outline:
             self._add_exchange(step, moves, moving=False)
         else:
             self._add_timed(ActionKind.SYNC, step, schedule_sync(fabric, tiles, False))

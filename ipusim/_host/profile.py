@@ -228,6 +228,13 @@ def build_profile(
     return Profile(name, target, cycles, tiles, estimated, samples)
 
 
+def flops_by_word(image: Image) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the words of code whose issue does arithmetic on floats, and the flops of each."""
+    pcs = (placed.address + offset for placed in image.sections for offset in placed.section.code)
+    found = {(pc - image.base) // 4: flops for pc in pcs if (flops := _issue_flops(image, pc))}
+    return np.array(list(found), np.int64), np.array(list(found.values()), np.int64)
+
+
 def _loop_labels(image: Image, target: Target, pcs: list[int]) -> dict[int, LoopLabel]:
     """Returns the labels of those addresses that lie in assembly's unnamed loops."""
     places = {}
@@ -245,7 +252,6 @@ def _samples_at(image: Image, pc: int, counts: list[list[int]]) -> Iterator[Samp
     info, first, placed = image.locate(pc), instruction_at(image, pc), image.section_at(pc)
     if info is None or first is None or placed is None:
         return
-    aux = instruction_at(image, pc + 4) if first.bundled else None
     second = image.locate(pc + 4) if first.bundled else None
     is_cpp = info.origin.is_cpp
     if is_cpp and second and first.form.mnemonic == "nop":
@@ -268,13 +274,19 @@ def _samples_at(image: Image, pc: int, counts: list[list[int]]) -> Iterator[Samp
                 context=context,
                 issues=row[ISSUES],
                 bundled=first.bundled,
-                flops=_flops(first) + (_flops(aux) if aux else 0),
+                flops=_issue_flops(image, pc),
                 bytes=sum(access.size for access in first.form.accesses),
                 stalls={name: row[column] for name, column in STALLS.items() if row[column]},
                 callee=(target.label if target else "(indirect)") if row[CALLED] else "",
                 called=row[CALLED],
                 assembly=f"{pc:#x}  {instruction_text(image, pc)}" if is_cpp else "",
             )
+
+
+def _issue_flops(image: Image, pc: int) -> int:
+    first = instruction_at(image, pc)
+    aux = instruction_at(image, pc + 4) if first and first.bundled else None
+    return sum(_flops(instruction) for instruction in (first, aux) if instruction)
 
 
 def _flops(instruction: Instruction) -> int:

@@ -217,12 +217,26 @@ class Watch:
         """Starts the profile from zero, or stops it."""
         words = self._tiles.gangs * self._code_words if counts else 0
         self._map("counts", words * CONTEXTS * lib.COUNTS * 8)
+        self._map("worker_cycles", self._tiles.count * self._target.memory_bytes * 2 * counts)
 
     def counts(self, code_end: int) -> np.ndarray:
         """Returns the profile as [word of code, context, column], summed over the tiles."""
         counts = self._memory["counts"].view(np.int64)
         counts = counts.reshape(self._tiles.gangs, self._code_words, CONTEXTS, lib.COUNTS)
         return np.asarray(counts[:, : (code_end - self._target.memory_base) // 4].sum(axis=0))
+
+    def issues(self, words: np.ndarray) -> np.ndarray:
+        """Returns how often the workers of all tiles have issued some words of code."""
+        counts = self._memory["counts"].view(np.int64)
+        counts = counts.reshape(self._tiles.gangs, self._code_words, CONTEXTS, lib.COUNTS)
+        return np.asarray(counts[..., : lib.WORKERS, ISSUES][:, words].sum(axis=(0, 2)))
+
+    def take_worker_cycles(self, tiles: np.ndarray, states: np.ndarray) -> np.ndarray:
+        """Returns and clears, for some vertex states, the cycles of the last worker to exit."""
+        by_tile = self._memory["worker_cycles"].view(np.int64).reshape(self._tiles.count, -1)
+        words = (states - self._target.memory_base) // 4
+        cycles, by_tile[tiles, words] = by_tile[tiles, words], 0
+        return np.asarray(cycles)
 
     def set_tracing(self, tiles: np.ndarray, start: int, stop: int, capacity: int) -> None:
         """Starts an empty trace of some tiles and cycles. A capacity of 0 stops it."""

@@ -1,39 +1,29 @@
-"""The HTML report of a graph: one page, with its data compressed inside it."""
+"""The HTML report of a graph, and the comparison of two: each one page that needs nothing else."""
 
 from __future__ import annotations
 
-import base64
-import json
-import zlib
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
 
-from ipusim._report.graph_pictures import ACTIVITIES, CELL_BYTES, Pictures
-from ipusim._report.graph_summary import ProfileData, live_at, microseconds, program_title
+from ipusim._base.tables import TextTable
+from ipusim._report import graph_drawing as drawing
+from ipusim._report import graph_tables as tables
+from ipusim._report import graph_totals as totals
+from ipusim._report.graph_comparison import TITLES, Change
+from ipusim._report.graph_pictures import Pictures, Timeline
+from ipusim._report.graph_summary import live_at, microseconds, program_title
+from ipusim._report.graph_totals import ProfileData
 from ipusim._report.memory_categories import CATEGORIES
 
+_VERSION = 1
 _TABLE_ROWS = 15
+_SCROLLED_ROWS = 200
 _WAITED_ROWS = 5
-_MEMORY_COLOURS = {
-    "variable": "#0072b2",
-    "constant": "#56b4e9",
-    "message": "#e69f00",
-    "globalMessage": "#d04a00",
-    "hostMessage": "#b565a7",
-    "outputEdge": "#f0d442",
-    "rearrangement": "#56c4a9",
-    "stack": "#8c6d4f",
-    "vertexInstanceState": "#e88fb4",
-    "copyDescriptor": "#6b4fbb",
-    "controlCode": "#30343b",
-    "vertexCode": "#757d8a",
-    "internalExchangeCode": "#b3261e",
-}
-_OTHER_MEMORY = "#8fae3c"
 _EXCHANGE_NOTES = {
     "executed": "So are exchanges on a chip.",
     "scheduled": "Exchanges on a chip follow the schedule of their instructions.",
@@ -41,7 +31,42 @@ _EXCHANGE_NOTES = {
 }
 
 
-def page(title: str, graph: ProfileData, execution: ProfileData, pictures: Pictures) -> str:
+def page(
+    title: str,
+    graph: ProfileData,
+    execution: ProfileData | None,
+    pictures: Pictures | None = None,
+    *,
+    depth: int = 1,
+) -> str:
+    """Returns the report. Saved profiles have no `pictures`, and are drawn more coarsely."""
+    run = simulation = timeline = None
+    if execution and execution["simulation"]["byProgram"]:
+        simulation = execution["simulation"]
+        timeline = pictures.timeline if pictures else drawing.timeline_of_steps(graph, simulation)
+        run = _run(graph, execution, timeline, depth)
+    copies = totals.inserted_copies(graph, execution)[:_SCROLLED_ROWS]
+    return _render(
+        "graph.html",
+        title=title,
+        graph=graph,
+        run=run,
+        memory=_memory(graph) if "memory" in graph else None,
+        copies=tables.copies_table(copies, simulation["cycles"] if simulation else 0),
+        copy_rules=tables.rules_of(copies),
+        has_pictures=pictures is not None,
+        uncounted_flops=tables.UNCOUNTED_FLOPS,
+        full_colour=drawing.FULL_COLOUR,
+        data=drawing.drawing_data(graph, simulation, timeline, pictures),
+    )
+
+
+def comparison_page(names: tuple[str, str], changes: dict[str, list[Change]]) -> str:
+    title = "Two graph profiles compared"
+    return _render("comparison.html", title=title, names=names, changes=changes, titles=TITLES)
+
+
+def _render(template: str, **values: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -50,41 +75,38 @@ def page(title: str, graph: ProfileData, execution: ProfileData, pictures: Pictu
         lstrip_blocks=True,
     )
     environment.filters.update(number="{:,}".format, percent="{:.1%}".format)
-    simulation, target, memory = execution["simulation"], graph["target"], graph["memory"]
-    by_tile, liveness = simulation["byTile"], memory["liveness"]
-    tile_cycles = max(simulation["cycles"] * target["numTiles"], 1)
-    used = memory["byTile"]["totalIncludingGaps"]
-    peak = max(enumerate(liveness["steps"]), key=lambda step: step[1]["bytes"], default=None)
-    return environment.get_template("graph.html").render(
-        title=title,
-        graph=graph,
-        simulation=simulation,
-        microseconds=microseconds(simulation["cycles"], target),
-        activities=[
-            (name, colour, sum(by_tile[key]) / tile_cycles)
-            for key, name, colour in _activities(simulation)
-        ],
-        exchange_note=_EXCHANGE_NOTES.get(simulation["timing"]["doExchange"], ""),
-        steps_drawn=len(pictures.step_programs),
-        steps_run=pictures.steps_run,
-        waited_for=_waited_for(graph, simulation),
-        costliest=_longest(graph, simulation),
-        fullest=used.index(max(used)),
-        categories=[
-            (CATEGORIES[name], _memory_colour(name), sum(regions["total"]), max(regions["total"]))
-            for name, regions in memory["byCategory"].items()
-            if any(regions["total"])
-        ],
-        peak=peak and program_title(graph["programs"][peak[1]["program"]]),
-        live_at_peak=live_at(liveness, peak[0])[:_TABLE_ROWS] if peak else [],
-        always_live=Counter(liveness["alwaysLive"]["variables"]).most_common(_TABLE_ROWS),
-        data=_packed(_drawing_data(graph, simulation, pictures)),
-    )
+    try:
+        return environment.get_template(template).render(version=_VERSION, **values)
+    except jinja2.UndefinedError as error:  # A saved profile lacks a key.
+        raise ValueError(error.message) from None
 
 
-def _activities(simulation: ProfileData) -> list[tuple[str, str, str]]:
-    timing = simulation["timing"]["doExchange"]
-    return [(key, title.format(timing), colour) for key, (title, colour) in ACTIVITIES.items()]
+def _run(
+    graph: ProfileData, execution: ProfileData, timeline: Timeline, depth: int
+) -> dict[str, Any]:
+    simulation, target = execution["simulation"], graph["target"]
+    cycles, clock_hz = simulation["cycles"], target.get("clockFrequency")
+    tile_cycles = max(cycles * target["numTiles"], 1)
+    operations = totals.operations(graph, execution, depth)[:_SCROLLED_ROWS]
+    vertices = totals.slowest_vertices(graph, execution, _SCROLLED_ROWS)
+    return {
+        "cycles": cycles,
+        "microseconds": clock_hz and microseconds(cycles, target),
+        "flop_rate": "flops" in simulation and tables.flop_rate(simulation["flopsPerSecond"]),
+        "exchange_note": _EXCHANGE_NOTES.get(simulation["timing"]["doExchange"], ""),
+        "activities": [
+            (name, colour, sum(simulation["byTile"][key]) / tile_cycles)
+            for key, name, colour in drawing.activities(simulation)
+        ],
+        "steps_drawn": len(timeline.step_programs),
+        "steps": len(timeline.step_programs) + timeline.steps_omitted,
+        "operations": tables.operations_table(operations, cycles, clock_hz),
+        "waited_for": _waited_for(graph, simulation),
+        "longest": _longest(graph, simulation),
+        "vertex_types": tables.vertex_types_table(totals.vertex_types(graph, execution)),
+        "vertices": tables.vertices_table(vertices),
+        "vertices_caveat": tables.vertices_caveat(vertices),
+    }
 
 
 def _waited_for(graph: ProfileData, simulation: ProfileData) -> list[ProfileData]:
@@ -105,45 +127,42 @@ def _waited_for(graph: ProfileData, simulation: ProfileData) -> list[ProfileData
     return rows
 
 
-def _longest(graph: ProfileData, simulation: ProfileData) -> list[ProfileData]:
-    rows = [row for row in simulation["byProgram"] if row["tileCycles"]]
-    rows.sort(key=lambda row: -row["slowestTileCycles"])
-    return [{**row, "program": graph["programs"][row["program"]]} for row in rows[:_TABLE_ROWS]]
+def _longest(graph: ProfileData, simulation: ProfileData) -> TextTable:
+    busy = (row for row in simulation["byProgram"] if row["tileCycles"])
+    rows = []
+    for row in sorted(busy, key=lambda row: -row["slowestTileCycles"])[:_TABLE_ROWS]:
+        program, cycles = graph["programs"][row["program"]], row["slowestTileCycles"]
+        # The first release gave no timing here, and modelled all but the compute sets.
+        timing = row.get("timing", "executed" if "computeSet" in program else "modelled")
+        words = program.get("name", ""), program["type"], timing
+        counts = f"{row['runs']:,}", f"{row['activeTiles']:,}"
+        balance = row["tileCycles"] / row["activeTiles"] / cycles
+        rows.append((*words, *counts, f"{balance:.1%}", str(row["slowestTile"]), f"{cycles:,}"))
+    figures = "Runs", "Active tiles", "Active tile balance", "Slowest tile", "Its cycles"
+    return TextTable(("Step", "Type", "Timing", *figures), rows, left=(0, 1, 2))
 
 
-def _memory_colour(category: str) -> str:
-    return _MEMORY_COLOURS.get(category, _OTHER_MEMORY)
-
-
-def _drawing_data(
-    graph: ProfileData, simulation: ProfileData, pictures: Pictures
-) -> dict[str, Any]:
-    step, tile, start, end = pictures.bars.T
-    variables, named = np.unique(pictures.largest[0], return_inverse=True)
+def _memory(graph: ProfileData) -> dict[str, Any]:
+    memory, capacity = graph["memory"], graph["target"]["bytesPerTile"]
+    used, liveness = memory["byTile"]["totalIncludingGaps"], memory["liveness"]
+    peak = max(enumerate(liveness["steps"]), key=lambda step: step[1]["bytes"], default=None)
+    live_at_peak = live_at(liveness, peak[0])[:_TABLE_ROWS] if peak else []
+    always_live = Counter(liveness["alwaysLive"]["variables"]).most_common(_TABLE_ROWS)
     return {
-        "target": graph["target"],
-        "programs": [program_title(program) for program in graph["programs"]],
-        "activities": _activities(simulation),
-        "cycles": simulation["cycles"],
-        "byTile": simulation["byTile"],
-        "stepPrograms": pictures.step_programs.tolist(),
-        "stepActivities": pictures.step_activities.tolist(),
-        "isWhole": len(pictures.step_programs) == pictures.steps_run,
-        # Differences between neighbours are mostly alike, and so compress well.
-        "barChanges": [np.diff(c, prepend=0).tolist() for c in (step, tile, start, end - start)],
-        "floorPlan": pictures.floor_plan.tolist(),
-        "used": graph["memory"]["byTile"]["total"],
-        "categories": [[title, _memory_colour(name)] for name, title in CATEGORIES.items()],
-        "memoryBase": pictures.memory_base,
-        "interleavedBase": pictures.interleaved_base,
-        "cellBytes": CELL_BYTES,
-        "cells": (pictures.cells + ord("A")).tobytes().decode(),
-        "names": [pictures.names[index] for index in variables.tolist()[: len(pictures.names)]],
-        "largest": [named.reshape(len(pictures.cells), -1).tolist(), pictures.largest[1].tolist()],
-        "liveness": graph["memory"]["liveness"],
+        "fullest": used.index(max(used)),
+        "fullest_share": max(used) / capacity,
+        "full_tiles": tables.full_tiles_table(totals.full_tiles(graph), capacity),
+        "caveat": tables.memory_caveat(memory),
+        "categories": [
+            (CATEGORIES[name], drawing.memory_colour(name), sum(used["total"]), max(used["total"]))
+            for name, used in memory["byCategory"].items()
+            if any(used["total"])
+        ],
+        "peak": peak and program_title(graph["programs"][peak[1]["program"]]),
+        "live_at_peak": _variables("Largest variables live at the peak", live_at_peak),
+        "always_live": _variables("Largest always-live variables", always_live),
     }
 
 
-def _packed(data: dict[str, Any]) -> str:
-    text = json.dumps(data, separators=(",", ":"))
-    return base64.b64encode(zlib.compress(text.encode())).decode()
+def _variables(caption: str, sizes: Iterable[tuple[str, int]]) -> TextTable:
+    return TextTable((caption, "Bytes"), [(name, f"{size:,}") for name, size in sizes], left=(0,))

@@ -8,26 +8,42 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-# The keys of the execution profile's `byTile`, with their titles and colours. The title of the
-# exchange takes its timing.
-ACTIVITIES = {
-    "compute": ("Compute (executed)", "#0072b2"),
-    "copies": ("Copies within a tile (executed)", "#56c4a9"),
-    "doExchange": ("Exchange ({})", "#e69f00"),
-    "globalExchange": ("IPU-Links (modelled)", "#d04a00"),
-    "streamCopy": ("Host link (modelled)", "#b565a7"),
-    "sync": ("Waiting, and sync (modelled)", "#e6e8ec"),
-}
 CELL_BYTES = 1024
 LARGEST = 4
 
 
+class Activity(NamedTuple):
+    name: str
+    colour: str
+
+
+# These are keys of the execution profile's `byTile`.
+ACTIVITIES = {
+    "compute": Activity("Compute", "#0072b2"),
+    "copies": Activity("Copies within a tile", "#56c4a9"),
+    "doExchange": Activity("Exchange", "#e69f00"),
+    "globalExchange": Activity("IPU-Links", "#d04a00"),
+    "streamCopy": Activity("Host link", "#b565a7"),
+    "sync": Activity("Waiting, and sync", "#e6e8ec"),
+}
+
+
+class Timeline(NamedTuple):
+    """A timeline has some consecutive steps of a run, each with its program and its activity.
+
+    bars: rows of (step, row, from, to), in order of step. A row is a tile if the timeline is
+    `by_tile`, and otherwise an activity.
+    """
+
+    step_programs: NDArray[np.int64]
+    step_activities: NDArray[np.int64]
+    bars: NDArray[np.int64]
+    steps_omitted: int
+    by_tile: bool
+
+
 class Pictures(NamedTuple):
     """Pictures holds the arrays from which the report draws its timeline and memory maps.
-
-    step_programs, step_activities: for each step of the timeline, which may end early.
-
-    bars: rows of (step, tile, from, to), in order of step.
 
     floor_plan: across and down, for each tile of a chip.
 
@@ -36,10 +52,7 @@ class Pictures(NamedTuple):
     largest: variables (in `names`), then their sizes: the LARGEST on each tile.
     """
 
-    step_programs: NDArray[np.int64]
-    step_activities: NDArray[np.int64]
-    steps_run: int
-    bars: NDArray[np.int64]
+    timeline: Timeline
     floor_plan: NDArray[np.int64]
     memory_base: int
     interleaved_base: int

@@ -5,18 +5,21 @@ from __future__ import annotations
 import os
 import re
 import sys
+import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any, TextIO
+from typing import TextIO
 
 import numpy as np
 
 from ipusim._base.arithmetic import ceil_div
 from ipusim._base.tables import TextTable
 from ipusim._base.text import printable, write_escaped
+from ipusim._report import graph_tables as tables
+from ipusim._report import graph_totals as totals
+from ipusim._report.graph_totals import ProfileData
 from ipusim._report.memory_categories import CATEGORIES
 
-ProfileData = dict[str, Any]
 Lines = Iterator[str]
 
 _REGIONS = {
@@ -27,24 +30,32 @@ _REGIONS = {
 _HISTOGRAM_ROWS, _HISTOGRAM_WIDTH = 20, 40
 _LIVE_VARIABLES = 20
 _DEEPEST_INDENT = 40
+_LISTED_ROWS, _LISTED_TILES = 15, 5
+_PROSE_WIDTH = 96
 
 
 def summary(
     graph: ProfileData,
-    execution: ProfileData,
+    execution: ProfileData | None,
     *,
     steps: bool = False,
     liveness: bool = False,
     optimizations: bool = False,
     by_ipu: bool = False,
+    depth: int = 1,
 ) -> str:
-    sections = [_target(graph["target"]), _graph(graph["graph"])]
+    """Returns the sections that the profiles can fill. `depth` is that of `operation_totals`."""
+    sections = [_target(graph["target"]), _graph(graph["graph"])] if "graph" in graph else []
     if optimizations:
         details = ((f"{key}:", f"{value:,g}") for key, value in graph["optimizationInfo"].items())
         sections.append(_section("Optimizations:", _table(details)))
-    sections.append(_section("Memory Usage:", _memory(graph, by_ipu, liveness)))
-    if execution["simulation"]["byProgram"]:
-        sections.append(_section("Execution:", _execution(graph, execution)))
+    if "memory" in graph:
+        sections.append(_section("Memory Usage:", _memory(graph, by_ipu, liveness)))
+    if copies := totals.inserted_copies(graph, execution):
+        cycles = execution["simulation"]["cycles"] if execution else 0
+        sections.append(_section("Inserted Copies:", _copies(copies, cycles)))
+    if execution and execution["simulation"]["byProgram"]:
+        sections.append(_section("Execution:", _execution(graph, execution, depth)))
         if steps:
             sections.append(_section("Steps", _steps(graph, execution)))
     # Users' names must not move the cursor or break a line.
@@ -131,7 +142,8 @@ def _memory(graph: ProfileData, by_ipu: bool, liveness: bool) -> Lines:
         tiles, used = target["tilesPerIPU"], by_tile["total"]
         chips = enumerate(sum(used[first : first + tiles]) for first in range(0, len(used), tiles))
         yield from _section("By IPU (Excluding Gaps):", _sizes((f"IPU {i}:", n) for i, n in chips))
-    yield from _section("By Tile (Excluding Gaps):", _tiles(by_tile, target["bytesPerTile"]))
+    yield from _section("By Tile (Excluding Gaps):", _tiles(by_tile))
+    yield from _indent(_full_tiles(graph))
     if liveness:
         yield from _section("Variable Storage Liveness: All tiles", _liveness(graph))
 
@@ -160,7 +172,7 @@ def _vertex_data(graph: ProfileData) -> Lines:
     yield from _indent(_section("By Type:", _sizes(sorted(types, key=lambda row: -row[1]))))
 
 
-def _tiles(by_tile: ProfileData, capacity: int) -> Lines:
+def _tiles(by_tile: ProfileData) -> Lines:
     kilobytes = np.array(by_tile["total"]) // 1024
     low = int(kilobytes.min())
     step = int(kilobytes.max() - low) // _HISTOGRAM_ROWS + 1
@@ -174,7 +186,27 @@ def _tiles(by_tile: ProfileData, capacity: int) -> Lines:
         most = max(by_tile[key])
         tile = by_tile[key].index(most)
         yield f"Maximum ({gaps} Gaps): {most:,} ({most / 1024:.1f} K) on tile {tile}"
-    yield f"{sum(size > capacity for size in by_tile['totalIncludingGaps'])} tile(s) out of memory"
+
+
+def _full_tiles(graph: ProfileData) -> Lines:
+    full = totals.full_tiles(graph)
+    yield f"{len(full)} tile(s) out of memory"
+    if not full:
+        return
+    tiles = np.sort([entry["tile"] for entry in full])
+    runs = np.split(tiles, np.flatnonzero(np.diff(tiles) != 1) + 1)
+    ranges = (f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+    yield from _indent(_prose(f"Tiles: {', '.join(ranges)}"))
+    capacity = graph["target"]["bytesPerTile"]
+    yield from tables.full_tiles_table(full[:_LISTED_TILES], capacity).lines("  ")
+    yield from _indent(_prose(tables.memory_caveat(graph["memory"])))
+
+
+def _copies(steps: list[ProfileData], cycles: int) -> Lines:
+    yield from tables.copies_table(steps[:_LISTED_ROWS], cycles).lines()
+    yield from _unlisted(steps)
+    for rule, meaning in tables.rules_of(steps[:_LISTED_ROWS]).items():
+        yield from _prose(f"{rule}: {meaning}")
 
 
 def _liveness(graph: ProfileData) -> Lines:
@@ -212,10 +244,16 @@ def _live_variables(liveness: ProfileData, step: int) -> Lines:
     yield from _section("Live Vars (excluding always-live):", _sizes(rows, ""))
 
 
-def _execution(graph: ProfileData, execution: ProfileData) -> Lines:
+def _execution(graph: ProfileData, execution: ProfileData, depth: int) -> Lines:
     simulation, target = execution["simulation"], graph["target"]
     cycles, spent = simulation["cycles"], simulation["tileCycles"]
-    rows = {"Total cycles": f"{cycles:,} (approx {microseconds(cycles, target):,.1f} microseconds)"}
+    rows = {"Total cycles": f"{cycles:,}"}
+    if clock_hz := target.get("clockFrequency"):
+        rows["Total cycles"] += f" (approx {microseconds(cycles, target):,.1f} microseconds)"
+    rows["Total FLOPs"] = tables.UNCOUNTED_FLOPS
+    if "flops" in simulation:
+        rate = tables.flop_rate(simulation["flopsPerSecond"])
+        rows["Total FLOPs"] = f"{simulation['flops']:,} (executed), at {rate}"
     for title, key in (
         ("compute cycles (including idle threads)", "compute"),
         ("compute cycles (excluding idle threads)", "activeCompute"),
@@ -232,26 +270,23 @@ def _execution(graph: ProfileData, execution: ProfileData) -> Lines:
     if most := max(waited):
         rows["Most waited for"] = f"tile {waited.index(most)} ({most:,} of the sync cycles)"
     yield from (f"{label + ':':47}{value}" for label, value in rows.items())
-    instances: Counter[int] = Counter()
-    totals: Counter[int] = Counter()
-    for index in range(graph["graph"]["numComputeSets"]):
-        for kind, count, share in _vertex_types(graph, execution, index):
-            instances[kind] += count
-            totals[kind] += share
-    types = [(kind, instances[kind], total) for kind, total in totals.most_common() if total]
-    yield from _section("Cycles by vertex type:", _vertex_rows(graph, types))
+
+    operations = totals.operations(graph, execution, depth)
+    table = tables.operations_table(operations[:_LISTED_ROWS], cycles, clock_hz)
+    yield from _section("Cycles by operation:", [*table.lines(), *_unlisted(operations)])
+    if types := totals.vertex_types(graph, execution):
+        each = ((kind["name"], kind["vertices"], kind["tileCycles"]) for kind in types)
+        yield from _section("Cycles by vertex type:", _vertex_rows(each))
+    if vertices := totals.slowest_vertices(graph, execution, _LISTED_ROWS):
+        lines = [
+            *tables.vertices_table(vertices).lines(),
+            *_prose(tables.vertices_caveat(vertices)),
+        ]
+        yield from _section("Slowest vertex of the longest compute sets, in a mean run:", lines)
 
 
-def _vertex_types(
-    graph: ProfileData, execution: ProfileData, index: int
-) -> Iterable[tuple[int, int, int]]:
-    sets, cycles = graph["computeSets"], execution["computeSetCyclesByVertexType"]
-    return zip(sets["vertexTypes"][index], sets["vertexCounts"][index], cycles[index], strict=True)
-
-
-def _vertex_rows(graph: ProfileData, types: Iterable[tuple[int, int, int]]) -> Lines:
-    names = graph["vertexTypes"]["names"]
-    return _table((f"{names[kind]} ({n} instances):", f"{cycles:,}") for kind, n, cycles in types)
+def _vertex_rows(types: Iterable[tuple[str, int, int]]) -> Lines:
+    return _table((f"{name} ({count} instances):", f"{cycles:,}") for name, count, cycles in types)
 
 
 def _steps(graph: ProfileData, execution: ProfileData) -> Lines:
@@ -283,12 +318,21 @@ def _step(graph: ProfileData, execution: ProfileData, step: ProfileData) -> Line
         if key in step:
             rows[title] = format(step[key], style)
     yield from (f"{label + ':':35} {value}" for label, value in rows.items())
-    if "computeSet" in step:
+    if "computeSet" in step and "vertexTypes" in graph:
         runs = execution["computeSetRuns"][step["computeSet"]]
-        types = _vertex_types(graph, execution, step["computeSet"])
+        types = totals.types_in(graph, execution, step["computeSet"])
         each = [(kind, count, total // runs) for kind, count, total in types]
         title = "By vertex type:" if runs == 1 else f"By vertex type (mean of {runs:,} runs):"
-        yield from _section(title, _vertex_rows(graph, each))
+        yield from _section(title, _vertex_rows(each))
+
+
+def _unlisted(rows: list[ProfileData]) -> Lines:
+    if len(rows) > _LISTED_ROWS:
+        yield f"... and {len(rows) - _LISTED_ROWS:,} more"
+
+
+def _prose(text: str) -> list[str]:
+    return textwrap.wrap(text, _PROSE_WIDTH, subsequent_indent="  ", break_on_hyphens=False)
 
 
 def _section(title: str, lines: Iterable[str]) -> Lines:

@@ -1,4 +1,3 @@
-import base64
 import io
 import json
 import logging
@@ -6,8 +5,6 @@ import os
 import re
 import subprocess
 import sys
-import zlib
-from html.parser import HTMLParser
 
 import cbor2
 import numpy as np
@@ -31,43 +28,7 @@ from ipusim.graph import (
     load_profile,
     save_profile,
 )
-
-HOSTILE = '</script><img src=x onerror="alert(1)">&\x1b[2J\n\u00e9'
-SOURCE = """
-.globl spin
-spin:
-  ld32 $m0, $mvertex_base, $mzero, 0
-1: brnzdec $m0, 1b
-  exitz $mzero
-.globl idle
-idle:
-  exitz $mzero
-"""
-
-
-def new_graph(tiles=4, **options):
-    graph = Graph(tiles_per_ipu=tiles, **options)
-    graph.add_codelets(ipusim.assemble(text=SOURCE))
-    return graph
-
-
-def variable(graph, tile, words, name="v"):
-    tensor = graph.add_variable(np.int32, (words,), name)
-    graph.set_tile_mapping(tensor, tile)
-    return tensor
-
-
-def spinning(graph, turns, name="spin", kind="worker"):
-    step = graph.add_compute_set(name)
-    for tile, count in turns.items():
-        graph.add_vertex(step, "spin", tile=tile, kind=kind, state={"n": np.uint32(count)})
-    return Execute(step)
-
-
-def ran(graph, program):
-    engine = Engine(graph, program)
-    engine.run()
-    return engine
+from tests.support.graph_profiles import HOSTILE, Page, new_graph, ran, spinning, variable
 
 
 def steps_of(engine, kind):
@@ -220,7 +181,7 @@ def test_a_long_repeat_keeps_its_totals_and_its_first_steps(tmp_path):
     assert (len(simulation["steps"]), simulation["stepsOmitted"]) == (50_000, 150_000)
     assert simulation["tileCycles"]["compute"] == 200_000 * simulation["steps"][0]["cycles"]
     engine.save_report(tmp_path / "long.html")
-    assert "first 50,000 of 200,000 steps" in (tmp_path / "long.html").read_text("utf-8")
+    assert "has 50,000 of 200,000 steps" in (tmp_path / "long.html").read_text("utf-8")
 
 
 @pytest.fixture(scope="module")
@@ -407,23 +368,6 @@ def test_colours_follow_the_option_and_the_environment(
     file = io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True)
     engine.print_profile_summary(file, colours=colours, show_execution_steps=True)
     assert (b"\x1b[1;36mTarget:" in file.buffer.getvalue()) == coloured
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.attributes, self.text = [], set(), []
-        source = path.read_text("utf-8")
-        self.feed(source)
-        packed = re.search(r'<script id="data".*?>(.*?)<', source)[1]
-        self.data = json.loads(zlib.decompress(base64.b64decode(packed)))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
-        self.attributes |= {name for name, _ in attributes}
-
-    def handle_data(self, data):
-        self.text.append(data)
 
 
 def test_the_report_stands_alone_and_keeps_names_as_text(engine, tmp_path):

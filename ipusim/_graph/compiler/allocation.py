@@ -39,7 +39,7 @@ class _Pool(NamedTuple):
 
 
 def allocate(storage: Storage, lifetimes: Sequence[int]) -> None:
-    """Sets `storage.addresses`, or raises `OutOfMemory`."""
+    """Sets `storage.addresses`, or raises `OutOfMemory` and leaves them to overflow the tiles."""
     constraints, hints = storage.constraints, storage.hints
     for block in constraints.high:
         _pin_at_top(storage, block)
@@ -62,6 +62,8 @@ def allocate(storage: Storage, lifetimes: Sequence[int]) -> None:
             return
     if packing.clash:
         raise UsageError(packing.clash)
+    bottom_up = _Packing(storage, lifetimes, constraints, unplaced, width=1, top_down=False)
+    bottom_up.place_all(storage.addresses)
     raise out_of_memory(storage, lifetimes, unplaced)
 
 
@@ -97,7 +99,7 @@ def out_of_memory(storage: Storage, lifetimes: Sequence[int], failed: Flags) -> 
         headline += f" ({int(failed.sum()):,} tiles are too full)"
     lines = [headline, "the largest variables there:"]
     lines += [f"  {size:>11,}  {storage.names[block]}" for size, block in live[:_LISTED_VARIABLES]]
-    return OutOfMemory("\n".join(lines), tile=tile)
+    return OutOfMemory("\n".join(lines), tile=tile, tiles=tuple(np.flatnonzero(failed).tolist()))
 
 
 def live_positions(lifetime: int, positions: int) -> Flags:

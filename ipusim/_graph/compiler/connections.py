@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from ipusim._abi.layout import resolve_layout
 from ipusim._abi.memory import element_bounds
 from ipusim._base.arithmetic import round_up
 from ipusim._base.errors import UsageError
+from ipusim._graph.compiler.copy_causes import CopyCause, Rule
 from ipusim._graph.compiler.liveness import Effects
 from ipusim._graph.compiler.storage import AllocationConstraints, Moves, Storage
 from ipusim._graph.ir.regions import Regions, RowLists
@@ -38,6 +39,7 @@ class Connection:
     """Connects one field of every vertex in a batch, in every replica.
 
     An edge is a vertex's data, or one row of it. The edges of vertex i start at `starts[i]`.
+    Each that is not `in_place` has a buffer, because of its entry in `rules`.
     """
 
     def __init__(self, storage: Storage, batch: Batch, name: str, replicas: int) -> None:
@@ -66,7 +68,12 @@ class Connection:
         self.pieces = storage.locate(self.runs)
         self.places = np.zeros(len(self.tiles), np.int64)
         self.in_place = np.zeros(len(self.tiles), bool)
-        if pointer.address is None and self.below == target.memory_end:
+        self.rules = np.full(len(self.tiles), Rule.NOT_CONTIGUOUS, np.int8)
+        if pointer.address is not None:
+            self.rules[:] = Rule.PINNED
+        elif self.below != target.memory_end:
+            self.rules[:] = Rule.POINTER_REACH
+        else:
             self._find_in_place(storage)
         if pointer.executable:
             self.below = min(self.below, target.interleaved_base)
@@ -79,15 +86,36 @@ class Connection:
         """Returns the bytes of variables that some edges cover."""
         return self.runs if edges.all() else self.runs.where(edges[self.runs.owners])
 
+    def require_buffers(self, edges: Flags | Integers, rule: Rule) -> None:
+        """Gives up using some edges in place."""
+        self.in_place[edges], self.rules[edges] = False, rule
+
+    def copy_causes(self, storage: Storage) -> Iterator[CopyCause]:
+        """Yields what the buffers take within tiles and between them, rule by rule."""
+        places, sizes, edges = self.pieces
+        far = sums(edges, sizes * (storage.tile_at(places) != self.tiles[edges]), len(self.tiles))
+        near = (self.sizes - far) * ~self.in_place
+        rules = np.where(far, np.where(near, Rule.PARTLY_OTHER_TILE, Rule.OTHER_TILE), self.rules)
+        for is_exchanged, moved in ((False, near), (True, far)):
+            for rule in np.flatnonzero(np.bincount(rules, moved)).tolist():
+                chosen = np.flatnonzero((rules == rule) & (moved > 0))
+                start = self.runs.starts[np.argmax(self.runs.owners == chosen[0])]
+                yield CopyCause(
+                    Rule(rule),
+                    is_exchanged,
+                    size=int(moved[chosen].sum()),
+                    tile=int(self.tiles[chosen[0]]),
+                    field=self.name,
+                    codelet=self.batch.codelet,
+                    variable=storage.contents.variable_at(start).name,
+                    edges=len(chosen),
+                )
+
     def _find_in_place(self, storage: Storage) -> None:
         single = np.bincount(self.pieces.owners, minlength=len(self.tiles))[self.pieces.owners] == 1
         places, sizes, edges = self.pieces.where(single)
-        usable = (storage.tile_at(places) == self.tiles[edges]) & (places % self.align == 0)
-        if self.pointer.writes:
-            # Stores are whole words, which must hold nobody else's data.
-            ends = (places & OFFSET_MASK) + sizes
-            last = ends == storage.sizes[places >> OFFSET_BITS]
-            usable &= (places % 4 == 0) & ((ends % 4 == 0) | last)
+        self.in_place[edges] = True
+        # Where several rules forbid an edge, the last is the one that is reported.
         if storage.resident:
             addresses = storage.address_at(places)
             suits = addresses % self.align == 0
@@ -95,13 +123,24 @@ class Connection:
                 suits &= addresses >= storage.contents.target.interleaved_base
             if self.pointer.executable:
                 suits &= addresses + sizes <= storage.contents.target.interleaved_base
-            usable &= suits | ~np.isin(storage.block_at(places), list(storage.resident))
-        self.in_place[edges[usable]] = True
-        self.places[edges[usable]] = places[usable]
+            is_resident = np.isin(storage.block_at(places), list(storage.resident))
+            self.require_buffers(edges[is_resident & ~suits], Rule.RESIDENT)
+        if self.pointer.writes:
+            # Stores are whole words, which must hold nobody else's data.
+            ends = (places & OFFSET_MASK) + sizes
+            last = ends == storage.sizes[places >> OFFSET_BITS]
+            is_whole = (places % 4 == 0) & ((ends % 4 == 0) | last)
+            self.require_buffers(edges[~is_whole], Rule.SHARED_WORD)
+        self.require_buffers(edges[places % self.align != 0], Rule.ALIGNMENT)
+        self.require_buffers(edges[storage.tile_at(places) != self.tiles[edges]], Rule.OTHER_TILE)
+        self.places[edges] = places * self.in_place[edges]
 
 
 class Wiring:
-    """Connects the fields of one compute set, and plans the copies before and after it."""
+    """Connects the fields of one compute set, and plans the copies before and after it.
+
+    causes_before, causes_after: why those copies are needed.
+    """
 
     def __init__(
         self, storage: Storage, name: str, batches: Sequence[Batch], replicas: int
@@ -124,12 +163,17 @@ class Wiring:
         self._scatters: list[Moves] = []
         self._inputs: list[int] = []
         self._outputs: list[int] = []
+        self.causes_before: list[CopyCause] = []
+        self.causes_after: list[CopyCause] = []
         alike: dict[Any, list[Connection]] = {}
         for c in self.connections:
             if not c.in_place.all():
                 p = c.pointer
                 key = (c.name, c.align, c.below, p.reads, p.writes, p.interleaved, p.address)
                 alike.setdefault(key, []).append(c)
+                causes = list(c.copy_causes(storage))
+                self.causes_before += causes if p.reads else []
+                self.causes_after += causes if p.writes else []
         for connections in alike.values():
             self._add_buffers(connections)
         self._add_constraints()
@@ -190,7 +234,7 @@ class Wiring:
         for c in self.connections:
             if not c.pointer.writes and c.in_place.any():
                 direct = c.runs_of(c.in_place)
-                c.in_place[direct.owners[direct.touching(written)]] = False
+                c.require_buffers(direct.owners[direct.touching(written)], Rule.ALIASING)
 
     def _apart_pairs(self) -> list[tuple[Connection, Connection]]:
         return [
@@ -296,13 +340,13 @@ def _separate(storage: Storage, first: Connection, second: Connection) -> None:
     if storage.resident:  # Two resident variables cannot be moved apart either.
         ours, theirs = (np.where(np.isin(b, list(storage.resident)), -1, b) for b in (ours, theirs))
     if first.pointer.nested or second.pointer.nested:
-        first.in_place &= ~np.isin(ours, theirs[second.in_place])
+        first.require_buffers(first.in_place & np.isin(ours, theirs[second.in_place]), Rule.APART)
     else:
         cheaper = second if first.pointer.writes and not second.pointer.writes else first
         clash = (ours == theirs) & first.in_place & second.in_place
         if storage.resident:
             clash &= (ours >= 0) | _share_element(storage, first, second)
-        cheaper.in_place &= ~clash
+        cheaper.require_buffers(clash, Rule.APART)
 
 
 def _share_element(storage: Storage, first: Connection, second: Connection) -> Flags:

@@ -21,6 +21,7 @@ from ipusim._graph.compiler.residents import Residents
 from ipusim._graph.compiler.storage import Storage
 from ipusim._graph.ir.contents import Contents
 from ipusim._graph.ir.programs import Program
+from ipusim._graph.ir.programs import Sequence as SequenceProgram
 from ipusim._graph.ir.runs import (
     NOTHING,
     OFFSET_BITS,
@@ -36,6 +37,9 @@ from ipusim._graph.ir.views import gather
 from ipusim._machine.exchange import has_routes
 from ipusim._machine.tiles import GANG, Tiles
 
+# With a larger chunk, lowering a graph only to say that it does not fit could exhaust the host.
+_MAX_PROFILED_CHUNK = 16 << 20
+
 
 class Compiled:
     """Holds steps with addresses, and what must be in memory before they run.
@@ -43,6 +47,9 @@ class Compiled:
     `residents` are what earlier graphs have left on the tiles, and what this one is to leave.
     `fits_fabric` says whether the copies are fitted to Mk2's exchange. That takes memory, so a
     graph that has none to spare is compiled without.
+
+    A graph that `may_overflow` and does not fit is compiled only as far as its profile needs, and
+    keeps its error in `shortage`. If it is far too large, it `has_only_variables`.
     """
 
     def __init__(
@@ -51,17 +58,21 @@ class Compiled:
         programs: Sequence[Program],
         stack_size: int | None,
         residents: Residents | None = None,
+        *,
+        may_overflow: bool = False,
     ) -> None:
         began = time.perf_counter()
         self.contents = contents
+        self.shortage: OutOfMemory | None = None
+        self.has_only_variables = False
         self.fits_fabric = has_routes(contents.target)
         if self.fits_fabric:
             try:
-                self._compile(programs, stack_size, residents)
+                self._compile(programs, stack_size, residents, may_overflow)
             except OutOfMemory:
                 self.fits_fabric = False
         if not self.fits_fabric:
-            self._compile(programs, stack_size, residents)
+            self._compile(programs, stack_size, residents, may_overflow)
         self.seconds = time.perf_counter() - began
         log.info(
             "compiled %d variables and %d vertices in %d compute sets in %.3f s",
@@ -72,26 +83,30 @@ class Compiled:
         )
 
     def _compile(
-        self, programs: Sequence[Program], stack_size: int | None, residents: Residents | None
+        self,
+        programs: Sequence[Program],
+        stack_size: int | None,
+        residents: Residents | None,
+        may_overflow: bool,
     ) -> None:
         contents = self.contents
         self.storage = storage = Storage(contents)
         kept = residents.pin(storage) if residents else NOTHING
-        too_full = np.zeros(contents.tiles, bool)
-        too_full[storage.tiles[storage.sizes > contents.target.memory_bytes]] = True
-        if too_full.any():
+        oversized = storage.sizes > contents.target.memory_bytes
+        if oversized.any() and not may_overflow:
+            too_full = np.bincount(storage.tiles[oversized], minlength=contents.tiles) > 0
             raise out_of_memory(storage, [ALWAYS] * len(storage.names), too_full)
+        # Where a chunk is larger than its tile, compiling without the fabric would not help.
+        is_last_try = bool(oversized.any()) or not self.fits_fabric
+        if _is_far_too_large(contents, storage.sizes[oversized]):
+            self.has_only_variables = True
+            self._lower([SequenceProgram()], stack_size, floor=0)
+            self.lifetimes = [ALWAYS] * len(storage.names)
+            self._allocate(may_overflow=True)
+            return
 
-        linker = Linker(contents)
-        self.lowering = lowering = Lowering(storage, linker, fits_fabric=self.fits_fabric)
-        self.programs = [lowering.lower(program) for program in programs]
-        self.compute_sets = lowering.compute_sets
-        self.image, self.stacks = linker.link(stack_size)
-        self.busy_tiles = distinct(
-            join([compute_set.step.tiles for compute_set in self.compute_sets])
-        )
-        self._reserve_code_and_stacks(residents.floor if residents else 0)
-
+        self._lower(programs, stack_size, residents.floor if residents else 0)
+        lowering = self.lowering
         reads = {name: storage.bytes_of(t) for name, t in contents.host_reads.items()}
         writes = {name: storage.bytes_of(t) for name, t in contents.host_writes.items()}
         for name, runs in writes.items():
@@ -101,7 +116,9 @@ class Compiled:
         always = [*distinct(given.starts >> OFFSET_BITS).tolist(), *storage.resident]
         results = Runs.joined([*reads.values(), kept])
         self.lifetimes = find_lifetimes(storage, self.programs, lowering.effects, always, results)
-        allocate(storage, self.lifetimes)
+        self._allocate(may_overflow=may_overflow and is_last_try)
+        if self.shortage:
+            return
 
         self._dense_ranges = list(self._find_dense_ranges())
         lowering.finish()
@@ -112,6 +129,25 @@ class Compiled:
         self.loads += [Load(self._spans(runs, shared=True), data) for runs, data in initial]
         for compute_set in self.compute_sets:
             self.loads += compute_set.loads(self.image.symbols)
+
+    def _lower(self, programs: Sequence[Program], stack_size: int | None, floor: int) -> None:
+        linker = Linker(self.contents)
+        self.lowering = lowering = Lowering(self.storage, linker, fits_fabric=self.fits_fabric)
+        self.programs = [lowering.lower(program) for program in programs]
+        self.compute_sets = lowering.compute_sets
+        self.image, self.stacks = linker.link(stack_size)
+        self.busy_tiles = distinct(
+            join([compute_set.step.tiles for compute_set in self.compute_sets])
+        )
+        self._reserve_code_and_stacks(floor)
+
+    def _allocate(self, *, may_overflow: bool) -> None:
+        try:
+            allocate(self.storage, self.lifetimes)
+        except OutOfMemory as error:
+            if not may_overflow:
+                raise
+            self.shortage = error.with_traceback(None)
 
     def load(self, tiles: Tiles) -> None:
         """Writes `loads`, which are the code, states and initial values, and then forgets them."""
@@ -194,3 +230,9 @@ class Compiled:
         for _, alike in groupby(values, lambda pair: (pair[0].dtype, replicas_of(pair[0]))):
             tensors, arrays = zip(*alike, strict=True)
             yield tensors, arrays
+
+
+def _is_far_too_large(contents: Contents, sizes: Integers) -> bool:
+    """Says whether these chunks could cost the host more than those of any graph that fits."""
+    capacity = max(contents.tiles * contents.target.memory_bytes, _MAX_PROFILED_CHUNK)
+    return bool(sizes.max(initial=0) > _MAX_PROFILED_CHUNK or sizes.sum() > capacity)

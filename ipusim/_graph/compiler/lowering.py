@@ -9,6 +9,7 @@ import numpy as np
 from ipusim._base.errors import UsageError
 from ipusim._control import steps
 from ipusim._graph.compiler.connections import Wiring
+from ipusim._graph.compiler.copy_causes import CopyCause, Rule, causes_of_moves, causes_of_step
 from ipusim._graph.compiler.dispatch import CopyGroup, Group, LoweredComputeSet, UserGroup
 from ipusim._graph.compiler.host_copies import HostCopies, PlannedTransfer
 from ipusim._graph.compiler.linking import Linker
@@ -42,6 +43,7 @@ class Lowering:
         self.exchanges: Flags = np.zeros(storage.contents.tiles, bool)
         self._storage, self._linker, self._contents = storage, linker, storage.contents
         self.effects: dict[steps.ControlStep, list[Effects]] = {}
+        self.causes: dict[steps.ControlStep, list[CopyCause]] = {}
         self.compute_sets: list[LoweredComputeSet] = []
         self._host = HostCopies(storage, self.effects)
         self.ports = self._host.ports
@@ -162,7 +164,7 @@ class Lowering:
         entries = [self._linker.entry(batch, name) for batch in batches]
         wiring = Wiring(self._storage, name, batches, replicas)
         names = f"{name}/PreArrange", f"{name}/ExchangePre"
-        before = self._move(*wiring.before(), *names, is_padded=True)
+        before = self._move(*wiring.before(), *names, wiring.causes_before, is_padded=True)
         groups = [
             UserGroup(self._storage, name, *group)
             for group in zip(batches, entries, wiring.fields, strict=True)
@@ -170,7 +172,8 @@ class Lowering:
         compute = self._add_compute_set(name, groups)
         self.effects[compute] = [wiring.during()]
         names = f"{name}/PostArrange", f"{name}/ExchangePost"
-        return [*before, compute, *self._move(*wiring.after(), *names, copies_last=True)]
+        after = self._move(*wiring.after(), *names, wiring.causes_after, copies_last=True)
+        return [*before, compute, *after]
 
     def _copy(self, source: Tensor, destination: Tensor, name: str) -> list[steps.ControlStep]:
         storage = self._storage
@@ -198,21 +201,24 @@ class Lowering:
             f"{name}/buffer", "rearrangement", storage.tile_at(moves.destinations), moves.sizes
         )
         there, back = moves._replace(destinations=places), moves._replace(sources=places)
+        causes = causes_of_moves(storage, back, Rule.OVERLAP)
         return [
             *self._move(there, Effects(reads=reads, buffers=[block]), *names),
             # What stays where it is counts as read here, so that its memory is not given away.
-            *self._move(back, Effects(reads, ordered, [block]), f"{name}/PostArrange", ""),
+            *self._move(back, Effects(reads, ordered, [block]), f"{name}/PostArrange", "", causes),
         ]
 
     def _transpose(self, plan: BlockTranspose, writer: str, name: str) -> list[steps.ControlStep]:
         before, after = plan.buffers
         writes = self._storage.check_destination(plan.writes, writer)
         names = f"{name}/PreArrange", f"{name}/ExchangePre"
-        gather = self._move(plan.gather, Effects(plan.reads, buffers=[before]), *names)
+        causes = causes_of_moves(self._storage, plan.gather, Rule.TRANSPOSE)
+        gather = self._move(plan.gather, Effects(plan.reads, buffers=[before]), *names, causes)
         transpose = self._add_copies(f"{name}/OnTileCopy", plan.transposes)
         self.effects[transpose] = [Effects(buffers=plan.buffers)]
         names = f"{name}/PostArrange", f"{name}/ExchangePost"
-        scatter = self._move(plan.scatter, Effects(writes=writes, buffers=[after]), *names)
+        causes = causes_of_moves(self._storage, plan.scatter, Rule.TRANSPOSE)
+        scatter = self._move(plan.scatter, Effects(writes=writes, buffers=[after]), *names, causes)
         return [*gather, transpose, *scatter]
 
     def _is_long_on_its_tiles(self, tensor: Tensor) -> bool:
@@ -246,6 +252,7 @@ class Lowering:
         effects: Effects,
         copy_name: str,
         exchange_name: str,
+        causes: Sequence[CopyCause] = (),
         *,
         copies_last: bool = False,
         is_padded: bool = False,
@@ -268,6 +275,7 @@ class Lowering:
         if len(remote.sizes):
             made.append(self._add_exchange(exchange_name, remote))
         self.effects.update({step: [effects, Effects(buffers=staging)] for step in made})
+        self.causes.update({step: causes_of_step(storage, step, causes, staging) for step in made})
         return made[::-1] if copies_last or staging else made
 
     def _add_copies(self, name: str, work: Moves | Transposes) -> steps.ControlStep:

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ipusim._control.control_code import ActionKind, Records
-from ipusim._control.steps import ComputeStep, Integers
+from ipusim._control.steps import ComputeStep
 from ipusim._graph.profile.files import EXECUTION_FORMAT, VERSION
 from ipusim._graph.profile.programs import EXCHANGES, Profile, ProgramTable
-from ipusim._graph.profile.records import GraphRecord
+from ipusim._graph.profile.records import GraphRecord, Measured
+from ipusim._graph.profile.vertices import vertex_cycles
+from ipusim._report.graph_totals import operation_totals
 
 if TYPE_CHECKING:
     from ipusim._control.controller import Controller
@@ -42,7 +44,9 @@ def timing_of(controller: Controller, kind: ActionKind) -> str:
     return "executed" if controller.flat.executes else "scheduled"
 
 
-def execution_profile(controller: Controller, record: GraphRecord) -> Profile:
+def execution_profile(
+    controller: Controller, record: GraphRecord, measured: Measured | None
+) -> Profile:
     flat, stats, tiles = controller.flat, controller.stats, len(controller.clock)
     table = ProgramTable(flat)
     by_tile = {
@@ -83,14 +87,20 @@ def execution_profile(controller: Controller, record: GraphRecord) -> Profile:
     by_tile.update(lastAtSync=stats.waits["syncs"], waitedFor=stats.waits["cycles"], lagsIn=lags_in)
     trace = stats.trace[: stats.filled[0]["trace"]]
     actions = trace["action"].tolist()
-    return {
+    vertices = [
+        vertex_cycles(compute_set, total[index], measured and measured.worker_cycles.get(index))
+        for index, compute_set in enumerate(record.compute_sets)
+    ]
+    profile: Profile = {
         "format": EXECUTION_FORMAT,
         "version": VERSION,
         "profilerMode": "COMPUTE_SETS",
         "computeSetCyclesByTile": last.tolist(),
         "computeSetTotalCyclesByTile": total.tolist(),
         "computeSetRuns": runs.tolist(),
-        "computeSetCyclesByVertexType": _by_vertex_type(record, total),
+        "computeSetCyclesByVertexType": [cycles.by_type for cycles in vertices],
+        "computeSetCyclesByVertex": [cycles.by_vertex for cycles in vertices],
+        "computeSetVertexTiming": [cycles.timing for cycles in vertices],
         "externalExchangeCycles": _exchange_cycles(controller, ActionKind.LINKS),
         "hostExchangeCycles": _exchange_cycles(controller, ActionKind.HOST),
         "programTrace": [program for action in actions for program in table.of_action[action]],
@@ -102,23 +112,41 @@ def execution_profile(controller: Controller, record: GraphRecord) -> Profile:
             "byProgram": by_program,
             "steps": _steps(controller, table, trace),
             "stepsOmitted": int(stats.runs.sum()) - len(trace),
+            "passes": _passes(controller, table, trace),
         },
     }
+    if measured is not None:
+        flops, clock_hz = measured.flops.total(), controller.fabric.system.target.clock_hz
+        profile["computeSetFlops"] = [measured.flops[index] for index in range(len(runs))]
+        profile["simulation"]["flops"] = flops
+        profile["simulation"]["flopsPerSecond"] = _share(flops, controller.total_cycles) * clock_hz
+    are_copies = [compute_set.copies for compute_set in record.compute_sets]
+    profile["simulation"]["byOperation"] = operation_totals(table.entries, are_copies, profile)
+    return profile
 
 
-def _by_vertex_type(record: GraphRecord, cycles: Integers) -> list[list[int]]:
-    """Shares out cycles by vertex type, in the order of `computeSets.vertexTypes`.
-
-    A tile's cycles are shared equally among its vertices, so this is exact only where each tile
-    runs one type in the compute set.
-    """
-    shares = []
-    for compute_set, on_tile in zip(record.compute_sets, cycles, strict=True):
-        tiles = np.asarray(compute_set.tiles, np.int64)
-        types = np.unique(np.broadcast_to(compute_set.types, tiles.shape), return_inverse=True)[1]
-        share = np.bincount(types, on_tile[tiles] / np.bincount(tiles)[tiles])
-        shares.append(share.round().astype(np.int64).tolist())
-    return shares
+def _passes(controller: Controller, table: ProgramTable, trace: Records) -> list[Profile]:
+    """Lists for each Repeat the passes that lie wholly in the trace, with their cycles."""
+    stats, repeats = controller.stats, controller.flat.repeats
+    marks = stats.marks[: stats.filled[0]["marks"]]
+    # The trace may have filled up in the middle of the pass that ends with it.
+    marks = marks[marks["step"] < len(stats.trace)]
+    marks = marks[np.argsort(marks["counter"], kind="stable")]
+    before, after = marks[:-1], marks[1:]
+    is_pass = (before["counter"] == after["counter"]) & (before["left"] == after["left"] + 1)
+    is_pass &= before["step"] < after["step"]
+    starts, ends = trace["start"].tolist(), trace["end"].tolist()
+    found: dict[int, Profile] = {}
+    for (counter, left, first), end in zip(
+        before[is_pass].tolist(), after["step"][is_pass].tolist(), strict=True
+    ):
+        if counter not in found:
+            program = table.of_repeat[repeats[counter]]
+            found[counter] = {"program": program, "numbers": [], "cyclesFrom": [], "cyclesTo": []}
+        found[counter]["numbers"].append(repeats[counter].count - left + 1)
+        found[counter]["cyclesFrom"].append(min(starts[first:end]))
+        found[counter]["cyclesTo"].append(max(ends[first:end]))
+    return list(found.values())
 
 
 def _exchange_cycles(controller: Controller, kind: ActionKind) -> list[list[int]]:

@@ -14,6 +14,8 @@ from ipusim._base.text import decode_text
 VERSION = 1
 GRAPH_FORMAT = "ipusim graph profile"
 EXECUTION_FORMAT = "ipusim execution profile"
+# These are the names under which `autoReport` writes.
+GRAPH_FILE, EXECUTION_FILE, REPORT_FILE = "graph.json", "execution.json", "report.html"
 
 _FORMATS = (GRAPH_FORMAT, EXECUTION_FORMAT)
 _CBOR_MAP = range(0xA0, 0xC0)

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ipusim._control.control_code import ActionKind
 from ipusim._control.steps import Integers
+from ipusim._graph.compiler.copy_causes import CopyCause
 from ipusim._graph.profile.exchange_code import bytes_by_instruction
 from ipusim._graph.profile.execution import timing_of
 from ipusim._graph.profile.files import GRAPH_FORMAT, VERSION
 from ipusim._graph.profile.memory import all_vertices, memory_profile, tabulate
 from ipusim._graph.profile.programs import EXCHANGES, Profile, ProgramTable
-from ipusim._graph.profile.records import GraphRecord
+from ipusim._graph.profile.records import ComputeSetRecord, GraphRecord
+from ipusim._graph.profile.vertices import listed_order
 
 if TYPE_CHECKING:
     from ipusim._control.controller import Controller
@@ -23,8 +26,11 @@ def graph_profile(controller: Controller, record: GraphRecord) -> Profile:
     system, flat = controller.fabric.system, controller.flat
     table = ProgramTable(flat)
     for action, programs in zip(flat.actions, table.of_action, strict=True):
-        if action.kind == ActionKind.ON_CHIP:
+        if action.kind == ActionKind.ON_CHIP and not flat.is_outline:
             table.entries[programs[-1]]["memoryByInstruction"] = bytes_by_instruction(action)
+        if causes := record.causes.get(action.step):
+            table.entries[programs[-1]]["causes"] = _causes(causes)
+    exchanges = {} if flat.is_outline else EXCHANGES
     vertices = all_vertices(record.compute_sets)
     shape = len(record.compute_sets), len(record.vertex_types)
     counts = tabulate(vertices.compute_sets, vertices.types, None, shape)
@@ -57,12 +63,44 @@ def graph_profile(controller: Controller, record: GraphRecord) -> Profile:
             "vertexTypes": [np.flatnonzero(row).tolist() for row in counts],
             "areCopies": [bool(compute_set.copies) for compute_set in record.compute_sets],
         },
-        **{names[1]: _exchanges(controller, kind) for kind, names in EXCHANGES.items()},
+        "vertices": _vertices(record.compute_sets),
+        **{names[1]: _exchanges(controller, kind) for kind, names in exchanges.items()},
         "programs": table.entries,
         "controlPrograms": list(range(len(flat.programs))),
         "functionPrograms": table.functions,
         "memory": memory_profile(record, system.target, system.tiles // record.replicas, positions),
     }
+
+
+def _vertices(compute_sets: Sequence[ComputeSetRecord]) -> Profile:
+    orders = [(compute_set, listed_order(compute_set)) for compute_set in compute_sets]
+    return {
+        "numbers": [compute_set.numbers[order].tolist() for compute_set, order in orders],
+        "tiles": [compute_set.tiles[order].tolist() for compute_set, order in orders],
+        "types": [compute_set.types[order].tolist() for compute_set, order in orders],
+    }
+
+
+def _causes(causes: Iterable[CopyCause]) -> list[Profile]:
+    """Joins the causes that differ only in their batch of vertices, and puts the largest first."""
+    joined: dict[tuple[int, str, str], Profile] = {}
+    for cause in causes:
+        first, *others = cause.rule.name.lower().split("_")
+        entry = joined.setdefault(
+            (cause.rule, cause.field, cause.codelet),
+            {
+                "rule": first + "".join(map(str.title, others)),
+                "field": cause.field,
+                "vertexType": cause.codelet,
+                "variable": cause.variable,
+                "tile": cause.tile,
+                "edges": 0,
+                "bytes": 0,
+            },
+        )
+        entry["edges"] += cause.edges
+        entry["bytes"] += cause.size
+    return sorted(joined.values(), key=lambda entry: -entry["bytes"])
 
 
 def _target(controller: Controller, replicas: int) -> Profile:

@@ -10,12 +10,14 @@ import numpy as np
 
 from ipusim._base.target import Target
 from ipusim._control.steps import Integers
+from ipusim._graph.ir.runs import Flags
 from ipusim._graph.profile.programs import Profile
 from ipusim._graph.profile.records import ComputeSetRecord, GraphRecord, MemoryRecord
 from ipusim._report.memory_categories import CATEGORIES
 
 _REGIONS = ("nonInterleaved", "interleaved", "overflowed")
-_ADDRESS_BITS = 32
+_ADDRESS_BITS = 44  # A tile that is out of memory may overflow by gigabytes.
+_LISTED_VARIABLES = 5
 
 
 class Vertices(NamedTuple):
@@ -59,6 +61,16 @@ def category_numbers(memory: MemoryRecord) -> Integers:
     return np.array([number[name] for name in memory.categories], np.int64)
 
 
+def largest_pieces(pieces: Integers, tiles: int, count: int) -> Integers:
+    """Returns the variables, and then the sizes, of each tile's largest pieces, as [tile, rank]."""
+    variable, tile, _, size = pieces[np.lexsort((-pieces[:, 3], pieces[:, 1]))].T
+    rank = np.arange(len(tile)) - np.searchsorted(tile, tile)
+    top = rank < count
+    largest = np.zeros((2, tiles, count), np.int64)
+    largest[:, tile[top], rank[top]] = variable[top], size[top]
+    return largest
+
+
 def memory_profile(
     record: GraphRecord, target: Target, tiles: int, positions: list[tuple[int, int]]
 ) -> Profile:
@@ -68,12 +80,38 @@ def memory_profile(
     vertices = Vertices(*(column[vertices.tiles < tiles] for column in vertices))
     code = np.array([kind.code_bytes for kind in record.vertex_types], np.int64)
     sets = len(record.compute_sets)
+    by_region = _by_region(pieces, category_numbers(record.memory), target, tiles)
+    is_full = np.array(by_region["byTile"]["totalIncludingGaps"]) > target.memory_bytes
+    is_full[[tile for tile in record.full_tiles if tile < tiles]] = True
     return {
-        **_by_region(pieces, category_numbers(record.memory), target, tiles),
+        **by_region,
+        "outOfMemory": _full_tiles(record.memory, pieces, is_full),
+        "hasOnlyVariables": record.has_only_variables,
         "byComputeSet": _by_vertex(vertices, vertices.compute_sets, code, (sets, tiles)),
         "byVertexType": _by_vertex(vertices, vertices.types, code, (len(code), tiles)),
         "liveness": _liveness(record.memory, pieces, tiles, positions),
     }
+
+
+def _full_tiles(memory: MemoryRecord, pieces: Integers, is_full: Flags) -> list[Profile]:
+    """Lists the tiles that are out of memory, each with its largest variables."""
+    tiles = np.flatnonzero(is_full).tolist()
+    variables, sizes = largest_pieces(
+        pieces[is_full[pieces[:, 1]]], len(is_full), _LISTED_VARIABLES
+    )
+    return [
+        {
+            "tile": tile,
+            "variables": [
+                {"name": memory.names[variable], "bytes": size}
+                for variable, size in zip(
+                    variables[tile].tolist(), sizes[tile].tolist(), strict=True
+                )
+                if size
+            ],
+        }
+        for tile in tiles
+    ]
 
 
 def _by_region(pieces: Integers, categories: Integers, target: Target, tiles: int) -> Profile:

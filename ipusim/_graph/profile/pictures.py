@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from ipusim._control.steps import Integers
 from ipusim._graph.profile.execution import activity
-from ipusim._graph.profile.memory import category_numbers, pieces_on
+from ipusim._graph.profile.memory import category_numbers, largest_pieces, pieces_on
 from ipusim._graph.profile.programs import ProgramTable
 from ipusim._graph.profile.records import GraphRecord
-from ipusim._report.graph_pictures import ACTIVITIES, CELL_BYTES, LARGEST, Pictures
+from ipusim._report.graph_pictures import ACTIVITIES, CELL_BYTES, LARGEST, Pictures, Timeline
 
 if TYPE_CHECKING:
     from ipusim._control.controller import Controller
@@ -33,16 +33,19 @@ def pictures(controller: Controller, record: GraphRecord) -> Pictures:
     pieces[:, 2] -= system.target.memory_base
     cells = system.target.memory_bytes // CELL_BYTES
     return Pictures(
-        step_programs=programs[actions],
-        step_activities=kinds[actions],
-        steps_run=int(stats.runs.sum()),
-        bars=np.column_stack([bars["step"], bars["tile"], bars["start"], bars["end"]]),
+        timeline=Timeline(
+            step_programs=programs[actions],
+            step_activities=kinds[actions],
+            bars=np.column_stack([bars["step"], bars["tile"], bars["start"], bars["end"]]),
+            steps_omitted=int(stats.runs.sum()) - len(actions),
+            by_tile=True,
+        ),
         floor_plan=np.stack(controller.fabric.floor_plan()),
         memory_base=system.target.memory_base,
         interleaved_base=system.target.interleaved_base,
         cells=_cells(pieces, category_numbers(record.memory), tiles, cells),
         names=record.memory.names,
-        largest=_largest(pieces, tiles),
+        largest=largest_pieces(pieces, tiles, LARGEST),
     )
 
 
@@ -74,12 +77,3 @@ def _main_categories(pieces: Integers, categories: Integers, tiles: int, cells: 
         winner[held > most] = number
         most = np.maximum(most, held)
     return winner
-
-
-def _largest(pieces: Integers, tiles: int) -> Integers:
-    variable, tile, _, size = pieces[np.lexsort((-pieces[:, 3], pieces[:, 1]))].T
-    rank = np.arange(len(tile)) - np.searchsorted(tile, tile)
-    top = rank < LARGEST
-    largest = np.zeros((2, tiles, LARGEST), np.int64)
-    largest[:, tile[top], rank[top]] = variable[top], size[top]
-    return largest

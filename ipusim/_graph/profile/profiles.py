@@ -19,6 +19,7 @@ from ipusim._report import graph_summary
 
 if TYPE_CHECKING:
     from ipusim._control.controller import Controller
+    from ipusim._graph.profile.meter import Meter
 
 __all__ = ["Profiled", "load_profile", "save_profile"]
 
@@ -28,6 +29,7 @@ class Profiled:
 
     _controller: Controller
     _record: GraphRecord
+    _meter: Meter | None = None
 
     def graph_profile(self) -> dict[str, Any]:
         """Describes the compiled graph, its exchanges and its memory, in Poplar's schema."""
@@ -35,7 +37,8 @@ class Profiled:
 
     def execution_profile(self) -> dict[str, Any]:
         """Describes all runs since the engine was made or last reset, in Poplar's schema."""
-        return execution_profile(self._controller, self._record)
+        measured = self._meter.measured if self._meter else None
+        return execution_profile(self._controller, self._record, measured)
 
     def exchange_code(self, tile: int) -> str:
         """Returns the assembly of a tile's exchanges, which is empty where they are modelled."""
@@ -45,6 +48,8 @@ class Profiled:
     def reset_execution_profile(self) -> None:
         """Forgets the runs so far."""
         self._controller.reset_stats()
+        if self._meter:
+            self._meter.reset()
 
     def profile_summary(
         self,
@@ -83,17 +88,21 @@ def profiles_of(engine: Profiled) -> Profiled:
     """Returns an object that gives an engine's profiles, and does not keep the engine alive."""
     profiles = Profiled()
     profiles._controller, profiles._record = engine._controller, engine._record
+    profiles._meter = engine._meter
     return profiles
 
 
 @contextmanager
 def unprofiled(engine: Profiled) -> Iterator[None]:
     """Keeps the runs within the block out of an engine's execution profile."""
-    controller = engine._controller
+    controller, meter = engine._controller, engine._meter
     kept = controller.stats, controller.total_cycles
-    controller.reset_stats()
+    measured = meter and meter.measured
+    engine.reset_execution_profile()
     controller.keep_no_trace()
     try:
         yield
     finally:
         controller.stats, controller.total_cycles = kept
+        if meter and measured:
+            meter.measured = measured

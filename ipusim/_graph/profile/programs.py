@@ -23,12 +23,16 @@ EXCHANGES = {
 
 
 class ProgramTable:
-    """This lists `entries`, control programs first. `of_action` has those that each action runs."""
+    """This lists `entries`, control programs first. `of_action` has those that each action runs.
+
+    `of_repeat` has the entry of each Repeat.
+    """
 
     def __init__(self, flat: Flattened) -> None:
         self.entries: list[Profile] = [{} for _ in flat.programs]
         self.functions: list[int] = []
         self.of_action: list[list[int]] = [[] for _ in flat.actions]
+        self.of_repeat: dict[ControlStep, int] = {}
         self._flat = flat
         self._exchanges: Counter[ActionKind] = Counter()
         self._function: dict[ControlStep, int] = {}
@@ -69,7 +73,10 @@ class ProgramTable:
                 return [self._add("Sequence", step, children=self._inner(step))]
             case steps.RepeatStep():
                 body = [self._whole(step.body)]
-                return [self._add("Repeat", step, children=body, count=int(step.count))]
+                self.of_repeat[step] = self._add(
+                    "Repeat", step, children=body, count=int(step.count)
+                )
+                return [self.of_repeat[step]]
             case steps.WhileStep():
                 test = self._add("Sequence", children=self._parts[step.before] + timed)
                 return [self._add("RepeatWhile", step, children=[test, self._whole(step.body)])]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ipusim._abi.contexts import KINDS
 from ipusim._graph.compiler.allocation import ALWAYS, tight_addresses
 from ipusim._graph.compiler.dispatch import CopyGroup, LoweredComputeSet
 from ipusim._graph.compiler.driver import Compiled
@@ -25,6 +26,9 @@ def graph_record(compiled: Compiled, replicas: int, exchange_code_bytes: Integer
         compute_sets=[_compute_set(compute_set, types) for compute_set in compute_sets],
         memory=_memory(compiled, exchange_code_bytes),
         edges=sum(len(c.tiles) for group in groups for c in group.connections.values()),
+        causes=compiled.lowering.causes,
+        full_tiles=compiled.shortage.tiles if compiled.shortage else (),
+        has_only_variables=compiled.has_only_variables,
         replicas=replicas,
         optimization_info={"compileSeconds": compiled.seconds},
     )
@@ -47,10 +51,12 @@ def _compute_set(compute_set: LoweredComputeSet, types: dict[str, int]) -> Compu
         [(types[g.batch.codelet], g.state_bytes, g.pointer_bytes, g.padding_bytes) for g in groups]
     )
     counts = [len(group.batch.tiles) for group in groups]
-    kinds, state, pointers, padding = columns.repeat(counts, axis=0).T
+    vertex_types, state, pointers, padding = columns.repeat(counts, axis=0).T
     return ComputeSetRecord(
         compute_set.name,
-        kinds,
+        join([group.batch.numbers for group in groups]),
+        np.repeat([KINDS.index(group.batch.kind) for group in groups], counts),
+        vertex_types,
         join([group.batch.tiles for group in groups]),
         state,
         pointers,

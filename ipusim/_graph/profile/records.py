@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ipusim._control.steps import Integers
+from ipusim._control.steps import ControlStep, Integers
+from ipusim._graph.compiler.copy_causes import CopyCause
 
 
 class VertexType(NamedTuple):
@@ -16,10 +18,13 @@ class VertexType(NamedTuple):
 class ComputeSetRecord(NamedTuple):
     """Each array has an entry for each vertex. `copies` marks the compiler's on-tile copies.
 
+    `kinds` index `KINDS`.
     `state_bytes` includes the pointers and the padding, but not the descriptors of nested lists.
     """
 
     name: str
+    numbers: Integers
+    kinds: Integers
     types: Integers
     tiles: Integers
     state_bytes: Integers
@@ -45,9 +50,21 @@ class MemoryRecord(NamedTuple):
 
 
 class GraphRecord(NamedTuple):
+    """`causes` explain the steps that the compiler inserted. `full_tiles` are out of memory."""
+
     vertex_types: Sequence[VertexType]
     compute_sets: Sequence[ComputeSetRecord]
     memory: MemoryRecord
     edges: int
+    causes: Mapping[ControlStep, Sequence[CopyCause]]
+    full_tiles: Sequence[int]
+    has_only_variables: bool
     replicas: int = 1
     optimization_info: Mapping[str, float] = {}
+
+
+class Measured(NamedTuple):
+    """These are totals by compute set. `worker_cycles` are in the order of its record."""
+
+    flops: Counter[int]
+    worker_cycles: dict[int, Integers]

@@ -54,9 +54,26 @@ class Exchanges(TypedDict, total=False):
     timing: str
 
 
+class Vertices(TypedDict, total=False):
+    numbers: Table
+    tiles: Table
+    types: Table
+
+
+class CopyCause(TypedDict, total=False):
+    rule: str
+    field: str
+    vertexType: str
+    variable: str
+    tile: int
+    edges: int
+    bytes: int
+
+
 class ProgramEntry(TypedDict, total=False):
     type: str
     name: str
+    causes: list[CopyCause]
     children: list[int]
     computeSet: int
     count: int
@@ -125,12 +142,24 @@ class Liveness(TypedDict, total=False):
     variables: list[LiveRange]
 
 
+class VariableBytes(TypedDict, total=False):
+    name: str
+    bytes: int
+
+
+class FullTile(TypedDict, total=False):
+    tile: int
+    variables: list[VariableBytes]
+
+
 class Memory(TypedDict, total=False):
     byTile: MemoryByTile
     byCategory: dict[str, CategoryBytes]
     byComputeSet: VertexBytes
     byVertexType: VertexBytes
     liveness: Liveness
+    outOfMemory: list[FullTile]
+    hasOnlyVariables: bool
 
 
 class GraphProfile(TypedDict, total=False):
@@ -139,6 +168,7 @@ class GraphProfile(TypedDict, total=False):
     graph: GraphCounts
     vertexTypes: VertexTypes
     computeSets: ComputeSets
+    vertices: Vertices
     exchanges: Exchanges
     externalExchanges: Exchanges
     hostExchanges: Exchanges
@@ -203,6 +233,22 @@ class ExecutedStep(TypedDict, total=False):
     slowestTile: int
 
 
+class OperationTotals(TypedDict, total=False):
+    name: str
+    cycles: int
+    compute: int
+    copies: int
+    exchange: int
+    flops: int
+
+
+class Passes(TypedDict, total=False):
+    program: int
+    numbers: list[int]
+    cyclesFrom: list[int]
+    cyclesTo: list[int]
+
+
 class Simulation(TypedDict, total=False):
     cycles: int
     tileCycles: TileCycles
@@ -211,6 +257,10 @@ class Simulation(TypedDict, total=False):
     byProgram: list[ProgramTotals]
     steps: list[ExecutedStep]
     stepsOmitted: int
+    passes: list[Passes]
+    byOperation: list[OperationTotals]
+    flops: int
+    flopsPerSecond: float
 
 
 class ExecutionProfile(TypedDict, total=False):
@@ -219,6 +269,9 @@ class ExecutionProfile(TypedDict, total=False):
     computeSetTotalCyclesByTile: Table
     computeSetRuns: list[int]
     computeSetCyclesByVertexType: Table
+    computeSetCyclesByVertex: Table
+    computeSetVertexTiming: list[str]
+    computeSetFlops: list[int]
     externalExchangeCycles: Table
     hostExchangeCycles: Table
     programTrace: list[int]

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ipusim._base.arguments import check_count
-from ipusim._base.errors import UsageError
+from ipusim._base.errors import OutOfMemory, UsageError
 from ipusim._base.target import Target
 from ipusim._base.text import counted
+from ipusim._control.controller import Controller
 from ipusim._graph.compiler.driver import Compiled
 from ipusim._graph.ir.graph import Graph, contents_of
 from ipusim._graph.ir.host_data import exact, look_up
@@ -24,9 +25,9 @@ from ipusim._graph.profile.exchange_code import code_bytes_by_tile, exchange_war
 from ipusim._graph.profile.profiles import Profiled
 from ipusim._graph.profile.record import graph_record
 from ipusim._graph.profile.records import GraphRecord
-from ipusim._graph.runtime.options import EngineOptions
+from ipusim._graph.runtime.options import EngineOptions, Reports
 from ipusim._graph.runtime.reports import Reporter
-from ipusim._graph.runtime.runner import GraphRunner
+from ipusim._graph.runtime.runner import GraphRunner, system_of
 from ipusim._host import modes
 from ipusim._host.tool_request import TracePath, read_request
 from ipusim._machine.exchange import FABRIC_TILES, has_routes
@@ -36,6 +37,12 @@ if TYPE_CHECKING:
     from ipusim._host.profile import Profile
     from ipusim._host.trace import Trace
 
+_HOW_TO_REPORT = (
+    """for a report of every tile's memory, catch this error and call"""
+    """ error.engine.save_report("report.html"),\n"""
+    """or set POPLAR_ENGINE_OPTIONS='{"autoReport.all": "true"}'"""
+)
+
 
 class Engine(Profiled):
     """Compiles a graph with one control program, or a list of them, and runs them.
@@ -43,7 +50,9 @@ class Engine(Profiled):
     Later changes to the graph do not reach the engine. With `exchange="executed"`, the tiles run
     the code of each exchange on a chip; "scheduled" is quicker, and gives the same values and
     cycles. `options` are Poplar's, such as {"autoReport.all": "true"}, and POPLAR_ENGINE_OPTIONS
-    overrides them. The other keywords are as in `ipusim.run`. After a run:
+    overrides them. The profile's steps and the report's timeline begin at `timeline_pass` of the
+    first Repeat that has so many, counted from 1. The other keywords are as in `ipusim.run`, and
+    `profile=True` also counts FLOPs and times each vertex. After a run:
 
     cycles: its length, from the start of the first tile to the end of the last.
     gang_share: the share of its tile cycles that were simulated in gangs, from 0 to 1.
@@ -78,6 +87,7 @@ class Engine(Profiled):
         trace_tiles: int | Iterable[int] | None = None,
         trace_cycles: tuple[int | None, int | None] | range | None = None,
         options: Mapping[str, Any] | None = None,
+        timeline_pass: int | None = None,
     ) -> None:
         if not isinstance(graph, Graph):
             raise UsageError(f"Engine needs a Graph, not {type(graph).__name__}")
@@ -87,37 +97,45 @@ class Engine(Profiled):
         seed = modes.check_seed(chosen.number("prng.seed", seed))
         control = chosen.float_control(modes.float_control(float_mode))
         stack_size = chosen.number("target.workerStackSizeInBytes", stack_size)
+        allows_overflow = chosen.flag("debug.allowOutOfMemory")
+        if (timeline_pass := chosen.number("ipusim.timelinePass", timeline_pass)) is not None:
+            timeline_pass = check_count(timeline_pass, "timeline_pass", 1)
         _check_exchange(exchange, contents.target)
         request = read_request(
             contents.tiles,
             sanitize=chosen.flag("ipusim.sanitize", sanitize),
             ignore=ignore,
-            profile=profile,
+            profile=profile or chosen.measures_vertices,
             trace=trace,
             trace_tiles=trace_tiles,
             trace_cycles=trace_cycles,
         )
         listed = list(programs) if isinstance(programs, list | tuple) and programs else [programs]
         checked = [require_program(program, "Engine") for program in listed]
-        self._compiled = Compiled(contents, checked, stack_size)
+        self._compiled = Compiled(contents, checked, stack_size, may_overflow=True)
         self._readable, self._writable = dict(contents.host_reads), dict(contents.host_writes)
         self._replicas = replicas_of(graph)
+        self._lock = threading.RLock()
+        self._is_running = False
 
         self._tiles = tiles = Tiles(contents.target, contents.tiles, lockstep=bool(lockstep))
+        if self._compiled.shortage:
+            self._report_shortage(reports, allows_overflow)
+            return
         modes.seed_workers(tiles, seed)
         tiles.set(SUPERVISOR, "fp_ictl", control)
-        self._runner = GraphRunner(
+        self._loaded = runner = GraphRunner(
             self._compiled,
             tiles,
             request,
             is_stack_size_chosen=stack_size is not None,
             executes_exchanges=exchange == "executed",
         )
-        self._controller, self._host = self._runner.controller, self._runner.host
-        self._lock = threading.RLock()
-        self._is_running = False
+        self._controller, self._meter = runner.controller, runner.meter
+        if timeline_pass is not None:
+            self._controller.trace_from_pass(timeline_pass)
         self._exchange_notes = tuple(exchange_warnings(self._compiled, self._controller))
-        for warning in (*self._exchange_notes, *self._runner.warnings):
+        for warning in (*self._exchange_notes, *runner.warnings):
             warnings.warn(warning, stacklevel=2)
         self._reporter = Reporter(reports, self, contents.target.clock_hz)
 
@@ -137,13 +155,13 @@ class Engine(Profiled):
         with self._lock:
             if self._is_running:
                 raise UsageError("a stream's callback cannot run the engine that called it")
-            self._is_running = True
+            runner, self._is_running = self._runner, True
             try:
-                self._runner.run(index, max_cycles=limit, threads=threads)
+                runner.run(index, max_cycles=limit, threads=threads)
             finally:
                 self._is_running = False
-                summary = self._runner.summary
-                self.cycles, self.gang_share = self._runner.cycles, summary.gang_share
+                summary = runner.summary
+                self.cycles, self.gang_share = runner.cycles, summary.gang_share
                 self.printed, self.estimated = summary.printed, summary.estimated
                 self.notes = self._exchange_notes + summary.notes
                 self.profile, self.trace = summary.profile, summary.trace
@@ -154,23 +172,23 @@ class Engine(Profiled):
         tensor = look_up(self._writable, handle, "host write")
         data = exact(data, tensor.dtype, _host_shape(tensor), f"the host write {handle!r}")
         with self._lock:
-            self._tiles.write_spans(self._compiled.host_writes[handle], data)
+            self._runner.tiles.write_spans(self._compiled.host_writes[handle], data)
 
     def read_tensor(self, handle: str) -> np.ndarray:
         """Gets the tensor of a host read. A replicated one has a first axis for the replicas."""
         tensor = look_up(self._readable, handle, "host read")
         data = np.empty(_host_shape(tensor), tensor.dtype)
         with self._lock:
-            spans = self._compiled.host_reads[handle]
+            runner, spans = self._runner, self._compiled.host_reads[handle]
             self._tiles.read_spans(spans, data.reshape(-1).view(np.uint8))
-            if self._runner.sanitizer:
-                self._runner.sanitizer.check_host_read(handle, tensor, self._controller.clock)
+            if runner.sanitizer:
+                runner.sanitizer.check_host_read(handle, tensor, self._controller.clock)
         return data
 
     def connect_stream(self, name: str, buffer: np.ndarray, *, replica: int | None = None) -> None:
         """Has a stream use successive parts of `buffer`, in place, and start again at its end."""
         with self._lock:
-            self._host.connect_buffer(name, buffer, replica)
+            self._runner.host.connect_buffer(name, buffer, replica)
 
     def connect_stream_to_callback(
         self,
@@ -187,13 +205,13 @@ class Engine(Profiled):
         With `prefetch`, it is asked for the next transfer as soon as one has been made.
         """
         with self._lock:
-            self._host.connect_callback(name, callback, replica, bool(prefetch))
+            self._runner.host.connect_callback(name, callback, replica, bool(prefetch))
 
     def copy_to_remote_buffer(
         self, name: str, data: Any, index: int = 0, *, replica: int | None = None
     ) -> None:
         """Sets one of a remote buffer's repeats."""
-        slot = self._host.remote_slot(name, index, replica)
+        slot = self._runner.host.remote_slot(name, index, replica)
         data = exact(data, slot.dtype, slot.shape, f"remote buffer {name!r}")
         slot.reshape(-1).view(np.uint8)[:] = data
 
@@ -201,11 +219,39 @@ class Engine(Profiled):
         self, name: str, index: int = 0, *, replica: int | None = None
     ) -> np.ndarray:
         """Returns a copy of one of a remote buffer's repeats."""
-        return self._host.remote_slot(name, index, replica).copy()
+        return self._runner.host.remote_slot(name, index, replica).copy()
+
+    @property
+    def _runner(self) -> GraphRunner:
+        if self._compiled.shortage:
+            raise self._out_of_memory("the graph was compiled only for its profile, and cannot run")
+        return self._loaded
 
     @cached_property
     def _record(self) -> GraphRecord:  # type: ignore[override]
         return graph_record(self._compiled, self._replicas, code_bytes_by_tile(self._controller))
+
+    def _report_shortage(self, reports: Reports, is_allowed: bool) -> None:
+        """Makes the profiles of a graph that does not fit, and then warns or raises."""
+        contents, programs = self._compiled.contents, self._compiled.programs
+        self._controller = Controller(self._tiles, system_of(contents), programs, outline=True)
+        path = Reporter(reports, self, contents.target.clock_hz).without_run(self)
+        if path:
+            advice = f"{path} shows every tile's memory"
+        elif is_allowed:
+            advice = "the engine cannot run, but its profile and report show every tile's memory"
+        else:
+            advice = _HOW_TO_REPORT
+        if not is_allowed:
+            raise self._out_of_memory(advice)
+        warnings.warn(str(self._out_of_memory(advice)), stacklevel=3)
+
+    def _out_of_memory(self, advice: str) -> OutOfMemory:
+        shortage = self._compiled.shortage
+        assert shortage is not None
+        error = OutOfMemory(f"{shortage}\n{advice}", tile=shortage.tile, tiles=shortage.tiles)
+        error.engine = self
+        return error
 
 
 def _check_exchange(exchange: object, target: Target) -> None:

@@ -31,9 +31,12 @@ _OTHERS = (
     "autoReport.directory",
     "autoReport.outputExecutionProfile",
     "autoReport.outputGraphProfile",
+    "debug.allowOutOfMemory",
+    "debug.computeInstrumentationLevel",
     "debug.graphReportDestination",
     "ipusim.printTime",
     "ipusim.sanitize",
+    "ipusim.timelinePass",
     "prng.seed",
     "target.workerStackSizeInBytes",
 )
@@ -57,8 +60,10 @@ class EngineOptions:
         if given is not None and not isinstance(given, Mapping):
             raise UsageError(f"options must be a dict, not {type(given).__name__}")
         self._values = values = {**(given or {}), **_from_environment("POPLAR_ENGINE_OPTIONS")}
-        if values.get("debug.computeInstrumentationLevel") == "tile":
-            del values["debug.computeInstrumentationLevel"]
+        level = values.get("debug.computeInstrumentationLevel", "tile")
+        self.measures_vertices = level == "vertex"
+        if level not in ("tile", "vertex"):
+            ignore_options("engine", ["debug.computeInstrumentationLevel"])
         for name in values:
             if name not in _KNOWN:
                 warn_once(f"the engine option {name!r} is ignored{suggestion(str(name), _KNOWN)}")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ipusim._base.errors import Error, UsageError
 from ipusim._base.files import write_atomically
+from ipusim._graph.profile.files import EXECUTION_FILE, GRAPH_FILE, REPORT_FILE
 from ipusim._graph.profile.profiles import Profiled, profiles_of, save_profile
 from ipusim._graph.runtime.options import Reports
 
@@ -31,10 +32,17 @@ class Reporter:
             except (OSError, ValueError) as error:
                 raise UsageError(f"cannot make the option autoReport.directory: {error}") from None
         if reports.graph_profile:
-            save_profile(engine.graph_profile(), self._folder / "graph.json")
+            save_profile(engine.graph_profile(), self._folder / GRAPH_FILE)
         if reports.execution_profile:
             self._profiles = profiles_of(engine)
             weakref.finalize(engine, self._write)
+
+    def without_run(self, engine: Profiled) -> Path | None:
+        """Writes the report of a graph that cannot run, if any was asked for. Returns its path."""
+        if not (self._reports.graph_profile or self._reports.execution_profile):
+            return None
+        engine.save_report(self._folder / REPORT_FILE)
+        return self._folder / REPORT_FILE
 
     def after_run(self, index: int, cycles: int) -> None:
         if self._reports.prints_time:
@@ -53,8 +61,8 @@ class Reporter:
             return
         self._is_stale, began = False, time.monotonic()
         try:
-            save_profile(self._profiles.execution_profile(), self._folder / "execution.json")
-            self._profiles.save_report(self._folder / "report.html")
+            save_profile(self._profiles.execution_profile(), self._folder / EXECUTION_FILE)
+            self._profiles.save_report(self._folder / REPORT_FILE)
         except Error as error:  # The run's results are worth more than its report.
             warnings.warn(str(error), stacklevel=1)
         now = time.monotonic()

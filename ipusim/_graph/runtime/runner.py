@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ipusim._base.errors import TileError
+from ipusim._base.errors import Error, TileError
 from ipusim._control import steps
 from ipusim._control.controller import Controller
 from ipusim._graph.compiler.driver import Compiled
 from ipusim._graph.compiler.linking import DISPATCH
+from ipusim._graph.ir.contents import Contents
 from ipusim._graph.runtime.host_link import HostLink
 from ipusim._graph.runtime.locator import ComputeSetLocator, doubts_of
 from ipusim._host.executor import Executor, RunSummary
@@ -22,6 +23,7 @@ from ipusim._machine.tiles import Tiles
 from ipusim._report.run import echo
 
 if TYPE_CHECKING:
+    from ipusim._graph.profile.meter import Meter
     from ipusim._graph.runtime.sanitizer import GraphSanitizer
 
 
@@ -52,8 +54,7 @@ class GraphRunner:
     ) -> None:
         self.compiled, self.tiles = compiled, tiles
         contents, ports = compiled.contents, compiled.lowering.ports
-        io_tiles = sorted(contents.io_tiles)
-        system = steps.System(contents.target, contents.ipus, contents.tiles_per_ipu, io_tiles)
+        system = system_of(contents)
         self.controller = Controller(
             tiles, system, compiled.programs, len(ports), executes_exchanges=executes_exchanges
         )
@@ -74,6 +75,11 @@ class GraphRunner:
             from ipusim._graph.runtime.sanitizer import GraphSanitizer
 
             self.sanitizer = GraphSanitizer(tools.watch, compiled, stacks)
+        self.meter: Meter | None = None
+        if tools and tools.request.profile:
+            from ipusim._graph.profile.meter import Meter
+
+            self.meter = Meter(tools.watch, compiled)
 
         self.host = HostLink(contents, ports, self.controller)
         compiled.load(tiles)
@@ -82,6 +88,8 @@ class GraphRunner:
         self.warnings = _distinct(warning for uses in self._uses for warning in uses.warnings)
         self.cycles, self.summary = 0, RunSummary()
         self._last_compute: steps.ComputeStep | None = None
+        self._last_passes: list[tuple[int, int]] = []
+        self._is_checking = False
 
     def run(
         self, index: int = 0, *, max_cycles: int | None = 10**9, threads: int | None = None
@@ -90,11 +98,13 @@ class GraphRunner:
         executor, uses = self.executor, self._uses[index]
         self.host.require_connected(uses.channels)
         self.host.printed.clear()
-        self.cycles, self._last_compute = 0, None
+        self.cycles, self._last_compute, self._is_checking = 0, None, False
         install_stacks(self.tiles, executor.stacks)
         executor.begin_run(max_cycles, trace_origin=self.controller.next_start)
         if self.sanitizer:
             self.sanitizer.begin_run()
+        if self.meter:
+            self.meter.begin_run()
         # Returning to Python at every step is slow, so it is done only when something needs it.
         sees_steps = executor.tools is not None or executor.has_external_sync
         try:
@@ -109,6 +119,10 @@ class GraphRunner:
         except BaseException as error:
             if self.sanitizer and isinstance(error, TileError):
                 self.sanitizer.name_sources(error)
+            if isinstance(error, Error):
+                # A step is checked only when the next begins, which may be in another pass.
+                passes = self._last_passes if self._is_checking else self.controller.passes()
+                _name_passes(error, passes)
             printed = "".join(self.host.printed) + executor.console.text()
             self.summary = RunSummary(printed=printed, trace=executor.trace())
             raise
@@ -130,7 +144,7 @@ class GraphRunner:
 
     def _before_step(self, step: steps.ControlStep | None) -> None:
         """Checks the step that has ended and prepares the next, which is None after the last."""
-        ended, self._last_compute = self._last_compute, None
+        ended, self._last_compute, self._is_checking = self._last_compute, None, True
         if ended is not None and self.executor.has_external_sync:
             ran = np.zeros(self.tiles.count, bool)
             ran[ended.tiles] = True
@@ -139,11 +153,33 @@ class GraphRunner:
         if ended is not None and self.sanitizer:
             self._locator.compute_set = ended.compute_set
             self.executor.end_launch()
+        if ended is not None and self.meter:
+            self.meter.after_compute_set(ended.compute_set)
         if self.sanitizer:
             self.sanitizer.before_step(step, self.controller.enabled, self.controller.clock)
+        self._last_passes, self._is_checking = self.controller.passes(), False
         if isinstance(step, steps.ComputeStep):
             self._last_compute = step
             self.executor.begin_launch()
+
+
+def system_of(contents: Contents) -> steps.System:
+    """Returns the chips that a graph runs on."""
+    io_tiles = sorted(contents.io_tiles)
+    return steps.System(contents.target, contents.ipus, contents.tiles_per_ipu, io_tiles)
+
+
+def _name_passes(error: Error, passes: list[tuple[int, int]]) -> None:
+    """Says in an error which pass of each Repeat it came from, before any list of registers."""
+    if not passes:
+        return
+    if isinstance(error, TileError):
+        error.passes = tuple(number for number, _ in passes)
+    where = ", in ".join(f"pass {number:,} of {count:,}" for number, count in reversed(passes))
+    lines = str(error).split("\n")
+    at = next((index for index, line in enumerate(lines) if "registers of" in line), len(lines))
+    lines.insert(at, f"  in {where} of {'a Repeat' if len(passes) == 1 else 'nested Repeats'}")
+    error.args = ("\n".join(lines),)
 
 
 def _uses_of(program: steps.ControlStep, compiled: Compiled) -> _ProgramUses:

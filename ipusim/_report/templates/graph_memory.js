@@ -1,27 +1,34 @@
 // Memory: over the chip, by address, and over the program.
 
-function showMemory(data) {
+async function showMemory(data) {
   const describeTile = (tile) => [
     `Tile ${tile}: ${number(data.used[tile])} of ${number(data.target.bytesPerTile)} bytes`,
-    ...data.largest[1][tile]
+    ...(data.largest?.[1][tile] ?? [])
       .filter(Boolean)
       .map((size, rank) => `${number(size)} B: ${data.names[data.largest[0][tile][rank]]}`),
   ];
   showChips(data, describeTile);
-  showAddresses(data, describeTile);
   const { bytes, fullestTileBytes } = data.liveness.alwaysLive;
   showLiveness(data, "live-all", "all tiles", bytes, (step) => step.bytes + bytes);
-  showLiveness(data, "live-tile", "the fullest tile", fullestTileBytes, (s) => s.fullestTileBytes);
+  showLiveness(data, "live-tile", "the fullest tile", fullestTileBytes, (s) => s.fullestTileBytes, {
+    limit: data.fullTiles.length && data.target.bytesPerTile,
+  });
+  if (data.cells)
+    showAddresses(data, new Int8Array(await inflate(data.cells).arrayBuffer()), describeTile);
 }
 
 function showChips(data, describeTile) {
   const [xs, ys] = data.floorPlan;
   const [columns, rows] = [greatest(xs) + 1, greatest(ys) + 1];
-  const [least, most] = [data.used.reduce((a, b) => Math.min(a, b)), greatest(data.used)];
+  const isFull = new Set(data.fullTiles);
+  // Beside tiles that are out of memory, the others are shaded by how near they are to it.
+  const [fewest, most] = isFull.size
+    ? [0, data.target.bytesPerTile]
+    : [least(data.used), greatest(data.used)];
   const shade = (share) => `hsl(${48 - 48 * share} 88% ${84 - 50 * share}%)`;
   const gradient = [0, 0.5, 1].map(shade).join();
   document.getElementById("ramp").style.background = `linear-gradient(to right, ${gradient})`;
-  document.getElementById("least").textContent = number(least);
+  document.getElementById("least").textContent = number(fewest);
   document.getElementById("most").textContent = number(most);
   const chips = Math.ceil(data.used.length / xs.length);
   const canvases = Array.from({ length: chips }, () => document.createElement("canvas"));
@@ -34,7 +41,8 @@ function showChips(data, describeTile) {
       plot.begin([0, Math.max(columns, 16)], [0, rows]);
       plot.text(`IPU ${ipu}`, 0, -12, "left");
       used.forEach((bytes, tile) => {
-        const colour = shade((bytes - least) / Math.max(most - least, 1));
+        const share = (bytes - fewest) / Math.max(most - fewest, 1);
+        const colour = isFull.has(ipu * xs.length + tile) ? data.fullColour : shade(share);
         plot.box(xs[tile], ys[tile], xs[tile] + 0.92, ys[tile] + 0.88, colour);
       });
     });
@@ -45,10 +53,10 @@ function showChips(data, describeTile) {
   });
 }
 
-function showAddresses(data, describeTile) {
+function showAddresses(data, categories, describeTile) {
   const tiles = data.used.length;
-  const cells = data.cells.length / tiles;
-  const categoryAt = (tile, cell) => data.cells.charCodeAt(tile * cells + cell) - 65;
+  const cells = categories.length / tiles;
+  const categoryAt = (tile, cell) => categories[tile * cells + cell];
   let top = 1;
   for (let tile = 0; tile < tiles; tile++)
     for (let cell = top; cell < cells; cell++) if (categoryAt(tile, cell) >= 0) top = cell + 1;
@@ -58,7 +66,14 @@ function showAddresses(data, describeTile) {
   const plot = new Plot(document.getElementById("addresses"), 372);
   drawNowAndOnResize(() => {
     plot.begin([0, tiles], [top * perCell, 0]);
-    plot.pixels(tiles, top, (tile, row) => colours[categoryAt(tile, top - 1 - row)] ?? [243, 245, 248]);
+    // Where a pixel is wider than a tile, it shows the fullest, so that no peak is lost.
+    const shown = [];
+    for (let tile = 0; tile < tiles; tile++) {
+      const column = Math.floor(tile * Math.min(Math.floor(plot.width) / tiles, 1));
+      if (!(data.used[shown[column]] >= data.used[tile])) shown[column] = tile;
+    }
+    const colourAt = (column, row) => colours[categoryAt(shown[column], top - 1 - row)];
+    plot.pixels(shown.length, top, (column, row) => colourAt(column, row) ?? [243, 245, 248]);
     plot.xAxis("Tile", { counts: true });
     plot.yAxis(`kB from the base of memory, of ${kilobytes(data.target.bytesPerTile)}`);
     const interleaved = plot.down((data.interleavedBase - data.memoryBase) / 1024);
@@ -74,11 +89,11 @@ function showAddresses(data, describeTile) {
   });
 }
 
-function showLiveness(data, id, where, always, bytesAt) {
+function showLiveness(data, id, where, always, bytesAt, { limit = 0 } = {}) {
   const { steps, variables } = data.liveness;
   const bytes = steps.map(bytesAt);
   const count = Math.max(steps.length, 1);
-  const most = Math.max(greatest(bytes), always, 1024);
+  const most = Math.max(greatest(bytes), always, limit, 1024);
   const [unit, name] = most >= 2 ** 24 ? [2 ** 20, "MB"] : [1024, "kB"];
   const plot = new Plot(document.getElementById(id), 250);
   drawNowAndOnResize(() => {
@@ -87,6 +102,10 @@ function showLiveness(data, id, where, always, bytesAt) {
     const width = Math.max(1, count / plot.width) + 0.5 * (count / plot.width);
     bytes.forEach((size, step) => plot.box(step, 0, step + width, size / unit, "#0072b2"));
     plot.box(0, 0, count - 1 + width, always / unit, "#b9bfc9");
+    if (limit) {
+      plot.text("The line is a tile's memory", plot.width, -12, "right", "#c1121f");
+      plot.pen.fillRect(0, plot.down(limit / unit), plot.width, 1);
+    }
     plot.xAxis("Step", { counts: true });
     plot.yAxis(`Live ${name} on ${where}`);
   });

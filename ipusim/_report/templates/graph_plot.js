@@ -4,11 +4,11 @@ const number = (value) => Math.round(value).toLocaleString("en-GB");
 const kilobytes = (bytes) => `${(bytes / 1024).toLocaleString("en-GB")} kB`;
 const rgb = (hex) => [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
 const greatest = (values) => values.reduce((a, b) => Math.max(a, b), 0);
+const least = (values) => values.reduce((a, b) => Math.min(a, b), Infinity);
 
-async function unpack(text) {
-  const bytes = Uint8Array.from(atob(text), (char) => char.charCodeAt(0));
-  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
-  return new Response(stream).json();
+function inflate(base64) {
+  const bytes = Uint8Array.from(atob(base64), (char) => char.charCodeAt(0));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate")));
 }
 
 function drawNowAndOnResize(draw) {
@@ -19,9 +19,9 @@ function drawNowAndOnResize(draw) {
 // Whole multiples of a round step between two values.
 function ticks(from, to, most) {
   const [low, high] = [Math.min(from, to), Math.max(from, to)];
-  const least = Math.max((high - low) / most, 1);
-  const power = 10 ** Math.floor(Math.log10(least));
-  const step = [1, 2, 5, 10].map((n) => n * power).find((n) => n >= least);
+  const finest = Math.max((high - low) / most, 1);
+  const power = 10 ** Math.floor(Math.log10(finest));
+  const step = [1, 2, 5, 10].map((n) => n * power).find((n) => n >= finest);
   const values = [];
   for (let at = Math.ceil(low / step) * step; at <= high; at += step) values.push(at + 0);
   return values;
