@@ -116,7 +116,8 @@ static void products(Scene &s) {
     Tensor a = wavy(s, createMatMulInputLHS(g, FLOAT, {2, 3}, {3, 4}, "a"));
     Tensor b = wavy(s, createMatMulInputRHS(g, FLOAT, {2, 3}, {3, 4}, "b"), 2);
     SHOW(poplin, matMul, a, b);
-    s.show("grouped", matMulGrouped(g, a.expand({1}), b.reshape({2, 3, 2}), s.main, FLOAT));
+    Tensor rows = createMatMulGroupedInputLHS(g, FLOAT, FLOAT, {2, 1, 3}, {2, 3, 2}, "rows");
+    s.show("grouped", matMulGrouped(g, wavy(s, rows), b.reshape({2, 3, 2}), s.main, FLOAT));
     Tensor sum = s.counting({2, 4});
     matMulWithOutput(g, a, b, sum, s.main);
     matMulAcc(g, sum, 0.5f, a, b, s.main);

@@ -64,6 +64,8 @@ inline void matMulAcc(poplar::Graph &graph, const poplar::Tensor &sum,
     }
 IPUSIM_OPERAND(createMatMulInputLHS, a)
 IPUSIM_OPERAND(createMatMulInputRHS, b)
+IPUSIM_OPERAND(createMatMulGroupedInputLHS, a)
+IPUSIM_OPERAND(createMatMulGroupedInputRHS, b)
 #undef IPUSIM_OPERAND
 
 } // namespace poplin
