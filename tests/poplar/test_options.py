@@ -49,12 +49,14 @@ def test_reports_hold_every_run_once_the_engine_has_gone(tmp_path, monkeypatch):
 
 def test_an_ignored_option_warns_once(monkeypatch):
     monkeypatch.setenv("POPLAR_SIMULATOR_OPTIONS", '{"made.up": "1"}')
+    monkeypatch.setenv("POPLAR_RUNTIME_OPTIONS", '{"target.hostSyncTimeout": "20"}')
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for _ in range(2):
             Engine(*drawing(), options={"autoreport.al": "true", "debug.instrument": "true"})
-    engine, simulator = (str(warning.message) for warning in caught)
+    engine, runtime, simulator = (str(warning.message) for warning in caught)
     assert "'autoreport.al' is ignored" in engine and "autoReport.all" in engine
+    assert runtime == "the runtime option 'target.hostSyncTimeout' is ignored"
     assert simulator == "the simulator option 'made.up' is ignored"
 
 

@@ -67,7 +67,8 @@ class EngineOptions:
         for name in values:
             if name not in _KNOWN:
                 warn_once(f"the engine option {name!r} is ignored{suggestion(str(name), _KNOWN)}")
-        ignore_options("simulator", _from_environment("POPLAR_SIMULATOR_OPTIONS"))
+        for kind in ("runtime", "simulator", "target"):
+            ignore_options(kind, _from_environment(f"POPLAR_{kind.upper()}_OPTIONS"))
 
     def flag(self, name: str, default: bool = False) -> bool:
         return is_true(name, self._values[name]) if name in self._values else default
