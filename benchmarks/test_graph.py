@@ -81,7 +81,7 @@ def test_a_step_of_a_repeat_costs_little_more_than_its_launch_and_copy(
     result = device.run(state={"x": Input(data), "y": InOut(data), "n": np.uint32(words)})
     tiles = loader_of(device).tiles
     launcher, state = loader_of(device).linked.launchers["worker"], tiles.get(0, "m13")
-    moves = np.zeros((TILES, 5), np.int64)
+    moves = np.zeros((TILES, 5), np.int32)
     moves[:, 0], moves[:, 2] = np.roll(np.arange(TILES), 1), np.arange(TILES)
     moves[:, 1], moves[:, 3], moves[:, 4] = result.addresses["y"], result.addresses["x"], 4 * words
     argument = int(state[0]) - tiles.target.memory_base

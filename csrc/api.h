@@ -117,12 +117,16 @@ void ipu_resume(Chip *chip, int64_t gang, uint32_t lanes);
 /* Makes every tile idle, whatever it was doing. */
 void ipu_abandon(Chip *chip);
 
+/* A Move copies bytes from one tile to another. A large graph has millions of them. */
+typedef struct {
+    int32_t source, source_address, destination, destination_address, size;
+} Move;
+
 /* These return the number of rows done, which falls short only at a row outside tile memory.
- * A span is (tile, address, size, offset in the buffer); a move is (source tile, source address,
- * destination tile, destination address, size). */
+ * A span is (tile, address, size, offset in the buffer). */
 int64_t ipu_write_spans(Chip *chip, const int64_t *spans, int64_t count, const uint8_t *buffer);
 int64_t ipu_read_spans(Chip *chip, const int64_t *spans, int64_t count, uint8_t *buffer);
-int64_t ipu_move(Chip *chip, const int64_t *moves, int64_t count);
+int64_t ipu_move(Chip *chip, const Move *moves, int64_t count);
 
 /* Repeats a word over a range of every tile. Returns 0 if that is outside tile memory. */
 int64_t ipu_fill(Chip *chip, int64_t address, int64_t size, uint32_t word);

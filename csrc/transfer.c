@@ -6,7 +6,6 @@
 #include "watch/state.h"
 
 enum { SPAN_TILE, SPAN_ADDRESS, SPAN_SIZE, SPAN_OFFSET, SPAN_COLUMNS };
-enum { FROM_TILE, FROM_ADDRESS, TO_TILE, TO_ADDRESS, MOVE_SIZE, MOVE_COLUMNS };
 
 INLINE bool is_inside(const Chip *chip, int64_t tile, int64_t address, int64_t size) {
     return tile >= 0 && tile < chip->tiles && address >= chip->memory_base && size >= 0 &&
@@ -94,21 +93,21 @@ int64_t ipu_read_spans(Chip *chip, const int64_t *spans, int64_t count, uint8_t 
 
 /* Tests whether a move can share its rows with others: its words line up, and it reads nothing that
  * a move to the same addresses in the gang might write. */
-INLINE bool is_regular(const int64_t *move) {
-    int64_t distance = move[TO_ADDRESS] - move[FROM_ADDRESS];
-    bool overlaps = move[FROM_TILE] / GANG_LANES == move[TO_TILE] / GANG_LANES &&
-                    distance < move[MOVE_SIZE] && -distance < move[MOVE_SIZE];
+INLINE bool is_regular(const Move *move) {
+    int64_t distance = move->destination_address - move->source_address;
+    bool overlaps = move->source / GANG_LANES == move->destination / GANG_LANES &&
+                    distance < move->size && -distance < move->size;
     return !(distance & 3) && !overlaps;
 }
 
-static void move_irregular(const Chip *chip, const int64_t *move) {
-    int64_t size = move[MOVE_SIZE], from = move[FROM_ADDRESS], to = move[TO_ADDRESS];
+static void move_irregular(const Chip *chip, const Move *move) {
+    int64_t size = move->size, from = move->source_address, to = move->destination_address;
     int64_t either = size | from | to, unit = either & 1 ? 1 : either & 2 ? 2 : 4;
-    bool backwards = move[FROM_TILE] == move[TO_TILE] && to > from;
+    bool backwards = move->source == move->destination && to > from;
     for (int64_t done = 0; done < size; done += unit) {
         int64_t at = backwards ? size - unit - done : done;
-        uint8_t *destination = byte_at(chip, move[TO_TILE], to + at);
-        const uint8_t *source = byte_at(chip, move[FROM_TILE], from + at);
+        uint8_t *destination = byte_at(chip, move->destination, to + at);
+        const uint8_t *source = byte_at(chip, move->source, from + at);
         if (unit == 4)
             memmove(destination, source, 4);
         else if (unit == 2)
@@ -118,13 +117,13 @@ static void move_irregular(const Chip *chip, const int64_t *move) {
     }
 }
 
-static int64_t move_all(Chip *chip, const int64_t *moves, int64_t count) {
+static int64_t move_all(Chip *chip, const Move *moves, int64_t count) {
     const Engine *engine = ipu_gang_engine(chip);
     for (int64_t done = 0; done < count;) {
-        const int64_t *move = moves + done * MOVE_COLUMNS;
-        int64_t tile = move[TO_TILE], address = move[TO_ADDRESS], size = move[MOVE_SIZE];
+        const Move *move = moves + done;
+        int64_t tile = move->destination, address = move->destination_address, size = move->size;
         if (!is_inside(chip, tile, address, size) ||
-            !is_inside(chip, move[FROM_TILE], move[FROM_ADDRESS], size))
+            !is_inside(chip, move->source, move->source_address, size))
             return done;
         note_write(gang_of(chip, tile / GANG_LANES), (uint32_t)address, (uint32_t)size);
         if (!is_regular(move)) {
@@ -136,25 +135,25 @@ static int64_t move_all(Chip *chip, const int64_t *moves, int64_t count) {
         const uint32_t *from[GANG_LANES];
         LaneMask lanes = 0;
         do {
-            tile = move[TO_TILE];
+            tile = move->destination;
             EACH_ODD_BYTE (at, parts, size) {
                 *byte_at(chip, tile, address + at) =
-                    *byte_at(chip, move[FROM_TILE], move[FROM_ADDRESS] + at);
+                    *byte_at(chip, move->source, move->source_address + at);
             }
             from[tile % GANG_LANES] =
-                word_at(chip, move[FROM_TILE], move[FROM_ADDRESS] + parts.head);
+                word_at(chip, move->source, move->source_address + parts.head);
             lanes |= 1u << tile % GANG_LANES;
-            move += MOVE_COLUMNS;
-        } while (++done < count && move[TO_ADDRESS] == address && move[MOVE_SIZE] == size &&
-                 follows_in_gang(chip, move[TO_TILE], tile) &&
-                 is_inside(chip, move[FROM_TILE], move[FROM_ADDRESS], size) && is_regular(move));
+            move++;
+        } while (++done < count && move->destination_address == address && move->size == size &&
+                 follows_in_gang(chip, move->destination, tile) &&
+                 is_inside(chip, move->source, move->source_address, size) && is_regular(move));
         engine->move_rows((Row *)word_at(chip, tile - tile % GANG_LANES, address + parts.head),
                           parts.words, from, lanes);
     }
     return count;
 }
 
-int64_t ipu_move(Chip *chip, const int64_t *moves, int64_t count) {
+int64_t ipu_move(Chip *chip, const Move *moves, int64_t count) {
     int64_t done = move_all(chip, moves, count);
     if (chip->watch)
         ipu_watch_move(chip, moves, done);

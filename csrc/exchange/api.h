@@ -81,10 +81,10 @@ typedef struct {
     int64_t cycles, words_sent, words_received, code_words;
 } PortTotals;
 
-/* Schedules moves within chips, which `order` sorts by sender, rough size and address. A move is as
- * for ipu_move, and takes the whole words that it touches. The code's addresses count from
- * `origin`, which both base registers must hold. Returns NULL if the host has no memory. */
-Schedule *ipu_schedule(const int64_t *moves, const int64_t *order, int64_t count, int64_t tiles,
+/* Schedules moves within chips, which `order` sorts by sender, rough size and address. A move takes
+ * the whole words that it touches. The code's addresses count from `origin`, which both base
+ * registers must hold. Returns NULL if the host has no memory. */
+Schedule *ipu_schedule(const Move *moves, const int64_t *order, int64_t count, int64_t tiles,
                        int64_t chip_tiles, uint32_t interleaved_base, uint32_t origin);
 void ipu_free_schedule(Schedule *schedule);
 

@@ -14,10 +14,6 @@ enum { CHANGE_CYCLES = 1 };
 enum { SHORT_WORDS = 128 };
 enum { LOOKAHEAD = 16, BANK_WORDS = BANK_BYTES / 4 };
 
-typedef struct {
-    int64_t source, source_address, destination, destination_address, size;
-} Move;
-
 INLINE int32_t larger(int32_t a, int32_t b) { return a > b ? a : b; }
 INLINE int32_t smaller(int32_t a, int32_t b) { return a < b ? a : b; }
 
@@ -27,11 +23,9 @@ INLINE bool is_multicast(const Message *message) {
     return message->end_tap - message->first_tap > 1;
 }
 
-INLINE int32_t first_word(const Move *move) { return (int32_t)(move->source_address / 4); }
+INLINE int32_t first_word(const Move *move) { return move->source_address / 4; }
 
-INLINE int32_t end_word(const Move *move) {
-    return (int32_t)((move->source_address + move->size + 3) / 4);
-}
+INLINE int32_t end_word(const Move *move) { return (move->source_address + move->size + 3) / 4; }
 
 /* Counts the moves that can be sent together with the first: at least half of each is sent anyway.
  * A receiver may wait for the whole message, so that must not be much longer than its own part. */
@@ -63,7 +57,7 @@ static void add_messages(Schedule *schedule, const Move *moves, const int64_t *o
         /* Until the taps have their places, this holds which of the messages each is in. */
         int32_t copy = tap_of_move[order[at]] = copies[move->destination]++;
         if (copy == added)
-            messages[added++] = (Message){(int32_t)move->source, first_word(move)};
+            messages[added++] = (Message){move->source, first_word(move)};
         Message *message = &messages[copy];
         message->words = larger(message->words, end_word(move) - message->address);
         message->end_tap++;
@@ -78,10 +72,12 @@ static void add_messages(Schedule *schedule, const Move *moves, const int64_t *o
         int32_t copy = tap_of_move[order[at]];
         Message *message = &messages[copy];
         tap_of_move[order[at]] = message->end_tap;
-        schedule->taps[message->end_tap++] =
-            (Tap){(int32_t)move->destination,          (int32_t)(move->destination_address / 4),
-                  end_word(move) - first_word(move),   schedule->message_count + copy,
-                  first_word(move) - message->address, UNSCHEDULED};
+        schedule->taps[message->end_tap++] = (Tap){move->destination,
+                                                   move->destination_address / 4,
+                                                   end_word(move) - first_word(move),
+                                                   schedule->message_count + copy,
+                                                   first_word(move) - message->address,
+                                                   UNSCHEDULED};
         copies[move->destination] = 0;
     }
     schedule->message_count += added;
@@ -350,7 +346,7 @@ static void schedule_messages(Schedule *schedule, int64_t *heap) {
     }
 }
 
-Schedule *ipu_schedule(const int64_t *rows, const int64_t *order, int64_t count, int64_t tiles,
+Schedule *ipu_schedule(const Move *moves, const int64_t *order, int64_t count, int64_t tiles,
                        int64_t chip_tiles, uint32_t interleaved_base, uint32_t origin) {
     Schedule *schedule = malloc(sizeof(Schedule));
     if (!schedule)
@@ -370,7 +366,6 @@ Schedule *ipu_schedule(const int64_t *rows, const int64_t *order, int64_t count,
         for (int from = 0; from < ROW_TILES; from++)
             for (int to = 0; to < ROW_TILES; to++)
                 schedule->column_delay[from][to] = (int8_t)send_to_select(from, to);
-        const Move *moves = (const Move *)rows;
         for (int64_t done = 0, taken; done < count; done += taken) {
             taken = count_overlapping(moves, order + done, count - done);
             add_messages(schedule, moves, order + done, taken, by_tile, by_move);

@@ -173,4 +173,4 @@ void ipu_watch_define(Chip *chip, const int64_t *spans, int64_t count, int64_t i
 int64_t ipu_watch_calls(const Chip *chip, int64_t tile, int64_t context, uint32_t *calls);
 
 /* Carries what is initialised along moves that have been made, which lie in tile memory. */
-void ipu_watch_move(Chip *chip, const int64_t *moves, int64_t count);
+void ipu_watch_move(Chip *chip, const Move *moves, int64_t count);

@@ -3,7 +3,6 @@
 #include "state.h"
 
 enum { SPAN_TILE, SPAN_ADDRESS, SPAN_SIZE, SPAN_COLUMNS = 4 };
-enum { FROM_TILE, FROM_ADDRESS, TO_TILE, TO_ADDRESS, MOVE_SIZE, MOVE_COLUMNS };
 
 int64_t ipu_watch_tile_bytes(void) { return sizeof(TileWatch); }
 int64_t ipu_watch_gang_bytes(void) { return sizeof(GangWatch); }
@@ -48,11 +47,11 @@ void ipu_watch_read(Chip *chip, const int64_t *spans, int64_t count) {
     }
 }
 
-void ipu_watch_move(Chip *chip, const int64_t *moves, int64_t count) {
+void ipu_watch_move(Chip *chip, const Move *moves, int64_t count) {
     const Watch *watch = chip->watch;
-    for (; watch->defined && count--; moves += MOVE_COLUMNS)
-        memmove(defined_at(chip, moves[TO_TILE], moves[TO_ADDRESS]),
-                defined_at(chip, moves[FROM_TILE], moves[FROM_ADDRESS]), moves[MOVE_SIZE]);
+    for (; watch->defined && count--; moves++)
+        memmove(defined_at(chip, moves->destination, moves->destination_address),
+                defined_at(chip, moves->source, moves->source_address), moves->size);
 }
 
 int64_t ipu_watch_calls(const Chip *chip, int64_t tile, int64_t context, uint32_t *found) {

@@ -1,7 +1,7 @@
 """Defines the bytecode that the control loop runs, its state, and the statistics that it gathers.
 
-Every table is an array of records whose fields are all int64. A pair of fields `first_x` and
-`end_x` is a half-open range of rows in the table of x.
+Every table is an array of records whose fields are all int64, except that a move's are int32. A
+pair of fields `first_x` and `end_x` is a half-open range of rows in the table of x.
 """
 
 from __future__ import annotations
@@ -71,29 +71,30 @@ class ExitReason(IntEnum):
     QUANTUM = 1
     ANNOUNCE = 2
     LONG_COMPUTE = 3
-    LONG_MOVE = 4
+    MOVE = 4
     LONG_TRANSFER = 5
     TILE_STOPPED = 6
     CALL_BACK = 7
     CYCLE_LIMIT = 8
     BAD_SLOT = 9
-    DIVERGENT_EXCHANGE = 10
-    EXECUTE = 11
-    AWAITED_PASS = 12
+    EXECUTE = 10
+    AWAITED_PASS = 11
 
 
-def _record(*fields: str) -> np.dtype[np.void]:
-    return np.dtype([(field, np.int64) for field in fields])
+def _record(*fields: str, dtype: type[np.integer] = np.int64) -> np.dtype[np.void]:
+    return np.dtype([(field, dtype) for field in fields])
 
 
 def as_records(rows: ArrayLike, dtype: np.dtype[np.void]) -> Records:
     """Views rows of integers as records, with no copy where they are contiguous already."""
-    return np.require(rows, np.int64, ("C", "W")).reshape(-1).view(dtype)
+    return np.require(rows, dtype[0], ("C", "W")).reshape(-1).view(dtype)
 
 
 INSTRUCTION = _record("opcode", "operand", "condition", "value", "target")
+# `moves` is the host address of the action's own table. Moves are most of a large graph's memory,
+# and separate tables can take the place of what the compiler frees as it makes them.
 ACTION = _record(
-    "first_member", "end_member", "first_group", "end_group", "first_move", "end_move", "move_work"
+    "first_member", "end_member", "first_group", "end_group", "moves", "move_count", "move_work"
 )
 # A member is one tile's share of an action, and its record is a union. A compute action has a `pc`
 # and an `argument`. The others have `release` and `finish`, in cycles from the last tile's arrival.
@@ -107,7 +108,9 @@ MEMBER = np.dtype(
 # A group is one gang of a compute action, or the tiles that wait for each other at a sync.
 GROUP = _record("first_member", "end_member")
 # The core reads moves and spans in place, so their fields are in the order of csrc/api.h.
-MOVE = _record("source", "source_address", "destination", "destination_address", "size")
+MOVE = _record(
+    "source", "source_address", "destination", "destination_address", "size", dtype=np.int32
+)
 SPAN = _record("tile", "address", "size", "offset")
 # `scalar` chooses the channel's slot. Where it is ABSENT, the slots are used in turn.
 TRANSFER = _record("channel", "to_device", "first_span", "end_span", "scalar", "work")
@@ -122,7 +125,6 @@ class ControlCode(NamedTuple):
     actions: Records
     members: Records
     groups: Records
-    moves: Records
     transfers: Records
     spans: Records
     scalars: Records

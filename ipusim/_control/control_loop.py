@@ -75,13 +75,9 @@ def _advance(
         elif opcode == Opcode.MOVE:
             action = code.actions[operand]
             fuel -= action["move_work"]
-            if registers["is_diverged"]:
-                if not _move_enabled(code, state, action, handle):
-                    return ExitReason.DIVERGENT_EXCHANGE.value
-            elif action["move_work"] > LONG_WORK:
-                return ExitReason.LONG_MOVE.value
-            else:
-                copy_moves(handle, code.moves[action["first_move"] : action["end_move"]])
+            if registers["is_diverged"] or action["move_work"] > LONG_WORK:
+                return ExitReason.MOVE.value
+            copy_moves(handle, action["moves"], action["move_count"])
         elif opcode == Opcode.EXECUTE:
             return ExitReason.EXECUTE.value
         elif opcode == Opcode.PICK:
@@ -137,9 +133,9 @@ def _advance(
 advance = HotLoop(_advance, patience=0.7)
 
 
-def copy_moves(handle: int, moves: Records) -> None:
-    """Copies bytes from tile to tile."""
-    if core_move(handle, moves.ctypes.data, len(moves)) < len(moves):
+def copy_moves(handle: int, address: int, count: int) -> None:
+    """Copies bytes from tile to tile, by the table of moves at a host address."""
+    if core_move(handle, address, count) < count:
         raise ValueError("an exchange reaches outside tile memory")
 
 
@@ -276,17 +272,6 @@ def _record(code: ControlCode, state: ControlState, stats: Stats, index: int, ac
     if draws:
         filled["steps_in_timeline"] += 1
         filled["timeline"] += busy_tiles
-
-
-def _move_enabled(code: ControlCode, state: ControlState, action: np.void, handle: int) -> bool:
-    """Moves what the enabled tiles receive. Fails if one talks to a tile on another path."""
-    for row in range(action["first_move"], action["end_move"]):
-        move = code.moves[row]
-        if state.enabled[move["source"]] != state.enabled[move["destination"]]:
-            return False
-        if state.enabled[move["destination"]]:
-            copy_moves(handle, code.moves[row : row + 1])
-    return True
 
 
 def _transfer_is_enabled(code: ControlCode, state: ControlState, transfer: np.void) -> bool:

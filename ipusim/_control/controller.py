@@ -260,16 +260,11 @@ class Controller:
     def _serve(self, reason: ExitReason, operand: int, threads: int | None) -> None:
         """Does what the loop cannot: uses threads, calls callbacks and raises errors."""
         code, handle = self.flat.code, self.tiles.handle
-        if reason == ExitReason.DIVERGENT_EXCHANGE:
-            raise self._divergent_exchange(operand)
         if reason == ExitReason.EXECUTE:
             self._execute_exchange(operand, threads)
             return
-        if reason == ExitReason.LONG_MOVE:
-            action = code.actions[operand]
-            moves = code.moves[action["first_move"] : action["end_move"]]
-            calls = [(handle, part) for part in _split_by_gang(moves, "destination")]
-            in_parallel(control_loop.copy_moves, calls, threads)
+        if reason == ExitReason.MOVE:
+            self._move(operand, threads)
             return
         transfer = code.transfers[operand]
         channel = int(transfer["channel"])
@@ -287,25 +282,37 @@ class Controller:
         elif callback is not None:
             callback(buffer[slot])
 
+    def _move(self, index: int, threads: int | None) -> None:
+        """Moves the bytes of an exchange that is long, or that only some replicas take."""
+        moves = self._enabled_moves(index)
+        is_long = len(moves) and self.flat.code.actions[index]["move_work"] > layout.LONG_WORK
+        parts = _split_by_gang(moves, "destination") if is_long else [moves]
+        calls = [(self.tiles.handle, part.ctypes.data, len(part)) for part in parts]
+        in_parallel(control_loop.copy_moves, calls, threads)
+
     def _execute_exchange(self, index: int, threads: int | None) -> None:
         """Runs an exchange's code, and puts the cycles that it took in place of the schedule's."""
         code, enabled, overlay = self.flat.code, self.enabled, self.flat.actions[index].overlay
         assert overlay is not None
-        action = code.actions[index]
-        moves = code.moves[action["first_move"] : action["end_move"]]
-        if (enabled[moves["source"]] != enabled[moves["destination"]]).any():
-            raise self._divergent_exchange(index)
+        action, moves = code.actions[index], self._enabled_moves(index)
         cycles = run_overlay(self.tiles, self.fabric, overlay, enabled, threads)
-        follow_moves(self.tiles, moves[enabled[moves["source"]]])
+        follow_moves(self.tiles, moves)
         members = code.members[action["first_member"] : action["end_member"]]
         ran = enabled[members["tile"]]
         members["finish"][ran] = (members["release"] + cycles[members["tile"]])[ran]
 
-    def _divergent_exchange(self, action: int) -> Error:
-        return Error(
-            f"replicas took different branches, and then met at {self._name(action)}; "
-            "a copy between replicas must run on all of them"
-        )
+    def _enabled_moves(self, index: int) -> Records:
+        """Returns the moves of an exchange between the tiles that take it."""
+        moves, enabled = self.flat.actions[index].moves, self.enabled
+        assert moves is not None
+        if enabled.all():
+            return moves
+        if (enabled[moves["source"]] != enabled[moves["destination"]]).any():
+            raise Error(
+                f"replicas took different branches, and then met at {self._name(index)}; "
+                "a copy between replicas must run on all of them"
+            )
+        return moves[enabled[moves["source"]]]
 
     def _cycle_limit(self, action: int, limit: int) -> TileError:
         tile = int(self.clock.argmax())

@@ -16,6 +16,7 @@ from ipusim._control.control_code import (
     Condition,
     ControlCode,
     Opcode,
+    Records,
     as_records,
 )
 from ipusim._control.exchange import model
@@ -51,6 +52,7 @@ class Action(NamedTuple):
     code_bytes: Integers | None = None
     code: Callable[[], ExchangeCode] | None = None
     overlay: Overlay | None = None
+    moves: Records | None = None
 
     @property
     def timing(self) -> str:
@@ -61,7 +63,7 @@ class Action(NamedTuple):
 
 
 class _Table:
-    """A table takes rows in batches. It grows in place, as it can be most of a graph's memory."""
+    """A table takes rows in batches. It grows in place, as it can be large."""
 
     def __init__(self, columns: int) -> None:
         self._columns = columns
@@ -111,7 +113,7 @@ class Flattened:
         self._transfers: list[tuple[int, ...]] = []
         self._scalars: list[tuple[int, ...]] = []
         self._members, self._groups = _Table(3), _Table(2)
-        self._moves, self._spans = _Table(5), _Table(4)
+        self._spans = _Table(4)
         self._governs = _Table(fabric.system.tiles)
         for index, step in enumerate(self.steps):
             self._entry[step] = len(self._instructions)
@@ -127,7 +129,6 @@ class Flattened:
             actions=as_records(self._actions, layout.ACTION),
             members=as_records(self._members.join(), layout.MEMBER),
             groups=as_records(self._groups.join(), layout.GROUP),
-            moves=as_records(self._moves.join(), layout.MOVE),
             transfers=as_records(self._transfers, layout.TRANSFER),
             spans=as_records(self._spans.join(), layout.SPAN),
             scalars=as_records(self._scalars, layout.SCALAR),
@@ -179,7 +180,7 @@ class Flattened:
         is_far = fabric.ipu[moves[:, SOURCE]] != fabric.ipu[moves[:, DESTINATION]]
         self._add_on_chip(step, moves[~is_far] if is_far.any() else moves, moving=moving)
         if len(far := join_adjacent(moves[is_far])):
-            rows = _sort_by_gang(far, DESTINATION) if moving else None
+            rows = _stored(far) if moving else None
             self._add_timed(ActionKind.LINKS, step, model.schedule_links(fabric, far), rows)
 
     def _add_on_chip(self, step: ControlStep, given: Integers, *, moving: bool) -> None:
@@ -187,10 +188,10 @@ class Flattened:
         if not len(moves):
             return
         schedule = (schedule_routed if fabric.has_routes else model.schedule_on_chip)(fabric, moves)
+        stored = _stored(moves) if moving else None
         code = None
-        if fabric.has_routes and moving:
-            rows = slice(len(self._moves), len(self._moves) + len(moves))
-            code = partial(_emit_stored_code, fabric, self._moves, rows)
+        if fabric.has_routes and stored is not None:
+            code = partial(_emit_stored_code, fabric, stored)
         elif fabric.has_routes:
             code = partial(emit_code, fabric, given)
         overlay = None
@@ -198,7 +199,6 @@ class Flattened:
             overlay = place_overlay(fabric, moves)
             if overlay is None:
                 self.unexecuted.append(step)
-        stored = _sort_by_gang(moves, DESTINATION) if moving else None
         self._add_timed(ActionKind.ON_CHIP, step, schedule, stored, code, overlay)
 
     def _add_host_copy(self, step: steps.HostCopyStep) -> None:
@@ -216,9 +216,8 @@ class Flattened:
             operand = len(self._transfers)
             scalar = ABSENT if transfer.slot is None else self._add_scalar(transfer.slot)
             where = self._spans.add(_sort_by_gang(rows, 0))
-            self._transfers.append(
-                (transfer.channel, transfer.to_device, *where, scalar, _work(rows, layout.SPAN))
-            )
+            work = _work(as_records(rows, layout.SPAN))
+            self._transfers.append((transfer.channel, transfer.to_device, *where, scalar, work))
             if scalar != ABSENT:
                 self._emit(Opcode.READ, scalar)
             pick = self._emit(Opcode.PICK, operand)
@@ -309,7 +308,7 @@ class Flattened:
         kind: ActionKind,
         step: ControlStep,
         schedule: Schedule,
-        moves: Integers | None = None,
+        moves: Records | None = None,
         code: Callable[[], ExchangeCode] | None = None,
         overlay: Overlay | None = None,
     ) -> None:
@@ -334,13 +333,13 @@ class Flattened:
         step: ControlStep,
         members: Integers,
         bounds: Integers,
-        moves: Integers | None = None,
+        moves: Records | None = None,
     ) -> int:
         first, last = self._members.add(members)
         groups = self._groups.add(first + np.stack([bounds[:-1], bounds[1:]], axis=1))
-        moved = (0, 0, 0) if moves is None else (*self._moves.add(moves), _work(moves, layout.MOVE))
+        moved = (0, 0, 0) if moves is None else (moves.ctypes.data, len(moves), _work(moves))
         self._actions.append((first, last, *groups, *moved))
-        self.actions.append(Action(kind, step, slice(first, last)))
+        self.actions.append(Action(kind, step, slice(first, last), moves=moves))
         touched = np.flatnonzero(
             np.bincount(self._fabric.zone[as_records(members, layout.MEMBER)["tile"]])
         )
@@ -361,8 +360,13 @@ class Flattened:
         self._targets[instruction] = len(self._instructions)
 
 
-def _emit_stored_code(fabric: Fabric, moves: _Table, rows: slice) -> ExchangeCode:
-    return emit_code(fabric, moves.join()[rows])
+def _stored(moves: Integers) -> Records:
+    """Returns moves in the form and the order in which the core takes them."""
+    return as_records(_sort_by_gang(moves, DESTINATION), layout.MOVE)
+
+
+def _emit_stored_code(fabric: Fabric, moves: Records) -> ExchangeCode:
+    return emit_code(fabric, _rows(moves.view(np.int32), 5))
 
 
 def _post_order(programs: list[ControlStep]) -> list[ControlStep]:
@@ -388,9 +392,9 @@ def _sort_by_gang(rows: Integers, column: int) -> Integers:
     return rows.take(np.argsort(((tile // GANG << 32) + address) * GANG + tile % GANG), axis=0)
 
 
-def _work(rows: Integers, dtype: np.dtype[np.void]) -> int:
+def _work(rows: Records) -> int:
     """Estimates the host's work in copying these moves or spans."""
-    return len(rows) + int(as_records(rows, dtype)["size"].sum()) // _BYTES_PER_WORK
+    return len(rows) + int(rows["size"].sum()) // _BYTES_PER_WORK
 
 
 def _rows(rows: object, columns: int) -> Integers:

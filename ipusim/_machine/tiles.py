@@ -155,7 +155,7 @@ class Tiles:
 
     def move(self, moves: Integers) -> None:
         """Copies rows of (source tile, source address, destination tile, its address, size)."""
-        self._call(lib.ipu_move, np.ascontiguousarray(moves, np.int64).reshape(-1, 5))
+        self._call(lib.ipu_move, np.clip(moves, -1, 2**31 - 1).astype(np.int32).reshape(-1, 5))
 
     def _spans(self, address: ArrayLike, size: int, stride: int) -> Integers:
         spans = np.empty((self.count, 4), np.int64)
@@ -179,8 +179,8 @@ class Tiles:
         calls = [(function, spans[at : at + share], pointer) for at in range(0, self.count, share)]
         in_parallel(self._call, calls, len(calls))
 
-    def _call(self, function: Any, rows: Integers, *more: Any) -> None:
-        done = function(self.chip, _pointer("int64_t", rows), len(rows), *more)
+    def _call(self, function: Any, rows: NDArray[np.integer], *more: Any) -> None:
+        done = function(self.chip, _pointer("void", rows), len(rows), *more)
         if done < len(rows):
             raise ValueError(f"the transfer {rows[done].tolist()} is outside tile memory")
 

@@ -70,7 +70,7 @@ WORKER_CASES = [
     ("trap 4", "pbrk0"),
     ("trap 5", "pbrk1"),
     (".long 0x7fffffff", "invalid_instr"),
-    (".long 0x52006600", "unsupported"),  # f16v8tof8
+    (".long 0x52006600", "invalid_instr"),  # f16v8tof8, which only ipu21 has
     (".long 0x41800000", "invalid_instr"),  # sync
     (".long 0x1cf00101", "invalid_op"),  # ld32step $m0, $mzero, $m0+=, 1
     (f".long {BUNDLED_NOP}, {BUNDLED_NOP}", "invalid_instr"),

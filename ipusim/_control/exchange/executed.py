@@ -90,7 +90,7 @@ def run_overlay(
 def follow_moves(tiles: Tiles, moves: np.ndarray) -> None:
     """Tells the sanitizer, if there is one, which bytes an overlay has moved."""
     if tiles.chip.watch:
-        lib.ipu_watch_move(tiles.chip, ffi.cast("int64_t *", moves.ctypes.data), len(moves))
+        lib.ipu_watch_move(tiles.chip, ffi.from_buffer("Move[]", moves), len(moves))
 
 
 def _banks_in_use(target: Target, tiles: int, moves: Integers) -> np.ndarray:

@@ -57,7 +57,7 @@ def _timetables(fabric: Fabric, moves: Integers) -> Iterator[Any]:
     senders = moves[:, SOURCE] * ADDRESS_BITS + magnitude
     order = np.argsort(sort_key(senders, moves[:, SOURCE_ADDRESS]), kind="stable")
     timetables = lib.ipu_schedule(
-        ffi.from_buffer("int64_t[]", np.ascontiguousarray(moves)),
+        ffi.from_buffer("Move[]", np.ascontiguousarray(moves, np.int32)),
         ffi.from_buffer("int64_t[]", order),
         count,
         system.tiles,

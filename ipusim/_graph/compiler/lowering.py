@@ -283,7 +283,8 @@ class Lowering:
         return self._add_compute_set(name, [CopyGroup(LocalCopies(self._storage, name, work))])
 
     def _add_exchange(self, name: str, moves: Moves) -> steps.ControlStep:
-        storage, pending = self._storage, [moves]
+        # As one array, the moves leave a gap in the host's heap that their final table can fill.
+        storage, pending = self._storage, [np.stack(moves)]
 
         def with_addresses() -> Integers:
             sources, destinations, sizes = pending.pop()

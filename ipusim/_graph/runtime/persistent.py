@@ -48,7 +48,7 @@ class Executable:
         return (
             _BYTES_PER_GRAPH
             + _BYTES_PER_CHUNK * len(self.runner.compiled.storage.tiles)
-            + _BYTES_PER_MOVE * len(self.runner.controller.flat.code.moves)
+            + _BYTES_PER_MOVE * int(self.runner.controller.flat.code.actions["move_count"].sum())
             + sum(spans.nbytes + data.nbytes for spans, data in self._loads)
         )
 
