@@ -48,6 +48,8 @@ def run(arguments: argparse.Namespace) -> int:
     except (AssemblyError, OutOfMemory, TileError) as error:
         if arguments.json:
             print_json({"version": report.JSON_VERSION, "error": error_json(error)})
+        if isinstance(error, TileError) and error.cause == "invalid_addr" and not arguments.fields:
+            error.args = (f"{error}\n  to give the snippet memory: -f 'x=f32[64]' --set m0=@x",)
         raise
     return 0
 

@@ -79,7 +79,10 @@ def _run_command(words: list[str]) -> int:
         name: commands.add_parser(name, help=summary, description=summary)
         for name, summary in COMMANDS.items()
     }
-    if not words or words[0] not in parsers:
+    if not words:
+        parser.print_help(sys.stderr)
+        return 2
+    if words[0] not in parsers:
         parser.parse_args(words)  # exits, with the help, the version or what is wrong
         parser.error("the command comes first")
     with collector_paused():

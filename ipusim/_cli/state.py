@@ -126,6 +126,9 @@ def build_state(
             raise UsageError(f"field {name!r}{spelling}: {error}") from None
     if unknown := sorted(split - state.keys()):
         raise UsageError(f"--sharded names {unknown[0]!r}, which is no field")
+    if vertex and vertex.fields and not state:
+        flags = " ".join(map(_example_flag, vertex.fields))
+        raise UsageError(f"{vertex.name} needs a value for each of its fields, such as {flags}")
     return state
 
 
@@ -169,6 +172,13 @@ def read_register_value(text: str) -> Any:
     return _number(text, np.dtype("<f4"), None)
 
 
+def _example_flag(field: VertexField) -> str:
+    if field.is_scalar and len(field.layouts) < 2:
+        return f"-f {field.name}=1"
+    shape = "[4,16]" if len(field.layouts) == 2 and not field.is_scalar else "[64]"
+    return f"-f '{field.name}={shape}{'' if field.direction == 'output' else ':random'}'"
+
+
 def _read_field(
     description: str,
     direction: type[Field] | None,
@@ -200,6 +210,8 @@ def _read_field(
         return wrapper(text[1:], **keywords)
     defaults = defaults._replace(dtype=declared and declared.dtype, is_sharded=is_sharded)
     array = _read_value(text.strip(), defaults)
+    if declared and not declared.is_scalar and not array.ndim:
+        raise UsageError("it takes an array, not one number; give a shape, as in [64]:random")
     value: Any = array if array.ndim else array[()]
     if lengths is not None:
         value = [sharded(row) if is_sharded else row for row in _rows(array, lengths, is_sharded)]
@@ -233,6 +245,8 @@ def _read_value(text: str, defaults: _Defaults) -> np.ndarray:
     found = re.fullmatch(_LITERAL, text)
     if declared is not None and not (found and found[1] in _TYPES):
         return _read_untyped(text, declared, defaults)
+    if text.startswith("["):
+        raise UsageError(f"no C++ class gives its type, so write one, as in f32{text}")
     if not found or found[1] not in _TYPES:
         raise UsageError(
             f"cannot read {text!r}; write a type and a value (u32:256, f16:2.5), a type and a"

@@ -312,7 +312,7 @@ class Controller:
                 f"replicas took different branches, and then met at {self._name(index)}; "
                 "a copy between replicas must run on all of them"
             )
-        return moves[enabled[moves["source"]]]
+        return moves.compress(enabled[moves["source"]])
 
     def _cycle_limit(self, action: int, limit: int) -> TileError:
         tile = int(self.clock.argmax())

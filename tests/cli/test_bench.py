@@ -93,6 +93,7 @@ def test_a_file_and_standard_input(ask, tmp_path, monkeypatch, encoding):
     [
         (["nop", "frob"], 1, "<snippet>:2:1: error: unknown instruction"),
         (["ld32 $m0, $m1, 0"], 1, "outside tile memory"),
+        (["ld32 $m0, $m0, 0"], 1, "--set m0=@x"),
         (["1: bri 1b", "--max-cycles", "100"], 1, "still running"),
         ([""], 2, "no instruction"),
         (["codelet.cpp"], 2, "takes assembly"),

@@ -4,6 +4,7 @@ import gc
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -105,3 +106,29 @@ def test_only_a_diagnostic_goes_without_the_prefix(capsys):
     assert capsys.readouterr().err.startswith("b.S:1:")
     assert main(["asm", "a: error: .S"]) == 2
     assert capsys.readouterr().err.startswith("ipusim: error: cannot read a: error: .S")
+
+
+def test_no_command_lists_the_commands(capsys):
+    assert main([]) == 2
+    assert "count the cycles of each loop" in capsys.readouterr().err
+
+
+def test_the_flags_that_a_message_suggests_for_a_class_run_it(capsys):
+    Path("v.cpp").write_text("""
+        #include <poplar/Vertex.hpp>
+        using namespace poplar;
+        struct V : Vertex {
+          float a; Input<int> b; Output<Vector<half>> c;
+          Vector<Input<float>> d; Vector<Input<Vector<float>>> e;
+          void compute() {}
+        };""")
+    assert main(["run", "v.cpp"]) == 2
+    flags = shlex.split(capsys.readouterr().err.partition("such as")[2])
+    assert main(["run", "v.cpp", *flags]) == 0
+    assert main(["run", "v.cpp", "-f", "c=8"]) == 2
+    assert "give a shape" in capsys.readouterr().err
+
+
+def test_a_shape_without_a_type_needs_a_class(capsys):
+    assert main(["run", "a.S", "-f", "x=[8]"]) == 2
+    assert "as in f32[8]" in capsys.readouterr().err

@@ -229,9 +229,9 @@ class ComputeSet:
         )
         if alias is not None:
             return pointer, None
-        return pointer, list(value) if nested and not isinstance(
-            value, RowLists | Tensor
-        ) else value
+        if nested and not isinstance(value, RowLists | Tensor):
+            return pointer, list(value)
+        return pointer, value
 
 
 def batches_of(compute_set: ComputeSet) -> list[Batch]:
