@@ -1,4 +1,4 @@
-"""`ipusim debug`: steps through a codelet, from a prompt or a list of commands."""
+"""`ipusim debug`: steps through a codelet, alone or in a graph, by commands."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import contextlib
 import io
 import sys
 from collections.abc import Iterator
+from functools import partial
 
 from ipusim._base.errors import UsageError
 from ipusim._cli.debug_commands import Commands
@@ -18,7 +19,7 @@ from ipusim._debug import Debugger
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_launch_arguments(parser)
     add = parser.add_argument_group("debugging").add_argument
-    add("--tile", type=int, default=0, help="the tile to watch, with --tiles")
+    add("--tile", type=int, help="the tile to watch, with --tiles or --compute-set")
     add(
         "-c",
         "--command",
@@ -26,18 +27,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="'COMMAND; ...'",
         help="run these, instead of reading commands from stdin; 'help' lists them",
     )
+    add = parser.add_argument_group(
+        "in a graph: FILE is a Python script, and its arguments"
+    ).add_argument
+    add("--compute-set", metavar="NAME", help="stop in the compute set of this name")
+    add("--vertex", type=int, metavar="N", help="at this vertex (default: the first, on --tile)")
+    add("--skip", type=int, default=0, metavar="N", help="after N runs of the compute set")
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.files[0].endswith(".py"):
+        from ipusim._cli.debug_script import debug_script
+
+        return debug_script(arguments, partial(_converse, given=arguments.command))
+    if (arguments.compute_set, arguments.vertex, arguments.skip) != (None, None, 0):
+        raise UsageError("--compute-set, --vertex and --skip are for a Python script's graph")
     program = read_program(arguments)
     keywords = launch_keywords(arguments)
     del keywords["threads"], keywords["lockstep"]
     state = build_state(arguments, program)
-    debugger = Debugger(program, state=state, tile=arguments.tile, **keywords)
+    debugger = Debugger(program, state=state, tile=arguments.tile or 0, **keywords)
+    return _converse(debugger, arguments.command)
+
+
+def _converse(debugger: Debugger, given: list[str] | None) -> int:
+    """Carries out the commands that were given, or else those on stdin."""
     commands = Commands(debugger)
     print(commands.describe(debugger.halt))
-    is_interactive = not arguments.command and sys.stdin is not None and sys.stdin.isatty()
-    for line in _typed_lines() if is_interactive else _given_lines(arguments.command):
+    is_interactive = not given and sys.stdin is not None and sys.stdin.isatty()
+    for line in _typed_lines() if is_interactive else _given_lines(given):
         try:
             if text := commands.execute(line):
                 print(text, flush=True)

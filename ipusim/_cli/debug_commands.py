@@ -14,19 +14,19 @@ from ipusim._base.tables import TextTable
 from ipusim._base.text import printable, suggestion
 from ipusim._cli.state import read_register_value, read_values
 from ipusim._debug import names
-from ipusim._debug.debugger import (
-    Debugger,
-    Halt,
+from ipusim._debug.debuggee import Debuggee
+from ipusim._debug.debugger import Debugger, Halt
+from ipusim._debug.inspector import (
     control_registers_of,
+    debuggee_of,
     expand_name,
     listing_of,
     register_words_of,
     select_context,
-    vertex_run_of,
 )
 from ipusim._encoding import control_registers
 from ipusim._report.registers import register_table
-from ipusim._vertex.vertex_run import VertexRun
+from ipusim._vertex.result import Result
 
 _SHORT = {"s": "step", "c": "continue", "b": "break", "r": "registers", "x": "memory", "p": "print"}
 _SHORT |= {"q": "quit", "h": "help", "bt": "backtrace", "regs": "registers", "run": "continue"}
@@ -52,8 +52,8 @@ class Commands:
         self.has_quit = False
 
     @property
-    def _run(self) -> VertexRun:
-        return vertex_run_of(self._debugger)
+    def _debuggee(self) -> Debuggee:
+        return debuggee_of(self._debugger)
 
     def execute(self, line: str) -> str:
         """Runs one line and returns its output. Raises UsageError for a wrong command."""
@@ -75,8 +75,12 @@ class Commands:
         """Returns what was printed since the last halt, and then why this one happened."""
         debugger = self._debugger
         lines = self._newly_printed()
-        if debugger.result is not None:
+        if isinstance(debugger.result, Result):
             return "\n".join([*lines, repr(debugger.result)])
+        if debugger.result is not None:
+            return "\n".join(
+                [*lines, f"the program has ended, after {debugger.result.cycles:,} cycles"]
+            )
         if debugger.error is not None:
             before = debugger.history(_LAST_BEFORE_A_FAULT, halt.context)
             lines.append(str(debugger.error))
@@ -90,7 +94,7 @@ class Commands:
         verb = "has issued" if halt.reason == "watchpoint" else "is at"
         now = f"{halt.context} {verb} {place}: {halt.instruction}" if halt.pc else "no context runs"
         lines.append(printable(f"{why}cycle {halt.cycle}, {now}"))
-        info = self._run.executor.image.locate(halt.pc)
+        info = self._debuggee.executor.image.locate(halt.pc)
         if info and info.origin.is_cpp:
             lines.append(printable(f"    {info.text}"))
         return "\n".join(lines)
@@ -117,8 +121,9 @@ class Commands:
 
     def do_restart(self) -> str:
         """: start again, with the same breakpoints and watchpoints"""
-        self._pieces_shown = 0
-        return self.describe(self._debugger.restart())
+        halt = self._debugger.restart()
+        self._pieces_shown = len(self._debuggee.executor.console.printed)
+        return self.describe(halt)
 
     def do_cycle(self, count: str = "1") -> str:
         """[COUNT]: run for so many cycles"""
@@ -253,7 +258,7 @@ class Commands:
         return ""
 
     def _is_field(self, name: str | int) -> bool:
-        return name in [member.name for member in self._run.plan.members]
+        return name in self._debuggee.fields
 
     def _elements(self, name: str | int, kind: str | None = None, count: int | None = None) -> Any:
         found = self._debugger.memory(name, kind, count)
@@ -264,7 +269,7 @@ class Commands:
         return printable(f"{number}: {self._debugger.points[number]}")
 
     def _newly_printed(self) -> list[str]:
-        pieces = self._run.executor.console.printed
+        pieces = self._debuggee.executor.console.printed
         fresh, self._pieces_shown = pieces[self._pieces_shown :], len(pieces)
         text = b"".join(piece.text for piece in fresh).decode("utf-8", "replace")
         return [printable(line) for line in text.splitlines()]

@@ -27,7 +27,7 @@ COMMANDS = {
     "analyze": "count the cycles of each loop and block without running it",
     "bench": "time a snippet of assembly, or every instruction",
     "verify": "compare a vertex's assembly with its C++",
-    "debug": "step through a codelet",
+    "debug": "step through a codelet, alone or in a script's graph",
     "report": "show a graph's saved profiles, or compare two runs",
     "peak-flops": "run the AMP matmul sweep on a whole chip",
     "sweep": "generate, verify and profile dispatches",

@@ -132,7 +132,10 @@ class ControlCode(NamedTuple):
 
 
 # `operand` is that of the last instruction, and `origin` is the cycle from which the trace counts.
-REGISTERS = _record("pc", "depth", "operand", "is_diverged", "deadline", "announces", "origin")
+# The next launch leaves out `tile_ahead`, which a debugger has run already.
+REGISTERS = _record(
+    "pc", "depth", "operand", "is_diverged", "deadline", "announces", "origin", "tile_ahead"
+)
 CHANNEL = _record("address", "slots", "slot_bytes", "next_slot", "slot", "calls_back")
 
 

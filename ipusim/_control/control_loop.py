@@ -154,13 +154,15 @@ def _launch(code: ControlCode, state: ControlState, action: np.void, handle: int
     members, clock, enabled = code.members, state.clock, state.enabled
     pcs, began, arguments = state.pcs, state.began, state.arguments
     budget = LONG_WORK // (action["end_group"] - action["first_group"]) + 1
-    is_short = True
+    registers = state.registers[0]
+    is_short, tile_ahead = True, registers["tile_ahead"]
+    registers["tile_ahead"] = ABSENT
     for group in range(action["first_group"], action["end_group"]):
         first, end = code.groups[group]["first_member"], code.groups[group]["end_member"]
         for row in range(first, end):
             member = members[row]
             tile = member["tile"]
-            pcs[tile] = member["pc"] if enabled[tile] else 0
+            pcs[tile] = member["pc"] if enabled[tile] and tile != tile_ahead else 0
             began[tile] = (clock[tile] + WORKERS - 1) // WORKERS * WORKERS
             arguments[tile] = member["argument"]
         gang = members[first]["tile"] // GANG

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +35,7 @@ from ipusim._machine.threads import in_parallel
 from ipusim._machine.tiles import GANG, Tiles
 
 Bytes = NDArray[np.uint8]
+_Value = TypeVar("_Value")
 
 TRACE_STEPS = 50_000
 TIMELINE_BARS = 500_000
@@ -167,7 +168,11 @@ class Controller:
         record["slots"], record["slot_bytes"] = buffer.shape
         record["slot"] = record["next_slot"] = 0
 
-    def run(
+    def run(self, index: int = 0, **options: Any) -> int:
+        """Runs a program, with the options of `start`, and returns its cycles."""
+        return run_to_end(self.start(index, **options))
+
+    def start(
         self,
         index: int = 0,
         *,
@@ -175,18 +180,18 @@ class Controller:
         threads: int | None = None,
         on_stop: Callable[[ComputeStep], object],
         on_step: Callable[[ControlStep], object] | None = None,
-    ) -> int:
-        """Runs a program and returns its cycles.
+    ) -> Generator[None, None, int]:
+        """Returns a run of a program, whose value is its cycles.
 
         `on_stop` raises for the tiles that have faulted or timed out, or resumes them. `on_step`
-        comes before each step that reads or writes memory.
+        comes before each step that reads or writes memory. If it returns True, the run yields.
         """
         start = self.next_start
         deadline = start + min(_NO_LIMIT if max_cycles is None else max_cycles, _NO_LIMIT)
         registers = self._state.registers[0]
         registers["pc"], registers["deadline"] = self.flat.entries[index], deadline
         registers["depth"] = registers["is_diverged"] = 0
-        registers["announces"] = on_step is not None
+        registers["announces"], registers["tile_ahead"] = on_step is not None, ABSENT
         registers["origin"] = start - self.total_cycles
         if self.starts_together:
             self.clock[:] = start
@@ -198,7 +203,9 @@ class Controller:
             while (reason := self._advance()) != ExitReason.DONE:
                 operand = int(registers["operand"])
                 if reason == ExitReason.ANNOUNCE and on_step is not None:
-                    on_step(self.flat.steps[operand])
+                    if on_step(self.flat.steps[operand]):
+                        yield
+                        self.tiles.deadline[:] = deadline
                 elif reason in (ExitReason.LONG_COMPUTE, ExitReason.TILE_STOPPED):
                     step = self.flat.actions[operand].step
                     if reason == ExitReason.TILE_STOPPED and isinstance(step, ComputeStep):
@@ -222,6 +229,19 @@ class Controller:
             for tile, end in enumerate((self.clock - start).tolist()):
                 log.log(TRACE, "tile %d finished at cycle %d", tile, end)
         return cycles
+
+    def start_alone(self, step: ComputeStep, tile: int) -> tuple[int, int]:
+        """Starts one tile's share of the step before which the run has yielded.
+
+        The caller runs it to its end. Returns its first cycle, and the run's deadline.
+        """
+        registers, row = self._state.registers[0], np.searchsorted(step.tiles, tile)
+        registers["tile_ahead"], cycle = tile, round_up(int(self.clock[tile]), WORKERS)
+        pc, argument = (
+            np.broadcast_to(each, len(step.tiles))[row] for each in (step.pcs, step.arguments)
+        )
+        self.tiles.start(np.where(np.arange(len(self.clock)) == tile, pc, 0), cycle, argument)
+        return cycle, int(registers["deadline"])
 
     def _begin_trace(self) -> None:
         self.stats = stats = self.stats._replace(**_trace_tables(has_room=True))
@@ -338,6 +358,16 @@ class Controller:
             self.stats.waits["syncs"][last] += 1
             self.stats.waits["cycles"][last] += waited
         return end
+
+
+def run_to_end(run: Generator[None, None, _Value]) -> _Value:
+    """Resumes a run whenever it yields, and returns its value."""
+    try:
+        while True:
+            next(run)
+    except StopIteration as end:
+        value: _Value = end.value
+        return value
 
 
 def _trace_tables(*, has_room: bool) -> dict[str, Any]:

@@ -17,6 +17,9 @@ from ipusim._machine.tiles import SUPERVISOR
 from ipusim._toolchain import Image, mangle
 from ipusim._toolchain.objects.demangling import demangle
 
+# No run has so many steps or cycles.
+UNLIMITED = 1 << 60
+
 TYPES = {
     f"{letter}{8 * size}": np.dtype(f"<{letter}{size}")
     for letter, sizes in (("u", (1, 2, 4)), ("i", (1, 2, 4)), ("f", (2, 4)))
@@ -37,6 +40,14 @@ def context_number(name: Any) -> int:
     raise UsageError(f"a context is a worker's number, 0 to 5, or 'supervisor'; not {name!r}")
 
 
+def count(value: Any, what: str, least: int, most: int | None = None) -> int:
+    """Returns an argument that must be an integer within some bounds."""
+    if not is_integer(value) or value < least or (most is not None and value > most):
+        bounds = f"at least {least}" if most in (None, UNLIMITED) else f"{least} to {most}"
+        raise UsageError(f"{what} must be an integer, {bounds}; not {value!r}")
+    return int(value)
+
+
 def element_type(name: Any) -> np.dtype[Any]:
     """Returns the NumPy type that a name such as "f16" or "half" stands for."""
     try:
@@ -48,13 +59,16 @@ def element_type(name: Any) -> np.dtype[Any]:
     return found
 
 
-def code_addresses(image: Image, where: Any) -> list[int]:
-    """Resolves a label, a C++ name, a line, "file:line" or an address. A line may have several."""
+def code_addresses(image: Image, where: Any, entry: str) -> list[int]:
+    """Resolves a label, a C++ name, "file:line", a line of the entry's file, or an address.
+
+    A line may have several.
+    """
     text = str(where).strip() if isinstance(where, str) or is_integer(where) else ""
     if re.fullmatch("0x[0-9a-fA-F]{1,8}", text):
         found = [pc for pc in [int(text, 16)] if pc in issue_addresses(image)]
     elif line := re.fullmatch(r"(?:(.+):)?([0-9]{1,9})", text):
-        found = _line_addresses(image, line[1], int(line[2]))
+        found = _line_addresses(image, line[1] or _file_of(image, entry), int(line[2]))
     else:
         labels = [(s.name, p.address + s.value) for p in image.sections for s in p.labels]
         issues = issue_addresses(image)
@@ -124,11 +138,15 @@ def issue_addresses(image: Image) -> dict[int, int]:
     return sizes
 
 
-def _line_addresses(image: Image, file: str | None, line: int) -> list[int]:
-    """Resolves a line, or else the next that has code. The file is by default the entry's."""
+def _file_of(image: Image, entry: str) -> str:
+    files = (name for pc, name, *_ in _source_lines(image) if pc >= image.symbols[entry])
+    return next(files, "")
+
+
+def _line_addresses(image: Image, file: str, line: int) -> list[int]:
+    """Resolves a line, or else the next that has code."""
     found: dict[int, dict[object, int]] = {}
     for pc, name, number, group in _source_lines(image):
-        file = file or name
         if (name == file or name.endswith(f"/{file}")) and number >= line:
             found.setdefault(number, {}).setdefault(group, pc)
     return list(found[min(found)].values()) if found else []

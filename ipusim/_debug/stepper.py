@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ipusim._debug.debuggee import Debuggee
 from ipusim._debug.points import Breakpoint, MemoryWatchpoint, Point, RegisterWatchpoint
 from ipusim._machine.watch import PauseReason, Watch
-from ipusim._vertex.vertex_run import VertexRun
 
 _SLICE_CYCLES = 1 << 22
 
@@ -25,11 +25,12 @@ class Pause(NamedTuple):
 
 
 class Stepper:
-    """Pauses one tile of a run."""
+    """Pauses one launch of a debuggee."""
 
-    def __init__(self, run: VertexRun, watch: Watch, tile: int) -> None:
-        self._run, self._tiles, self._tile = run, run.tiles, tile
-        self._core, self._breakpoints = watch.start_debugging(tile)
+    def __init__(self, debuggee: Debuggee, watch: Watch) -> None:
+        self._debuggee, self._watch = debuggee, watch
+        self._tiles, self._tile = debuggee.executor.tiles, debuggee.tile
+        self._core, self._breakpoints = watch.start_debugging(self._tile)
         self._points: dict[int, Point] = {}
 
     def resume(
@@ -66,17 +67,16 @@ class Stepper:
                 self._breakpoints[(address - base) // 4] |= contexts
 
     def _advance(self, until: int | None) -> Pause:
-        run, core = self._run, self._core
-        start = int(run.start_cycles[self._tile])
+        debuggee, core, start = self._debuggee, self._core, self._debuggee.start_cycle
         # Nothing pauses in the last cycle, where a paused tile would pass for a late one.
-        last = run.max_cycles - 1
+        last = debuggee.max_cycles - 1
         stop = last if until is None else min(until - start, last)
         reached, may_write = max(self._cycle - start, 0), True
         while reached < stop:
             # An instruction that may write a watched register runs in a slice of one cycle.
             before = self._watched_registers() if may_write else {}
             reached = min(reached + (1 if before else _SLICE_CYCLES), stop)
-            has_ended = run.advance(reached, 1)
+            has_ended = debuggee.advance(reached)
             after = self._watched_registers() if before else {}
             for number, (pause, words) in before.items():
                 if words != after[number][1]:
@@ -103,7 +103,7 @@ class Stepper:
 
     def _explain_pause(self) -> Pause | None:
         """Returns why the core has paused, or None if the run should go on."""
-        core, launcher = self._core, self._run.executor.launcher_code
+        core, launcher = self._core, self._debuggee.executor.launcher_code
         if core.pause == PauseReason.EXIT:
             pcs = self._tiles.pcs[self._tile].tolist()
             return Pause("exit") if any(pc and pc not in launcher for pc in pcs) else self._finish()
@@ -113,6 +113,8 @@ class Stepper:
             numbers = [n for n, p in self._points.items() if isinstance(p, MemoryWatchpoint)]
             return Pause("watchpoint", core.context, core.pc, numbers[core.watchpoint])
         if core.stepping and not core.stepping >> core.context & 1:
+            return None
+        if not self._debuggee.owns(core.context):
             return None
         # Every breakpoint counts the hit, though only the first is reported.
         stopping = [
@@ -124,5 +126,6 @@ class Stepper:
 
     def _finish(self) -> Pause:
         self._arm({}, 0, 0)
-        self._run.run(1)
+        self._debuggee.finish_launch()
+        self._watch.stop_debugging()
         return Pause("end")

@@ -107,13 +107,18 @@ class Executor:
         self.console = Console(tiles, image, self._loaded_tiles)
         self.tools: Tools | None = None
         if request is not None:
-            # Most runs use no tool, and do not pay for importing any.
-            from ipusim._host.tools import Tools
-
-            self.tools = Tools(request, tiles, image, stacks, self.launcher_code, watch)
+            self.attach(request, watch)
         self._max_cycles: int | None = None
         self._far_reads: dict[int, str] = {}  # a note for each load, by its address
         self._ganged_before = self._total_before = 0
+
+    def attach(self, request: ToolRequest, watch: Watch | None = None) -> None:
+        """Attaches some tools, until `close`."""
+        from ipusim._host.tools import (
+            Tools,
+        )  # Most runs use none, and do not pay for importing any.
+
+        self.tools = Tools(request, self.tiles, self.image, self.stacks, self.launcher_code, watch)
 
     def begin_run(self, max_cycles: int | None, trace_origin: int = 0) -> None:
         """Forgets what earlier runs printed, counted and traced, even those that faulted."""
@@ -169,7 +174,7 @@ class Executor:
             raise self.explain(stop)
         if not served.any():
             return self._serve_exchange()
-        self._discard_own_reads()
+        self.discard_own_reads()
         self.tiles.resume(served)
         return True
 
@@ -225,7 +230,7 @@ class Executor:
         error.field = field or error.field
         error.compute_set, error.vertex = vertex.compute_set, vertex.number
         error.trace = self.trace()
-        self._discard_own_reads()
+        self.discard_own_reads()
         return error
 
     def trace(self) -> Trace | None:
@@ -262,10 +267,16 @@ class Executor:
             stack_use=stack_use,
         )
 
+    def discard_own_reads(self) -> None:
+        """Discards uninitialised reads made by the host itself, as for printf or a report."""
+        if self.tools:
+            self.tools.watch.take_bad_read()
+
     def close(self) -> None:
         """Detaches the tools, so that the tiles run at full speed again."""
         if self.tools:
             self.tools.watch.detach()
+            self.tools = None
 
     def _serve_exchange(self) -> bool:
         """Serves the tiles that wait for the exchange, once none is paused at its deadline."""
@@ -284,8 +295,3 @@ class Executor:
             return serve_exchange(tiles, self._fabric)
         except Stopped as stopped:
             raise self.explain(stopped.stop) from None
-
-    def _discard_own_reads(self) -> None:
-        """Discards uninitialised reads made by the host itself, for printf or a fault's report."""
-        if self.tools:
-            self.tools.watch.take_bad_read()

@@ -201,6 +201,10 @@ class Tiles:
         by_row = self._rows.transpose(1, 2, 0, 3).copy().reshape(CONTEXTS, lib.ROWS, -1)
         return by_row[..., : self.count].transpose(2, 0, 1)
 
+    def registers_of(self, tile: int) -> NDArray[np.uint32]:
+        """Returns a view of one tile's registers, as [context, row]."""
+        return self._rows[tile // GANG, :, :, tile % GANG]
+
     # Running
 
     def mark(self, first_address: int, second_address: int) -> None:

@@ -261,9 +261,13 @@ class Watch:
         debugging.breakpoints = ffi.cast("uint8_t *", breakpoints.ctypes.data)
         return debugging, breakpoints
 
+    def stop_debugging(self) -> None:
+        """Lets tiles run in gangs again, from their next launch. The history stays."""
+        self._watch.debugging = ffi.NULL
+
     def history(self) -> np.ndarray:
         """Returns the records of the last issues, oldest first."""
-        debugging = self._watch.debugging
+        debugging = self._memory["debugging"]
         ring = np.frombuffer(ffi.buffer(debugging.history), RECORD)
         return np.asarray(
             ring[np.arange(max(debugging.issues - HISTORY, 0), debugging.issues) % HISTORY]

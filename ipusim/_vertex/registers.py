@@ -12,7 +12,6 @@ from ipusim._abi.contexts import CONTEXTS
 from ipusim._base.arguments import is_integer
 from ipusim._base.errors import UsageError
 from ipusim._machine.tiles import ROW, SUPERVISOR
-from ipusim._vertex.plan import MemoryPlan
 
 _ALIASES = {"bp": "m8", "fp": "m9", "lr": "m10", "sp": "m11", "mzero": "m15", "azero": "a15"}
 _ALIASES |= {"mworker_base": "m12", "mvertex_base": "m13"}
@@ -33,11 +32,10 @@ def register_names(name: Any, context: int) -> list[str]:
     return names
 
 
-def register_words(values: Any, context: int, plan: MemoryPlan) -> dict[str, int]:
+def register_words(values: Any, context: int, arrays: Mapping[str, int]) -> dict[str, int]:
     """Returns the word for each register that a mapping such as {"a0:1": 1.5} sets.
 
-    A value is a number, a NumPy scalar or array, or the name of a field, for its address. One
-    number is repeated to fill its registers.
+    A value is a number, a NumPy scalar or array, or the name of one of `arrays`, for its address.
     """
     if not isinstance(values, Mapping):
         raise UsageError('registers= takes a dict, such as {"m0": 3, "a0": 1.5}')
@@ -48,23 +46,28 @@ def register_words(values: Any, context: int, plan: MemoryPlan) -> dict[str, int
             raise UsageError(
                 f"{name} cannot be set; $m0 to $m11, $a0 to $a7, the accumulators and $TAS can"
             )
-        data, size = _as_array(name, value, plan), 4 * len(names)
-        if data.size == 1 and size % data.itemsize == 0:
-            data = np.resize(data, size // data.itemsize)
-        if data.nbytes != size:
-            raise UsageError(f"{name} holds {size} bytes, and its value has {data.nbytes}")
-        words.update(zip(names, np.frombuffer(data.tobytes(), "<u4").tolist(), strict=True))
+        words.update(zip(names, value_words(name, value, len(names), arrays), strict=True))
     return words
 
 
-def _as_array(name: str, value: Any, plan: MemoryPlan) -> np.ndarray:
+def value_words(name: str, value: Any, count: int, arrays: Mapping[str, int]) -> list[int]:
+    """Returns a value as the words of so many registers. One number is repeated to fill them."""
+    data, size = _as_array(name, value, arrays), 4 * count
+    if data.size == 1 and size % data.itemsize == 0:
+        data = np.resize(data, size // data.itemsize)
+    if data.nbytes != size:
+        raise UsageError(f"{name} holds {size} bytes, and its value has {data.nbytes}")
+    return list(map(int, np.frombuffer(data.tobytes(), "<u4")))
+
+
+def _as_array(name: str, value: Any, arrays: Mapping[str, int]) -> np.ndarray:
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "iuf":
         return np.asarray(value, value.dtype.newbyteorder("<"))
     if isinstance(value, str):
-        if value not in plan.owners:
-            known = ", ".join(plan.owners) or "none"
+        if value not in arrays:
+            known = ", ".join(arrays) or "none"
             raise UsageError(f"{name} cannot point at {value!r}; the arrays are: {known}")
-        return np.array(plan.buffer_of(value).address, "<u4")
+        return np.array(arrays[value], "<u4")
     if is_integer(value) and -(1 << 31) <= value < 1 << 32:
         return np.array(value & 0xFFFFFFFF, "<u4")
     if isinstance(value, float):

@@ -100,7 +100,8 @@ class VertexRun:
         """Sets registers in each context that will run the vertex, or is running it."""
         tiles, is_supervisor = self.tiles, self.kind == "supervisor"
         contexts = [SUPERVISOR] if is_supervisor else range(WORKERS)
-        words = register_words(values, contexts[0], self.plan)
+        arrays = {name: self.plan.buffer_of(name).address for name in self.plan.owners}
+        words = register_words(values, contexts[0], arrays)
         # The launcher has its own use for the supervisor's registers, until it has branched.
         while is_supervisor and int(tiles.pcs[0, SUPERVISOR]) in (0, *self.executor.launcher_code):
             self._run_until(int(tiles.clock[0] - self.start_cycles[0]) + 1, 1)

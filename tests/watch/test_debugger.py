@@ -195,3 +195,45 @@ def test_memory_counts_from_the_index(command, shown, tmp_path, capsys):
     (tmp_path / "a.S").write_text(text)
     assert main(["debug", str(tmp_path / "a.S"), "-f", "x=f32[16]:arange", "-c", command]) == 0
     assert capsys.readouterr().out.splitlines()[-1] == shown
+
+
+DIVIDE = (
+    ".globl f\nf: nop\nuget $a1, $TAS\nget $m0, $DBG_DATA\nf32div $a0, $a0, $azero\nexitz $mzero"
+)
+
+
+def test_control_registers_that_are_set_take_effect():
+    debugger = ipusim.Debugger(ipusim.assemble(text=DIVIDE))
+    debugger.set_register("a0", 1.0)
+    for name, value in (("TAS", 2.5), ("$dbg_data", 77), ("FP_CTL", 0xFFFFFFFF)):
+        debugger.set_register(name, value)
+    assert debugger.register("FP_CTL") == 0b111 | 1 << 19 | 1 << 20
+    assert debugger.run().reason == "fault" and debugger.halt.instruction.startswith("f32div")
+    assert (debugger.register("a1", "f32"), debugger.register("m0")) == (2.5, 77)
+
+
+def test_a_control_register_can_be_watched():
+    debugger = ipusim.Debugger(ipusim.assemble(text=DIVIDE))
+    debugger.watch("$FP_STS")
+    assert debugger.run().instruction.startswith("f32div")
+
+
+@pytest.mark.parametrize(
+    ("call", "complaint"),
+    [
+        (lambda d: d.watch("$PC"), r"\$PC cannot be watched; use step or break"),
+        (lambda d: d.watch("$COUNT_L"), "cannot be watched; test it in a breakpoint"),
+        (lambda d: d.set_register("PC", 0), r"\$PC cannot be set; .*\$FP_CTL"),
+        (lambda d: d.register("FP_ICTL"), "belongs to the supervisor"),
+        (lambda d: d.register("REPEAT_COUNT"), "cannot read or set"),
+    ],
+)
+def test_what_cannot_be_done_to_a_control_register_is_named(call, complaint):
+    with pytest.raises(ipusim.UsageError, match=complaint):
+        call(ipusim.Debugger(ipusim.assemble(text=DIVIDE)))
+
+
+def test_the_supervisor_steps_by_line():
+    program = ipusim.assemble(text=".supervisor\n.globl f\nf: nop\nnop\nnop\nbr $lr")
+    debugger = ipusim.Debugger(program, kind="supervisor")
+    assert (debugger.step_line().line, debugger.step_over().line) == (4, 5)

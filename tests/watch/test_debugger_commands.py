@@ -175,7 +175,7 @@ def test_commands(debug, commands, shown):
         ("b loop if $a0:1 == 2", "is a group"),
         ("b loop 0 1", "use: break"),
         ("set $m0", "use: set"),
-        ("set $FP_CTL = 1", "cannot be set"),
+        ("set $WSR = 1", "cannot be set"),
         ("set x[4] = 1", "x has 16 bytes"),
         ("set 0x10 = 1", "outside tile memory"),
         ("x $m7", "outside tile memory"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from ipusim._graph.compiler.connections import Connection
 from ipusim._graph.compiler.linking import COPY, DISPATCH
 from ipusim._graph.compiler.local_copies import LocalCopies
 from ipusim._graph.compiler.storage import Storage
-from ipusim._graph.ir.runs import Integers, distinct, firsts, integers, join
+from ipusim._graph.ir.runs import Integers, distinct, firsts, integers, join, starts_of
 from ipusim._graph.ir.vertices import Batch
 
 RECORD_BYTES = 12
@@ -92,7 +93,7 @@ class UserGroup(Group):
                 size = self._prepare_pointer(storage, name, field).size
                 self.pointer_bytes += size
                 shapes.append((size, min(size, 4)))
-        self.state_bytes = layout.state_offsets(shapes, batch.vertex)[1]
+        self.offsets, self.state_bytes = layout.state_offsets(shapes, batch.vertex)
         self.padding_bytes = self.state_bytes - sum(size for size, _ in shapes)
 
     def loads(self, storage: Storage, symbols: Mapping[str, int]) -> Iterator[Load]:
@@ -101,7 +102,7 @@ class UserGroup(Group):
             if field in self._scalars:
                 columns.append(self._scalars[field])
                 continue
-            source, form = self._source(field), self._layouts[field]
+            source, form = self.source_of(field), self._layouts[field]
             element_size = self.batch.pointers[field].element_size or source.itemsize
             addresses, counts = storage.address_at(source.places), source.sizes // element_size
             if field not in self._tables:
@@ -126,13 +127,14 @@ class UserGroup(Group):
     def tables(self) -> Iterator[tuple[Integers, Integers]]:
         """Yields, for each nested field, the place and size of every vertex's table of rows."""
         for field, places in self._tables.items():
-            yield places, np.diff(self._source(field).starts) * self._layouts[field].entry_size
+            yield places, np.diff(self.source_of(field).starts) * self._layouts[field].entry_size
 
-    def _source(self, field: str) -> Connection:
+    def source_of(self, field: str) -> Connection:
+        """Returns the connection of a field, or of the one whose data it points at."""
         return self.connections[self.batch.pointers[field].alias or field]
 
     def _prepare_pointer(self, storage: Storage, name: str, field: str) -> layout.Layout:
-        source, pointer = self._source(field), self.batch.pointers[field]
+        source, pointer = self.source_of(field), self.batch.pointers[field]
         form = self._layouts[field] = layout.resolve_layout(
             field,
             pointer.layout,
@@ -199,6 +201,13 @@ class LoweredComputeSet:
         yield Load(storage.spans(self._tables, self._table_bytes), self._encode_tables(symbols))
         for group in self.groups:
             yield from group.loads(storage, symbols)
+
+    @cached_property
+    def numbers(self) -> Integers:
+        """Gives each vertex's number, in the order in which the user added them."""
+        firsts_of_groups = starts_of(integers([len(group.batch.tiles) for group in self.groups]))
+        in_groups = join([group.batch.numbers for group in self.groups])
+        return in_groups.take(firsts_of_groups[self.group_of] + self.row_of)
 
     def vertex_with_state(self, tile: int, address: int) -> int | None:
         """Returns the vertex whose state lies at an address of a tile, if there is one."""

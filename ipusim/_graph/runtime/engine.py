@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,6 +35,10 @@ from ipusim._machine.exchange import FABRIC_TILES, has_routes
 from ipusim._machine.tiles import SUPERVISOR, Tiles
 
 if TYPE_CHECKING:
+    from ipusim._control.steps import ComputeStep
+    from ipusim._debug import Debugger
+    from ipusim._graph.ir.vertices import ComputeSet
+    from ipusim._graph.runtime.debugging import Destination
     from ipusim._host.profile import Profile
     from ipusim._host.trace import Trace
 
@@ -147,25 +152,36 @@ class Engine(Profiled):
         self, index: int = 0, *, max_cycles: int | None = 10**9, threads: int | None = None
     ) -> None:
         """Runs one of the programs. `threads` are the host's; by default, all for a long step."""
-        index = check_count(index, "the program's index", 0, len(self._compiled.programs) - 1)
-        if isinstance(max_cycles, float) and max_cycles.is_integer():
-            max_cycles = int(max_cycles)
-        limit = None if max_cycles is None else check_count(max_cycles, "max_cycles", 1)
-        threads = None if threads is None else check_count(threads, "threads", 1)
+        index, options = self._check_run(index, max_cycles, threads)
         with self._lock:
-            if self._is_running:
-                raise UsageError("a stream's callback cannot run the engine that called it")
-            runner, self._is_running = self._runner, True
-            try:
-                runner.run(index, max_cycles=limit, threads=threads)
-            finally:
-                self._is_running = False
-                summary = runner.summary
-                self.cycles, self.gang_share = runner.cycles, summary.gang_share
-                self.printed, self.estimated = summary.printed, summary.estimated
-                self.notes = self._exchange_notes + summary.notes
-                self.profile, self.trace = summary.profile, summary.trace
-            self._reporter.after_run(index, self.cycles)
+            self._make_way()
+            with self._recording(index):
+                self._runner.run(index, **options)
+
+    def debug(
+        self,
+        compute_set: ComputeSet | str,
+        *,
+        tile: int | None = None,
+        vertex: int | None = None,
+        skip: int = 0,
+        index: int = 0,
+        max_cycles: int | None = 10**9,
+    ) -> Debugger:
+        """Runs a program up to a vertex, and returns a `Debugger` at its first instruction.
+
+        The vertex is the compute set's first, or its first on `tile`, or the one of that number.
+        The first `skip` runs of the compute set pass. The debugger can go on to the program's end.
+        """
+        from ipusim._graph.runtime.debugging import Destination
+
+        destination = Destination.checked(compute_set, tile, vertex, skip)
+        if missing := why_missing(self, destination):
+            raise UsageError(missing)
+        if debugger := debug_run(self, destination, index, max_cycles=max_cycles):
+            return debugger
+        runs = counted(skip - destination.skip, "time")
+        raise UsageError(f"the program has ended, and ran {destination.compute_set!r} only {runs}")
 
     def write_tensor(self, handle: str, data: Any) -> None:
         """Sets the tensor of a host write. A replicated one has a first axis for the replicas."""
@@ -231,6 +247,49 @@ class Engine(Profiled):
     def _record(self) -> GraphRecord:  # type: ignore[override]
         return graph_record(self._compiled, self._replicas, code_bytes_by_tile(self._controller))
 
+    def _check_run(self, index: Any, max_cycles: Any, threads: Any) -> tuple[int, dict[str, Any]]:
+        """Returns the arguments of a run as the runner takes them."""
+        index = check_count(index, "the program's index", 0, len(self._compiled.programs) - 1)
+        if isinstance(max_cycles, float) and max_cycles.is_integer():
+            max_cycles = int(max_cycles)
+        limit = None if max_cycles is None else check_count(max_cycles, "max_cycles", 1)
+        threads = None if threads is None else check_count(threads, "threads", 1)
+        return index, {"max_cycles": limit, "threads": threads}
+
+    def _make_way(self) -> None:
+        if self._is_running:
+            raise UsageError("a stream's callback cannot run the engine that called it")
+        self._runner.abandon_paused()
+
+    @contextmanager
+    def _recording(self, index: int) -> Iterator[None]:
+        """Encloses a run, and then shows how it went in the engine's attributes and reports."""
+        runner, self._is_running = self._runner, True
+        try:
+            yield
+        finally:
+            self._is_running = False
+            summary = runner.summary
+            self.cycles, self.gang_share = runner.cycles, summary.gang_share
+            self.printed, self.estimated = summary.printed, summary.estimated
+            self.notes = self._exchange_notes + summary.notes
+            self.profile, self.trace = summary.profile, summary.trace
+        self._reporter.after_run(index, self.cycles)
+
+    def _pausing_run(
+        self, index: int, options: dict[str, Any], pauses_at: Callable[[ComputeStep], bool]
+    ) -> Generator[None, None, Engine]:
+        """Returns a run for a debugger. While it has yielded, the engine is free."""
+        with (
+            self._recording(index),
+            closing(self._runner.start(index, pauses_at=pauses_at, **options)) as run,
+        ):
+            for _ in run:
+                self._is_running = False
+                yield
+                self._is_running = True
+        return self
+
     def _report_shortage(self, reports: Reports, is_allowed: bool) -> None:
         """Makes the profiles of a graph that does not fit, and then warns or raises."""
         contents, programs = self._compiled.contents, self._compiled.programs
@@ -252,6 +311,30 @@ class Engine(Profiled):
         error = OutOfMemory(f"{shortage}\n{advice}", tile=shortage.tile, tiles=shortage.tiles)
         error.engine = self
         return error
+
+
+def why_missing(engine: Engine, destination: Destination) -> str:
+    """Explains why an engine's graph has no such vertex, or returns "" if it has."""
+    return destination.why_missing(engine._runner.compiled.compute_sets)
+
+
+def debug_run(
+    engine: Engine,
+    destination: Destination,
+    index: int,
+    *,
+    max_cycles: int | None = 10**9,
+    threads: int | None = None,
+) -> Debugger | None:
+    """Runs a program up to a vertex. Returns None if it has ended without coming there."""
+    from ipusim._debug.debugger import debugger_of
+    from ipusim._graph.runtime.debugging import GraphVertex
+
+    start_run = partial(engine._pausing_run, *engine._check_run(index, max_cycles, threads))
+    vertex = GraphVertex(engine._runner, start_run, destination)
+    with engine._lock:
+        engine._make_way()
+        return debugger_of(vertex) if vertex.begin() else None
 
 
 def _check_exchange(exchange: object, target: Target) -> None:

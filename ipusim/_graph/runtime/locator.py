@@ -27,7 +27,7 @@ class ComputeSetLocator:
     def locate(self, tile: int, context: int, index: int | None) -> VertexInfo:
         lowered = self._compiled.compute_sets[self.compute_set]
         if index is None:
-            index = self._running_vertex(lowered, tile, context)
+            index = self.running_vertex(tile, context)
         if index is None:
             description = f"in compute set {lowered.name!r}"
             return VertexInfo(None, description=description, compute_set=lowered.name)
@@ -43,8 +43,9 @@ class ComputeSetLocator:
             doubts=doubts_of(group, self._compiled.image),
         )
 
-    def _running_vertex(self, lowered: LoweredComputeSet, tile: int, context: int) -> int | None:
-        """Returns the index in `lowered` of the vertex that a context works for."""
+    def running_vertex(self, tile: int, context: int) -> int | None:
+        """Returns the index, in its lowered compute set, of the vertex that a context works for."""
+        lowered = self._compiled.compute_sets[self.compute_set]
         if context != SUPERVISOR:
             vertex = lowered.vertex_with_state(tile, int(self._tiles.get(context, "m13")[tile]))
             if vertex is not None:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Generator, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ipusim._base.errors import Error, TileError
 from ipusim._control import steps
-from ipusim._control.controller import Controller
+from ipusim._control.controller import Controller, run_to_end
 from ipusim._graph.compiler.driver import Compiled
 from ipusim._graph.compiler.linking import DISPATCH
 from ipusim._graph.ir.contents import Contents
@@ -41,6 +41,7 @@ class GraphRunner:
 
     warnings: what the user should hear before any run.
     cycles, summary: those of the last run. After an error, only its text and its trace are set.
+    paused: the run that a debugger is holding, if there is one.
     """
 
     def __init__(
@@ -59,12 +60,12 @@ class GraphRunner:
             tiles, system, compiled.programs, len(ports), executes_exchanges=executes_exchanges
         )
         stacks = compiled.stacks._replace(is_chosen=is_stack_size_chosen)
-        self._locator = ComputeSetLocator(tiles, compiled)
+        self.locator = ComputeSetLocator(tiles, compiled)
         self.executor = Executor(
             tiles,
             compiled.image,
             stacks,
-            self._locator,
+            self.locator,
             launcher=DISPATCH,
             request=request,
             loaded_tiles=compiled.busy_tiles,
@@ -90,11 +91,27 @@ class GraphRunner:
         self._last_compute: steps.ComputeStep | None = None
         self._last_passes: list[tuple[int, int]] = []
         self._is_checking = False
+        self.paused: Generator[None, None, Any] | None = None
 
-    def run(
-        self, index: int = 0, *, max_cycles: int | None = 10**9, threads: int | None = None
-    ) -> None:
-        """Runs one control program, and sets `cycles` and `summary`."""
+    def run(self, index: int = 0, **options: Any) -> None:
+        """Runs one control program, with the options of `start`, and shows what it printed."""
+        run_to_end(self.start(index, **options))
+        echo(self.executor.console.text())
+
+    def start(
+        self,
+        index: int = 0,
+        *,
+        max_cycles: int | None = 10**9,
+        threads: int | None = None,
+        pauses_at: Callable[[steps.ComputeStep], bool] | None = None,
+    ) -> Generator[None, None, None]:
+        """Returns a run that yields before each step that it `pauses_at`. Its end sets `cycles`."""
+
+        def on_step(step: steps.ControlStep) -> bool:
+            self._before_step(step)
+            return bool(pauses_at and isinstance(step, steps.ComputeStep) and pauses_at(step))
+
         executor, uses = self.executor, self._uses[index]
         self.host.require_connected(uses.channels)
         self.host.printed.clear()
@@ -108,21 +125,17 @@ class GraphRunner:
         # Returning to Python at every step is slow, so it is done only when something needs it.
         sees_steps = executor.tools is not None or executor.has_external_sync
         try:
-            cycles = self.controller.run(
+            cycles = yield from self.controller.start(
                 index,
                 max_cycles=max_cycles,
                 threads=executor.threads(threads),
                 on_stop=self._serve,
-                on_step=self._before_step if sees_steps else None,
+                on_step=on_step if sees_steps else None,
             )
             self._before_step(None)
         except BaseException as error:
-            if self.sanitizer and isinstance(error, TileError):
-                self.sanitizer.name_sources(error)
             if isinstance(error, Error):
-                # A step is checked only when the next begins, which may be in another pass.
-                passes = self._last_passes if self._is_checking else self.controller.passes()
-                _name_passes(error, passes)
+                self.add_context(error)
             printed = "".join(self.host.printed) + executor.console.text()
             self.summary = RunSummary(printed=printed, trace=executor.trace())
             raise
@@ -133,11 +146,23 @@ class GraphRunner:
             printed="".join(self.host.printed) + summary.printed,
             notes=(*uses.warnings, *uses.doubts, *failures, *summary.notes),
         )
-        echo(summary.printed)
+
+    def add_context(self, error: Error) -> None:
+        """Adds to an error of the run its pass, and the variables that a finding may come from."""
+        if self.sanitizer and isinstance(error, TileError):
+            self.sanitizer.name_sources(error)
+        # A step is checked only when the next begins, which may be in another pass.
+        _name_passes(error, self._last_passes if self._is_checking else self.controller.passes())
+
+    def abandon_paused(self) -> None:
+        """Ends the run that a debugger holds, where it stands."""
+        if self.paused is not None:
+            self.paused.close()
+            self.paused = None
 
     def _serve(self, step: steps.ComputeStep) -> None:
         """Resumes the tiles that have stopped to print, and raises for any other."""
-        self._locator.compute_set = step.compute_set
+        self.locator.compute_set = step.compute_set
         self.executor.serve()
         if error := self.executor.timeout_error():
             raise error
@@ -148,10 +173,8 @@ class GraphRunner:
         if ended is not None and self.executor.has_external_sync:
             ran = np.zeros(self.tiles.count, bool)
             ran[ended.tiles] = True
-            self._locator.compute_set = ended.compute_set
             self.executor.check_syncs(among=ran)
         if ended is not None and self.sanitizer:
-            self._locator.compute_set = ended.compute_set
             self.executor.end_launch()
         if ended is not None and self.meter:
             self.meter.after_compute_set(ended.compute_set)
@@ -159,7 +182,7 @@ class GraphRunner:
             self.sanitizer.before_step(step, self.controller.enabled, self.controller.clock)
         self._last_passes, self._is_checking = self.controller.passes(), False
         if isinstance(step, steps.ComputeStep):
-            self._last_compute = step
+            self._last_compute, self.locator.compute_set = step, step.compute_set
             self.executor.begin_launch()
 
 
