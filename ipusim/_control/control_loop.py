@@ -55,7 +55,17 @@ def _advance(
         opcode, operand = int(instruction["opcode"]), instruction["operand"]
         registers["pc"], registers["operand"] = pc + 1, operand
         fuel -= _OVERHEAD
-        if opcode == Opcode.ANNOUNCE:
+        # Every step is a subroutine, so these two are the most frequent.
+        if opcode == Opcode.CALL:
+            state.stack[registers["depth"]] = pc + 1
+            registers["depth"] += 1
+            registers["pc"] = instruction["target"]
+        elif opcode == Opcode.RETURN:
+            if not registers["depth"]:
+                return ExitReason.DONE.value
+            registers["depth"] -= 1
+            registers["pc"] = state.stack[registers["depth"]]
+        elif opcode == Opcode.ANNOUNCE:
             if registers["announces"]:
                 return ExitReason.ANNOUNCE.value
         elif opcode == Opcode.LAUNCH:
@@ -117,15 +127,6 @@ def _advance(
                 registers["pc"] = instruction["target"]
         elif opcode == Opcode.JUMP:
             registers["pc"] = instruction["target"]
-        elif opcode == Opcode.CALL:
-            state.stack[registers["depth"]] = pc + 1
-            registers["depth"] += 1
-            registers["pc"] = instruction["target"]
-        elif opcode == Opcode.RETURN:
-            if not registers["depth"]:
-                return ExitReason.DONE.value
-            registers["depth"] -= 1
-            registers["pc"] = state.stack[registers["depth"]]
     return ExitReason.QUANTUM.value
 
 
@@ -154,9 +155,9 @@ def _launch(code: ControlCode, state: ControlState, action: np.void, handle: int
     members, clock, enabled = code.members, state.clock, state.enabled
     pcs, began, arguments = state.pcs, state.began, state.arguments
     budget = LONG_WORK // (action["end_group"] - action["first_group"]) + 1
-    registers = state.registers[0]
-    is_short, tile_ahead = True, registers["tile_ahead"]
-    registers["tile_ahead"] = ABSENT
+    is_short, tile_ahead = True, state.registers[0]["tile_ahead"]
+    if tile_ahead != ABSENT:
+        state.registers[0]["tile_ahead"] = ABSENT
     for group in range(action["first_group"], action["end_group"]):
         first, end = code.groups[group]["first_member"], code.groups[group]["end_member"]
         for row in range(first, end):

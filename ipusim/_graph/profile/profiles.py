@@ -1,4 +1,7 @@
-"""Gives an engine its profiles, their printed summary and the HTML report."""
+"""Gives an engine its profiles, their printed summary and the HTML report.
+
+Most runs ask for none, so what builds them is imported on first use.
+"""
 
 from __future__ import annotations
 
@@ -10,12 +13,8 @@ from typing import TYPE_CHECKING, Any, TextIO
 from ipusim._base.arguments import check_count
 from ipusim._base.files import write_atomically
 from ipusim._graph.profile.exchange_code import code_listing
-from ipusim._graph.profile.execution import execution_profile
 from ipusim._graph.profile.files import as_path, load_profile, save_profile
-from ipusim._graph.profile.graph import graph_profile
-from ipusim._graph.profile.pictures import pictures
 from ipusim._graph.profile.records import GraphRecord
-from ipusim._report import graph_summary
 
 if TYPE_CHECKING:
     from ipusim._control.controller import Controller
@@ -33,10 +32,14 @@ class Profiled:
 
     def graph_profile(self) -> dict[str, Any]:
         """Describes the compiled graph, its exchanges and its memory, in Poplar's schema."""
+        from ipusim._graph.profile.graph import graph_profile
+
         return graph_profile(self._controller, self._record)
 
     def execution_profile(self) -> dict[str, Any]:
         """Describes all runs since the engine was made or last reset, in Poplar's schema."""
+        from ipusim._graph.profile.execution import execution_profile
+
         measured = self._meter.measured if self._meter else None
         return execution_profile(self._controller, self._record, measured)
 
@@ -60,7 +63,9 @@ class Profiled:
         show_per_ipu_memory_usage: bool = False,
     ) -> str:
         """Returns both profiles as text, without the execution part until something has run."""
-        return graph_summary.summary(
+        from ipusim._report.graph_summary import summary
+
+        return summary(
             self.graph_profile(),
             self.execution_profile(),
             steps=show_execution_steps,
@@ -73,10 +78,13 @@ class Profiled:
         self, file: TextIO | None = None, *, colours: bool | None = None, **options: bool
     ) -> None:
         """Prints `profile_summary(**options)`, in colour on a terminal unless told otherwise."""
-        graph_summary.show(self.profile_summary(**options), file, colours)
+        from ipusim._report.graph_summary import show
+
+        show(self.profile_summary(**options), file, colours)
 
     def save_report(self, path: str | os.PathLike[str], *, title: str = "Graph profile") -> None:
         """Writes one HTML page that needs no other file and no network."""
+        from ipusim._graph.profile.pictures import pictures
         from ipusim._report.graph_page import page
 
         file = as_path(path)

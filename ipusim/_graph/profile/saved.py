@@ -65,7 +65,7 @@ def blaming(files: Sequence[str]) -> Iterator[None]:
         raise
     except KeyError as error:
         raise UsageError(f"{names}: the key {error} is missing; save the profile whole") from None
-    except (IndexError, ValueError, ArithmeticError) as error:
+    except (IndexError, TypeError, ValueError, ArithmeticError) as error:
         raise UsageError(f"{names}: the values do not agree ({error}); save it afresh") from None
 
 

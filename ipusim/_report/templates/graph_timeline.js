@@ -87,7 +87,7 @@ function showTimeline(data) {
         });
       }
     });
-    totals.text("Share of all cycles", totals.width / 2, totals.height + 13, "center");
+    totals.text("Totals by tile", totals.width / 2, totals.height + 13, "center");
   }
 
   function labelTiles() {
