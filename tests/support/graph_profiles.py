@@ -18,9 +18,6 @@ spin:
   ld32 $m0, $mvertex_base, $mzero, 0
 1: brnzdec $m0, 1b
   exitz $mzero
-.globl idle
-idle:
-  exitz $mzero
 // (n): makes n + 1 additions of two floats.
 .globl pairs
 pairs:
@@ -38,6 +35,9 @@ count_down:
   brnz $m1, 1f
   ld32 $m1, $m1, $mzero, 0
 1: exitz $mzero
+.globl idle
+idle:
+  exitz $mzero
 """
 
 
