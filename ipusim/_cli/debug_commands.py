@@ -195,7 +195,15 @@ class Commands:
         meaning = expand_name(self._debugger, name)
         if meaning != name and not re.match(r"\$|[ma]\d", meaning):
             return f"{name} is {meaning}"
-        return _registers(register_words_of(self._debugger, name), kind)
+        try:
+            return _registers(register_words_of(self._debugger, name), kind)
+        except UsageError as error:
+            if meaning.startswith("$"):
+                raise
+            raise UsageError(
+                f"{error}, and no field or #define has that name;"
+                " for a C++ local, print the register that holds it"
+            ) from None
 
     def do_set(self, *words: str) -> str:
         """WHAT = VALUE: change $REGISTER, FIELD[INDEX], *$REGISTER or 0xADDRESS, as to f16:1,2"""

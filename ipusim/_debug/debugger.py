@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ipusim._abi.contexts import CONTEXTS
-from ipusim._base.arguments import is_integer
+from ipusim._base.arguments import check_count, is_integer
 from ipusim._base.errors import TileError, UsageError
 from ipusim._base.target import Target
 from ipusim._base.text import counted
@@ -17,7 +17,6 @@ from ipusim._debug import names, source
 from ipusim._debug.control_registers import stored_at
 from ipusim._debug.debuggee import Debuggee, LoneVertex
 from ipusim._debug.inspector import Inspector
-from ipusim._debug.names import UNLIMITED
 from ipusim._debug.points import Breakpoint, MemoryWatchpoint, Point, RegisterWatchpoint, holds
 from ipusim._debug.stepper import Pause, Stepper
 from ipusim._host.code import describe_location, instruction_at, instruction_text
@@ -31,6 +30,7 @@ from ipusim._vertex.registers import register_names
 from ipusim._vertex.vertex_run import VertexRun
 
 _ALL_CONTEXTS = (1 << len(CONTEXTS)) - 1
+_UNLIMITED = 1 << 60  # No run has so many steps or cycles.
 _GOAL = 0  # the number of the breakpoint that the debugger sets for itself
 _ACCESSES = {"read": (True, False), "write": (False, True), "access": (True, True)}
 
@@ -91,7 +91,7 @@ class Debugger(Inspector):
             loader = VertexLoader(
                 program, tiles=tiles, target=target, seed=seed, stack_size=stack_size, entry=entry
             )
-            names.count(tile, "tile", 0, loader.tiles.count - 1)
+            check_count(tile, "tile", 0, loader.tiles.count - 1)
             loader.tiles.set(SUPERVISOR, "fp_ictl", control)
             return loader.load(
                 entry=entry,
@@ -122,7 +122,7 @@ class Debugger(Inspector):
 
     def step(self, count: int = 1, context: int | str | None = None) -> Halt:
         """Lets one context issue so many times. The others keep pace, and pass breakpoints."""
-        steps = names.count(count, "the count", 1, UNLIMITED)
+        steps = min(check_count(count, "the count", 1), _UNLIMITED)
         return self._resume(self._points, stepping=1 << self._running(context), steps=steps)
 
     def step_line(self, context: int | str | None = None) -> Halt:
@@ -149,7 +149,7 @@ class Debugger(Inspector):
 
     def step_cycles(self, count: int = 1) -> Halt:
         """Runs for so many cycles, unless it meets a breakpoint or a watchpoint first."""
-        until = self.cycle + names.count(count, "the count", 1, UNLIMITED)
+        until = self.cycle + min(check_count(count, "the count", 1), _UNLIMITED)
         return self._resume(self._points, until=until)
 
     # Breakpoints and watchpoints
@@ -179,7 +179,7 @@ class Debugger(Inspector):
             # A wrong condition is refused now, and not in the middle of a run.
             is_supervisor = self._image.context_at(addresses[0]) == "supervisor"
             point.condition(SUPERVISOR if is_supervisor else 0)
-        if names.count(skip, "skip", 0):
+        if check_count(skip, "skip", 0):
             point.skip = int(skip)
             point.description += f", after {counted(point.skip, 'hit')}"
         return self._add(point)
@@ -203,10 +203,10 @@ class Debugger(Inspector):
             == WATCHPOINTS
         ):
             raise UsageError(f"there can be {WATCHPOINTS} watchpoints on memory; delete one")
-        start, size, element = self._extent(field, names.count(size, "the size", 1, 1 << 20))
+        start, size, element = self._extent(field, check_count(size, "the size", 1, 1 << 20))
         name = field if isinstance(field, str) and field[0] != "*" else f"{start:#x}"
         if index is not None:
-            index = names.count(index, f"the index into {name}", 0, size // element - 1)
+            index = check_count(index, f"the index into {name}", 0, size // element - 1)
             start, size, name = start + index * element, element, f"{name}[{index}]"
         description = f"watchpoint on {on} of {name}"
         return self._add(MemoryWatchpoint(description, start, start + size, *_ACCESSES[on]))
@@ -324,7 +324,7 @@ class Debugger(Inspector):
             return self._depth(context) < depth
 
         goal = Breakpoint("", {*addresses, *returns}, 1 << context, has_arrived)
-        return self._resume(self._points | {_GOAL: goal}, stepping=1 << context, steps=UNLIMITED)
+        return self._resume(self._points | {_GOAL: goal}, stepping=1 << context, steps=_UNLIMITED)
 
     def _resume(
         self, points: dict[int, Point], until: int | None = None, stepping: int = 0, steps: int = 0

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ipusim._abi.contexts import CONTEXTS
-from ipusim._base.arguments import is_integer
+from ipusim._base.arguments import check_count, is_integer
 from ipusim._base.errors import UsageError
 from ipusim._base.tables import TextTable
 from ipusim._debug import names, source
@@ -63,7 +63,7 @@ class Inspector:
         start, size, _ = self._extent(field, element.itemsize)
         if count is not None:
             most = (self._tiles.target.memory_end - start) // element.itemsize
-            size = names.count(count, "the count", 0, most) * element.itemsize
+            size = check_count(count, "the count", 0, most) * element.itemsize
         return self._read(start, size - size % element.itemsize).view(element)
 
     def set_register(self, name: str, value: Any, context: int | str | None = None) -> None:
@@ -86,7 +86,7 @@ class Inspector:
         if not isinstance(values, np.ndarray | np.generic) or values.dtype.kind not in "biuf":
             raise UsageError(f"memory takes a NumPy scalar or array, not {values!r}")
         data = np.frombuffer(values.astype(values.dtype.newbyteorder("<")).tobytes(), np.uint8)
-        offset = names.count(index, "the index", 0) * values.itemsize
+        offset = check_count(index, "the index", 0) * values.itemsize
         start, size, _ = self._extent(field, offset + data.size)
         if offset + data.size > size:
             raise UsageError(
@@ -97,7 +97,7 @@ class Inspector:
 
     def history(self, count: int = 16, context: int | str | None = None) -> list[Event]:
         """Returns the last issues of all contexts, or of one, oldest first. A tile keeps 256."""
-        count, records = names.count(count, "the count", 1), self._tools.watch.history()
+        count, records = check_count(count, "the count", 1), self._tools.watch.history()
         keeps = [self._is_vertex_code(pc) for pc in records["pc"].tolist()]
         records = records[np.array(keeps, bool)]
         if context is not None:

@@ -17,9 +17,6 @@ from ipusim._machine.tiles import SUPERVISOR
 from ipusim._toolchain import Image, mangle
 from ipusim._toolchain.objects.demangling import demangle
 
-# No run has so many steps or cycles.
-UNLIMITED = 1 << 60
-
 TYPES = {
     f"{letter}{8 * size}": np.dtype(f"<{letter}{size}")
     for letter, sizes in (("u", (1, 2, 4)), ("i", (1, 2, 4)), ("f", (2, 4)))
@@ -38,14 +35,6 @@ def context_number(name: Any) -> int:
     if found := re.fullmatch(r"(?:worker|w)? ?([0-5])", text):
         return int(found[1])
     raise UsageError(f"a context is a worker's number, 0 to 5, or 'supervisor'; not {name!r}")
-
-
-def count(value: Any, what: str, least: int, most: int | None = None) -> int:
-    """Returns an argument that must be an integer within some bounds."""
-    if not is_integer(value) or value < least or (most is not None and value > most):
-        bounds = f"at least {least}" if most in (None, UNLIMITED) else f"{least} to {most}"
-        raise UsageError(f"{what} must be an integer, {bounds}; not {value!r}")
-    return int(value)
 
 
 def element_type(name: Any) -> np.dtype[Any]:

@@ -114,9 +114,8 @@ class Executor:
 
     def attach(self, request: ToolRequest, watch: Watch | None = None) -> None:
         """Attaches some tools, until `close`."""
-        from ipusim._host.tools import (
-            Tools,
-        )  # Most runs use none, and do not pay for importing any.
+        # Most runs use none, and do not pay for importing any.
+        from ipusim._host.tools import Tools
 
         self.tools = Tools(request, self.tiles, self.image, self.stacks, self.launcher_code, watch)
 

@@ -35,6 +35,8 @@ class Outcome(NamedTuple):
         if isinstance(error, MemoryError):
             return cls.of_crash("the host ran out of memory; run fewer dispatches at once")
         reason = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+        if isinstance(error, OutOfMemory) and error.engine:
+            reason = reason.rpartition("\n")[0]  # Its last line is advice for the engine's owner.
         return cls(DOES_NOT_FIT if isinstance(error, OutOfMemory) else FAILED, reason=_tidy(reason))
 
     @classmethod

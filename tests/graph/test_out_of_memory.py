@@ -7,6 +7,7 @@ import pytest
 
 import ipusim
 from ipusim import Input
+from ipusim._sweep.dispatch import Outcome
 from ipusim.graph import Copy, Engine, Execute, If, Repeat, Sequence, load_profile
 from tests.support.graph_profiles import Page, new_graph, variable
 
@@ -31,7 +32,7 @@ def overfull():
 
 def test_the_error_gives_every_tile_and_says_how_to_see_them(tmp_path):
     with pytest.raises(
-        ipusim.OutOfMemory, match=r"(?s)error.engine.save_report.*autoReport"
+        ipusim.OutOfMemory, match=r"(?s)autoReport.*error.engine.save_report"
     ) as caught:
         Engine(*overfull())
     error = caught.value
@@ -93,3 +94,10 @@ def test_replicas_are_reported_once():
         Engine(graph, Sequence())
     assert caught.value.tiles == (3, 7)
     assert [t["tile"] for t in caught.value.engine.graph_profile()["memory"]["outOfMemory"]] == [3]
+
+
+def test_a_sweeps_row_gives_no_advice_about_an_engine_that_its_user_never_sees():
+    with pytest.raises(ipusim.OutOfMemory) as caught:
+        Engine(*overfull())
+    reason = Outcome.of_error(caught.value).reason
+    assert "tile 1 is out of memory" in reason and "report" not in reason

@@ -171,6 +171,7 @@ def test_commands(debug, commands, shown):
     "commands, message",
     [
         ("b loop if $m1", "a condition is a comparison"),
+        ("print total", "for a C"),
         ("b loop if $m1 == 1 && $q == 2", "no register"),
         ("b loop if $a0:1 == 2", "is a group"),
         ("b loop 0 1", "use: break"),

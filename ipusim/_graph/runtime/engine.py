@@ -43,9 +43,9 @@ if TYPE_CHECKING:
     from ipusim._host.trace import Trace
 
 _HOW_TO_REPORT = (
-    """for a report of every tile's memory, catch this error and call"""
-    """ error.engine.save_report("report.html"),\n"""
-    """or set POPLAR_ENGINE_OPTIONS='{"autoReport.all": "true"}'"""
+    """for a report of every tile's memory, set"""
+    """ POPLAR_ENGINE_OPTIONS='{"autoReport.all": "true"}'"""
+    """ or, in Python, call error.engine.save_report("report.html")"""
 )
 
 
