@@ -11,7 +11,7 @@ import numpy as np
 from ipusim._abi import layout
 from ipusim._abi.contexts import KINDS
 from ipusim._base.arithmetic import round_up
-from ipusim._base.target import WORKERS
+from ipusim._base.target import WORKERS, includes
 from ipusim._control import steps
 from ipusim._graph.compiler.connections import Connection
 from ipusim._graph.compiler.linking import COPY, DISPATCH
@@ -195,6 +195,8 @@ class LoweredComputeSet:
         """Completes the step and yields its tables and states, once there are addresses."""
         storage = self._storage
         is_alone = self._table_bytes == 2 * RECORD_BYTES
+        # The measurements that show so quick a launch are all of Mk2.
+        is_alone &= includes(storage.contents.target.architecture, "ipu2")
         starts = integers([symbols[f"{DISPATCH}_{kind}_alone"] for kind in KINDS])
         self.step.pcs = np.where(is_alone, starts[self._kinds[self._heads]], symbols[DISPATCH])
         self.step.arguments = storage.address_at(self._tables)
