@@ -26,6 +26,9 @@ _SHOWN_WIDTH = 200
 _ABORT_REASONS = {
     "abort": "the program called abort",
     "exit": "the program called exit",
+    "_ZSt9terminatev": "the program called std::terminate",
+    "__cxa_pure_virtual": "the program called a pure virtual function",
+    **dict.fromkeys(("_ZdlPv", "_ZdlPvj"), "the program used delete, but a tile has no heap"),
     "__assert_fail": "an assertion failed",
 }
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import ipusim
+from ipusim._cli.main import main
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "codelets.cpp"
 RANDOM = np.random.default_rng(0)
@@ -262,6 +263,75 @@ def test_assert_stops_the_tile_unless_ndebug_is_defined(write):
     with pytest.raises(ipusim.TileError, match="n > 0"):
         ipusim.run(name, state={"n": 0})
     assert ipusim.run(ipusim.assemble(name, defines={"NDEBUG": 1}), state={"n": 0}).cycles > 0
+
+
+@pytest.mark.parametrize(
+    "sort, element, dtype, flag",
+    [
+        ("sort", "float", "f4", "-std=c++11"),
+        ("sort", "int", "i4", "-O0"),
+        ("stable_sort", "int", "i4", "-O2"),
+    ],
+)
+def test_sorting_plain_numbers(write, sort, element, dtype, flag):
+    name = write(f"""
+#include <algorithm>
+struct V : Vertex {{
+  InOut<Vector<{element}>> x;
+  void compute() {{ std::{sort}(x.begin(), x.end()); }}
+}};""")
+    x = np.random.default_rng(0).integers(0, 500, 300).astype(dtype)
+    assert main(["popc", flag, name, "-o", "sort.gp"]) == 0
+    assert (ipusim.run("sort.gp", state={"x": x}, stack_size=4096)["x"] == np.sort(x)).all()
+
+
+def test_what_would_throw_aborts(write):
+    name = write("""
+#include <array>
+struct V : Vertex { InOut<int> n; void compute() { *n = std::array<int, 2>{5, 6}.at(n); } };""")
+    assert ipusim.run(name, state={"n": 1})["n"] == 6
+    with pytest.raises(ipusim.TileError, match="abort") as caught:
+        ipusim.run(name, state={"n": 2})
+    assert caught.value.line == 4
+
+
+def test_abstract_classes_with_virtual_destructors(write):
+    name = write("""
+struct Shape { virtual int area(int) = 0; virtual ~Shape() {} };
+struct Line : Shape { int area(int) override { return 0; } };
+struct Square : Shape { int area(int side) override { return side * side; } };
+[[gnu::noinline]] int measure(Shape &shape, int side) { return shape.area(side); }
+struct V : Vertex {
+  InOut<int> n;
+  void compute() { Line line; Square square; *n = measure(line, n) + measure(square, n); }
+};""")
+    assert ipusim.run(name, state={"n": 7}, stack_size=256)["n"] == 49
+
+
+def test_complex_numbers(write):
+    name = write("""
+#include <complex>
+struct V : Vertex {
+  InOut<Vector<float>> z;
+  void compute() {
+    const std::complex<float> a(z[0], z[1]), b(z[2], z[3]), product = a * b, quotient = a / b;
+    z[0] = product.real(), z[1] = product.imag(), z[2] = quotient.real(), z[3] = quotient.imag();
+  }
+};""")
+    for a, b in np.complex64([[1 + 2j, 3 - 4j], [1e-9 + 3e-9j, 2e20 + 5e20j]]):
+        result = ipusim.run(name, state={"z": np.array([a, b]).view(np.float32)})
+        np.testing.assert_allclose(result["z"].view(np.complex64), [a * b, a / b], rtol=1e-6)
+
+
+def test_the_heap_and_late_initialisers_are_refused_by_name(write):
+    name = write("""
+int seed();
+static int late = seed();
+struct Late : Vertex { InOut<int> n; void compute() { *n = late; } };
+struct Heap : Vertex { InOut<int> n; void compute() { *n = (int)new int; } };""")
+    for vertex, message in (("Late", "the variable late needs code"), ("Heap", "has no heap")):
+        with pytest.raises(ipusim.AssemblyError, match=message):
+            ipusim.run(name, vertex, state={"n": 0})
 
 
 def test_exit_stops_the_tile(write):

@@ -13,6 +13,7 @@ from ipusim._toolchain.codegen.llvm.module import Module
 from ipusim._toolchain.codegen.machine.emit import AssemblyWriter
 from ipusim._toolchain.codegen.machine.function import MachineFunction
 from ipusim._toolchain.codegen.pipeline import compile_function
+from ipusim._toolchain.objects.demangling import demangle
 
 _IDENTIFIER = re.compile(r"[A-Za-z_][\w.]*")
 
@@ -86,8 +87,8 @@ class _ModuleCompiler:
     def _variable(self, name: str) -> list[str]:
         if name in self._uninitialised:
             raise Unsupported(
-                f"the variable {name} needs code to initialise it, and a tile runs none before a"
-                " vertex; make it constexpr"
+                f"the variable {demangle(name)} needs code to initialise it, and a tile runs none"
+                " before a vertex; make it constexpr"
             )
         self._module.variable(name)
         return self._module.references(name)

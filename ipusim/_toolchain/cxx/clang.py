@@ -33,16 +33,20 @@ _TILE = (
     " -ffp-contract=off -Xclang -fnative-half-type -Xclang -fnative-half-arguments-and-returns"
     # popc's older clang lets any pointer be read as any other, and pointer sums wrap.
     " -fno-pointer-tbaa -fwrapv-pointer"
+    # Complex products and quotients are inline, since the runtime has no routines for them.
+    " -fcomplex-arithmetic=improved"
     " -fdebug-compilation-dir=. -fno-color-diagnostics -fno-caret-diagnostics"
     " -fno-crash-diagnostics"
 )
 _LANGUAGES = {
     "c++": (
         "-std=c++17 -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-c++-static-destructors"
-        " -Wno-vla-cxx-extension"
+        " -Wno-vla-cxx-extension -Wno-register"
     ),
     "c": "-std=gnu11 -Wno-error=implicit-function-declaration -Wno-error=int-conversion",
 }
+# Our headers need C++17, which also reads what was written for these.
+_OLDER_CXX = re.compile(r"-std=(c|gnu)\+\+(98|03|0x|11|1y|14)")
 _LIBRARY_FOLDERS = {
     "c++": "libcxx/include libcxxabi/include",
     "c": "include libc/include/hexagon-linux-musl libc/include/generic-musl",
@@ -85,6 +89,7 @@ class Input(NamedTuple):
         """These are the flags that still matter once the file is preprocessed."""
         # Preprocessed text draws warnings that the file as written does not.
         given = [flag for flag in self.flags if not flag.startswith(("-I", "-D", "-U", "-Werror"))]
+        given = [flag for flag in given if not _OLDER_CXX.fullmatch(flag)]
         level = next((flag for flag in reversed(given) if flag.startswith("-O")), "-O3")
         # A builtin's constants reach it only through the optimiser, so that always runs.
         return [*given, *(["-O1", "-fno-inline-functions"] if level == "-O0" else [level])]
@@ -111,7 +116,7 @@ def run_on_source(source: Input, *action: str) -> Output:
         for path in (generated, *_system_folders(source.language)):
             flags += ["-isystem", str(path)]
         flags += ["-include", str(_HEADERS / "ipusim" / "prelude.h"), *source.language_flags]
-        flags += [*(flag for flag in source.flags if not flag.startswith("-O")), *action]
+        flags += [*(flag for flag in source.flags if not flag.startswith(("-O", "-std"))), *action]
         product, messages = _run(
             source.language, [*flags, source.name if text is None else "-"], text
         )

@@ -35,6 +35,9 @@ from ipusim._toolchain.source.diagnostics import (
 )
 from ipusim._toolchain.source.predefined import header_hint
 
+# These begin the symbols of operator new and new[], and are C's allocators.
+_ALLOCATORS = ("_Znwj", "_Znaj", "malloc", "calloc", "realloc")
+
 
 def link(
     programs: Iterable[Program],
@@ -175,6 +178,8 @@ class _Linker:
         hidden = [u.name for u in self._units if name in u.symbols and u.symbols[name].section >= 0]
         if hidden:
             hint = f"; {hidden[0]} has it, but without .globl"
+        elif name.startswith(_ALLOCATORS):
+            hint = "; a tile has no heap, so use a std::array or a field of the vertex"
         else:
             own = [s.name for s in unit.symbols.values() if s.section != UNDEFINED]
             known = [*own, *self._definitions, *sorted(runtime_index())]

@@ -4,6 +4,9 @@
 
 #define __IPUSIM_INLINE static inline __attribute__((always_inline))
 
+// Where the C++ library would throw, as in std::array::at, the tile stops.
+#define _LIBCPP_VERBOSE_ABORT(...) __builtin_abort()
+
 typedef __fp16 half;
 typedef __SIZE_TYPE__ size_t;
 
