@@ -285,6 +285,14 @@ struct V : Vertex {{
     assert (ipusim.run("sort.gp", state={"x": x}, stack_size=4096)["x"] == np.sort(x)).all()
 
 
+def test_a_scalar_field_takes_compound_assignments_of_halves(write):
+    name = write("""
+#include <poplar/VectorLayout.hpp>
+struct V : Vertex { InOut<float> x; half h; void compute() { x += h, x *= h, x -= h, x /= h; } };
+""")
+    assert ipusim.run(name, state={"x": 5, "h": 2})["x"] == ((5 + 2) * 2 - 2) / 2
+
+
 def test_what_would_throw_aborts(write):
     name = write("""
 #include <array>

@@ -74,6 +74,11 @@ template <typename T> class WritableScalar : public Scalar<T> {
 public:
   T &operator=(const T &value) const { return **this = value; }
   T &operator=(const WritableScalar &other) { return **this = *other; }
+  // Without these, a half on the right would be ambiguous.
+  template <typename U> T &operator+=(const U &value) const { return **this += value; }
+  template <typename U> T &operator-=(const U &value) const { return **this -= value; }
+  template <typename U> T &operator*=(const U &value) const { return **this *= value; }
+  template <typename U> T &operator/=(const U &value) const { return **this /= value; }
 };
 
 template <typename T, VectorLayout Layout, unsigned Align, bool Interleaved>
