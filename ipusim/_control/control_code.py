@@ -20,6 +20,7 @@ Records = NDArray[np.void]
 LONG_WORK = 50_000
 # This stands in a field that would index a table, where there is no such row.
 ABSENT = -1
+EVERY_TILE = -2
 
 
 class Opcode(IntEnum):
@@ -132,7 +133,7 @@ class ControlCode(NamedTuple):
 
 
 # `operand` is that of the last instruction, and `origin` is the cycle from which the trace counts.
-# The next launch leaves out `tile_ahead`, which a debugger has run already.
+# The next launch leaves out `tile_ahead`, a tile or EVERY_TILE, which a debugger has started.
 REGISTERS = _record(
     "pc", "depth", "operand", "is_diverged", "deadline", "announces", "origin", "tile_ahead"
 )

@@ -12,6 +12,7 @@ import numpy as np
 from ipusim._base.target import WORKERS
 from ipusim._control.control_code import (
     ABSENT,
+    EVERY_TILE,
     LONG_WORK,
     Condition,
     ControlCode,
@@ -163,7 +164,8 @@ def _launch(code: ControlCode, state: ControlState, action: np.void, handle: int
         for row in range(first, end):
             member = members[row]
             tile = member["tile"]
-            pcs[tile] = member["pc"] if enabled[tile] and tile != tile_ahead else 0
+            is_ahead = tile_ahead in (tile, EVERY_TILE)
+            pcs[tile] = member["pc"] if enabled[tile] and not is_ahead else 0
             began[tile] = (clock[tile] + WORKERS - 1) // WORKERS * WORKERS
             arguments[tile] = member["argument"]
         gang = members[first]["tile"] // GANG

@@ -19,6 +19,7 @@ from ipusim._control import control_code as layout
 from ipusim._control import control_loop
 from ipusim._control.control_code import (
     ABSENT,
+    EVERY_TILE,
     ActionKind,
     ControlState,
     ExitReason,
@@ -70,6 +71,7 @@ class Controller:
         self.clock = np.zeros(system.tiles, np.int64)
         self.starts_together = True  # or else each tile goes on from its own `clock`
         self._fuel = layout.LONG_WORK
+        self._run_start: int | None = None  # of a run that is under way
         self._first_traced: tuple[int, int] | None = None  # a counter, and what it has left
         self._connections: dict[int, tuple[Bytes, Callable[[Bytes], object] | None, str]] = {}
         self._state = ControlState(
@@ -105,6 +107,12 @@ class Controller:
     def next_start(self) -> int:
         """Returns the cycle at which the next run begins."""
         return round_up(int(self.clock.max()), WORKERS)
+
+    @property
+    def elapsed_cycles(self) -> int:
+        """Returns `total_cycles`, with those of a run that is under way."""
+        start = self._run_start
+        return self.total_cycles + (0 if start is None else int(self.clock.max()) - start)
 
     @property
     def enabled(self) -> NDArray[np.bool_]:
@@ -198,7 +206,7 @@ class Controller:
         self._state.released[:] = self.clock
         self._state.enabled[:] = True
         self._state.pcs[:] = 0  # Ctrl-C can stop the interpreted loop in the middle of a launch.
-        self.tiles.deadline[:] = deadline
+        self.tiles.deadline[:], self._run_start = deadline, start
         try:
             while (reason := self._advance()) != ExitReason.DONE:
                 operand = int(registers["operand"])
@@ -222,7 +230,7 @@ class Controller:
             log.error("program %d stopped: %s", index, str(error) or type(error).__name__)
             raise
         finally:
-            cycles = self._end_run() - start
+            cycles, self._run_start = self._end_run() - start, None
             self.total_cycles += cycles
         log.info("program %d ran for %d cycles", index, cycles)
         if log.isEnabledFor(TRACE):
@@ -235,13 +243,21 @@ class Controller:
 
         The caller runs it to its end. Returns its first cycle, and the run's deadline.
         """
-        registers, row = self._state.registers[0], np.searchsorted(step.tiles, tile)
-        registers["tile_ahead"], cycle = tile, round_up(int(self.clock[tile]), WORKERS)
-        pc, argument = (
-            np.broadcast_to(each, len(step.tiles))[row] for each in (step.pcs, step.arguments)
-        )
-        self.tiles.start(np.where(np.arange(len(self.clock)) == tile, pc, 0), cycle, argument)
-        return cycle, int(registers["deadline"])
+        registers = self._state.registers[0]
+        registers["tile_ahead"] = tile
+        self._start_shares(step, step.tiles == tile)
+        return round_up(int(self.clock[tile]), WORKERS), int(registers["deadline"])
+
+    def start_others(self, step: ComputeStep) -> None:
+        """Starts the tiles that `start_alone` left out. The caller runs them to their ends too."""
+        registers = self._state.registers[0]
+        self._start_shares(step, self.enabled[step.tiles] & (step.tiles != registers["tile_ahead"]))
+        registers["tile_ahead"] = EVERY_TILE
+
+    def _start_shares(self, step: ComputeStep, chosen: NDArray[np.bool_]) -> None:
+        pcs, arguments = np.zeros((2, len(self.clock)), np.int64)
+        pcs[step.tiles], arguments[step.tiles] = np.where(chosen, step.pcs, 0), step.arguments
+        self.tiles.start(pcs, ceil_div(self.clock, WORKERS) * WORKERS, arguments)
 
     def _begin_trace(self) -> None:
         self.stats = stats = self.stats._replace(**_trace_tables(has_room=True))

@@ -8,7 +8,7 @@ import pytest
 import ipusim
 from ipusim import InOut, Input, ops
 from ipusim._cli.main import main
-from ipusim.graph import Copy, Engine, Execute, Repeat, Sequence
+from ipusim.graph import Copy, Engine, Execute, Graph, Repeat, Sequence
 from tests.support.graph_profiles import new_graph
 from tests.support.graph_profiles import variable as bare_variable
 from tests.support.graphs import small_graph, variable
@@ -179,3 +179,44 @@ def test_a_script_stops_in_a_later_run_and_then_goes_on(script, capsys):
 def test_a_script_that_never_stops_is_explained(script, capsys, words, complaint):
     assert main(["debug", *words.split()]) == 2
     assert complaint in capsys.readouterr().err
+
+
+MEET = """
+.supervisor
+.globl meet
+meet:                   // Each tile waits for its own count, and then for the others.
+    ld32 $m1, $m0, $mzero, 0
+1:  add $m1, $m1, -1
+    brnz $m1, 1b
+    sync 3
+    br $lr
+"""
+
+
+@pytest.mark.parametrize("tile", [0, 2])
+def test_a_vertex_that_syncs_with_other_tiles_meets_them(tile):
+    graph = Graph(tiles_per_ipu=3)
+    graph.add_codelets(text=MEET)
+    step = graph.add_compute_set("meet")
+    for each in range(3):
+        graph.add_vertex(step, "meet", each, "supervisor", {"turns": np.uint32(1 + 20 * each)})
+    plain, engine = (Engine(graph, Repeat(2, Execute(step))) for _ in range(2))
+    plain.run()
+    debugger = engine.debug("meet", tile=tile)
+    debugger.break_at(9)
+    assert debugger.run().reason == "breakpoint"
+    with pytest.raises(ipusim.UsageError, match="cannot be undone"):
+        debugger.restart()
+    assert [debugger.run().reason for _ in range(2)] == ["breakpoint", "end"]
+    assert engine.execution_profile() == plain.execution_profile()
+
+
+def test_a_profile_at_a_halt_counts_the_run_so_far():
+    engine = build()
+    debugger = engine.debug("grow", skip=2)
+    simulation = engine.execution_profile()["simulation"]
+    assert simulation["cycles"] == max(step.get("cyclesTo", 0) for step in simulation["steps"])
+    assert min(simulation["byTile"]["sync"]) >= 0
+    assert "grow" in engine.profile_summary()
+    debugger.run()
+    assert engine.execution_profile()["simulation"]["cycles"] == engine.cycles

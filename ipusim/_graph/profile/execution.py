@@ -80,7 +80,7 @@ def execution_profile(
                 "activeTiles": int(np.count_nonzero(busy)),
             }
         )
-    by_tile["sync"] = controller.total_cycles - np.sum(list(by_tile.values()), axis=0)
+    by_tile["sync"] = controller.elapsed_cycles - np.sum(list(by_tile.values()), axis=0)
     tile_cycles = {name: int(cycles.sum()) for name, cycles in by_tile.items()}
     tile_cycles["compute"] += tile_cycles.pop("copies")
     tile_cycles.update(activeCompute=int(stats.cycles["active"].sum()), copySharedStructure=0)
@@ -105,7 +105,7 @@ def execution_profile(
         "hostExchangeCycles": _exchange_cycles(controller, ActionKind.HOST),
         "programTrace": [program for action in actions for program in table.of_action[action]],
         "simulation": {
-            "cycles": controller.total_cycles,
+            "cycles": controller.elapsed_cycles,
             "tileCycles": dict(sorted(tile_cycles.items())),
             "timing": _TIMING | {"doExchange": timing_of(controller, ActionKind.ON_CHIP)},
             "byTile": {name: cycles.tolist() for name, cycles in by_tile.items()},
@@ -119,7 +119,9 @@ def execution_profile(
         flops, clock_hz = measured.flops.total(), controller.fabric.system.target.clock_hz
         profile["computeSetFlops"] = [measured.flops[index] for index in range(len(runs))]
         profile["simulation"]["flops"] = flops
-        profile["simulation"]["flopsPerSecond"] = _share(flops, controller.total_cycles) * clock_hz
+        profile["simulation"]["flopsPerSecond"] = (
+            _share(flops, controller.elapsed_cycles) * clock_hz
+        )
     are_copies = [compute_set.copies for compute_set in record.compute_sets]
     profile["simulation"]["byOperation"] = operation_totals(table.entries, are_copies, profile)
     return profile

@@ -1,8 +1,9 @@
 """Stops a graph's run at one vertex, and lends that vertex's tile to the debugger.
 
 The run pauses before each launch of the compute set. The tile then runs alone, under the debugger,
-to the end of its share. When the run resumes, the other tiles take theirs. No tile of a compute set
-can tell when another runs, so the values and the cycles are those of an ordinary run.
+to the end of its share. When the run resumes, the other tiles take theirs. They start earlier if
+the tile waits for them at an exchange of its own, which is its only way to tell when they run. So
+the values and the cycles are those of an ordinary run.
 """
 
 from __future__ import annotations
@@ -98,6 +99,7 @@ class GraphVertex:
     fields: Mapping[str, Field]
     start_cycle: int
     max_cycles: int
+    _is_alone: bool
 
     def __init__(
         self,
@@ -118,6 +120,8 @@ class GraphVertex:
     def restart(self) -> None:
         """Undoes the present launch. A program that is over runs again, to its first launch."""
         if self._runner.paused is self._run:
+            if not self._is_alone:
+                raise UsageError("the vertex has met other tiles at a sync, which cannot be undone")
             self._restore(self._snapshot)
             self._launch()
         elif not self.begin():
@@ -137,7 +141,7 @@ class GraphVertex:
         tiles.resume(tiles.status == Status.TIMED_OUT)
         try:
             tiles.run(deadline=self.start_cycle + cycles, threads=1)
-            while executor.serve():
+            while self._calls_others() or executor.serve():
                 tiles.run(deadline=self.start_cycle + cycles, threads=1)
             if cycles >= self.max_cycles and (error := executor.timeout_error()):
                 raise error
@@ -162,6 +166,15 @@ class GraphVertex:
         self._snapshot = self._take_snapshot()
         self._launch()
         return None
+
+    def _calls_others(self) -> bool:
+        """Starts the other tiles if this one has come to wait for them, and says whether it has."""
+        assert self._lowered is not None
+        if not self._is_alone or self._tiles.status[self.tile] < Status.AT_BARRIER:
+            return False
+        self._is_alone = False
+        self._runner.controller.start_others(self._lowered.step)
+        return True
 
     def _run_with_tools(self) -> Generator[None, None, Any]:
         """Runs under the instrumented core, which the engine may not have asked for."""
@@ -199,6 +212,7 @@ class GraphVertex:
 
     def _launch(self) -> None:
         assert self._lowered is not None
+        self._is_alone = True
         self.start_cycle, deadline = self._runner.controller.start_alone(
             self._lowered.step, self.tile
         )
