@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 import sys
 from pathlib import Path
 
@@ -98,7 +99,8 @@ def _form(arguments: argparse.Namespace) -> str:
 
 
 def _targets(names: str) -> list[Target]:
-    chips = [find_target(name) for name in names.split(",") if name != _HOST]
+    # A comma also parts the parameters of one variant, as in ipu2:tiles=4,clock_hz=2e9.
+    chips = [find_target(name) for name in re.split(r",(?![^,:]*=)", names) if name != _HOST]
     if not chips:
         raise UsageError("ipusim compiles for the tile alone; choose a target such as ipu2")
     return list({chip.architecture: chip for chip in chips}.values())

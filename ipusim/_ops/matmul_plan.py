@@ -235,7 +235,8 @@ def _evaluate(problem: Problem, tiles: Integers, passes: Integers) -> _Candidate
 
     copies = np.maximum(own, transposed)
     scratch = out + np.maximum(x + w + copies, out * (k_tiles > 1))
-    interleaved = target.memory_end - target.interleaved_base - _APART_BYTES
+    interleaved = target.memory_end - target.interleaved_base
+    interleaved -= min(_APART_BYTES, interleaved // 2)  # A variant may have only one element.
     possible = _within_reach(problem, block) & (w + out <= interleaved)
     columns = np.where(n < MAX_PADDING_RATIO * problem.sizes[3], n, problem.sizes[3])
     kept = moved * parts * batch * m * columns * kernel.result.itemsize // k_tiles

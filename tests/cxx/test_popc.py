@@ -48,7 +48,10 @@ def test_werror_judges_the_file_as_it_is_written(write):
 
 def test_a_gp_file_holds_several_sources_and_targets(write):
     sources = [write(ADD), write(OTHER, "other.cpp")]
-    assert main(["popc", *sources, "-DSTEP", "--target", "ipu1,ipu2"]) == 0
+    assert (
+        main(["popc", *sources, "-DSTEP", "--target", "ipu1:tiles=2,clock_hz=1e9,ipu2:tiles=4"])
+        == 0
+    )
     for target in ("ipu1", "ipu2"):
         program = ipusim.assemble("codelets.gp", target=target)
         assert (list(program.vertices), add(program)["n"]) == (["Add", "Other"], 11)

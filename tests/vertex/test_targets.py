@@ -76,9 +76,10 @@ def test_a_vertex_can_fill_the_memory_and_no_more(kibibytes, options):
         increment(np.zeros(kibibytes * KIB // 4, np.uint32), target=target)
 
 
-def test_a_product_runs_above_the_first_mebibyte():
-    graph, main = Graph(Target(tiles=1, memory_bytes=1744 * KIB)), Sequence()
-    ballast = graph.add_variable(np.uint8, 1100 * KIB)
+@pytest.mark.parametrize(("kibibytes", "taken"), [(1744, 1100), (240, 1)])
+def test_a_product_runs_in_the_most_memory_and_in_the_least(kibibytes, taken):
+    graph, main = Graph(Target(tiles=1, memory_bytes=kibibytes * KIB)), Sequence()
+    ballast = graph.add_variable(np.uint8, taken * KIB)
     a, b = np.random.default_rng(0).integers(-2, 3, (2, 32, 32)).astype(np.float16)
     x, w = (graph.add_constant(np.float16, (32, 32), each) for each in (a, b))
     for tensor in (ballast, x, w):
