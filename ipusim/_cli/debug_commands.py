@@ -30,7 +30,8 @@ from ipusim._vertex.result import Result
 
 _SHORT = {"s": "step", "c": "continue", "b": "break", "r": "registers", "x": "memory", "p": "print"}
 _SHORT |= {"q": "quit", "h": "help", "bt": "backtrace", "regs": "registers", "run": "continue"}
-_SHORT |= {"n": "next", "u": "until", "l": "list", "fin": "finish"}
+_SHORT |= {"n": "next", "u": "until", "l": "list", "fin": "finish", "d": "delete"}
+_SHORT |= {"si": "step", "stepi": "step", "breakpoints": "points", "watchpoints": "points"}
 _BREAK_OPTIONS = re.compile(r"(?:(\S+) )??(?:after (\S+) )?(?:if (.+) )?")
 _HALT_PREFIXES = {"exit": "the worker has exited; ", "start": "stopped at the start; "}
 _SHOWN_VALUES = 64
@@ -60,10 +61,9 @@ class Commands:
         words = line.partition("#")[0].split()
         if not words:
             return ""
-        name = _SHORT.get(words[0], words[0])
-        if name not in self._commands:
-            hint = suggestion(name, self._commands) or "; try help"
-            raise UsageError(f"unknown command {name!r}{hint}")
+        if words[0] == "info" and words[1:]:  # gdb's `info registers` is our `registers`.
+            del words[0]
+        name = self._full_name(words[0])
         command = self._commands[name]
         try:
             inspect.signature(command).bind(*words[1:])
@@ -153,9 +153,10 @@ class Commands:
         """: list the breakpoints and watchpoints"""
         return "\n".join(map(self._point, self._debugger.points)) or "there are none"
 
-    def do_delete(self, number: str) -> str:
-        """NUMBER: remove a breakpoint or a watchpoint"""
-        self._debugger.delete(_integer(number))
+    def do_delete(self, *numbers: str) -> str:
+        """[NUMBER...]: remove those breakpoints and watchpoints, or all"""
+        for number in list(map(_integer, numbers)) or self._debugger.points:
+            self._debugger.delete(number)
         return ""
 
     def do_context(self, context: str, number: str = "") -> str:
@@ -211,7 +212,7 @@ class Commands:
         if not what or not text:
             raise UsageError(f"use: set {_help(self.do_set)[0]}")
         debugger, text = self._debugger, expand_name(self._debugger, text)
-        if what.startswith("$"):
+        if expand_name(debugger, what).startswith("$") and not self._is_field(what):
             debugger.set_register(what, read_register_value(text))
             return self.do_print(what)
         name, index = _element(what)
@@ -254,16 +255,24 @@ class Commands:
         events = self._debugger.history(_integer(count), context)
         return "\n".join(map(str, events)) or "nothing has issued"
 
-    def do_help(self) -> str:
-        """: show this"""
+    def do_help(self, command: str | None = None) -> str:
+        """[COMMAND]: show this"""
         short = {name: letters for letters, name in reversed(_SHORT.items())}
-        rows = [(name, short.get(name, ""), *_help(do)) for name, do in self._commands.items()]
+        shown = [self._full_name(command)] if command else self._commands
+        rows = [(name, short.get(name, ""), *_help(self._commands[name])) for name in shown]
         return TextTable(("command", "or", "arguments", ""), rows, left=(0, 1, 2, 3)).text()
 
     def do_quit(self) -> str:
         """: leave"""
         self.has_quit = True
         return ""
+
+    def _full_name(self, word: str) -> str:
+        name = _SHORT.get(word, word)
+        if name not in self._commands:
+            hint = suggestion(name, self._commands) or "; try help"
+            raise UsageError(f"unknown command {name!r}{hint}")
+        return name
 
     def _is_field(self, name: str | int) -> bool:
         return name in self._debuggee.fields

@@ -10,6 +10,7 @@ from ipusim._abi.contexts import CONTEXTS
 from ipusim._base.arguments import check_count, is_integer
 from ipusim._base.errors import UsageError
 from ipusim._base.tables import TextTable
+from ipusim._base.text import counted
 from ipusim._debug import names, source
 from ipusim._debug.control_registers import read_control_registers, set_control_register, set_word
 from ipusim._debug.debuggee import Debuggee
@@ -193,13 +194,17 @@ class Inspector:
             (start, _), (last, shape) = rows_or_none[0], rows_or_none[-1]
             return start, last + field.size_of(shape) - start, field.dtype.itemsize
         address = self._image.symbols.get(name) if isinstance(name, str) else name
-        if isinstance(name, str) and name.startswith(("$", "*")):
+        if isinstance(name, str) and (name.startswith("*") or self._expand(name).startswith("$")):
             address = int(np.ravel(self.register(name.removeprefix("*")))[0])
         if not is_integer(address) or address is None:
             known = ", ".join(fields) or "none"
-            raise UsageError(f"there is no field or symbol {name!r}; the fields are: {known}")
+            raise UsageError(
+                f"there is no field or linked symbol {name!r}; the fields are: {known}"
+            )
         if not target.memory_base <= address <= target.memory_end - size:
-            raise UsageError(f"{size} bytes at {address:#x} are outside tile memory")
+            raise UsageError(
+                f"an access of {counted(size, 'byte')} at {address:#x} is outside tile memory"
+            )
         return int(address), size, size
 
 

@@ -59,7 +59,8 @@ def _source_lines(image: Image, file: str) -> dict[int, str]:
     """Returns a file's lines by number. Of text that was never a file, only its code is known."""
     if os.path.isfile(file):
         with open(file, "rb") as source:
-            return dict(enumerate(re.split(r"\r\n?|\n", decode_text(source.read(FILE_BYTES))), 1))
+            text = decode_text(source.read(FILE_BYTES)).rstrip()
+        return dict(enumerate(re.split(r"\r\n?|\n", text), 1))
     origins = (origin for placed in image.sections for origin in placed.section.code.values())
     locations = (location for origin in origins for location in origin.location.chain())
     return {location.line: location.text for location in locations if location.file == file}
