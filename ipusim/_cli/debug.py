@@ -39,6 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.files[0].endswith(".py"):
         from ipusim._cli.debug_script import debug_script
 
+        _refuse_launch_flags(arguments)
         return debug_script(arguments, partial(_converse, given=arguments.command))
     if (arguments.compute_set, arguments.vertex, arguments.skip) != (None, None, 0):
         raise UsageError("--compute-set, --vertex and --skip are for a Python script's graph")
@@ -48,6 +49,18 @@ def run(arguments: argparse.Namespace) -> int:
     state = build_state(arguments, program)
     debugger = Debugger(program, state=state, tile=arguments.tile or 0, **keywords)
     return _converse(debugger, arguments.command)
+
+
+def _refuse_launch_flags(arguments: argparse.Namespace) -> None:
+    """Refuses what a script would never see, such as a --seed that was meant for it."""
+    parser = argparse.ArgumentParser()
+    add_launch_arguments(parser)
+    defaults = vars(parser.parse_args(["--", *arguments.files]))
+    if any(getattr(arguments, name) != value for name, value in defaults.items()):
+        raise UsageError(
+            "the flags for sources, fields and launches do not reach a script's Engine; for flags"
+            " of the script's own, write ipusim debug --compute-set NAME -- SCRIPT.py FLAGS"
+        )
 
 
 def _converse(debugger: Debugger, given: list[str] | None) -> int:

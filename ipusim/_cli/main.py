@@ -15,6 +15,7 @@ from collections.abc import Sequence
 
 from ipusim import __version__
 from ipusim._base.errors import Error, UsageError
+from ipusim._base.text import printable
 from ipusim._cli.collector import collector_paused
 
 COMMANDS = {
@@ -57,7 +58,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         _finish_output()
         if isinstance(error, BrokenPipeError):
             return 141
-        print(f"ipusim: error: {error}", file=sys.stderr)
+        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        print(f"ipusim: error: {printable(cause)}", file=sys.stderr)
         return 2
 
 

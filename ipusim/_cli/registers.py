@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import re
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -39,6 +41,12 @@ def registers_to_set(arguments: argparse.Namespace) -> dict[str, Any]:
             values[name] = read_register_value(value)
         except UsageError as error:
             raise UsageError(f"--set {name}: {error}") from None
+        if re.fullmatch(r"\$?(a[\d:]+|acc\d+|TAS)", name) and re.fullmatch(r"-?[1-9]\d*", value):
+            print(
+                f"warning: --set {name}={value} sets an integer; write {value}.0 for a float,"
+                f" or i32:{value} to say so",
+                file=sys.stderr,
+            )
     return values
 
 

@@ -160,3 +160,9 @@ def test_setting_the_supervisor_changes_no_cycle_on_any_tile():
     assert result.cycles.tolist() == ipusim.run(program, **options).cycles.tolist()
     with pytest.raises(ipusim.UsageError, match="sanitizer"):
         ipusim.run(program, registers={"m0": 1}, sanitize=True, **options)
+
+
+@pytest.mark.parametrize("value", ["3", "3.0", "i32:3", "0x3", "0"])
+def test_a_bare_integer_in_a_float_register_gets_a_word(capsys, value):
+    assert main(["bench", "f32add $a1, $a0, $a0", "--set", f"a0={value}", "--set", "m0=3"]) == 0
+    assert ("write 3.0 for a float" in capsys.readouterr().err) == (value == "3")

@@ -172,7 +172,9 @@ def test_a_script_stops_in_a_later_run_and_then_goes_on(script, capsys):
         ("grow.py 0 --compute-set grow", "ran no Engine"),
         ("grow.py 1 --compute-set shrink", "no compute set 'shrink'"),
         ("grow.py 1 --compute-set grow --skip 3", "ended before that launch"),
-        ("none.py --compute-set grow", "none.py"),
+        ("--compute-set grow -- grow.py 0 --seed 1", "ran no Engine"),
+        ("grow.py 1 --compute-set grow --seed 1", "do not reach"),
+        ("none.py --compute-set grow", "none.py: No such file"),
         ("grow.S --skip 1", "for a Python script"),
     ],
 )
