@@ -17,6 +17,7 @@ _SLOWEST_VERTICES = 100
 _SHOWN_CHANGES = 20
 _HEADLINES = {
     "cycles": "Cycles",
+    "nanoseconds": "Nanoseconds",
     "flops": "FLOPs",
     "flopsPerSecond": "FLOP/s",
     "vertices": "Vertices",
@@ -63,6 +64,8 @@ def figures(graph: ProfileData, execution: ProfileData | None, depth: int) -> Pr
     if execution:
         simulation = execution["simulation"]
         found |= {key: simulation[key] for key in _HEADLINES if key in simulation}
+        if clock_hz := graph["target"].get("clockFrequency"):
+            found["nanoseconds"] = simulation["cycles"] / clock_hz * 1e9
         found["tileCycles"] = {key: sum(simulation["byTile"][key]) for key in ACTIVITIES}
         found["timing"] = simulation["timing"]
         found["operations"] = totals.operations(graph, execution, depth)

@@ -57,6 +57,8 @@ def test_two_runs_are_compared(runs, report):
         "before": runs[1].cycles,
         "after": runs[2].cycles,
     }
+    time = changes["totals"][1]
+    assert (time["name"], time["before"]) == ("Nanoseconds", round(runs[1].cycles / 1.85))
     net = changes["operations"][0]
     assert (net["name"], net["after"] - net["before"]) == ("net", -3 * 6 * 600)
     assert [(row["before"], row["after"]) for row in changes["insertedCopies"]] == [(32, None)]

@@ -95,6 +95,7 @@ def _belong_together(graph: Profile, execution: Profile) -> bool:
     return (
         graph["target"]["numTiles"] == len(simulation["byTile"]["sync"])
         and len(graph["computeSets"]["names"]) == len(execution["computeSetRuns"])
+        and all(row["program"] in programs for row in simulation["byProgram"])
         and all(programs.get(step["program"], {}).get("name") == step.get("name") for step in steps)
     )
 
