@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
+from functools import partial
 
 from ipusim._check.analysis import analyze
 from ipusim._check.findings import as_finding
@@ -11,7 +12,8 @@ from ipusim._cli.collector import collector_paused
 from ipusim._cli.inputs import add_inputs, read_inputs
 from ipusim._report.analysis import analysis_json, analysis_text
 from ipusim._report.findings import print_json
-from ipusim._toolchain import Diagnostic, Program, diagnostics_of
+from ipusim._toolchain import Diagnostic, Program, diagnostics_of, is_cxx
+from ipusim._toolchain.objects.demangling import demangle
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,8 +33,14 @@ def run(arguments: argparse.Namespace) -> int:
         findings = [as_finding(diagnostic)._asdict() for diagnostic in diagnostics]
         print_json(**analysis_json(functions), findings=findings)
     elif not has_errors:
-        print(analysis_text(functions))
+        is_cpp = any(map(is_cxx, arguments.files))
+        print(analysis_text(functions, partial(_cpp_name, program) if is_cpp else str))
     return int(has_errors)
+
+
+def _cpp_name(program: Program, symbol: str) -> str:
+    vertices = program.vertices.values()
+    return next((vertex.name for vertex in vertices if vertex.symbol == symbol), demangle(symbol))
 
 
 def _as_fragment(program: Program) -> list[Diagnostic]:

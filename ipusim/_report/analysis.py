@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ipusim._base.tables import TextTable
@@ -10,6 +10,7 @@ from ipusim._base.target import WORKERS
 from ipusim._base.text import counted, printable
 
 Record = dict[str, Any]
+Naming = Callable[[str], str]
 
 
 class FunctionAnalysis(NamedTuple):
@@ -43,29 +44,31 @@ def analysis_json(functions: Sequence[FunctionAnalysis]) -> dict[str, list[Recor
     }
 
 
-def analysis_text(functions: Sequence[FunctionAnalysis]) -> str:
-    """Formats a table and its remarks for each function."""
-    lines = (line for each in functions for line in (*_table(each), *_commentary(each), ""))
+def analysis_text(functions: Sequence[FunctionAnalysis], name_of: Naming = str) -> str:
+    """Formats a table and its remarks for each function. `name_of` spells a function's symbol."""
+    lines = []
+    for each in functions:
+        lines += [*_table(each, name_of), *_commentary(each, name_of), ""]
     return "\n".join(map(printable, lines)).rstrip() or "There is no code to analyze."
 
 
-def _table(analysis: FunctionAnalysis) -> Iterator[str]:
+def _table(analysis: FunctionAnalysis, name_of: Naming) -> Iterator[str]:
     function, loops, blocks = analysis
-    yield f"{function['label']}: {function['context']} code at {_location(function)}"
+    yield f"{name_of(function['label'])}: {function['context']} code at {_location(function)}"
     rows = [_row("function", function)]
     rows += (_row(f"{'  ' * (r['depth'] - 1)}loop {_short_label(r)}", r) for r in loops)
     rows += (_row(f"block {_short_label(block)}", block) for block in blocks)
     yield from TextTable(["", *_COLUMNS], rows, left=(0,)).lines("  ")
 
 
-def _commentary(analysis: FunctionAnalysis) -> Iterator[str]:
+def _commentary(analysis: FunctionAnalysis, name_of: Naming) -> Iterator[str]:
     """Yields each remark once, under the innermost loop that it bears on."""
     function, loops, blocks = analysis
     scopes: dict[str, Record] = {}
     for record in (function, *blocks):
-        scopes.update(dict.fromkeys(_remarks(record), function))
+        scopes.update(dict.fromkeys(_remarks(record, name_of), function))
     for loop in loops:
-        scopes.update(dict.fromkeys(_remarks(loop), loop))
+        scopes.update(dict.fromkeys(_remarks(loop, name_of), loop))
     grouped: dict[int, list[str]] = {}
     for remark, scope in scopes.items():
         grouped.setdefault(id(scope), []).append(f"    {remark}")
@@ -104,14 +107,13 @@ def _loop_headline(loop: Record) -> Iterator[str]:
         )
 
 
-def _remarks(record: Record) -> Iterator[str]:
+def _remarks(record: Record, name_of: Naming) -> Iterator[str]:
     for wait in record["waits"]:
         if wait["reason"] != "branch":
             yield f"{_line(wait)}`{wait['text']}` takes {wait['cycles']} more cycles: {wait['why']}"
     for call in record["calls"]:
-        callee = (
-            call["symbol"] + _CALLEE_NOTES[call["defined_in"]] if call["symbol"] else "by pointer"
-        )
+        symbol = call["symbol"]
+        callee = name_of(symbol) + _CALLEE_NOTES[call["defined_in"]] if symbol else "by pointer"
         yield f"{_line(call)}calls {callee}"
     for pair in record["could_bundle"]:
         first, second = pair["first"], pair["second"]

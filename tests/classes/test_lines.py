@@ -72,4 +72,4 @@ def test_stepping_by_line_visits_each_statement(program, line_of):
 def test_check_and_analyze_take_cpp(command, line_of):
     assert command("check SOURCE --strict")[0] == 0
     status, out, _ = command("analyze SOURCE")
-    assert status == 0 and "Scale" in out and "vertices.cpp" in out
+    assert status == 0 and "Scale<float>: " in out and "vertices.cpp" in out
