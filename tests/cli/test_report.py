@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from ipusim import Input
+from ipusim import Input, OutOfMemory
 from ipusim._cli.main import main
-from ipusim.graph import Execute, Repeat, Sequence, load_profile, save_profile
+from ipusim.graph import Engine, Execute, Repeat, Sequence, load_profile, save_profile
 from tests.support.graph_profiles import HOSTILE, Page, new_graph, ran, spinning, variable
 
 RELEASED = Path(__file__).parent.parent / "promises" / "version_1"
@@ -117,3 +117,14 @@ def test_a_trimmed_profile_shows_the_rest_or_names_what_it_lacks(runs, tmp_path,
         status = main(["report", str(tmp_path), str(runs[0] / "old" / "execution.json")])
         complaint = capsys.readouterr().err
         assert status == 0 or (key != "memory" and f"the key '{key}' is missing" in complaint)
+
+
+def test_a_graph_that_does_not_fit_is_not_given_an_earlier_run(report, tmp_path):
+    engine_in(tmp_path, 1, 0)
+    graph = new_graph()
+    variable(graph, 0, 200_000)
+    options = {"autoReport.all": "true", "autoReport.directory": tmp_path}
+    with pytest.raises(OutOfMemory):
+        Engine(graph, Sequence(), options=options)
+    text = report(tmp_path)
+    assert "1 tile(s) out of memory" in text and "Total cycles" not in text

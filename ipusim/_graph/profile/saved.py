@@ -33,15 +33,14 @@ def load_runs(paths: Sequence[str]) -> list[SavedRun]:
     graphs: list[_File] = []
     executions: list[_File | None] = []
     follows_second_graph = False
-    for path in (file for given in paths for file in _files_at(given)):
-        file = _File(path, load_profile(path))
+    for file in (file for given in paths for file in _files_at(given)):
         if file.profile["format"] == GRAPH_FORMAT:
             graphs.append(file)
         else:
             executions.append(file)
             follows_second_graph = len(graphs) > 1
         if max(len(graphs), len(executions)) > 2:
-            raise UsageError(f"two runs can be compared, and {path} would be of a third")
+            raise UsageError(f"two runs can be compared, and {file.path} would be of a third")
     if len(graphs) > len(executions) == 1:
         executions.insert(0 if follows_second_graph else 1, None)
     count = max(len(graphs), len(executions))
@@ -69,13 +68,15 @@ def blaming(files: Sequence[str]) -> Iterator[None]:
         raise UsageError(f"{names}: the values do not agree ({error}); save it afresh") from None
 
 
-def _files_at(path: str) -> list[str]:
+def _files_at(path: str) -> list[_File]:
     if not os.path.isdir(path):
-        return [path]
+        return [_File(path, load_profile(path))]
     files = (os.path.join(path, name) for name in (GRAPH_FILE, EXECUTION_FILE))
-    if found := [file for file in files if os.path.exists(file)]:
-        return found
-    raise UsageError(f"the folder {path} has neither {GRAPH_FILE} nor {EXECUTION_FILE}")
+    found = [_File(file, load_profile(file)) for file in files if os.path.exists(file)]
+    if not found:
+        raise UsageError(f"the folder {path} has neither {GRAPH_FILE} nor {EXECUTION_FILE}")
+    # A graph that does not fit cannot have run, so a run beside it is an earlier graph's.
+    return found[:1] if found[0].profile.get("memory", {}).get("outOfMemory") else found
 
 
 def _pair(graph: _File | None, execution: _File | None) -> SavedRun:
