@@ -125,7 +125,7 @@ class Model:
 
 def run_with_dead_memory_overwritten(engine, index):
     """Before each step, all but the blocks that the compiler takes to be live become junk."""
-    compiled, tiles = engine._compiled, engine._tiles
+    compiled, tiles = engine._compiled, engine._runner.tiles
     storage, called = compiled.storage, set()
     top = int((storage.addresses + storage.sizes).max() + 3) & -4
 

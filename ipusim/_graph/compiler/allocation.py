@@ -139,8 +139,8 @@ class _Packing:
         self._storage, self._constraints, self._top_down = storage, constraints, top_down
         self._target = storage.contents.target
         self._top = self._target.memory_end - READ_AHEAD_BYTES
-        self._chunks = np.flatnonzero(tiles[storage.tiles])
-        self._units = storage.tiles[self._chunks] // width
+        # A slice spares the first attempt a copy of every column.
+        self._chunks = slice(None) if tiles.all() else tiles[storage.tiles]
         self._failed = np.zeros(ceil_div(len(tiles), width), bool)
         self._apart_from: dict[int, list[int]] = {}
         for pair in constraints.apart:
@@ -148,7 +148,7 @@ class _Packing:
                 self._apart_from.setdefault(block, []).append(other)
         self._make_pools(lifetimes)
         self._find_live_ranges()
-        self._measure()
+        self._measure(tiles, width)
         self.clash = ""
 
     def place_all(self, addresses: Integers) -> Flags:
@@ -173,8 +173,8 @@ class _Packing:
         self._placed = np.zeros(len(self._pools), bool)
         for index in sorted(np.flatnonzero(largest).tolist(), key=priority):
             self._place(index)
-        starts = self._starts[self._pool_of_chunk, self._units]
-        addresses[self._chunks] = starts + self._offsets
+        starts = self._starts.take(self._cells).repeat(self._chunk_counts)
+        addresses[self._chunks] = np.add(starts, self._offsets, out=starts)
         return self._failed
 
     def _make_pools(self, lifetimes: Sequence[int]) -> None:
@@ -205,30 +205,32 @@ class _Packing:
         )
         self._has_holes = np.array([not _is_shifted_mask(mask) for mask in masks], bool)
 
-    def _measure(self) -> None:
-        """Finds each pool's size on each unit, and each chunk's offset in its pool."""
-        storage, units = self._storage, self._units
+    def _measure(self, tiles: Flags, width: int) -> None:
+        """Finds each pool's size on each unit, and each chunk's offset in its pool.
+
+        The chunks of one block on one unit share a cell, which indexes [pool, unit] when flat.
+        """
+        storage = self._storage
+        units = storage.tiles[self._chunks] // width
         blocks, sizes = storage.blocks[self._chunks], storage.sizes[self._chunks]
-        pools = self._pool_of_chunk = integers(self._pool_of_block)[blocks]
         shape = (len(self._pools), len(self._failed))
         self._starts, self._sizes = np.zeros(shape, np.int64), np.zeros(shape, np.int64)
-        self._offsets = np.zeros(len(blocks), np.int64)
-        if not len(blocks):
-            return
-        new = firsts(blocks, units)
-        heads, slots = np.flatnonzero(new), np.cumsum(new) - 1
-        aligns = integers([pool.align for pool in self._pools])[pools[heads]]
+        heads = np.flatnonzero(firsts(blocks, units))
+        pools = integers(self._pool_of_block)[blocks[heads]]
+        aligns = integers([pool.align for pool in self._pools])[pools]
         widths = round_up(np.maximum.reduceat(sizes, heads), aligns)
-        cells = pools[heads] * shape[1] + units[heads]
+        cells = self._cells = pools * shape[1] + units[heads]
         order = np.argsort(cells, kind="stable")
         offsets = np.empty(len(heads), np.int64)
         offsets[order] = offsets_within(cells[order], widths[order])
         np.add.at(self._sizes.reshape(-1), cells, widths)
-        self._offsets = offsets[slots]
+        self._chunk_counts = np.diff(heads, append=len(blocks))
+        self._offsets = offsets.repeat(self._chunk_counts)
         for block, pins in self._constraints.pinned.items():
             here = slice(*np.searchsorted(blocks, [block, block + 1]))
             if not isinstance(pins, int):
-                pins = pins[self._chunks[here] - np.searchsorted(storage.blocks, block)]
+                first = np.searchsorted(storage.blocks, block)
+                pins = pins[tiles[storage.tiles[first : first + len(pins)]]]
             starts, ends = np.full(shape[1], _INFINITY), np.zeros(shape[1], np.int64)
             np.minimum.at(starts, units[here], pins)
             np.maximum.at(ends, units[here], pins + sizes[here])

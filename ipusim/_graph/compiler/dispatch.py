@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,9 +24,12 @@ RECORD_BYTES = 12
 
 
 class Load(NamedTuple):
-    """Holds bytes that the host writes before the first run. `spans` are as `Tiles` takes them."""
+    """Holds bytes that the host writes before the first run.
 
-    spans: Integers
+    `spans` makes the rows that `Tiles` takes, which can be larger than the bytes themselves.
+    """
+
+    spans: Callable[[], Integers]
     data: np.ndarray
 
 
@@ -46,7 +49,7 @@ class Group:
         raise NotImplementedError
 
     def _load_states(self, storage: Storage, states: np.ndarray) -> Load:
-        return Load(storage.spans(self.places, self.state_bytes), states.reshape(-1))
+        return Load(partial(storage.spans, self.places, self.state_bytes), states.reshape(-1))
 
 
 class CopyGroup(Group):
@@ -63,7 +66,7 @@ class CopyGroup(Group):
         copies = self._copies
         del self._copies  # Its descriptors are many, and the group lasts as long as its engine.
         yield self._load_states(storage, copies.states())
-        yield Load(storage.spans(copies.lists, copies.list_bytes), copies.encode(symbols))
+        yield Load(partial(storage.spans, copies.lists, copies.list_bytes), copies.encode(symbols))
 
 
 class UserGroup(Group):
@@ -120,7 +123,7 @@ class UserGroup(Group):
             )
             columns.append(column)
             sizes = np.diff(source.starts) * form.entry_size
-            yield Load(storage.spans(tables, sizes), entries.reshape(-1))
+            yield Load(partial(storage.spans, tables, sizes), entries.reshape(-1))
         states = layout.pack_state(columns, len(self.batch.tiles), self.batch.vertex)
         yield self._load_states(storage, states)
 
@@ -200,7 +203,9 @@ class LoweredComputeSet:
         starts = integers([symbols[f"{DISPATCH}_{kind}_alone"] for kind in KINDS])
         self.step.pcs = np.where(is_alone, starts[self._kinds[self._heads]], symbols[DISPATCH])
         self.step.arguments = storage.address_at(self._tables)
-        yield Load(storage.spans(self._tables, self._table_bytes), self._encode_tables(symbols))
+        yield Load(
+            partial(storage.spans, self._tables, self._table_bytes), self._encode_tables(symbols)
+        )
         for group in self.groups:
             yield from group.loads(storage, symbols)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -28,6 +29,7 @@ from ipusim._graph.ir.runs import (
     Integers,
     Runs,
     distinct,
+    firsts,
     join,
     offsets_within,
 )
@@ -126,7 +128,9 @@ class Compiled:
         self.host_writes = {name: self._spans(runs) for name, runs in writes.items()}
         self.loads = [self._code(address, data) for address, data in self.image.segments]
         self.loads += [self._zeros()] if residents else []
-        self.loads += [Load(self._spans(runs, shared=True), data) for runs, data in initial]
+        self.loads += [
+            Load(partial(self._spans, runs, shared=True), data) for runs, data in initial
+        ]
         for compute_set in self.compute_sets:
             self.loads += compute_set.loads(self.image.symbols)
 
@@ -150,18 +154,20 @@ class Compiled:
             self.shortage = error.with_traceback(None)
 
     def load(self, tiles: Tiles) -> None:
-        """Writes `loads`, which are the code, states and initial values, and then forgets them."""
+        """Writes `loads`, which are the code, states and initial values, the first time only."""
         for gang, address, size in self._dense_ranges:
             tiles.expect_use(address, size, [gang])
         for load in self.loads:
-            tiles.write_spans(*load)
-        self.loads = []
+            tiles.write_spans(load.spans(), load.data)
+        self.loads, self._dense_ranges = [], []
 
     def _find_dense_ranges(self) -> Iterator[tuple[int, int, int]]:
         """Yields the gang, address and size of each long range of memory that is in use."""
         storage = self.storage
-        gangs = storage.tiles // GANG << OFFSET_BITS
-        used = Runs(gangs + storage.addresses, round_up(storage.sizes, BANK_BYTES), gangs).union()
+        starts = (storage.tiles // GANG << OFFSET_BITS) + storage.addresses
+        heads = np.flatnonzero(firsts(starts))  # The tiles of a gang mostly agree.
+        sizes = round_up(np.maximum.reduceat(storage.sizes, heads), BANK_BYTES)
+        used = Runs.of(starts[heads], sizes).union()
         for start, size, _ in zip(*used.where(used.sizes > 4 * BANK_BYTES), strict=True):
             gang, address = divmod(int(start), 1 << OFFSET_BITS)
             yield gang, address, min(int(size), self.contents.target.memory_end - address)
@@ -169,7 +175,7 @@ class Compiled:
     def _code(self, address: int, data: bytes) -> Load:
         spans = np.zeros((len(self.busy_tiles), 4), np.int64)
         spans[:, 0], spans[:, 1:3] = self.busy_tiles, (address, len(data))
-        return Load(spans, np.frombuffer(data, np.uint8))
+        return Load(lambda: spans, np.frombuffer(data, np.uint8))
 
     def _zeros(self) -> Load:
         """Clears the always-live variables, whose memory an earlier graph may have used."""
@@ -177,7 +183,7 @@ class Compiled:
         always_live = {v for v in range(len(storage.variables)) if self.lifetimes[v] == ALWAYS}
         chunks = np.flatnonzero(np.isin(storage.blocks, list(always_live - storage.resident)))
         spans = storage.spans(chunks << OFFSET_BITS, storage.sizes[chunks], np.zeros_like(chunks))
-        return Load(spans, np.zeros(storage.sizes[chunks].max(initial=0), np.uint8))
+        return Load(lambda: spans, np.zeros(storage.sizes[chunks].max(initial=0), np.uint8))
 
     def _spans(self, runs: Runs, *, shared: bool = False) -> Integers:
         """Returns the spans of some bytes. With `shared`, all owners use the same host bytes."""

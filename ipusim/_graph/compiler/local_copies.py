@@ -107,7 +107,10 @@ class LocalCopies:
             parts = list(_describe_transposes(work, ranks))
         columns = [join(column) for column in zip(*parts, strict=True)]
         order = np.argsort(_Descriptors(*columns).lists, kind="stable")
-        self._descriptors = _Descriptors(*(column[order] for column in columns))
+        places = (column[order] for column in columns[:2])
+        # Descriptors may be many, and all but their places fit 32 bits.
+        rest = (column[order].astype(np.int32) for column in columns[2:])
+        self._descriptors = _Descriptors(*places, *rest)
         counts = np.bincount(self._descriptors.lists, minlength=len(self.tiles) * WORKERS)
         # Equally long lists start at the same addresses, which keeps tiles in lockstep.
         self.list_bytes = (counts * _DESCRIPTOR_WORDS + 1) * 4
@@ -122,8 +125,8 @@ class LocalCopies:
 
     def encode(self, symbols: Mapping[str, int]) -> np.ndarray:
         """Returns the bytes of all the lists, end to end."""
-        places_from, places_to, sizes, lists, kinds, repeats, strides_from, strides_to = (
-            self._descriptors
+        places_from, places_to, sizes, lists, kinds, repeats, strides_from, strides_to = map(
+            integers, self._descriptors
         )
         sources, destinations = map(self._storage.address_at, (places_from, places_to))
         units, by_rows, leads = integers([handler[1:] for handler in _HANDLERS])[kinds].T

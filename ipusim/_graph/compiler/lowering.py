@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from ipusim._graph.compiler.staging import clashing_blocks, stage
 from ipusim._graph.compiler.storage import Moves, Storage
 from ipusim._graph.compiler.transposes import BlockTranspose, plan_transpose
 from ipusim._graph.ir import programs
-from ipusim._graph.ir.runs import Flags, Integers, Runs, distinct, pair_up
+from ipusim._graph.ir.runs import OFFSET_BITS, Flags, Integers, Runs, distinct, integers, pair_up
 from ipusim._graph.ir.tensor import Tensor, label_of, view_of
 from ipusim._graph.ir.variables import belongs_to, replicas_of
 from ipusim._graph.ir.vertices import ComputeSet, batches_of
@@ -283,17 +284,17 @@ class Lowering:
         return self._add_compute_set(name, [CopyGroup(LocalCopies(self._storage, name, work))])
 
     def _add_exchange(self, name: str, moves: Moves) -> steps.ControlStep:
-        # As one array, the moves leave a gap in the host's heap that their final table can fill.
-        storage, pending = self._storage, [np.stack(moves)]
+        # Moves are most of a large graph. They wait in the form of their final table, which can
+        # then take their memory, with chunks for its tiles and offsets for its addresses.
+        ends = (np.divmod(places, 1 << OFFSET_BITS) for places in moves[:2])
+        columns = [*chain.from_iterable(ends), moves.sizes]
+        storage, pending = self._storage, [np.stack(columns, axis=1, dtype=np.int32)]
 
         def with_addresses() -> Integers:
-            sources, destinations, sizes = pending.pop()
-            rows = np.empty((len(sizes), 5), np.int64)
-            from_tile, from_address, to_tile, to_address, size = rows.T
-            from_tile[:], from_address[:] = storage.tile_at(sources), storage.address_at(sources)
-            to_tile[:] = storage.tile_at(destinations)
-            to_address[:] = storage.address_at(destinations)
-            size[:] = sizes
+            rows = integers(pending.pop())
+            for chunks, offsets in (rows.T[:2], rows.T[2:4]):
+                offsets += storage.addresses[chunks]
+                chunks[:] = storage.tiles[chunks]
             return rows
 
         return steps.ExchangeStep(with_addresses, name=name)

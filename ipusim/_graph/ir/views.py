@@ -99,24 +99,30 @@ class Source:
 
     def select(self, runs: Runs) -> Runs:
         """Returns where intervals of the sequence lie among the variables."""
-        pieces, cells = runs.cut(self._positions)
-        starts = pieces.starts - self._positions[cells] + self._table.starts[cells]
-        return Runs(starts, pieces.sizes, pieces.owners)
+        positions, shifts = self._index
+        pieces, cells = runs.cut(positions)
+        return Runs(pieces.starts + shifts[cells], pieces.sizes, pieces.owners)
 
-    @cached_property
-    def _table(self) -> Runs:
+    def intervals(self) -> Runs:
+        """Works out where the whole sequence lies among the variables."""
         raise NotImplementedError
 
     @cached_property
-    def _positions(self) -> Integers:
-        return starts_of(self._table.sizes)
+    def _index(self) -> tuple[Integers, Integers]:
+        """Gives where each interval begins in the sequence, and how far it lies from there."""
+        starts, sizes, _ = self.intervals()
+        positions = starts_of(sizes)
+        return positions, starts - positions
 
 
 class Table(Source):
     """Lists a source's intervals explicitly."""
 
     def __init__(self, runs: Runs) -> None:
-        self._table = Runs(runs.starts, runs.sizes, np.zeros_like(runs.starts)).merged()
+        self._runs = Runs(runs.starts, runs.sizes, np.zeros_like(runs.starts)).merged()
+
+    def intervals(self) -> Runs:
+        return self._runs
 
 
 class Flattened(Source):
@@ -129,8 +135,7 @@ class Flattened(Source):
     def select(self, runs: Runs) -> Runs:
         return self._view.select(runs)
 
-    @cached_property
-    def _table(self) -> Runs:
+    def intervals(self) -> Runs:
         return self._view.everything()
 
 
@@ -142,8 +147,7 @@ class Concatenated(Source):
         self._axis = axis
         self.depth = max(part.depth for part in parts) + 1
 
-    @cached_property
-    def _table(self) -> Runs:
+    def intervals(self) -> Runs:
         runs = gather(self._parts)
         rows = math.prod(self._parts[0].shape[: self._axis]) if self._parts else 1
         if rows == 1:
@@ -216,7 +220,7 @@ def _is_dense(shape: Shape, strides: Shape) -> bool:
 
 
 def _shallow(source: Source) -> Source:
-    return Table(source._table) if source.depth > _MAX_DEPTH else source
+    return Table(source.intervals()) if source.depth > _MAX_DEPTH else source
 
 
 def _collapse(shape: Shape, strides: Shape) -> list[tuple[int, int]]:

@@ -66,7 +66,8 @@ def code_pieces(storage: Storage, addresses: Integers, code_bytes: Integers) -> 
         storage.sizes[gaps],
     )
     tops = np.full_like(room, storage.contents.target.memory_base)
-    np.maximum.at(tops, storage.tiles, round_up(addresses + storage.sizes, MIN_ALIGNMENT))
+    np.maximum.at(tops, storage.tiles, addresses + storage.sizes)
+    tops = round_up(tops, MIN_ALIGNMENT)
     tiles, inside = np.arange(len(room)), np.minimum(code_bytes, room)
     pieces = np.hstack([[tiles, gap_starts, inside], [tiles, tops, code_bytes - inside]]).T
     found: Integers = pieces[pieces[:, 2] > 0]

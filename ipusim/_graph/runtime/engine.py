@@ -129,7 +129,7 @@ class Engine(Profiled):
             return
         modes.seed_workers(tiles, seed)
         tiles.set(SUPERVISOR, "fp_ictl", control)
-        self._loaded = runner = GraphRunner(
+        self._graph_runner = runner = GraphRunner(
             self._compiled,
             tiles,
             request,
@@ -239,9 +239,12 @@ class Engine(Profiled):
 
     @property
     def _runner(self) -> GraphRunner:
+        """Loads the tiles at their first use, which an engine made for its profile never has."""
         if self._compiled.shortage:
             raise self._out_of_memory("the graph was compiled only for its profile, and cannot run")
-        return self._loaded
+        with self._lock:
+            self._compiled.load(self._tiles)
+        return self._graph_runner
 
     @cached_property
     def _record(self) -> GraphRecord:  # type: ignore[override]

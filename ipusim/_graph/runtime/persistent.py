@@ -35,10 +35,12 @@ class Executable:
     def __init__(
         self, compiled: Compiled, tiles: Tiles, occupancy: int, kept: Sequence[int]
     ) -> None:
-        self.occupancy, self._loads, self._is_loaded = occupancy, compiled.loads, True
+        self.occupancy, self._is_loaded = occupancy, True
+        self._loads = [(load.spans(), load.data) for load in compiled.loads]
         variables = compiled.contents.variables
         self.kept = [Footprint(compiled.storage, variables[index]) for index in kept]
         self.runner = GraphRunner(compiled, tiles)
+        compiled.load(tiles)
         self.runner.controller.starts_together = False
         self.runner.controller.keep_no_trace()
 

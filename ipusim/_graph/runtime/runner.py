@@ -37,7 +37,7 @@ class _ProgramUses(NamedTuple):
 
 
 class GraphRunner:
-    """Runs a compiled graph, for an `Engine` or on the tiles of a `PersistentDevice`.
+    """Runs a compiled graph, for an `Engine` or on a `PersistentDevice`. Its owner loads it.
 
     warnings: what the user should hear before any run.
     cycles, summary: those of the last run. After an error, only its text and its trace are set.
@@ -83,8 +83,6 @@ class GraphRunner:
             self.meter = Meter(tools.watch, compiled)
 
         self.host = HostLink(contents, ports, self.controller)
-        compiled.load(tiles)
-
         self._uses = [_uses_of(program, compiled) for program in compiled.programs]
         self.warnings = _distinct(warning for uses in self._uses for warning in uses.warnings)
         self.cycles, self.summary = 0, RunSummary()
