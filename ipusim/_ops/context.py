@@ -8,6 +8,7 @@ from typing import Any
 
 from ipusim._base.arguments import check_name
 from ipusim._base.arithmetic import ceil_div
+from ipusim._base.errors import OutOfMemory
 from ipusim._base.fp8 import is_fp8
 from ipusim._graph.ir.regions import Regions
 from ipusim._graph.ir.tensor import label_of, view_of
@@ -25,6 +26,8 @@ from ipusim.graph import Graph, Sequence, Tensor
 
 # Up to this many elements, the exchange repeats an operand's elements faster than a kernel.
 _MAX_EXCHANGED_SINGLY = 64
+# Up to this size, what cannot fit is built all the same, so that the graph has a profile.
+_MOST_BYTES_PROFILED = 16 << 20
 
 
 class OpContext(Builder[Shares]):
@@ -76,6 +79,14 @@ class OpContext(Builder[Shares]):
         if tensor.shape != shape:
             raise self.error(f"the gradient needs the result's shape, {shape}, unlike {tensor!r}")
         return tensor
+
+    def require_room(self, what: str, size: int) -> None:
+        """Refuses bytes that are far too many for the tiles, before work that grows with them."""
+        available = self.graph.num_tiles * self.target.memory_bytes
+        if size > max(available, _MOST_BYTES_PROFILED):
+            raise OutOfMemory(
+                f"{self.label}: {what} would take {size:,} bytes, and the tiles hold {available:,}"
+            )
 
     def step_name(self, step: str) -> str:
         return self.name if step == self.operation else f"{self.name}/{step}"

@@ -7,6 +7,8 @@ step chooses among the parts' answers.
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from ipusim._base.arithmetic import ceil_div, round_up
@@ -89,7 +91,10 @@ def scatter_add(
 def _check(op: OpContext, table: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
     if not table.ndim:
         raise op.error(f"{table!r} has no rows")
-    return table, op.tensor(indices, INTEGERS)
+    indices = op.tensor(indices, INTEGERS)
+    row_bytes = math.prod(table.shape[1:]) * table.dtype.itemsize
+    op.require_room(f"the rows at {indices!r}", indices.size * row_bytes)
+    return table, indices
 
 
 class _Layout:

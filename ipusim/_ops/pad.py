@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,7 @@ def pad(
         return embedded(op, x, shape, tuple(inside), scalar)
     if not x.size and shape != x.shape:
         raise op.error(f"{x!r} has no elements for the mode {mode!r} to repeat")
+    op.require_room("the result", math.prod(shape) * x.dtype.itemsize)
     out = graph.add_variable(x.dtype, shape, op.name)
     map_tensor_linearly(graph, out)
     if x.size:

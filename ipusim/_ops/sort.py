@@ -72,6 +72,7 @@ class _Keys(NamedTuple):
 
     def encode(self, op: OpContext, x: Tensor) -> Tensor:
         """Returns the keys as [lines, a power of two]. The padding comes last in any order."""
+        op.require_room(f"the keys of {x!r}", x.size * INT32.itemsize)
         lines = x.reshape(-1, x.shape[-1]).reinterpret(self._bits)
         (keys,) = op.fuse("keys", self._key, lines)
         missing = _power_of_two(x.shape[-1]) - x.shape[-1]

@@ -5,7 +5,7 @@ import inspect
 import numpy as np
 import pytest
 
-from ipusim import UsageError, ops
+from ipusim import OutOfMemory, UsageError, ops
 from ipusim.graph import Graph, Repeat, Sequence
 from tests.support.ops import Bench
 
@@ -164,3 +164,20 @@ def test_select_with_the_condition_last_is_told_the_order():
     values, condition = graph.add_variable(np.float32, 4), graph.add_variable(bool, 4)
     with pytest.raises(UsageError, match="the condition comes first"):
         ops.select(graph, values, values, condition, Sequence())
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda graph, small, huge, main: ops.sort(graph, huge, 0, main),
+        lambda graph, small, huge, main: ops.top_k(graph, huge, 5, main),
+        lambda graph, small, huge, main: ops.pad(graph, small, 10**9, main, mode="edge"),
+        lambda graph, small, huge, main: ops.gather(graph, small, huge, main),
+        lambda graph, small, huge, main: ops.scatter_add(graph, small, huge, huge, main),
+    ],
+)
+def test_work_that_is_far_too_large_is_refused_at_once(call):
+    graph = Graph(tiles_per_ipu=4)
+    small, huge = (graph.add_variable(np.int32, size) for size in (3, 10**9))
+    with pytest.raises(OutOfMemory, match="the tiles hold 2,555,904"):
+        call(graph, small, huge, Sequence())
