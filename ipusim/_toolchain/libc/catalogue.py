@@ -20,7 +20,7 @@ from ipusim._toolchain.codegen.tracing import (
     when,
 )
 from ipusim._toolchain.codegen.types import F16, F16X2, F16X4, F32, F32X2, F64, I32, I64, Type
-from ipusim._toolchain.libc import doubles, elementary, exact, special, strings
+from ipusim._toolchain.libc import characters, doubles, elementary, exact, special, stdlib, strings
 from ipusim._toolchain.libc.formats import is_nan
 
 Body = Callable[..., Traced | None]
@@ -125,7 +125,7 @@ _STRINGS: tuple[Body, ...] = (
 def routines() -> dict[str, Routine]:
     """Returns every routine by its symbol."""
     found = {}
-    for name, routine in (*_libm(), *_compiler_support(), *_string_functions()):
+    for name, routine in (*_libm(), *_compiler_support(), *_string_functions(), *_utilities()):
         found[name] = routine
         found[supervisor_name(name)] = routine._replace(is_supervisor=True)
     return found | dict(_basic_for_floats()) | dict(_lane_by_lane())
@@ -191,3 +191,15 @@ def _string_functions() -> Iterator[tuple[str, Routine]]:
     for body in _STRINGS:
         yield body.__name__, Routine([I32] * body.__code__.co_argcount, body)
     yield "bcmp", Routine([I32] * 3, strings.memcmp)
+
+
+def _utilities() -> Iterator[tuple[str, Routine]]:
+    for name, function in characters.FUNCTIONS.items():
+        yield name, Routine([I32], function)
+    for prefix, type in (("", I32), ("l", I32), ("ll", I64)):
+        yield f"{prefix}abs", Routine([type], abs)
+    for name in ("div", "ldiv"):
+        yield name, Routine([I32] * 2, stdlib.div)
+    yield "lldiv", Routine([I32, I64, I64], stdlib.lldiv)
+    yield "bsearch", Routine([I32] * 5, stdlib.bsearch)
+    yield "qsort", Routine([I32] * 4, stdlib.qsort)
