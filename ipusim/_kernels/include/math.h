@@ -1,6 +1,23 @@
 // Adds to the C library's header what the SDK's has for half.
 #pragma once
 
+// `const double pi = acos(-1)` needs clang to fold the call. It folds these only as plain calls,
+// which a label makes them.
+#ifdef __cplusplus
+extern "C" {
+double acos(double) __asm__("acos"), asin(double) __asm__("asin");
+float acosf(float) __asm__("acosf"), asinf(float) __asm__("asinf");
+double atan2(double, double) __asm__("atan2");
+float atan2f(float, float) __asm__("atan2f");
+}
+#define __builtin_acos(x) ::acos(x)
+#define __builtin_acosf(x) ::acosf(x)
+#define __builtin_asin(x) ::asin(x)
+#define __builtin_asinf(x) ::asinf(x)
+#define __builtin_atan2(y, x) ::atan2(y, x)
+#define __builtin_atan2f(y, x) ::atan2f(y, x)
+#endif
+
 #include_next <math.h>
 
 #define __IPUSIM_EXTREMES(type)                                               \

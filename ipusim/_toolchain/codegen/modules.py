@@ -88,7 +88,7 @@ class _ModuleCompiler:
         if name in self._uninitialised:
             raise Unsupported(
                 f"the variable {demangle(name)} needs code to initialise it, and a tile runs none"
-                " before a vertex; make it constexpr"
+                " before a vertex; make it constexpr, or compute it in the vertex"
             )
         self._module.variable(name)
         return self._module.references(name)
@@ -114,12 +114,14 @@ class _ModuleCompiler:
         return supervisor_name(name)
 
     def _constructed_variables(self) -> set[str]:
-        """Returns the variables that the module's global constructors name."""
-        module = self._module
-        named = {each for name in module.constructors for each in module.references(name)}
+        """Returns the variables that the module's global constructors can reach."""
+        module, reached = self._module, list(self._module.constructors)
+        for name in reached:
+            named = module.definitions.keys() & module.references(name)
+            reached += named.difference(reached)
         return {
             name
-            for name in named & module.definitions.keys()
+            for name in reached
             if " global " in module.definitions[name].header and not module.definitions[name].body
         }
 
