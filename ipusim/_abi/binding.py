@@ -36,6 +36,8 @@ from ipusim._base.text import counted, suggestion
 WRAPPERS: dict[str, type[Field]] = {"input": Input, "output": Output, "inout": InOut, "": InOut}
 _BASES = {"worker": "Vertex", "multi": "MultiVertex", "supervisor": "SupervisorVertex"}
 
+_COMPLEX_MEMBERS = ("__re_", "__im_")  # These are the members of std::complex.
+
 
 class Binding(NamedTuple):
     """Holds a vertex's kind and state, and the class that they came from, if there is one."""
@@ -219,6 +221,8 @@ def _host_array(element: np.dtype, given: Any, spelling: str = "") -> np.ndarray
         raise _Mismatch(f"so it cannot take a list of {type(given).__name__}s")
     if isinstance(given, bytes | bytearray):
         given = np.frombuffer(given, np.uint8)
+    if dtype.names == _COMPLEX_MEMBERS and isinstance(given, complex | float | np.complex64):
+        given = given.real, given.imag
     if dtype.names and (members := _members_of(given, dtype.names)) is not None:
         return _structs(dtype, members)
     if hasattr(given, "__array__") and (np.ndim(given) or np.asarray(given).dtype.kind == "V"):
@@ -301,6 +305,9 @@ def _same_struct(wanted: np.dtype, given: np.dtype) -> bool:
 
 def _leaves(dtype: np.dtype, start: int = 0) -> dict[int, np.dtype]:
     """Maps the offset of each scalar member of a struct to its type."""
+    if dtype.kind == "c":
+        part = np.finfo(dtype).dtype
+        return {start: part, start + part.itemsize: part}
     if not dtype.fields:
         return {start: dtype}
     leaves: dict[int, np.dtype] = {}

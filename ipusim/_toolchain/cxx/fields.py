@@ -56,6 +56,21 @@ def _field(member: Node, offset: int) -> VertexField:
     return field._replace(dtype=_dtype(type))
 
 
+def hides_fields(type: Node) -> bool:
+    """Says whether a member is an array or a struct with one of Poplar's wrappers inside."""
+    if type.tag == "array_type":
+        inner = [type.element]
+    elif type.is_class and not _is_wrapper(type):
+        inner = [member["baseType"].plain for member, _ in type.data_members()]
+    else:
+        return False
+    return any(_is_wrapper(each) or hides_fields(each) for each in inner)
+
+
+def _is_wrapper(type: Node) -> bool:
+    return type.is_class and spelling.template_name(type) in (*_DIRECTIONS, *_VECTORS)
+
+
 def _static(type: Node, name: str) -> Node:
     member = type.find(name)
     assert member, f"<ipusim/fields.hpp> gives every vector a member {name}"
@@ -110,7 +125,7 @@ def padded_for_doubles(type: Node, is_element: bool = False) -> Iterator[str]:
 
     popc aligns a double to 4 bytes and our clang to 8, which shows as a gap of 4 or more.
     """
-    if spelling.template_name(type) in (*_DIRECTIONS, *_VECTORS):
+    if _is_wrapper(type):
         yield from padded_for_doubles(type.items("templateParams")[0]["type"].element, True)
     elif type.is_class:
         end, gaps = 0, []

@@ -10,7 +10,7 @@ from ipusim._abi.classes import VertexClass, in_different_regions
 from ipusim._toolchain.cxx import spelling
 from ipusim._toolchain.cxx.debug_info import DebugInfo, Node
 from ipusim._toolchain.cxx.dialect import CONSTRAINT_MARK
-from ipusim._toolchain.cxx.fields import fields_of, padded_for_doubles
+from ipusim._toolchain.cxx.fields import fields_of, hides_fields, padded_for_doubles
 from ipusim._toolchain.objects.entries import mangle
 from ipusim._toolchain.source.diagnostics import Diagnostic, SourceLocation, quoted
 
@@ -22,6 +22,9 @@ _KINDS = {
 _NEEDS_WORKER = "a MultiVertex's compute takes the worker's number: compute(unsigned workerId)"
 _NEEDS_NOTHING = "compute takes no argument, unless the class derives from MultiVertex"
 _DOUBLES = "the layout of {} is not popc's, which aligns a double to 4 bytes rather than 8"
+_HIDDEN = (
+    "the fields within '{}' cannot be connected; make each a member of the vertex, or use a Vector"
+)
 _CONSTRAINT = r"(elem|region)\(\*+(\w+)\)!=\1\(\*+(\w+)\)"
 
 
@@ -47,6 +50,8 @@ def reflect(ir: str, defined: Container[str], constraints: Sequence[Sequence[str
             continue
         vertex = _describe(type, kind, is_external)
         warnings = [_DOUBLES.format(name) for name in padded_for_doubles(type)]
+        members = (member for member, _ in type.data_members())
+        warnings += [_HIDDEN.format(m.name) for m in members if hides_fields(m["baseType"].plain)]
         errors = list(_member_errors(type))
         for constraint in _constraints_of(type, constraints):
             try:
