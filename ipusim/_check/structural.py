@@ -11,6 +11,8 @@ from ipusim._check.rules import finding
 from ipusim._encoding import BUNDLE_BIT, control_registers
 from ipusim._toolchain import UNDEFINED, Diagnostic, SourceLocation
 from ipusim._toolchain.asm.scope import written_name
+from ipusim._toolchain.linker.runtime import absence_hint
+from ipusim._toolchain.objects.demangling import cpp_names
 from ipusim._toolchain.source.predefined import header_hint
 
 _UNPOPULATED = frozenset((14, *range(AUX + 8, AUX + 14)))
@@ -49,14 +51,15 @@ def check_symbols(code: DecodedProgram, roots: Iterable[DecodedSection]) -> Iter
                 continue  # the assembler reports a missing local label itself
             if name not in hints and len(hints) < _MOST_SUGGESTIONS:
                 defined = (s.name for s in section.unit.symbols.values() if s.section != UNDEFINED)
-                similar = suggestion(name, [*defined, *code.globals])
+                similar = absence_hint(name) or suggestion(name, [*defined, *code.globals])
                 hints[name] = similar or header_hint(name, code.target.architecture)
             user = section.function_at(relocation.offset)
             message = (
                 f"{user.name if user else section.raw.name} uses {written_name(name)},"
                 f" which none of the files defines{hints.get(name, '')}"
             )
-            yield Diagnostic(relocation.location, "error", "undefined-symbol", message)
+            notes = tuple(cpp_names([message]))
+            yield Diagnostic(relocation.location, "error", "undefined-symbol", message, notes)
 
 
 def check_empty_functions(code: DecodedProgram) -> Iterator[Diagnostic]:

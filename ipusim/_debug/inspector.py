@@ -193,6 +193,7 @@ class Inspector:
             rows_or_none = field.rows or [(target.memory_base, (0,))]
             (start, _), (last, shape) = rows_or_none[0], rows_or_none[-1]
             return start, last + field.size_of(shape) - start, field.dtype.itemsize
+        name = names.find_symbol(self._image, name) if isinstance(name, str) else name
         address = self._image.symbols.get(name) if isinstance(name, str) else name
         if isinstance(name, str) and (name.startswith("*") or self._expand(name).startswith("$")):
             address = int(np.ravel(self.register(name.removeprefix("*")))[0])

@@ -62,7 +62,7 @@ def code_addresses(image: Image, where: Any, entry: str) -> list[int]:
         labels = [(s.name, p.address + s.value) for p in image.sections for s in p.labels]
         issues = issue_addresses(image)
         wanted = (text, mangle(text.removesuffix("::compute")))
-        named = (at for name, at in labels if name in wanted or _function_name(name) == text)
+        named = (at for name, at in labels if name in wanted or text in _spellings(name))
         found = [address for address in named if address in issues]
         if not found:
             hint = suggestion(text, [name for name, address in labels if address in issues])
@@ -72,9 +72,17 @@ def code_addresses(image: Image, where: Any, entry: str) -> list[int]:
     return found
 
 
-def _function_name(symbol: str) -> str:
-    """Returns a C++ function's name without its parameters."""
-    return demangle(symbol).partition("(")[0]
+def find_symbol(image: Image, name: str) -> str:
+    """Returns the linked symbol for a C++ name. Any other name stands for itself."""
+    named = (symbol for symbol in image.symbols if name in _spellings(symbol))
+    return name if name in image.symbols else next(named, name)
+
+
+def _spellings(symbol: str) -> tuple[str, str]:
+    """Returns a C++ name without its parameters, and that without a template's arguments too."""
+    name = re.sub(r"\(anonymous namespace\)::|\([^()]*\)( const)?", "", demangle(symbol))
+    # Only a template's name starts with the type of its result.
+    return name, re.sub("<.*>", "", name).rpartition(" ")[2]
 
 
 def later_lines(image: Image, pc: int) -> Iterator[int]:

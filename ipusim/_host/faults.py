@@ -55,6 +55,8 @@ def tile_error(
     blamed = here
     if here and here.is_runtime:
         blamed = _call_site(image, stop.pc, int(registers[ROW["m10"]])) or here
+    elif here:
+        blamed = image.library_entry(stop.pc) or here
 
     written = None if here else _exchange_instruction(stop, tiles)
     lines = _heading(stop, here, blamed)
@@ -227,7 +229,7 @@ def _entry_frames(image: Image) -> Iterator[int]:
 
 
 def _heading(stop: Stop, here: AddressInfo | None, blamed: AddressInfo | None) -> list[str]:
-    """Returns an error's first lines. `blamed` is `here`, or the call of a runtime routine."""
+    """Returns an error's first lines. `blamed` is `here`, or the call of a library's routine."""
     headline = f"error: {stop.reason.rstrip('.')} [{stop.cause}]"
     position = f"  tile {stop.tile}, {CONTEXTS[stop.context]}, cycle {stop.cycle}, pc {stop.pc:#x}"
     if here is None or blamed is None:

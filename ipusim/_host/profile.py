@@ -261,6 +261,7 @@ def _samples_at(image: Image, pc: int, counts: list[list[int]]) -> Iterator[Samp
     here = [symbol for symbol in placed.labels if placed.address + symbol.value == pc]
     starts = any(s.kind == "function" if is_cpp else s.name == label for s in here)
     target = image.locate(4 * (first.value("j") or 0))
+    callee = (target.function if target.origin.is_cpp else target.label) if target else "(indirect)"
     for context, row in zip(CONTEXTS, counts, strict=True):
         if any(row):
             yield Sample(
@@ -277,7 +278,7 @@ def _samples_at(image: Image, pc: int, counts: list[list[int]]) -> Iterator[Samp
                 flops=_issue_flops(image, pc),
                 bytes=sum(access.size for access in first.form.accesses),
                 stalls={name: row[column] for name, column in STALLS.items() if row[column]},
-                callee=(target.label if target else "(indirect)") if row[CALLED] else "",
+                callee=callee if row[CALLED] else "",
                 called=row[CALLED],
                 assembly=f"{pc:#x}  {instruction_text(image, pc)}" if is_cpp else "",
             )

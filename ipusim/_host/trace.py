@@ -88,4 +88,5 @@ def _source_of(
     text = instruction_text(image, pc) if image.word(pc) == word else str(instruction or "")
     if info is None:
         return (None, None, "", text), accesses
-    return (info.file, info.line, info.label, text), accesses
+    label = info.function if info.origin.is_cpp else info.label
+    return (info.file, info.line, label, text), accesses

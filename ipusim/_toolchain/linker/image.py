@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from typing import NamedTuple
 
-from ipusim._toolchain.objects.demangling import demangle
+from ipusim._toolchain.objects.demangling import is_of_library
 from ipusim._toolchain.objects.units import Origin, Section, Symbol, Unit
 from ipusim._toolchain.source.diagnostics import SourceLocation
 
@@ -42,6 +42,10 @@ def _label(named: list[Symbol]) -> str:
     """Returns the last of some labels. At one address, a compiler's own yields to the author's."""
     together = [symbol.name for symbol in named if symbol.value == named[-1].value]
     return next((name for name in reversed(together) if not name.startswith(".L")), together[-1])
+
+
+def _is_library(placed: PlacedSection) -> bool:
+    return any(is_of_library(symbol.name) for symbol in placed.labels)
 
 
 class Image:
@@ -97,8 +101,7 @@ class Image:
             origin = Origin(label_location or SourceLocation(placed.unit.name), "")
         function = functions[-1].name if functions else placed.section.name
         if origin.is_cpp:
-            vertices = placed.unit.vertices.values()
-            function = next((v.name for v in vertices if v.symbol == function), demangle(function))
+            function = placed.unit.cpp_name(function)
         return AddressInfo(
             file=origin.location.file,
             line=origin.location.line or None,
@@ -108,6 +111,22 @@ class Image:
             is_runtime=placed.is_runtime,
             origin=origin,
         )
+
+    def library_entry(self, address: int) -> AddressInfo | None:
+        """Returns the user's line that leads to an address in the C++ library, if only one does."""
+        start = self.section_at(address)
+        reached = [start] if start and _is_library(start) else []
+        sites: dict[tuple[str, int | None], AddressInfo] = {}
+        for callee in reached:
+            names = {symbol.name for symbol in callee.labels}
+            for placed in self.sections:
+                offsets = [r.offset for r in placed.section.relocations if r.symbol in names]
+                if not _is_library(placed):
+                    found = (self.locate(placed.address + offset) for offset in offsets)
+                    sites |= {(info.file, info.line): info for info in found if info}
+                elif offsets and placed not in reached:
+                    reached.append(placed)
+        return next(iter(sites.values())) if len(sites) == 1 else None
 
     def context_at(self, address: int) -> str:
         """Returns "worker" or "supervisor" for the code at an address, or "" if that is unknown."""

@@ -9,9 +9,9 @@ from ipusim._base.errors import OutOfMemory, UsageError
 from ipusim._base.target import BANK_BYTES, Target, find_target
 from ipusim._base.text import suggestion
 from ipusim._toolchain.linker.image import Image, PlacedSection
-from ipusim._toolchain.linker.runtime import runtime_index, runtime_unit
+from ipusim._toolchain.linker.runtime import absence_hint, runtime_index, runtime_unit
 from ipusim._toolchain.objects import relocations
-from ipusim._toolchain.objects.demangling import cpp_names
+from ipusim._toolchain.objects.demangling import cpp_names, is_of_library
 from ipusim._toolchain.objects.symbol_table import Definition, SymbolTable
 from ipusim._toolchain.objects.units import (
     ABSOLUTE,
@@ -35,8 +35,7 @@ from ipusim._toolchain.source.diagnostics import (
 )
 from ipusim._toolchain.source.predefined import header_hint
 
-# These begin the symbols of operator new and new[], and are C's allocators.
-_ALLOCATORS = ("_Znwj", "_Znaj", "malloc", "calloc", "realloc")
+_Reference = tuple[Unit, int, Relocation]  # The number is that of the relocation's section.
 
 
 def link(
@@ -93,9 +92,10 @@ class _Linker:
             raise UsageError(f"the program has no function {quoted(name)}{hint}")
         _require_code(found)
         self._entries[name] = found
-        pending = [found]
+        # Within the C++ library, each definition comes with the user's reference that led there.
+        pending: list[tuple[Definition, _Reference | None]] = [(found, None)]
         while pending:
-            unit, symbol = pending.pop()
+            (unit, symbol), origin = pending.pop()
             if symbol.name in unit.refusals:
                 raise_errors([unit.refusals[symbol.name]])
             if symbol.section < 0 or (section := unit.sections[symbol.section]) in self._kept:
@@ -103,11 +103,13 @@ class _Linker:
             self._kept.add(section)
             for relocation in section.relocations:
                 definition = self._resolve(unit, relocation.symbol)
+                blamed = origin or (unit, symbol.section, relocation)
                 if isinstance(definition, tuple):
-                    pending.append(definition)
+                    pending.append(
+                        (definition, blamed if is_of_library(relocation.symbol) else None)
+                    )
                 elif definition is None and relocation.symbol not in self._missing:
-                    missing = self._undefined(unit, symbol.section, relocation)
-                    self._missing[relocation.symbol] = missing
+                    self._missing[relocation.symbol] = self._undefined(relocation.symbol, *blamed)
 
     def lay_out(self, base: int) -> Image:
         raise_errors(list(self._missing.values()))
@@ -161,8 +163,7 @@ class _Linker:
         unit = self._runtime.setdefault(unit.name, unit)
         return unit, unit.symbols[name]
 
-    def _undefined(self, unit: Unit, index: int, relocation: Relocation) -> Diagnostic:
-        name = relocation.symbol
+    def _undefined(self, name: str, unit: Unit, index: int, relocation: Relocation) -> Diagnostic:
         if name in self._refusals:
             return self._refusals[name]
         before = [
@@ -178,13 +179,14 @@ class _Linker:
         hidden = [u.name for u in self._units if name in u.symbols and u.symbols[name].section >= 0]
         if hidden:
             hint = f"; {hidden[0]} has it, but without .globl"
-        elif name.startswith(_ALLOCATORS):
-            hint = "; a tile has no heap, so use a std::array or a field of the vertex"
-        else:
+        elif not (hint := absence_hint(name)):
             own = [s.name for s in unit.symbols.values() if s.section != UNDEFINED]
             known = [*own, *self._definitions, *sorted(runtime_index())]
             hint = suggestion(name, known) if len(self._missing) < 20 else ""
         hint = hint or header_hint(name, self._target.architecture)
+        origin = unit.sections[index].code.get(relocation.offset)
+        if origin and origin.is_cpp:
+            name, caller = unit.cpp_name(name), unit.cpp_name(caller)
         message = f"undefined symbol {quoted(name)}, needed by {caller}{hint}"
         return AsmError(message, "undefined-symbol", near=name, notes=cpp_names([message])).at(
             relocation.location

@@ -21,6 +21,20 @@ from ipusim._toolchain.source.diagnostics import raise_errors
 # How a runtime file announces a symbol: one name to a line, never made by a macro.
 _DECLARATION = r"(?m)^[ \t]*(?:ROUTINE|ESTIMATED|ALIAS|\.globl|\.weak)[ \t]+([\w.$]+)"
 
+# Why a tile lacks some parts of the C and C++ libraries, by a pattern for their symbols.
+_ABSENT = {
+    r"_Z(nw|na|dl|da).*|(m|c|re|aligned_)alloc|free|strdup|_ZNK?St3__112basic_string.*": (
+        "a tile has no heap, so use a std::array or a field of the vertex"
+    ),
+    r"std(in|out|err)|v?(f|s|sn)printf|[fs]?scanf|f(open|close|read|write|flush|put[cs]|get[cs])": (
+        "a tile has no files or streams, and formats text only with printf"
+    ),
+    r"s?rand(om)?|[dls]rand48": "use __builtin_ipu_urand32(), or an engine of <random>",
+    r"time|clock(_gettime)?|gettimeofday": "__builtin_ipu_get_scount_l() counts a tile's cycles",
+    r"__errno_location": "a tile has no errno",
+    r"ato(f|i|ll?)|strto(d|f|k|u?ll?)|strn?casecmp": "the tile's C library does not have it",
+}
+
 
 def runtime_unit(symbol: str, target: Target) -> Unit | None:
     """Returns the unit of the runtime that defines a symbol, if there is one."""
@@ -35,6 +49,11 @@ def runtime_unit(symbol: str, target: Target) -> Unit | None:
 def runtime_index() -> frozenset[str]:
     """Returns the symbols of all the runtime routines."""
     return frozenset((*_files(), *_traced()))
+
+
+def absence_hint(symbol: str) -> str:
+    """Returns a hint on an undefined symbol, if it is one that a host's libraries would have."""
+    return next((f"; {why}" for names, why in _ABSENT.items() if re.fullmatch(names, symbol)), "")
 
 
 def _traced() -> Collection[str]:

@@ -33,6 +33,11 @@ def demangle(symbol: str) -> str:
     return name
 
 
+def is_of_library(symbol: str) -> bool:
+    """Returns whether a symbol is a function or a virtual table of the namespace std."""
+    return bool(re.match(r"_Z(TV)?(NK?)?St", symbol))
+
+
 def cpp_names(lines: Iterable[str]) -> list[str]:
     """Returns a sentence for each mangled symbol in a message, which says what C++ calls it."""
     symbols = dict.fromkeys(re.findall(_MANGLED, "\n".join(lines), re.ASCII))

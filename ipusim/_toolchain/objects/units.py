@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 from ipusim._abi.classes import VertexClass
 from ipusim._base.errors import UsageError
 from ipusim._base.target import Target
+from ipusim._toolchain.objects.demangling import demangle
 from ipusim._toolchain.source.diagnostics import Diagnostic, SourceLocation
 
 ABSOLUTE = -1
@@ -112,6 +113,12 @@ class Unit:
         self.compiled = False  # a compiler wrote it, so it follows the calling convention
         self.names_contexts = False  # its source says .worker or .supervisor somewhere
         self.checks_repeats = True  # False after .allow_invalid_repeat
+
+    def cpp_name(self, symbol: str) -> str:
+        """Returns what C++ calls a symbol: for an entry, that is its vertex."""
+        return next(
+            (v.name for v in self.vertices.values() if v.symbol == symbol), demangle(symbol)
+        )
 
     def common_sections(self) -> set[int]:
         """Returns the sections that only stand for a common symbol. An alias makes one real."""

@@ -10,6 +10,7 @@ from ipusim._toolchain.codegen.ir import Function, Unsupported, Variable
 from ipusim._toolchain.codegen.llvm.functions import FunctionReader
 from ipusim._toolchain.codegen.llvm.locations import Locations
 from ipusim._toolchain.codegen.llvm.syntax import Line, Names, unquote_text
+from ipusim._toolchain.objects.demangling import demangle
 
 # The front end puts a function in this section to say that the supervisor runs it.
 SUPERVISOR_SECTION = ".supervisor"
@@ -95,7 +96,7 @@ class Module:
         line = Line(definition.header, self._names)
         words = line.keywords_before_type().words
         if "thread_local" in words:
-            raise Unsupported(f"the variable {name} is thread_local, which is not supported")
+            raise Unsupported(f"the variable {demangle(name)} cannot be thread_local on a tile")
         value = line.typed_constant()
         align = int(line.after("align") or value.type.align)
         section = unquote_text(line.after("section")) if line.after("section") else ""
