@@ -38,6 +38,18 @@ struct Rotate : Vertex {
   std::complex<float> by;
   void compute() { for (auto &each : z) each *= by; }
 };
+struct Halves : Vertex {
+  Input<half> a;
+  Input<float> b;
+  InOut<Vector<half>> x;
+  void compute() {
+    const half h = x[0];
+    static_assert(sizeof(a * h) == 2 && sizeof(b * h) == 4);
+    x[0] = a * h + a, x[1] = h / b - a * a, x[2] = a < h ? -a : 2 * a, x[3] = std::pow(h, 2);
+    x[4] = std::fma(h, h, *a), x[5] = std::ldexp(h, 2), x[6] = std::lround(h) + 10 * std::lrint(h);
+    x[7] *= a, x[7] -= b;
+  }
+};
 VERTEX(Overrun) { std::sort(&x[0], &x[x[0]], std::greater<int>()); }
 [[gnu::noinline]] int factorial(int n) { return n < 2 ? 1 : factorial(n - 1) * n % 1000; }
 VERTEX(Recurse) { x[0] = factorial(x[0]); }
@@ -99,6 +111,11 @@ def test_complex_fields_take_complex_numbers(program):
     assert (ipusim.run(program, "Rotate", state={"z": z, "by": 2j})["z"] == z * 2j).all()
     with pytest.raises(ipusim.UsageError, match="not complex128"):
         ipusim.run(program, "Rotate", state={"z": z.astype(complex), "by": 2j})
+
+
+def test_halves_mix_with_scalar_fields_and_integers(program):
+    result = ipusim.run(program, "Halves", state={"a": 1.5, "b": 2, "x": [2.5] * 8})
+    assert result["x"].tolist() == [5.25, -1, -1.5, 6.25, 7.75, 10, 23, 1.75]
 
 
 def test_a_fault_within_the_library_names_the_users_line(program):

@@ -96,5 +96,13 @@ __IPUSIM_HALF_TEST(isfinite)
 __IPUSIM_HALF_TEST(isinf)
 __IPUSIM_HALF_TEST(isnan)
 __IPUSIM_HALF_TEST(signbit)
+
+#define __IPUSIM_HALF_TEMPLATE \
+  template <typename T, typename = typename __ipu_if_half<T>::type> __IPUSIM_INLINE
+__IPUSIM_HALF_TEMPLATE half pow(T x, int y) { return powf(x, y); }
+__IPUSIM_HALF_TEMPLATE half ldexp(T x, int exponent) { return ldexpf(x, exponent); }
+__IPUSIM_HALF_TEMPLATE half fma(T x, T y, T z) { return __builtin_elementwise_fma(x, y, z); }
+__IPUSIM_HALF_TEMPLATE long lround(T x) { return lroundf(x); }
+__IPUSIM_HALF_TEMPLATE long lrint(T x) { return lrintf(x); }
 }
 #endif

@@ -34,7 +34,7 @@ _TILE = (
     # popc's older clang lets any pointer be read as any other, and pointer sums wrap.
     " -fno-pointer-tbaa -fwrapv-pointer"
     # Complex products and quotients are inline, since the runtime has no routines for them.
-    " -fcomplex-arithmetic=improved"
+    " -fcomplex-arithmetic=improved -Wno-overriding-complex-range"
     " -fdebug-compilation-dir=. -fno-color-diagnostics -fno-caret-diagnostics"
     " -fno-crash-diagnostics"
 )

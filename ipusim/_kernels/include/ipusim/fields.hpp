@@ -81,6 +81,27 @@ public:
   template <typename U> T &operator/=(const U &value) const { return **this /= value; }
 };
 
+// No built-in operator takes a half, so one beside a scalar field would be ambiguous without these.
+template <typename T> T numberOf(const Scalar<T> &);
+template <typename T> std::enable_if_t<__is_arithmetic(T), T> numberOf(T);
+template <typename T> using Number = __remove_const(decltype(numberOf(std::declval<T>())));
+template <typename A, typename B>
+using IfHalf = std::enable_if_t<__is_same(Number<A>, half) || __is_same(Number<B>, half)>;
+
+#define __IPUSIM_OPERATOR(op)                                 \
+  template <typename A, typename B, typename = IfHalf<A, B>>  \
+  auto operator op(const A &a, const B &b) { return Number<A>(a) op Number<B>(b); }
+#define __IPUSIM_ARITHMETIC(op)                                                            \
+  __IPUSIM_OPERATOR(op)                                                                    \
+  template <typename A, typename B, typename = IfHalf<A, B>>                               \
+  std::enable_if_t<__is_arithmetic(A), A &> operator op##=(A &a, const Scalar<B> &b) {     \
+    return a op##= *b;                                                                     \
+  }
+__IPUSIM_ARITHMETIC(+) __IPUSIM_ARITHMETIC(-) __IPUSIM_ARITHMETIC(*) __IPUSIM_ARITHMETIC(/)
+__IPUSIM_OPERATOR(<) __IPUSIM_OPERATOR(<=) __IPUSIM_OPERATOR(>) __IPUSIM_OPERATOR(>=)
+__IPUSIM_OPERATOR(==) __IPUSIM_OPERATOR(!=)
+template <typename A, typename = IfHalf<A, A>> half operator-(const A &a) { return -half(a); }
+
 template <typename T, VectorLayout Layout, unsigned Align, bool Interleaved>
 class Range {
   static const unsigned alignment = alignmentOf<T>(Align);
