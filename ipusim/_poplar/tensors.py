@@ -6,7 +6,8 @@ import math
 
 from ipusim._base.arguments import check_count
 from ipusim._base.errors import UsageError
-from ipusim._graph.ir.tensor import BadIndex, byte_runs
+from ipusim._graph.ir.runs import first_overlap
+from ipusim._graph.ir.tensor import BadIndex, byte_runs, variables_of
 from ipusim._poplar.connection import FUNCTIONS, serves
 from ipusim._poplar.targets import Machine
 from ipusim.graph import Tensor, concat
@@ -23,6 +24,8 @@ FUNCTIONS |= {
     "Tensor.broadcast": Tensor.broadcast,
     "Tensor.reinterpret": Tensor.reinterpret,
     "Tensor.isContiguous": lambda tensor: len(byte_runs(tensor).starts) <= 1,
+    "Tensor.containsAliases": lambda t: first_overlap(byte_runs(t).in_order()) is not None,
+    "Tensor.containsConstant": lambda t: any(each.constant for each in variables_of(t)),
     "Tensor.shapeToString": lambda tensor: f"{{{','.join(map(str, tensor.shape))}}}",
 }
 

@@ -56,6 +56,9 @@ static void elementWise(Scene &s) {
     BOTH(bitwiseNot, ~_1, i); BOTH(bitwiseAnd, _1 & _2, i, j); BOTH(bitwiseOr, _1 | _2, i, j);
     BOTH(bitwiseXor, _1 ^ _2, i, j); BOTH(shiftLeft, _1 << _2, i, j);
     BOTH(shiftRightSignExtend, ShrSE(_1, _2), i, j);
+    BOTH(shiftRight, Shr(_1, _2), k, j); BOTH(atan2, Atan2(_1, _2), x, y); BOTH(tan, Tan(_1), x);
+    BOTH(asin, Asin(_1), x.slice(1, 3)); BOTH(cbrt, Cbrt(_1), x); BOTH(expm1, Expm1(_1), x);
+    BOTH(log1p, Log1p(_1), y);
     BOTH(select, Select(_1, _2, _3), x, y, q); BOTH(clamp, Clamp(_1, _2, _3), i, k, j);
     // clang-format on
     SHOW(popops, geluErf, x);
@@ -68,6 +71,7 @@ static void elementWise(Scene &s) {
     popops::mapInPlace(s.graph, _1 * _2, {z, y}, s.main);
     popops::scaledAddTo(s.graph, z, x, y[0], s.main);
     popops::scaledSubtractFrom(s.graph, z, y, 2.f, s.main);
+    popops::scaledAddTo(s.graph, z, 0.5f, x, y[0], s.main);
     s.show("inPlace", z);
 }
 
@@ -265,6 +269,34 @@ static void draws(Scene &s) {
     SHOW(poprand, dropout, nullptr, 0, x, x, 0.75, 2);
 }
 
+static void utilities(Scene &s) {
+    s.device = smallDevice(2);
+    Graph &g = s.graph = Graph(s.device);
+    Tensor row = s.counting({3}), column = constant<int>(s, INT, {5, 6}).expand({1});
+    std::cout << row.isParallelWriteable() << column.isParallelWriteable();
+    poputil::broadcastToMatch(row, column);
+    std::cout << row.containsAliases() << row.containsConstant() << "\n";
+    s.main.add(Block(popops::cast(g, column[1].slice(0, 1), row[0].slice(0, 1))));
+    s.show("row", row.upsample(2, 1, UpsampleMethod::REPEAT));
+
+    Tensor wide = s.counting({70}), moved = poputil::copyToIpu(g, wide, s.main, 1);
+    s.show("moved", moved);
+    std::cout << (poputil::calcLinearTileMapping(g, wide) == g.getTileMapping(wide)) << " "
+              << g.getTileMapping(moved)[6].at(0) << "\n";
+
+    const Device cpu = Device::createCPUDevice();
+    Graph small(cpu);
+    Tensor pair = small.addVariable(INT, {2}, VariableMappingMethod::LINEAR);
+    small.createHostWrite("in", pair);
+    small.createHostRead("out", pair.reverse(0));
+    Engine engine(small, Sequence());
+    engine.load(cpu);
+    std::vector<int> values{1, 2};
+    engine.writeTensor("in", values);
+    engine.readTensor("out", values);
+    std::cout << values[0] << values[1] << "\n";
+}
+
 static void refusals(Scene &s) {
     Graph &g = s.graph;
     Tensor x = s.counting({1, 3, 4, 4});
@@ -295,6 +327,7 @@ int main(int, char **arguments) {
                                                              {"norms", norms},
                                                              {"recurrent", recurrent},
                                                              {"draws", draws},
+                                                             {"utilities", utilities},
                                                              {"refusals", refusals}};
     Scene s;
     scenes.at(arguments[1])(s);

@@ -58,13 +58,15 @@ def test_element_wise_functions_and_expressions(folder):
     both |= {"logicalNot": ~p, "logicalAnd": p & q, "logicalOr": p | q, "sigmoid": sigmoid(x)}
     both |= {"bitwiseNot": ~i, "bitwiseAnd": i & j, "bitwiseOr": i | j, "bitwiseXor": i ^ j}
     both |= {"shiftLeft": i << j, "shiftRightSignExtend": i >> j}
+    both |= {"shiftRight": (2**32 - j) >> j, "atan2": np.arctan2(x, y), "asin": np.arcsin(x[1:3])}
+    both |= {"tan": np.tan(x), "cbrt": np.cbrt(x), "expm1": np.expm1(x), "log1p": np.log1p(y)}
     both |= {"select": np.where(q, x, y), "clamp": np.clip(i, -j, j)}
     assert_shows(
         play(folder, "elementWise").stdout,
         **{name: np.tile(values, 2) for name, values in both.items()},
         geluErf=gelu(x),
         map=np.trunc(x) + 1,
-        inPlace=np.where(p, 1 + x, y) * y + 3 * x - 2 * y,
+        inPlace=(np.where(p, 1 + x, y) * y + 3 * x - 2 * y) / 2 + 3 * x,
     )
 
 
@@ -88,6 +90,12 @@ def test_reductions_slices_and_sorts(folder):
         table=table[rows, None],
         hot=np.sort([[0, 0, 1], [-1, 0, 1], [0, 0, 1]], 0),
     )
+
+
+def test_utilities(folder):
+    printed = play(folder, "utilities").stdout
+    assert printed.startswith("1010\n1 [64,70)\n21\n")
+    assert_shows(printed, row=[[6, 6, 1, 1, 2, 2]] * 2, moved=np.arange(70))
 
 
 def test_products_and_convolutions(folder):

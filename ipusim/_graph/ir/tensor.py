@@ -13,7 +13,7 @@ from ipusim._abi.fields import TileData
 from ipusim._base.arguments import check_dtype, check_shape, is_integer
 from ipusim._base.errors import UsageError
 from ipusim._graph.ir.runs import OFFSET_BITS, Runs, integers
-from ipusim._graph.ir.variables import VariableTable, replicate
+from ipusim._graph.ir.variables import Variable, VariableTable, replicate
 from ipusim._graph.ir.views import Shape, Table, View, concatenate, dense_strides
 
 
@@ -291,6 +291,11 @@ def with_view(tensor: Tensor, view: View) -> Tensor:
 def byte_runs(tensor: Tensor) -> Runs:
     """Returns the bytes of the variables that a tensor shows, in the tensor's order."""
     return tensor._runs()
+
+
+def variables_of(tensor: Tensor) -> list[Variable]:
+    """Returns the variables of which a tensor shows some part."""
+    return tensor._contents.variables_of(tensor._runs())
 
 
 def variable_index(tensor: Tensor) -> int:

@@ -46,6 +46,8 @@ def _element_wise(
     options: dict[str, str],
 ) -> Any:
     ignore_options("popops", options)
+    if not hasattr(ops, operation):
+        return ops.map(graph, partial(_apply, operation), operands, program, name, out=out)
     return getattr(ops, operation)(graph, *operands, program, name, out=out)
 
 
@@ -73,14 +75,27 @@ def _evaluate(expression: list[Any], *elements: Any) -> Any:
                 raise UsageError(f"the expression uses _{number}, of {len(elements)} tensors")
             return elements[number - 1]
         case ["cast", operand, dtype]:
-            value = _evaluate(operand, *elements)
-            return value.astype(dtype) if hasattr(value, "astype") else dtype.type(value).item()
+            return _cast(_evaluate(operand, *elements), dtype)
     operation, *rest = expression
-    operands = [_evaluate(operand, *elements) for operand in rest]
+    return _apply(operation, *(_evaluate(operand, *elements) for operand in rest))
+
+
+def _apply(operation: str, *operands: Any) -> Any:
+    if operation == "logical_right_shift":
+        value, count = operands
+        dtype = np.dtype(getattr(value, "dtype", np.int32))
+        if not _is_integer(value):
+            raise UsageError(f"a shift takes integers, not {dtype}")
+        bits = (_cast(each, np.dtype(f"u{dtype.itemsize}")) for each in (value, count))
+        return _cast(np.right_shift(*bits), dtype)
     if operation == "div" and all(map(_is_integer, operands)):
         return (operands[0] - np.fmod(*operands)) // operands[1]
     name = _UFUNCS.get(operation, operation)
     return getattr(np, name)(*operands) if hasattr(np, name) else getattr(operands[0], name)()
+
+
+def _cast(value: Any, dtype: np.dtype[Any]) -> Any:
+    return value.astype(dtype) if hasattr(value, "astype") else dtype.type(value).item()
 
 
 def _is_integer(value: Any) -> bool:

@@ -10,6 +10,7 @@ class Device {
   public:
     Device() = default;
     explicit Device(Target target, unsigned id = 0) : target_(std::move(target)), id_(id) {}
+    static Device createCPUDevice() { return Device(Target::createCPUTarget()); }
 
     const Target &getTarget() const { return target_; }
     unsigned getId() const { return id_; }

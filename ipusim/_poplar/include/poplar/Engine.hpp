@@ -66,8 +66,14 @@ class Engine : public detail::Remote {
     template <class T> void writeTensor(const std::string &name, ArrayRef<T> values) {
         writeTensor(name, values.begin(), values.end());
     }
+    template <class T> void writeTensor(const std::string &name, const std::vector<T> &values) {
+        writeTensor(name, values.data(), values.data() + values.size());
+    }
     void readTensor(const std::string &name, void *begin, void *end = nullptr) {
         detail::call("Engine.readTensor", *this, name, begin, end);
+    }
+    template <class T> void readTensor(const std::string &name, std::vector<T> &values) {
+        readTensor(name, values.data(), values.data() + values.size());
     }
 
     void connectStream(const std::string &name, void *begin, void *end = nullptr) {

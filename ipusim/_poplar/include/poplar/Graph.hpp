@@ -8,6 +8,8 @@ namespace poplar {
 
 enum class CodeletFileType { PreprocessedAsmSource, AsmSource, CSource, CppSource, Object, Auto };
 enum class SerializationFormat { Binary, JSON };
+// A clone has its tensor's order and no aliases, which both of these allow.
+enum class TensorCloneMethod { PRESERVE_ORDER_UNLESS_ALIASES, CREATE_NEW_ORDER };
 enum class VariableMappingMethod { NONE, LINEAR };
 
 struct replication_factor {
@@ -102,10 +104,11 @@ class Graph : public detail::Remote {
         }
         return variable;
     }
-    Tensor clone(const Tensor &tensor, const Name &name = {}) {
+    Tensor clone(const Tensor &tensor, const Name &name = {}, TensorCloneMethod = {}) {
         return Tensor(detail::make("Graph.clone", *this, tensor, nullptr, name));
     }
-    Tensor clone(const Type &type, const Tensor &tensor, const Name &name = {}) {
+    Tensor clone(const Type &type, const Tensor &tensor, const Name &name = {},
+                 TensorCloneMethod = {}) {
         return Tensor(detail::make("Graph.clone", *this, tensor, type, name));
     }
 
@@ -182,6 +185,10 @@ class Graph : public detail::Remote {
     template <class T, class = detail::IfNumber<T>>
     void connect(const FieldRef &field, ArrayRef<T> values) {
         set(field, array(values));
+    }
+    template <class T, class = detail::IfNumber<T>>
+    void connect(const FieldRef &field, const std::vector<T> &values) {
+        set(field, array<T>(values));
     }
     void setFieldSize(const FieldRef &field, std::size_t size) {
         detail::post("Graph.setFieldSize", field.vertex_, field.name_, size);

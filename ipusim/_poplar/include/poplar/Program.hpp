@@ -134,6 +134,11 @@ struct Switch : Program {
     }
 };
 
+// Poplar times a block by itself. Here its steps are profiled like any others.
+struct Block : Program {
+    explicit Block(const Program &body, const DebugContext & = {}) : Program(body) {}
+};
+
 struct Call : Program {
     explicit Call(const Function &function, const DebugContext & = {}) { become("Call", function); }
 };

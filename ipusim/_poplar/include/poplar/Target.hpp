@@ -23,6 +23,9 @@ class Target : public detail::Remote {
         return Target(detail::make<true>("Target.create", system, ipus, tilesPerIPU),
                       TargetType::IPU);
     }
+    static Target createCPUTarget() {
+        return Target(detail::make<true>("Target.create", "ipu2", 1, 1), TargetType::CPU);
+    }
 
     TargetType getTargetType() const { return type_; }
     std::string getTargetArchString() const { return detail::call("Target.architecture", *this); }

@@ -5,6 +5,8 @@
 
 namespace poplar {
 
+enum class UpsampleMethod { REPEAT };
+
 class Tensor : public detail::Remote {
     using Sizes = ArrayRef<std::size_t>;
 
@@ -32,6 +34,9 @@ class Tensor : public detail::Remote {
     }
     std::string shapeToString() const { return detail::call("Tensor.shapeToString", *this); }
     bool isContiguous() const { return detail::numbers("Tensor.isContiguous", *this)[0]; }
+    bool containsAliases() const { return detail::numbers("Tensor.containsAliases", *this)[0]; }
+    bool containsConstant() const { return detail::numbers("Tensor.containsConstant", *this)[0]; }
+    bool isParallelWriteable() const { return !containsAliases() && !containsConstant(); }
 
     Tensor operator[](std::size_t index) const { return view("Tensor.operator[]", index); }
     Tensor index(Sizes indices) const { return view("Tensor.index", indices); }
@@ -69,6 +74,9 @@ class Tensor : public detail::Remote {
     }
     Tensor subSample(unsigned stride, unsigned axis) const {
         return view("Tensor.subSample", stride, axis);
+    }
+    Tensor upsample(unsigned scale, unsigned axis, UpsampleMethod) const {
+        return expand({axis + 1}).broadcast(scale, axis + 1).flatten(axis, axis + 2);
     }
     Tensor reverse(unsigned axis) const { return view("Tensor.subSample", -1, axis); }
     Tensor reinterpret(const Type &type) const { return view("Tensor.reinterpret", type); }

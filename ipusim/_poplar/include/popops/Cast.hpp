@@ -13,4 +13,12 @@ inline void castWithOutput(poplar::Graph &graph, const poplar::Tensor &tensor,
     program.add(poplar::program::Copy(cast(graph, tensor, out.elementType(), program, name), out));
 }
 
+inline poplar::program::Program cast(poplar::Graph &graph, const poplar::Tensor &tensor,
+                                     const poplar::Tensor &out,
+                                     const poplar::DebugContext &name = {}) {
+    poplar::program::Sequence program;
+    castWithOutput(graph, tensor, out, program, name);
+    return program;
+}
+
 } // namespace popops
