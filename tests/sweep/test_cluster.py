@@ -140,7 +140,10 @@ def test_a_scheduler_that_stops_answering_ends_the_sweep(dask, tmp_path, monkeyp
 def test_workers_that_are_paused_for_memory_end_the_sweep(dask, tmp_path):
     dask.start_worker("--memory-limit", "10MB")
     with distributed.Client(dask.address, set_as_default=False) as client:
-        wait_for(lambda: client.nthreads() and not client.sync(client.scheduler.ncores_running))
+        # A new worker runs for a moment before it sees how much memory it holds.
+        wait_for(
+            lambda: "paused" in (w["status"] for w in client.scheduler_info()["workers"].values())
+        )
         with pytest.raises(UsageError, match="paused for 1 s"):
             sweep.run(counting(write_count(tmp_path), [1]), scheduler=client, wait=1)
 
