@@ -16,6 +16,7 @@ from collections.abc import Sequence
 from ipusim import __version__
 from ipusim._base.errors import Error, UsageError
 from ipusim._base.text import printable
+from ipusim._cli.abbreviations import expand_abbreviations
 from ipusim._cli.collector import collector_paused
 
 COMMANDS = {
@@ -93,5 +94,5 @@ def _run_command(words: list[str]) -> int:
     module.add_arguments(command)
     # Flags may stand between the files. That kind of parsing would lose a `--`.
     parse = command.parse_args if "--" in words else command.parse_intermixed_args
-    status: int = module.run(parse(words[1:]))
+    status: int = module.run(parse(expand_abbreviations(words[0], words[1:])))
     return status
