@@ -10,6 +10,8 @@ import pytest
 
 import ipusim
 from ipusim._cli.main import main
+from ipusim._kernels import KERNELS
+from tests.support.macros import USUAL_MACROS
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "codelets.cpp"
 RANDOM = np.random.default_rng(0)
@@ -34,6 +36,18 @@ def test_the_example():
     )
     mean = (grid[:-2, 1:-1] + grid[2:, 1:-1] + grid[1:-1, :-2] + grid[1:-1, 2:]) / 4
     assert np.allclose(after[1:-1, 1:-1], mean, atol=1e-6)
+
+
+def test_no_header_clashes_with_a_users_macro(write):
+    headers = KERNELS / "include"
+    text = "".join(
+        f"#include <{path.relative_to(headers)}>\n"
+        for path in [*headers.glob("*"), *headers.glob("poplar/*")]
+        if path.is_file()
+    )
+    text += "struct Add : Vertex { InOut<int> x; void compute() { *x += A + N + T + SIZE; } };"
+    program = ipusim.assemble(write(text), defines=dict.fromkeys(USUAL_MACROS, 64))
+    assert ipusim.run(program, state={"x": 1})["x"] == 257
 
 
 @pytest.mark.parametrize("target", ["ipu2", "ipu1"])

@@ -1,25 +1,32 @@
 """Checks the values of PopLibs' functions, as libraries.cpp calls them, against NumPy."""
 
 import math
+import subprocess
 from functools import partial
 
 import numpy as np
 import pytest
 
+from tests.support.macros import USUAL_MACROS
 from tests.support.poplar import SOURCES, assert_shows, build, play, tensors
+
+HEADERS = SOURCES.parents[1] / "ipusim/_poplar/include"
 
 erf = np.vectorize(math.erf)
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    folder, headers = (
-        tmp_path_factory.mktemp("libraries"),
-        SOURCES.parents[1] / "ipusim/_poplar/include",
-    )
-    every = "".join(f"#include <{p.relative_to(headers)}>\n" for p in headers.rglob("*.hpp"))
+    folder = tmp_path_factory.mktemp("libraries")
+    every = "".join(f"#include <{p.relative_to(HEADERS)}>\n" for p in HEADERS.rglob("*.hpp"))
     (folder / "every_header.hpp").write_text(every, encoding="utf-8")
     return build(folder, "libraries.cpp", "export CPATH=.")
+
+
+def test_no_header_clashes_with_a_users_macro(folder):
+    macros = [f"-D{name}=64" for name in USUAL_MACROS]
+    command = ["g++", "-std=c++11", "-fsyntax-only", "-I", HEADERS, *macros, "every_header.hpp"]
+    subprocess.run(command, cwd=folder, check=True)
 
 
 def waves(*shape, pace=1):

@@ -36,15 +36,15 @@ extern "C++" {
 
 // A half converts to float and to double equally well, so a call would be ambiguous without these.
 // They are templates so that nothing else converts to half.
-template <typename T> struct __ipu_if_half {};
+template <typename Value> struct __ipu_if_half {};
 template <> struct __ipu_if_half<half> { typedef half type; };
 
-#define __IPUSIM_HALF_1(name, function)                              \
-  template <typename T, typename = typename __ipu_if_half<T>::type>  \
-  __IPUSIM_INLINE half name(T x) { return function(x); }
-#define __IPUSIM_HALF_2(name, function)                              \
-  template <typename T, typename = typename __ipu_if_half<T>::type>  \
-  __IPUSIM_INLINE half name(T x, T y) { return function(x, y); }
+#define __IPUSIM_HALF_TEMPLATE \
+  template <typename Value, typename = typename __ipu_if_half<Value>::type> __IPUSIM_INLINE
+#define __IPUSIM_HALF_1(name, function) \
+  __IPUSIM_HALF_TEMPLATE half name(Value x) { return function(x); }
+#define __IPUSIM_HALF_2(name, function) \
+  __IPUSIM_HALF_TEMPLATE half name(Value x, Value y) { return function(x, y); }
 
 __IPUSIM_HALF_1(ceil, __builtin_elementwise_ceil)
 __IPUSIM_HALF_1(exp, __builtin_elementwise_exp)
@@ -89,20 +89,19 @@ __IPUSIM_HALF_2(hypot, hypotf)
 __IPUSIM_HALF_2(pow, powf)
 __IPUSIM_HALF_2(remainder, remainderf)
 
-#define __IPUSIM_HALF_TEST(name)                                     \
-  template <typename T, typename = typename __ipu_if_half<T>::type>  \
-  __IPUSIM_INLINE bool name(T x) { return __builtin_##name(float(x)); }
+#define __IPUSIM_HALF_TEST(name) \
+  __IPUSIM_HALF_TEMPLATE bool name(Value x) { return __builtin_##name(float(x)); }
 __IPUSIM_HALF_TEST(isfinite)
 __IPUSIM_HALF_TEST(isinf)
 __IPUSIM_HALF_TEST(isnan)
 __IPUSIM_HALF_TEST(signbit)
 
-#define __IPUSIM_HALF_TEMPLATE \
-  template <typename T, typename = typename __ipu_if_half<T>::type> __IPUSIM_INLINE
-__IPUSIM_HALF_TEMPLATE half pow(T x, int y) { return powf(x, y); }
-__IPUSIM_HALF_TEMPLATE half ldexp(T x, int exponent) { return ldexpf(x, exponent); }
-__IPUSIM_HALF_TEMPLATE half fma(T x, T y, T z) { return __builtin_elementwise_fma(x, y, z); }
-__IPUSIM_HALF_TEMPLATE long lround(T x) { return lroundf(x); }
-__IPUSIM_HALF_TEMPLATE long lrint(T x) { return lrintf(x); }
+__IPUSIM_HALF_TEMPLATE half pow(Value x, int y) { return powf(x, y); }
+__IPUSIM_HALF_TEMPLATE half ldexp(Value x, int exponent) { return ldexpf(x, exponent); }
+__IPUSIM_HALF_TEMPLATE half fma(Value x, Value y, Value z) {
+  return __builtin_elementwise_fma(x, y, z);
+}
+__IPUSIM_HALF_TEMPLATE long lround(Value x) { return lroundf(x); }
+__IPUSIM_HALF_TEMPLATE long lrint(Value x) { return lrintf(x); }
 }
 #endif

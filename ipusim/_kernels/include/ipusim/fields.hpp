@@ -22,18 +22,18 @@ namespace detail {
 
 // Code written for the first SDKs takes plain pointers to what it only reads.
 #ifdef __IPUSIM_WRITABLE_INPUTS
-template <typename T> using ReadOnly = T;
+template <typename Value> using ReadOnly = Value;
 #else
-template <typename T> using ReadOnly = const T;
+template <typename Value> using ReadOnly = const Value;
 #endif
 
-template <typename T> constexpr unsigned alignmentOf(unsigned declared) {
-  return declared > alignof(T) ? declared : alignof(T);
+template <typename Value> constexpr unsigned alignmentOf(unsigned declared) {
+  return declared > alignof(Value) ? declared : alignof(Value);
 }
 
-template <unsigned Align, typename T> __IPUSIM_INLINE T *aligned(T *pointer) {
-  if constexpr (Align > alignof(T))
-    return (T *)__builtin_assume_aligned(pointer, Align);
+template <unsigned Align, typename Value> __IPUSIM_INLINE Value *aligned(Value *pointer) {
+  if constexpr (Align > alignof(Value))
+    return (Value *)__builtin_assume_aligned(pointer, Align);
   return pointer;
 }
 
@@ -48,79 +48,82 @@ public:
 };
 
 // The rows of a nested field share its metadata, and so their table holds none.
-template <typename T, typename = void> struct Element {
-  using type = T;
-  static constexpr bool isQuarter = __is_same(const T, const quarter);
+template <typename Value, typename = void> struct Element {
+  using type = Value;
+  static constexpr bool isQuarter = __is_same(const Value, const quarter);
 };
-template <typename T> struct Element<T, decltype(void(sizeof(typename T::__ipusim_row)))> {
-  using type = typename T::__ipusim_row;
+template <typename Value>
+struct Element<Value, decltype(void(sizeof(typename Value::__ipusim_row)))> {
+  using type = typename Value::__ipusim_row;
   static constexpr bool isQuarter = true;
 };
 
-template <typename T, typename Field>
-using FieldOf = std::conditional_t<Element<T>::isQuarter, WithMetadata<Field>, Field>;
+template <typename Value, typename Field>
+using FieldOf = std::conditional_t<Element<Value>::isQuarter, WithMetadata<Field>, Field>;
 
-template <typename T> class Scalar {
-  T *pointer;
+template <typename Value> class Scalar {
+  Value *pointer;
 
 public:
-  T &operator*() const { return *pointer; }
-  T *operator->() const { return pointer; }
-  operator T &() const { return *pointer; }
-  T &get() const { return *pointer; }
+  Value &operator*() const { return *pointer; }
+  Value *operator->() const { return pointer; }
+  operator Value &() const { return *pointer; }
+  Value &get() const { return *pointer; }
 };
 
-template <typename T> class WritableScalar : public Scalar<T> {
+template <typename Value> class WritableScalar : public Scalar<Value> {
 public:
-  T &operator=(const T &value) const { return **this = value; }
-  T &operator=(const WritableScalar &other) { return **this = *other; }
+  Value &operator=(const Value &value) const { return **this = value; }
+  Value &operator=(const WritableScalar &other) { return **this = *other; }
   // Without these, a half on the right would be ambiguous.
-  template <typename U> T &operator+=(const U &value) const { return **this += value; }
-  template <typename U> T &operator-=(const U &value) const { return **this -= value; }
-  template <typename U> T &operator*=(const U &value) const { return **this *= value; }
-  template <typename U> T &operator/=(const U &value) const { return **this /= value; }
+  template <typename Other> Value &operator+=(const Other &value) const { return **this += value; }
+  template <typename Other> Value &operator-=(const Other &value) const { return **this -= value; }
+  template <typename Other> Value &operator*=(const Other &value) const { return **this *= value; }
+  template <typename Other> Value &operator/=(const Other &value) const { return **this /= value; }
 };
 
 // No built-in operator takes a half, so one beside a scalar field would be ambiguous without these.
-template <typename T> T numberOf(const Scalar<T> &);
-template <typename T> std::enable_if_t<__is_arithmetic(T), T> numberOf(T);
-template <typename T> using Number = __remove_const(decltype(numberOf(std::declval<T>())));
-template <typename A, typename B>
-using IfHalf = std::enable_if_t<__is_same(Number<A>, half) || __is_same(Number<B>, half)>;
+template <typename Value> Value numberOf(const Scalar<Value> &);
+template <typename Value> std::enable_if_t<__is_arithmetic(Value), Value> numberOf(Value);
+template <typename Value> using Number = __remove_const(decltype(numberOf(std::declval<Value>())));
+template <typename Left, typename Right>
+using IfHalf = std::enable_if_t<__is_same(Number<Left>, half) || __is_same(Number<Right>, half)>;
 
-#define __IPUSIM_OPERATOR(op)                                 \
-  template <typename A, typename B, typename = IfHalf<A, B>>  \
-  auto operator op(const A &a, const B &b) { return Number<A>(a) op Number<B>(b); }
-#define __IPUSIM_ARITHMETIC(op)                                                            \
-  __IPUSIM_OPERATOR(op)                                                                    \
-  template <typename A, typename B, typename = IfHalf<A, B>>                               \
-  std::enable_if_t<__is_arithmetic(A), A &> operator op##=(A &a, const Scalar<B> &b) {     \
-    return a op##= *b;                                                                     \
+#define __IPUSIM_OPERATOR(op)                                                                    \
+  template <typename Left, typename Right, typename = IfHalf<Left, Right>>                       \
+  auto operator op(const Left &a, const Right &b) { return Number<Left>(a) op Number<Right>(b); }
+#define __IPUSIM_ARITHMETIC(op)                                                                  \
+  __IPUSIM_OPERATOR(op)                                                                          \
+  template <typename Left, typename Right, typename = IfHalf<Left, Right>>                       \
+  std::enable_if_t<__is_arithmetic(Left), Left &> operator op##=(Left &a,                        \
+                                                                 const Scalar<Right> &b) {       \
+    return a op##= *b;                                                                           \
   }
 __IPUSIM_ARITHMETIC(+) __IPUSIM_ARITHMETIC(-) __IPUSIM_ARITHMETIC(*) __IPUSIM_ARITHMETIC(/)
 __IPUSIM_OPERATOR(<) __IPUSIM_OPERATOR(<=) __IPUSIM_OPERATOR(>) __IPUSIM_OPERATOR(>=)
 __IPUSIM_OPERATOR(==) __IPUSIM_OPERATOR(!=)
-template <typename A, typename = IfHalf<A, A>> half operator-(const A &a) { return -half(a); }
+template <typename Value, typename = IfHalf<Value, Value>>
+half operator-(const Value &a) { return -half(a); }
 
-template <typename T, VectorLayout Layout, unsigned Align, bool Interleaved>
+template <typename Value, VectorLayout Layout, unsigned Align, bool Interleaved>
 class Range {
-  static const unsigned alignment = alignmentOf<T>(Align);
+  static const unsigned alignment = alignmentOf<Value>(Align);
   static const VectorLayout layout = resolve(Layout, alignment);
   static const bool interleaved = Interleaved;
-  Pointer<T, layout> pointer;
+  Pointer<Value, layout> pointer;
 
 public:
-  using value_type = __remove_const(T);
+  using value_type = __remove_const(Value);
   using size_type = unsigned;
-  using reference = T &;
-  using iterator = T *;
-  using const_iterator = const T *;
+  using reference = Value &;
+  using iterator = Value *;
+  using const_iterator = const Value *;
 
-  T *data() const { return aligned<alignment>(pointer.address()); }
-  T *begin() const { return data(); }
-  T &operator[](unsigned index) const { return data()[index]; }
-  T &front() const { return *data(); }
-  // An Input<Vector<T>> is also a pointer to its vector, as in x->size().
+  Value *data() const { return aligned<alignment>(pointer.address()); }
+  Value *begin() const { return data(); }
+  Value &operator[](unsigned index) const { return data()[index]; }
+  Value &front() const { return *data(); }
+  // An Input<Vector<Value>> is also a pointer to its vector, as in x->size().
   const Range *operator->() const { return this; }
   const Range &operator*() const { return *this; }
 
@@ -130,36 +133,36 @@ public:
                   "only the layouts SPAN and SHORT_SPAN know their size");
     return static_cast<const Sized &>(pointer).size();
   }
-  T *end() const { return data() + size(); }
-  T &back() const { return end()[-1]; }
+  Value *end() const { return data() + size(); }
+  Value &back() const { return end()[-1]; }
   bool empty() const { return size() == 0; }
 };
 
-template <typename T, unsigned Align> class Row {
-  RowPlace<T> place;
+template <typename Value, unsigned Align> class Row {
+  RowPlace<Value> place;
 
 public:
-  using value_type = __remove_const(T);
-  using iterator = T *;
+  using value_type = __remove_const(Value);
+  using iterator = Value *;
 
-  Row(RowPlace<T> place) : place(place) {}
-  T *data() const { return aligned<Align>(place.address); }
-  T *begin() const { return data(); }
-  T *end() const { return data() + size(); }
-  T &operator[](unsigned index) const { return data()[index]; }
+  Row(RowPlace<Value> place) : place(place) {}
+  Value *data() const { return aligned<Align>(place.address); }
+  Value *begin() const { return data(); }
+  Value *end() const { return data() + size(); }
+  Value &operator[](unsigned index) const { return data()[index]; }
   unsigned size() const { return place.size; }
   bool empty() const { return size() == 0; }
 };
 
-template <typename T, VectorListLayout Layout, unsigned Align, bool Interleaved>
+template <typename Value, VectorListLayout Layout, unsigned Align, bool Interleaved>
 class Rows {
-  static const unsigned alignment = alignmentOf<T>(Align);
+  static const unsigned alignment = alignmentOf<Value>(Align);
   static const VectorListLayout layout = resolve(Layout);
   static const bool interleaved = Interleaved;
-  ListPointer<T, layout, alignment> pointer;
+  ListPointer<Value, layout, alignment> pointer;
 
 public:
-  using value_type = Row<T, alignment>;
+  using value_type = Row<Value, alignment>;
 
   struct iterator {
     const Rows *rows;
@@ -180,47 +183,52 @@ public:
 
 } // namespace detail
 
-template <typename T, VectorLayout Layout = VectorLayout::SPAN, unsigned Align = 1,
+template <typename Value, VectorLayout Layout = VectorLayout::SPAN, unsigned Align = 1,
           bool Interleaved = false>
-class Vector : public detail::FieldOf<
-                   T, detail::Range<typename detail::Element<T>::type, Layout, Align, Interleaved>> {};
+class Vector : public detail::FieldOf<Value, detail::Range<typename detail::Element<Value>::type,
+                                                           Layout, Align, Interleaved>> {};
 
-template <typename T, VectorListLayout Layout, unsigned Align = 1, bool Interleaved = false>
-class VectorList : public detail::FieldOf<T, detail::Rows<T, Layout, Align, Interleaved>> {};
+template <typename Value, VectorListLayout Layout, unsigned Align = 1, bool Interleaved = false>
+class VectorList
+    : public detail::FieldOf<Value, detail::Rows<Value, Layout, Align, Interleaved>> {};
 
-template <typename T>
-class Input : public detail::FieldOf<T, detail::Scalar<detail::ReadOnly<T>>> {};
+template <typename Value>
+class Input : public detail::FieldOf<Value, detail::Scalar<detail::ReadOnly<Value>>> {};
 
-template <typename T> class Output : public detail::FieldOf<T, detail::WritableScalar<T>> {
+template <typename Value>
+class Output : public detail::FieldOf<Value, detail::WritableScalar<Value>> {
 public:
-  using detail::FieldOf<T, detail::WritableScalar<T>>::operator=;
+  using detail::FieldOf<Value, detail::WritableScalar<Value>>::operator=;
 };
 
-template <typename T> class InOut : public detail::FieldOf<T, detail::WritableScalar<T>> {
+template <typename Value>
+class InOut : public detail::FieldOf<Value, detail::WritableScalar<Value>> {
 public:
-  using detail::FieldOf<T, detail::WritableScalar<T>>::operator=;
+  using detail::FieldOf<Value, detail::WritableScalar<Value>>::operator=;
 };
 
-template <typename T, VectorLayout Layout, unsigned Align, bool Interleaved>
-class Input<Vector<T, Layout, Align, Interleaved>>
-    : public Vector<detail::ReadOnly<T>, Layout, Align, Interleaved> {};
+template <typename Value, VectorLayout Layout, unsigned Align, bool Interleaved>
+class Input<Vector<Value, Layout, Align, Interleaved>>
+    : public Vector<detail::ReadOnly<Value>, Layout, Align, Interleaved> {};
 
-template <typename T, VectorLayout Layout, unsigned Align, bool Interleaved>
-class Output<Vector<T, Layout, Align, Interleaved>> : public Vector<T, Layout, Align, Interleaved> {};
+template <typename Value, VectorLayout Layout, unsigned Align, bool Interleaved>
+class Output<Vector<Value, Layout, Align, Interleaved>>
+    : public Vector<Value, Layout, Align, Interleaved> {};
 
-template <typename T, VectorLayout Layout, unsigned Align, bool Interleaved>
-class InOut<Vector<T, Layout, Align, Interleaved>> : public Vector<T, Layout, Align, Interleaved> {};
+template <typename Value, VectorLayout Layout, unsigned Align, bool Interleaved>
+class InOut<Vector<Value, Layout, Align, Interleaved>>
+    : public Vector<Value, Layout, Align, Interleaved> {};
 
-template <typename T, VectorListLayout Layout, unsigned Align, bool Interleaved>
-class Input<VectorList<T, Layout, Align, Interleaved>>
-    : public VectorList<detail::ReadOnly<T>, Layout, Align, Interleaved> {};
+template <typename Value, VectorListLayout Layout, unsigned Align, bool Interleaved>
+class Input<VectorList<Value, Layout, Align, Interleaved>>
+    : public VectorList<detail::ReadOnly<Value>, Layout, Align, Interleaved> {};
 
-template <typename T, VectorListLayout Layout, unsigned Align, bool Interleaved>
-class Output<VectorList<T, Layout, Align, Interleaved>>
-    : public VectorList<T, Layout, Align, Interleaved> {};
+template <typename Value, VectorListLayout Layout, unsigned Align, bool Interleaved>
+class Output<VectorList<Value, Layout, Align, Interleaved>>
+    : public VectorList<Value, Layout, Align, Interleaved> {};
 
-template <typename T, VectorListLayout Layout, unsigned Align, bool Interleaved>
-class InOut<VectorList<T, Layout, Align, Interleaved>>
-    : public VectorList<T, Layout, Align, Interleaved> {};
+template <typename Value, VectorListLayout Layout, unsigned Align, bool Interleaved>
+class InOut<VectorList<Value, Layout, Align, Interleaved>>
+    : public VectorList<Value, Layout, Align, Interleaved> {};
 
 } // namespace poplar

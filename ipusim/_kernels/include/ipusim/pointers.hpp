@@ -41,68 +41,70 @@ constexpr VectorListLayout resolve(VectorListLayout layout) {
 }
 
 // The primary template serves the scaled pointers. Only the two spans know their size.
-template <typename T, VectorLayout Layout> class Pointer {
+template <typename Value, VectorLayout Layout> class Pointer {
   static constexpr bool isOfWords = Layout == VectorLayout::SCALED_PTR32;
   static constexpr unsigned shift = isOfWords ? 2 : Layout == VectorLayout::SCALED_PTR64 ? 3 : 4;
   unsigned short scaled;
 
 public:
-  T *address() const { return (T *)((scaled << shift) + (isOfWords ? TMEM_REGION0_BASE_ADDR : 0)); }
+  Value *address() const {
+    return (Value *)((scaled << shift) + (isOfWords ? TMEM_REGION0_BASE_ADDR : 0));
+  }
 };
 
-template <typename T> class Pointer<T, VectorLayout::ONE_PTR> {
-  T *pointer;
+template <typename Value> class Pointer<Value, VectorLayout::ONE_PTR> {
+  Value *pointer;
 
 public:
-  T *address() const { return pointer; }
+  Value *address() const { return pointer; }
 };
 
-template <typename T> class Pointer<T, VectorLayout::SPAN> {
-  T *pointer;
+template <typename Value> class Pointer<Value, VectorLayout::SPAN> {
+  Value *pointer;
   unsigned count;
 
 public:
-  T *address() const { return pointer; }
+  Value *address() const { return pointer; }
   unsigned size() const { return count; }
 };
 
-template <typename T> class Pointer<T, VectorLayout::SHORT_SPAN> {
+template <typename Value> class Pointer<Value, VectorLayout::SHORT_SPAN> {
   unsigned packed;
 
 public:
-  T *address() const { return (T *)(packed & 0xfffff); }
+  Value *address() const { return (Value *)(packed & 0xfffff); }
   unsigned size() const { return packed >> 20; }
 };
 
 // One row of a vector list.
-template <typename T> struct RowPlace {
-  T *address;
+template <typename Value> struct RowPlace {
+  Value *address;
   unsigned size;
 };
 
-template <typename T, VectorListLayout Layout, unsigned Align> class ListPointer {
+template <typename Value, VectorListLayout Layout, unsigned Align> class ListPointer {
   static constexpr unsigned shift = __builtin_ctz(Align), offsetBits = 21 - shift;
   unsigned base, table; // The top byte of each is half of the number of rows.
 
 public:
   unsigned size() const { return base >> 24 << 8 | table >> 24; }
-  RowPlace<T> row(unsigned index) const {
+  RowPlace<Value> row(unsigned index) const {
     const unsigned entry = ((const unsigned *)(table & 0xffffff))[index];
     const unsigned offset = entry & ((1u << offsetBits) - 1);
-    return {(T *)((base & 0xffffff) + (offset << shift)), entry >> offsetBits};
+    return {(Value *)((base & 0xffffff) + (offset << shift)), entry >> offsetBits};
   }
 };
 
-template <typename T, unsigned Align>
-class __attribute__((packed, aligned(2))) ListPointer<T, VectorListLayout::DELTAN, Align> {
+template <typename Value, unsigned Align>
+class __attribute__((packed, aligned(2))) ListPointer<Value, VectorListLayout::DELTAN, Align> {
   unsigned base;
   Pointer<const unsigned, VectorLayout::SCALED_PTR32> table;
 
 public:
   unsigned size() const { return base >> 20; }
-  RowPlace<T> row(unsigned index) const {
+  RowPlace<Value> row(unsigned index) const {
     const unsigned entry = table.address()[index];
-    return {(T *)((base & 0xfffff) + (entry & 0x3ffff)), entry >> 18};
+    return {(Value *)((base & 0xfffff) + (entry & 0x3ffff)), entry >> 18};
   }
 };
 

@@ -35,8 +35,8 @@ namespace detail {
 // Each entry calls this. A compute() that returns nothing has succeeded.
 // It is static so that it is inlined last, once the optimiser has used the fact that all of
 // `vertex` may be read.
-template <typename V, typename... Arguments>
-static bool compute(V &vertex, Arguments... arguments) {
+template <typename Class, typename... Arguments>
+static bool compute(Class &vertex, Arguments... arguments) {
   if constexpr (std::is_void_v<decltype(vertex.compute(arguments...))>)
     [[clang::always_inline]] return vertex.compute(arguments...), true;
   else

@@ -17,7 +17,7 @@ namespace detail {
 using Hook = std::function<bool(std::uint64_t)>;
 
 // A call names the handle for its result, or one of these.
-enum : std::uint64_t { RETURNED, DISCARDED };
+enum : std::uint64_t { kReturned, kDiscarded };
 
 class Connection {
   public:
@@ -37,10 +37,10 @@ class Connection {
     std::string call(const char *name, std::uint64_t result, const Message &arguments,
                      bool mayPost) {
         std::lock_guard<std::recursive_mutex> lock(calling_);
-        const bool waits = !mayPost || alwaysWaits_ || ++calls_[name] <= WAITED_CALLS;
+        const bool waits = !mayPost || alwaysWaits_ || ++calls_[name] <= kWaitedCalls;
         if (waits)
             start();
-        if (waits || calls_[name] % WAITED_CALLS == 0)
+        if (waits || calls_[name] % kWaitedCalls == 0)
             sendReleases();
         send(name, result, waits, arguments);
         return waits ? serve() : std::string();
@@ -50,9 +50,9 @@ class Connection {
 
   private:
     // Once a function has been called this often it is in a loop, and stops waiting for answers.
-    enum { WAITED_CALLS = 500, PROTOCOL = 2 };
-    enum Request : std::uint64_t { RETURN, THROW, READ, WRITE, PRINT, HOOK };
-    enum Failure : std::uint64_t { OTHER, INDEX, COMPILATION, MEMORY, TILE };
+    enum { kWaitedCalls = 500, kProtocol = 2 };
+    enum Request : std::uint64_t { kReturn, kThrow, kRead, kWrite, kPrint, kHook };
+    enum Failure : std::uint64_t { kOther, kIndex, kCompilation, kMemory, kTile };
 
     template <class... Arguments> static Message listOf(const Arguments &...arguments) {
         Message list;
@@ -66,7 +66,7 @@ class Connection {
         std::fflush(stdout); // What the program has printed precedes the simulator's warnings.
         if (isStarted_)
             return;
-        send("start", 0, true, listOf(+PROTOCOL));
+        send("start", 0, true, listOf(+kProtocol));
         serve();
         isStarted_ = true;
     }
@@ -94,20 +94,20 @@ class Connection {
             } head;
             ipusim_receive(&head, sizeof head);
             void *address = reinterpret_cast<void *>(static_cast<std::uintptr_t>(head.operand));
-            if (head.request == READ) {
+            if (head.request == kRead) {
                 ipusim_send(address, head.size);
-            } else if (head.request == WRITE) {
+            } else if (head.request == kWrite) {
                 ipusim_receive(address, head.size);
-            } else if (head.request == HOOK) {
+            } else if (head.request == kHook) {
                 answer(*static_cast<Hook *>(address), head.size, thrown);
             } else {
                 std::string text(head.size, '\0');
                 ipusim_receive(&text[0], text.size());
-                if (head.request == RETURN)
+                if (head.request == kReturn)
                     return text;
-                if (head.request == THROW && thrown)
+                if (head.request == kThrow && thrown)
                     std::rethrow_exception(thrown);
-                if (head.request == THROW)
+                if (head.request == kThrow)
                     fail(head.operand, text);
                 std::cout << text << std::flush;
             }
@@ -124,20 +124,20 @@ class Connection {
     }
 
     [[noreturn]] static void fail(std::uint64_t failure, const std::string &message) {
-        if (failure == INDEX)
+        if (failure == kIndex)
             throw index_error(message);
-        if (failure == COMPILATION)
+        if (failure == kCompilation)
             throw graph_program_compilation_error(message);
-        if (failure == MEMORY)
+        if (failure == kMemory)
             throw graph_memory_allocation_error(message);
-        if (failure == TILE)
+        if (failure == kTile)
             throw application_runtime_error(message);
         throw poplar_error(message);
     }
 
     std::recursive_mutex calling_; // A stream's callback may call Poplar.
     std::mutex releasing_;
-    std::atomic<std::uint64_t> lastId_{DISCARDED};
+    std::atomic<std::uint64_t> lastId_{kDiscarded};
     std::vector<std::uint64_t> released_;
     std::map<const char *, std::uint64_t> calls_;
     const bool alwaysWaits_ = std::getenv("IPUSIM_WAIT_FOR_CALLS");
@@ -151,7 +151,7 @@ inline Object::~Object() { Connection::get().release(id); }
 template <class... Arguments> std::string call(const char *name, const Arguments &...arguments) {
     Message list;
     list.putList(arguments...);
-    return Connection::get().call(name, RETURNED, list, false);
+    return Connection::get().call(name, kReturned, list, false);
 }
 
 // Passes on what a program may have changed since it started the simulator.
@@ -174,7 +174,7 @@ std::vector<std::int64_t> numbers(const char *name, const Arguments &...argument
 template <class... Arguments> void post(const char *name, const Arguments &...arguments) {
     Message list;
     list.putList(arguments...);
-    Connection::get().call(name, DISCARDED, list, true);
+    Connection::get().call(name, kDiscarded, list, true);
 }
 
 // Calls a function that returns an object. Unless `Waits`, it is posted.

@@ -14,7 +14,7 @@ namespace detail {
 class Operand {
   public:
     Operand(const Tensor &tensor) : tensor_(tensor) { encoded.put(tensor); }
-    template <class T, class = IfNumber<T>> Operand(T value) { encoded.put(value); }
+    template <class Value, class = IfNumber<Value>> Operand(Value value) { encoded.put(value); }
 
     Message encoded;
 

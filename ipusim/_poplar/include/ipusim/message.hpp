@@ -35,9 +35,9 @@ struct Array {
     std::size_t count;
 };
 
-template <class T> Array arrayOf(const T *data, std::size_t count) {
-    static_assert(std::is_trivially_copyable<T>::value, "tiles can hold only plain data");
-    return {hostType<T>(), data, count};
+template <class Value> Array arrayOf(const Value *data, std::size_t count) {
+    static_assert(std::is_trivially_copyable<Value>::value, "tiles can hold only plain data");
+    return {hostType<Value>(), data, count};
 }
 
 class Message {
@@ -50,14 +50,21 @@ class Message {
         put(rest...);
     }
     template <class... Items> void putList(const Items &...items) {
-        header(LIST, sizeof...(items), 4);
+        header(kList, sizeof...(items), 4);
         put(items...);
     }
 
   private:
-    enum Tag { NIL = 0xc0, NO = 0xc2, YES = 0xc3, EXTENSION = 0xc9, REAL = 0xcb, UNSIGNED = 0xcf };
-    enum LongTag { SIGNED = 0xd3, TEXT = 0xdb, LIST = 0xdd, MAP = 0xdf };
-    enum Extension { HANDLE = 1, TYPE = 2, ARRAY = 3 };
+    enum Tag {
+        kNil = 0xc0,
+        kNo = 0xc2,
+        kYes = 0xc3,
+        kExtension = 0xc9,
+        kReal = 0xcb,
+        kUnsigned = 0xcf
+    };
+    enum LongTag { kSigned = 0xd3, kText = 0xdb, kList = 0xdd, kMap = 0xdf };
+    enum Extension { kHandle = 1, kType = 2, kArray = 3 };
 
     void header(int tag, std::uint64_t value, int width) {
         bytes += static_cast<char>(tag);
@@ -65,28 +72,28 @@ class Message {
             bytes += static_cast<char>(value >> 8 * width);
     }
     void extension(Extension code, const void *data, std::size_t size) {
-        header(EXTENSION, size, 4);
+        header(kExtension, size, 4);
         bytes += static_cast<char>(code);
         bytes.append(static_cast<const char *>(data), size);
     }
     static std::string dtype(const Type &type) { return type.kind + std::to_string(type.size); }
 
-    void add(std::nullptr_t) { header(NIL, 0, 0); }
-    void add(bool value) { header(value ? YES : NO, 0, 0); }
+    void add(std::nullptr_t) { header(kNil, 0, 0); }
+    void add(bool value) { header(value ? kYes : kNo, 0, 0); }
     void add(float value) { add(static_cast<double>(value)); }
     void add(double value) {
         std::uint64_t bits;
         std::memcpy(&bits, &value, sizeof bits);
-        header(REAL, bits, 8);
+        header(kReal, bits, 8);
     }
-    template <class T, class = IfNumber<T>> void add(T value) {
-        header(std::is_unsigned<T>::value ? +UNSIGNED : +SIGNED, static_cast<std::uint64_t>(value),
-               8);
+    template <class Value, class = IfNumber<Value>> void add(Value value) {
+        header(std::is_unsigned<Value>::value ? +kUnsigned : +kSigned,
+               static_cast<std::uint64_t>(value), 8);
     }
     void add(const void *address) { add(reinterpret_cast<std::uintptr_t>(address)); }
     void add(const char *text) { add(std::string(text)); }
     void add(const std::string &text) {
-        header(TEXT, text.size(), 4);
+        header(kText, text.size(), 4);
         bytes += text;
     }
     void add(const DebugContext &context) { add(context.getPathName()); }
@@ -96,26 +103,28 @@ class Message {
     void add(const Handle &handle) {
         if (!handle)
             return add(nullptr);
-        extension(HANDLE, &handle->id, sizeof handle->id);
+        extension(kHandle, &handle->id, sizeof handle->id);
     }
     void add(const Type &type) {
         const std::string name = dtype(type);
-        extension(TYPE, name.data(), name.size());
+        extension(kType, name.data(), name.size());
     }
     void add(const Array &array) {
         std::string data = dtype(array.type) + ':';
         data.append(static_cast<const char *>(array.data), array.count * array.type.size);
-        extension(ARRAY, data.data(), data.size());
+        extension(kArray, data.data(), data.size());
     }
     void add(const OptionFlags &options) {
-        header(MAP, static_cast<std::size_t>(std::distance(options.begin(), options.end())), 4);
+        header(kMap, static_cast<std::size_t>(std::distance(options.begin(), options.end())), 4);
         for (const auto &option : options)
             put(option.first, option.second);
     }
-    template <class T> void add(const std::vector<T> &items) { add(ArrayRef<T>(items)); }
-    template <class T> void add(const ArrayRef<T> &items) {
-        header(LIST, items.size(), 4);
-        for (const T &item : items)
+    template <class Value> void add(const std::vector<Value> &items) {
+        add(ArrayRef<Value>(items));
+    }
+    template <class Value> void add(const ArrayRef<Value> &items) {
+        header(kList, items.size(), 4);
+        for (const Value &item : items)
             add(item);
     }
 };

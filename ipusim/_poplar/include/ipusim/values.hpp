@@ -30,27 +30,28 @@ namespace poplar {
 
 using StringRef = std::string;
 
-template <class T> class ArrayRef {
+template <class Value> class ArrayRef {
   public:
-    using value_type = T;
+    using value_type = Value;
     ArrayRef() = default;
-    ArrayRef(const T *first, std::size_t size) : first_(first), size_(size) {}
-    ArrayRef(const std::initializer_list<T> &list) : ArrayRef(list.begin(), list.size()) {}
-    ArrayRef(const std::vector<T> &items) : ArrayRef(items.data(), items.size()) {}
-    template <std::size_t N> ArrayRef(const std::array<T, N> &items) : ArrayRef(items.data(), N) {}
-    template <std::size_t N> ArrayRef(const T (&items)[N]) : ArrayRef(items, N) {}
+    ArrayRef(const Value *first, std::size_t size) : first_(first), size_(size) {}
+    ArrayRef(const std::initializer_list<Value> &list) : ArrayRef(list.begin(), list.size()) {}
+    ArrayRef(const std::vector<Value> &items) : ArrayRef(items.data(), items.size()) {}
+    template <std::size_t Size>
+    ArrayRef(const std::array<Value, Size> &items) : ArrayRef(items.data(), Size) {}
+    template <std::size_t Size> ArrayRef(const Value (&items)[Size]) : ArrayRef(items, Size) {}
 
-    const T *data() const { return first_; }
-    const T *begin() const { return first_; }
-    const T *end() const { return first_ + size_; }
+    const Value *data() const { return first_; }
+    const Value *begin() const { return first_; }
+    const Value *end() const { return first_ + size_; }
     std::size_t size() const { return size_; }
     bool empty() const { return !size_; }
-    const T &front() const { return first_[0]; }
-    const T &back() const { return first_[size_ - 1]; }
-    const T &operator[](std::size_t index) const { return first_[index]; }
+    const Value &front() const { return first_[0]; }
+    const Value &back() const { return first_[size_ - 1]; }
+    const Value &operator[](std::size_t index) const { return first_[index]; }
 
   private:
-    const T *first_ = nullptr;
+    const Value *first_ = nullptr;
     std::size_t size_ = 0;
 };
 
@@ -92,24 +93,24 @@ inline Type namedType(char kind, std::size_t size) {
     return Type("void", kind, static_cast<unsigned>(size));
 }
 
-template <class T> Type hostType() {
-    if (std::is_same<T, bool>::value)
+template <class Value> Type hostType() {
+    if (std::is_same<Value, bool>::value)
         return BOOL;
-    if (std::is_floating_point<T>::value)
-        return namedType('f', sizeof(T));
-    if (std::is_class<T>::value)
-        return namedType('V', sizeof(T));
-    return namedType(std::is_signed<T>::value ? 'i' : 'u', sizeof(T));
+    if (std::is_floating_point<Value>::value)
+        return namedType('f', sizeof(Value));
+    if (std::is_class<Value>::value)
+        return namedType('V', sizeof(Value));
+    return namedType(std::is_signed<Value>::value ? 'i' : 'u', sizeof(Value));
 }
 
-template <class T>
+template <class Value>
 using IfNumber =
-    typename std::enable_if<std::is_arithmetic<T>::value || std::is_enum<T>::value>::type;
+    typename std::enable_if<std::is_arithmetic<Value>::value || std::is_enum<Value>::value>::type;
 
 } // namespace detail
 
-template <class T> struct equivalent_device_type {
-    const Type value = detail::hostType<T>();
+template <class Value> struct equivalent_device_type {
+    const Type value = detail::hostType<Value>();
 };
 
 class Interval {

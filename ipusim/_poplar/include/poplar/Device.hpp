@@ -35,19 +35,19 @@ class DeviceManager {
     Device getDevice(unsigned id) const {
         return Device(Target(detail::make("DeviceManager.getDevice", id), TargetType::IPU), id);
     }
-    std::vector<Device> getDevices() const { return getDevices(TargetType::IPU, ANY_SIZE); }
+    std::vector<Device> getDevices() const { return getDevices(TargetType::IPU, kAnySize); }
     std::vector<Device> getDevices(TargetType type, unsigned ipus) const {
         const std::vector<std::int64_t> all = sizes();
         std::vector<Device> found;
         for (unsigned id = 0; id < all.size() && type == TargetType::IPU; id++) {
-            if (ipus == ANY_SIZE || all[id] == ipus)
+            if (ipus == kAnySize || all[id] == ipus)
                 found.push_back(getDevice(id));
         }
         return found;
     }
 
   private:
-    enum : unsigned { ANY_SIZE = UINT_MAX };
+    enum : unsigned { kAnySize = UINT_MAX };
 
     static std::vector<std::int64_t> sizes() { return detail::numbers("DeviceManager.sizes"); }
 };

@@ -63,16 +63,17 @@ class Engine : public detail::Remote {
     void writeTensor(const std::string &name, const void *begin, const void *end = nullptr) {
         detail::call("Engine.writeTensor", *this, name, begin, end);
     }
-    template <class T> void writeTensor(const std::string &name, ArrayRef<T> values) {
+    template <class Value> void writeTensor(const std::string &name, ArrayRef<Value> values) {
         writeTensor(name, values.begin(), values.end());
     }
-    template <class T> void writeTensor(const std::string &name, const std::vector<T> &values) {
+    template <class Value>
+    void writeTensor(const std::string &name, const std::vector<Value> &values) {
         writeTensor(name, values.data(), values.data() + values.size());
     }
     void readTensor(const std::string &name, void *begin, void *end = nullptr) {
         detail::call("Engine.readTensor", *this, name, begin, end);
     }
-    template <class T> void readTensor(const std::string &name, std::vector<T> &values) {
+    template <class Value> void readTensor(const std::string &name, std::vector<Value> &values) {
         readTensor(name, values.data(), values.data() + values.size());
     }
 
@@ -82,18 +83,18 @@ class Engine : public detail::Remote {
     void connectStream(const DataStream &stream, void *begin, void *end = nullptr) {
         connectStream(stream.handle(), begin, end);
     }
-    template <class T> void connectStream(const std::string &name, std::vector<T> &buffer) {
+    template <class Value> void connectStream(const std::string &name, std::vector<Value> &buffer) {
         connectStream(name, buffer.data(), buffer.data() + buffer.size());
     }
     void connectStreamToCallback(const std::string &name, StreamCallbackHandle callback) {
-        connect(name, EVERY_REPLICA, callback.callback_);
+        connect(name, kEveryReplica, callback.callback_);
     }
     void connectStreamToCallback(const std::string &name, unsigned replica,
                                  StreamCallbackHandle callback) {
         connect(name, replica, callback.callback_);
     }
     void connectStreamToCallback(const DataStream &stream, StreamCallbackHandle callback) {
-        connect(stream.handle(), EVERY_REPLICA, callback.callback_);
+        connect(stream.handle(), kEveryReplica, callback.callback_);
     }
 
     void copyToRemoteBuffer(const void *from, const std::string &name, std::uint64_t index,
@@ -113,8 +114,8 @@ class Engine : public detail::Remote {
     }
 
   private:
-    enum { EVERY_REPLICA = -1 };
-    enum Purpose : std::uint64_t { FETCH, PREFETCH, COMPLETE };
+    enum { kEveryReplica = -1 };
+    enum Purpose : std::uint64_t { kFetch, kPrefetch, kComplete };
 
     // A callback works on `data`, which the simulator reads or writes.
     struct Port {
@@ -129,9 +130,9 @@ class Engine : public detail::Remote {
         port->data.resize(static_cast<std::size_t>(size));
         void *data = port->data.data();
         port->hook = [callback, data](std::uint64_t purpose) {
-            if (purpose == PREFETCH)
+            if (purpose == kPrefetch)
                 return callback->prefetch(data) == StreamCallback::Result::Success;
-            purpose == FETCH ? callback->fetch(data) : callback->complete();
+            purpose == kFetch ? callback->fetch(data) : callback->complete();
             return true;
         };
         detail::call("Engine.connectStreamToCallback", *this, name, replica, &port->hook, data);

@@ -31,8 +31,8 @@ class Graph : public detail::Remote {
             keep(field, {tensor}, false);
         }
         ConnectionDesc(const std::string &field, ArrayRef<Tensor> rows) { keep(field, rows, true); }
-        template <class T, class = detail::IfNumber<T>>
-        ConnectionDesc(const std::string &field, T value) {
+        template <class Value, class = detail::IfNumber<Value>>
+        ConnectionDesc(const std::string &field, Value value) {
             encoded_.putList(field, value);
         }
 
@@ -112,27 +112,28 @@ class Graph : public detail::Remote {
         return Tensor(detail::make("Graph.clone", *this, tensor, type, name));
     }
 
-    template <class T, class = detail::IfNumber<T>>
-    Tensor addConstant(const Type &type, Shape shape, T value, const Name &name = {}) {
+    template <class Value, class = detail::IfNumber<Value>>
+    Tensor addConstant(const Type &type, Shape shape, Value value, const Name &name = {}) {
         return Tensor(detail::make("Graph.addConstant", *this, type, shape, value, name));
     }
-    template <class T>
-    Tensor addConstant(const Type &type, Shape shape, ArrayRef<T> values, const Name &name = {}) {
+    template <class Value>
+    Tensor addConstant(const Type &type, Shape shape, ArrayRef<Value> values,
+                       const Name &name = {}) {
         return Tensor(detail::make("Graph.addConstant", *this, type, shape, array(values), name));
     }
-    template <class T>
-    Tensor addConstant(const Type &type, Shape shape, std::initializer_list<T> values,
+    template <class Value>
+    Tensor addConstant(const Type &type, Shape shape, std::initializer_list<Value> values,
                        const Name &name = {}) {
-        return addConstant(type, shape, ArrayRef<T>(values), name);
+        return addConstant(type, shape, ArrayRef<Value>(values), name);
     }
-    template <class T>
-    Tensor addConstant(const Type &type, Shape shape, const std::vector<T> &values,
+    template <class Value>
+    Tensor addConstant(const Type &type, Shape shape, const std::vector<Value> &values,
                        const Name &name = {}) {
-        return addConstant(type, shape, ArrayRef<T>(values), name);
+        return addConstant(type, shape, ArrayRef<Value>(values), name);
     }
-    // The pointer's type is deduced apart from T, so that addConstant<unsigned>(..., 0) is a
+    // The pointer's type is deduced apart from Value, so that addConstant<unsigned>(..., 0) is a
     // number.
-    template <class T = void, class Element>
+    template <class Value = void, class Element>
     Tensor addConstant(const Type &type, Shape shape, Element *values, const Name &name = {}) {
         const auto count = std::accumulate(shape.begin(), shape.end(), std::size_t{1},
                                            std::multiplies<std::size_t>());
@@ -179,36 +180,38 @@ class Graph : public detail::Remote {
     }
     void connect(const FieldRef &field, const Tensor &tensor) { set(field, tensor); }
     void connect(const FieldRef &field, ArrayRef<Tensor> rows) { set(field, rows); }
-    template <class T, class = detail::IfNumber<T>> void connect(const FieldRef &field, T value) {
+    template <class Value, class = detail::IfNumber<Value>>
+    void connect(const FieldRef &field, Value value) {
         set(field, value);
     }
-    template <class T, class = detail::IfNumber<T>>
-    void connect(const FieldRef &field, ArrayRef<T> values) {
+    template <class Value, class = detail::IfNumber<Value>>
+    void connect(const FieldRef &field, ArrayRef<Value> values) {
         set(field, array(values));
     }
-    template <class T, class = detail::IfNumber<T>>
-    void connect(const FieldRef &field, const std::vector<T> &values) {
-        set(field, array<T>(values));
+    template <class Value, class = detail::IfNumber<Value>>
+    void connect(const FieldRef &field, const std::vector<Value> &values) {
+        set(field, array<Value>(values));
     }
     void setFieldSize(const FieldRef &field, std::size_t size) {
         detail::post("Graph.setFieldSize", field.vertex_, field.name_, size);
     }
 
     // `where` is a tensor, or a field of a vertex.
-    template <class T, class Where, class = detail::IfNumber<T>>
-    void setInitialValue(const Where &where, T value) {
+    template <class Value, class Where, class = detail::IfNumber<Value>>
+    void setInitialValue(const Where &where, Value value) {
         set(where, value);
     }
-    template <class T, class Where> void setInitialValue(const Where &where, ArrayRef<T> values) {
+    template <class Value, class Where>
+    void setInitialValue(const Where &where, ArrayRef<Value> values) {
         set(where, array(values));
     }
-    template <class T, class Where>
-    void setInitialValue(const Where &where, std::initializer_list<T> values) {
-        set(where, array<T>(values));
+    template <class Value, class Where>
+    void setInitialValue(const Where &where, std::initializer_list<Value> values) {
+        set(where, array<Value>(values));
     }
-    template <class T, class Where>
-    void setInitialValue(const Where &where, const std::vector<T> &values) {
-        set(where, array<T>(values));
+    template <class Value, class Where>
+    void setInitialValue(const Where &where, const std::vector<Value> &values) {
+        set(where, array<Value>(values));
     }
 
     // Vertices are executed, so their estimates have no use.
@@ -261,7 +264,7 @@ class Graph : public detail::Remote {
     template <class... Tiles> Graph part(const Tiles &...tiles) {
         return Graph(detail::make<true>("Graph.createVirtualGraph", *this, tiles...), target_);
     }
-    template <class T> static detail::Array array(ArrayRef<T> values) {
+    template <class Value> static detail::Array array(ArrayRef<Value> values) {
         return detail::arrayOf(values.data(), values.size());
     }
     template <class Value> void set(const FieldRef &field, const Value &value) {

@@ -16,17 +16,17 @@ struct Function : detail::Remote {
 // Names a field of a vertex, or one of the field's elements.
 class FieldRef {
   public:
-    FieldRef(detail::Handle vertex, std::string name, std::int64_t index = WHOLE)
+    FieldRef(detail::Handle vertex, std::string name, std::int64_t index = kWhole)
         : vertex_(std::move(vertex)), name_(std::move(name)), index_(index) {}
     FieldRef operator[](std::size_t index) const {
-        if (index_ != WHOLE)
+        if (index_ != kWhole)
             throw poplar_error("field '" + name_ + "' takes only one index");
         return FieldRef(vertex_, name_, static_cast<std::int64_t>(index));
     }
 
   private:
     friend class Graph;
-    enum { WHOLE = -1 };
+    enum { kWhole = -1 };
     detail::Handle vertex_;
     std::string name_;
     std::int64_t index_;

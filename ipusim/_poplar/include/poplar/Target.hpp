@@ -29,20 +29,20 @@ class Target : public detail::Remote {
 
     TargetType getTargetType() const { return type_; }
     std::string getTargetArchString() const { return detail::call("Target.architecture", *this); }
-    unsigned getNumIPUs() const { return fact(IPUS); }
-    unsigned getTilesPerIPU() const { return fact(TILES_PER_IPU); }
+    unsigned getNumIPUs() const { return fact(kIpus); }
+    unsigned getTilesPerIPU() const { return fact(kTilesPerIpu); }
     unsigned getNumTiles() const { return getNumIPUs() * getTilesPerIPU(); }
-    unsigned getNumWorkerContexts() const { return fact(WORKERS); }
-    unsigned getBytesPerTile() const { return fact(TILE_BYTES); }
+    unsigned getNumWorkerContexts() const { return fact(kWorkers); }
+    unsigned getBytesPerTile() const { return fact(kTileBytes); }
     std::uint64_t getMemoryBytes() const {
         return std::uint64_t{getBytesPerTile()} * getNumTiles();
     }
     double getTileClockFrequency() const {
-        return static_cast<double>(detail::factsOf(*this)[HERTZ]);
+        return static_cast<double>(detail::factsOf(*this)[kHertz]);
     }
-    unsigned getExchangeBytesPerCycle() const { return fact(EXCHANGE_BYTES); }
-    unsigned getDataPathWidth() const { return fact(DATA_PATH_BITS); }
-    std::size_t getAtomicStoreGranularity() const { return fact(STORE_BYTES); }
+    unsigned getExchangeBytesPerCycle() const { return fact(kExchangeBytes); }
+    unsigned getDataPathWidth() const { return fact(kDataPathBits); }
+    std::size_t getAtomicStoreGranularity() const { return fact(kStoreBytes); }
     std::size_t getTypeSize(const Type &type) const { return type.size; }
     unsigned getVectorWidth(const Type &type) const { return getDataPathWidth() / 8 / type.size; }
     unsigned getFloatVectorWidth() const { return getVectorWidth(FLOAT); }
@@ -50,14 +50,14 @@ class Target : public detail::Remote {
 
   private:
     enum Fact {
-        IPUS,
-        TILES_PER_IPU,
-        WORKERS,
-        TILE_BYTES,
-        HERTZ,
-        EXCHANGE_BYTES,
-        DATA_PATH_BITS,
-        STORE_BYTES,
+        kIpus,
+        kTilesPerIpu,
+        kWorkers,
+        kTileBytes,
+        kHertz,
+        kExchangeBytes,
+        kDataPathBits,
+        kStoreBytes,
     };
 
     unsigned fact(Fact which) const { return static_cast<unsigned>(detail::factsOf(*this)[which]); }

@@ -16,21 +16,21 @@ class Tensor : public detail::Remote {
     bool valid() const { return static_cast<bool>(handle_); }
     Type elementType() const {
         const auto &facts = detail::factsOf(*this);
-        return detail::namedType(static_cast<char>(facts[KIND]),
-                                 static_cast<std::size_t>(facts[SIZE]));
+        return detail::namedType(static_cast<char>(facts[kKind]),
+                                 static_cast<std::size_t>(facts[kSize]));
     }
     std::size_t numElements() const {
-        return static_cast<std::size_t>(detail::factsOf(*this)[COUNT]);
+        return static_cast<std::size_t>(detail::factsOf(*this)[kCount]);
     }
-    unsigned rank() const { return static_cast<unsigned>(detail::factsOf(*this).size() - SHAPE); }
+    unsigned rank() const { return static_cast<unsigned>(detail::factsOf(*this).size() - kShape); }
     std::vector<std::size_t> shape() const {
         const auto &facts = detail::factsOf(*this);
-        return std::vector<std::size_t>(facts.begin() + SHAPE, facts.end());
+        return std::vector<std::size_t>(facts.begin() + kShape, facts.end());
     }
     std::size_t dim(unsigned axis) const {
         if (axis >= rank())
             detail::call("Tensor.slice", *this, 0, 0, axis); // This throws.
-        return static_cast<std::size_t>(detail::factsOf(*this)[SHAPE + axis]);
+        return static_cast<std::size_t>(detail::factsOf(*this)[kShape + axis]);
     }
     std::string shapeToString() const { return detail::call("Tensor.shapeToString", *this); }
     bool isContiguous() const { return detail::numbers("Tensor.isContiguous", *this)[0]; }
@@ -82,7 +82,7 @@ class Tensor : public detail::Remote {
     Tensor reinterpret(const Type &type) const { return view("Tensor.reinterpret", type); }
 
   private:
-    enum Fact { KIND, SIZE, COUNT, SHAPE };
+    enum Fact { kKind, kSize, kCount, kShape };
 
     template <class... Arguments>
     Tensor view(const char *name, const Arguments &...arguments) const {

@@ -19,13 +19,13 @@ class Expr {
 
 struct Any : Expr {
     Any(const Expr &expression) : Expr(expression) {}
-    template <class T, class = poplar::detail::IfNumber<T>>
-    Any(T value) : Expr("constant", value) {}
+    template <class Value, class = poplar::detail::IfNumber<Value>>
+    Any(Value value) : Expr("constant", value) {}
 };
 
 struct Const : Expr {
-    template <class T, class = poplar::detail::IfNumber<T>>
-    explicit Const(T value) : Expr("constant", value) {}
+    template <class Value, class = poplar::detail::IfNumber<Value>>
+    explicit Const(Value value) : Expr("constant", value) {}
 };
 
 struct PlaceHolder : Expr {

@@ -3,9 +3,9 @@
 
 namespace popops {
 
-template <class T>
+template <class Value>
 void fill(poplar::Graph &graph, const poplar::Tensor &tensor, poplar::program::Sequence &program,
-          T value, const poplar::DebugContext &name = {}) {
+          Value value, const poplar::DebugContext &name = {}) {
     poplar::detail::post("ops.fill", graph, tensor, value, program.ipusimWritable(), name);
 }
 
