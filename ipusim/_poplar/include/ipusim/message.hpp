@@ -61,12 +61,15 @@ class Message {
         kYes = 0xc3,
         kExtension = 0xc9,
         kReal = 0xcb,
-        kUnsigned = 0xcf
+        kUnsigned = 0xcf,
+        kSigned = 0xd3,
+        kText = 0xdb,
+        kList = 0xdd,
+        kMap = 0xdf,
     };
-    enum LongTag { kSigned = 0xd3, kText = 0xdb, kList = 0xdd, kMap = 0xdf };
     enum Extension { kHandle = 1, kType = 2, kArray = 3 };
 
-    void header(int tag, std::uint64_t value, int width) {
+    void header(Tag tag, std::uint64_t value, int width) {
         bytes += static_cast<char>(tag);
         while (width--)
             bytes += static_cast<char>(value >> 8 * width);
@@ -87,7 +90,7 @@ class Message {
         header(kReal, bits, 8);
     }
     template <class Value, class = IfNumber<Value>> void add(Value value) {
-        header(std::is_unsigned<Value>::value ? +kUnsigned : +kSigned,
+        header(std::is_unsigned<Value>::value ? kUnsigned : kSigned,
                static_cast<std::uint64_t>(value), 8);
     }
     void add(const void *address) { add(reinterpret_cast<std::uintptr_t>(address)); }
