@@ -3,3 +3,4 @@
 from pathlib import Path
 
 KERNELS = Path(__file__).parent
+HEADERS = KERNELS / "include"

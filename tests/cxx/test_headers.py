@@ -10,7 +10,7 @@ import pytest
 
 import ipusim
 from ipusim._cli.main import main
-from ipusim._kernels import KERNELS
+from ipusim._kernels import HEADERS
 from tests.support.macros import USUAL_MACROS
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "codelets.cpp"
@@ -39,10 +39,9 @@ def test_the_example():
 
 
 def test_no_header_clashes_with_a_users_macro(write):
-    headers = KERNELS / "include"
     text = "".join(
-        f"#include <{path.relative_to(headers)}>\n"
-        for path in [*headers.glob("*"), *headers.glob("poplar/*")]
+        f"#include <{path.relative_to(HEADERS)}>\n"
+        for path in [*HEADERS.glob("*"), *HEADERS.glob("poplar/*")]
         if path.is_file()
     )
     text += "struct Add : Vertex { InOut<int> x; void compute() { *x += A + N + T + SIZE; } };"

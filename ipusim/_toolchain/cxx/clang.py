@@ -18,11 +18,10 @@ from typing import NamedTuple
 
 from ipusim._base.errors import UsageError
 from ipusim._base.target import Target
-from ipusim._kernels import KERNELS
+from ipusim._kernels import HEADERS
 from ipusim._toolchain.cxx.generated import generated_headers
 from ipusim._toolchain.source.predefined import compiler_macros
 
-_HEADERS = KERNELS / "include"
 _GENERATED = "<ipusim>"  # This stands for the temporary folder of the generated headers.
 
 _CPU_SECONDS, _MEMORY_MIB, _OUTPUT_MIB = 120, 4096, 256
@@ -115,7 +114,7 @@ def run_on_source(source: Input, *action: str) -> Output:
             Path(folder, name).write_text(header, encoding="utf-8")
         for path in (generated, *_system_folders(source.language)):
             flags += ["-isystem", str(path)]
-        flags += ["-include", str(_HEADERS / "ipusim" / "prelude.h"), *source.language_flags]
+        flags += ["-include", str(HEADERS / "ipusim" / "prelude.h"), *source.language_flags]
         flags += [*(flag for flag in source.flags if not flag.startswith(("-O", "-std"))), *action]
         product, messages = _run(
             source.language, [*flags, source.name if text is None else "-"], text
@@ -133,7 +132,7 @@ def run_on_preprocessed(text: bytes, language: str, flags: Sequence[str]) -> Out
 def is_system_header(file: str) -> bool:
     """Returns whether a file is one of ours or of the C++ library's, rather than the user's."""
     return file.startswith(
-        (_GENERATED, str(_HEADERS), str(_zig_folder()), "<built-in>", "<command line>")
+        (_GENERATED, str(HEADERS), str(_zig_folder()), "<built-in>", "<command line>")
     )
 
 
@@ -206,7 +205,7 @@ def _predefined(source: Input) -> list[str]:
 
 def _system_folders(language: str) -> list[Path]:
     names = " ".join(_LIBRARY_FOLDERS[each] for each in dict.fromkeys((language, "c")))
-    return [_HEADERS, *(_zig_folder() / "lib" / name for name in names.split())]
+    return [HEADERS, *(_zig_folder() / "lib" / name for name in names.split())]
 
 
 def _executable() -> Path:

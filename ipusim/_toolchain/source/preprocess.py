@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from ipusim._base.target import Target
 from ipusim._base.text import decode_text
-from ipusim._kernels import KERNELS
+from ipusim._kernels import HEADERS
 from ipusim._toolchain.source import limits, text
 from ipusim._toolchain.source.c_conditions import condition
 from ipusim._toolchain.source.c_macros import NAME, Macros
@@ -17,8 +17,6 @@ from ipusim._toolchain.source.conditions import Conditions
 from ipusim._toolchain.source.diagnostics import AsmError, FatalAsmError, SourceLocation, quoted
 from ipusim._toolchain.source.log import Log
 from ipusim._toolchain.source.predefined import compiler_macros, header_macros
-
-HEADERS = str(KERNELS / "include")
 
 _DIRECTIVE = re.compile(r"\s*#(\s*)(\w+)\s*(.*)", re.DOTALL)
 
@@ -30,7 +28,7 @@ class Preprocessor:
         self, target: Target, include: Sequence[str], defines: Mapping[str, str], log: Log
     ) -> None:
         self._target, self._log = target, log
-        self._folders = [*include, HEADERS]
+        self._folders = [*include, str(HEADERS)]
         self._macros = Macros()
         self._macros.table.update(compiler_macros(target))
         self.definitions: list[tuple[str, str, SourceLocation]] = []
@@ -99,7 +97,7 @@ class Preprocessor:
             f"cannot find {quoted(name)}; name its folder with -I or include=",
             "include",
             near=name,
-            notes=[f"looked in {', '.join(f or '.' for f in folders if f != HEADERS)}"],
+            notes=[f"looked in {', '.join(f or '.' for f in folders if f != str(HEADERS))}"],
         )
 
     def read(self, path: str) -> bytes:
